@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.20)
+project(slurm-rdma-probe VERSION 1.0.0 DESCRIPTION "RDMA fabric checks for Slurm clusters" LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+option(RDMA_PROBE_WERROR "Treat compiler warnings as errors" OFF)
+option(BUILD_TESTING "Build the tests" ON)
+
+include(GNUInstallDirs)
+include(cmake/dependencies.cmake)
+include(cmake/parts.cmake)
+
+add_subdirectory(lib)
+add_subdirectory(spank)
+add_subdirectory(prolog)
+add_subdirectory(packaging)
+
+if(BUILD_TESTING)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

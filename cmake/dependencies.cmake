@@ -1,0 +1,13 @@
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json 3.10 REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(CURL REQUIRED)
+pkg_check_modules(verbs REQUIRED IMPORTED_TARGET libibverbs)
+pkg_check_modules(rdmacm REQUIRED IMPORTED_TARGET librdmacm)
+pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.1)
+pkg_check_modules(numa REQUIRED IMPORTED_TARGET numa)
+pkg_check_modules(toml REQUIRED IMPORTED_TARGET tomlplusplus)
+find_path(SLURM_INCLUDE_DIR slurm/spank.h DOC "The folder that holds slurm/spank.h of the cluster's Slurm release"
+          REQUIRED)

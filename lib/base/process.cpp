@@ -1,0 +1,119 @@
+#include "base/process.hpp"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <thread>
+
+#include "base/descriptor.hpp"
+#include "base/error.hpp"
+
+namespace rdma_probe {
+namespace {
+
+std::vector<char*> pointers_to(const std::vector<std::string>& words) {
+  std::vector<char*> pointers;
+  pointers.reserve(words.size() + 1);
+  for (const std::string& word : words) pointers.push_back(const_cast<char*>(word.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+// Copies go above every target first, so that one redirection cannot overwrite the source of another.
+std::vector<Descriptor> arrange_descriptors(const ProcessSpec& spec, posix_spawn_file_actions_t& actions) {
+  int first_unused = STDERR_FILENO + 1;
+  for (const auto& passed : spec.descriptors) first_unused = std::max(first_unused, passed.second + 1);
+  std::vector<Descriptor> copies;
+  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  for (const auto& [ours, theirs] : spec.descriptors) {
+    copies.emplace_back(fcntl(ours, F_DUPFD_CLOEXEC, first_unused));
+    posix_spawn_file_actions_adddup2(&actions, copies.back().get(), theirs);
+  }
+#if __GLIBC_PREREQ(2, 34)
+  posix_spawn_file_actions_addclosefrom_np(&actions, first_unused);
+#endif
+  return copies;
+}
+
+Descriptor memory_file(std::string_view content, Deadline deadline) {
+  Descriptor file(memfd_create("rdma-probe", MFD_CLOEXEC));
+  if (!file) throw_errno("cannot create a memory file");
+  write_all(file.get(), content, deadline);
+  lseek(file.get(), 0, SEEK_SET);
+  return file;
+}
+
+std::string memory_file_content(const Descriptor& file) {
+  constexpr std::size_t max_bytes = std::size_t{64} << 20;
+  std::string content;
+  lseek(file.get(), 0, SEEK_SET);
+  while (content.size() < max_bytes && read_some(file.get(), content) == ReadStatus::data) {
+  }
+  return content;
+}
+
+}  // namespace
+
+Process::Process(const ProcessSpec& spec) {
+  const auto argv = pointers_to(spec.argv);
+  const auto environment = spec.environment ? pointers_to(*spec.environment) : std::vector<char*>();
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  const auto copies = arrange_descriptors(spec, actions);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  sigset_t signals;
+  sigemptyset(&signals);
+  posix_spawnattr_setsigmask(&attributes, &signals);
+  sigfillset(&signals);
+  posix_spawnattr_setsigdefault(&attributes, &signals);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
+                                            (spec.own_process_group ? POSIX_SPAWN_SETPGROUP : 0));
+  const int code =
+      posix_spawnp(&pid_, argv[0], &actions, &attributes, argv.data(), spec.environment ? environment.data() : environ);
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  if (code != 0) throw Error("cannot start {}: {}", spec.argv[0], errno_text(code));
+}
+
+Process::~Process() {
+  if (pid_ == 0) return;
+  signal(SIGKILL);
+  wait(Deadline(1s));
+}
+
+void Process::signal(int number) const {
+  if (pid_ != 0 && !status_) kill(pid_, number);
+}
+
+std::optional<int> Process::wait(Deadline deadline) {
+  for (Duration pause = 100us; !status_; pause = std::min<Duration>(pause * 2, 5ms)) {
+    int raw = 0;
+    const pid_t ended = waitpid(pid_, &raw, WNOHANG);
+    if (ended == pid_) {
+      status_ = WIFEXITED(raw) ? WEXITSTATUS(raw) : 128 + WTERMSIG(raw);
+    } else if (ended < 0 && errno == ECHILD) {
+      status_ = 255;  // the host process reaped it, and took the status along
+    } else if (deadline.expired()) {
+      break;
+    } else {
+      std::this_thread::sleep_for(pause);
+    }
+  }
+  return status_;
+}
+
+ProcessOutput run_process(ProcessSpec spec, std::string_view input, Deadline deadline) {
+  const Descriptor in = memory_file(input, deadline);
+  const Descriptor out = memory_file("", deadline);
+  const Descriptor err = memory_file("", deadline);
+  spec.descriptors = {{in.get(), STDIN_FILENO}, {out.get(), STDOUT_FILENO}, {err.get(), STDERR_FILENO}};
+  const auto status = Process(spec).wait(deadline);
+  if (!status) throw Error("{} did not finish before its deadline", spec.argv[0]);
+  return {*status, memory_file_content(out), memory_file_content(err)};
+}
+
+}  // namespace rdma_probe

@@ -1,0 +1,82 @@
+#include "cli/command_line.hpp"
+
+#include <CLI/CLI.hpp>
+
+#include "base/text.hpp"
+
+namespace rdma_probe {
+namespace {
+
+std::string option_names(const CLI::App& app) {
+  std::vector<std::string> names;
+  for (const CLI::Option* option : app.get_options()) {
+    const bool hidden = option->get_description().empty();
+    if (option->nonpositional() && !hidden) names.push_back(option->get_name());
+  }
+  return join(names, " ");
+}
+
+CLI::Option* hide_if_undescribed(CLI::Option* option) {
+  return option->get_description().empty() ? option->group("") : option;
+}
+
+}  // namespace
+
+CommandLine::CommandLine(const std::string& program, const std::string& description)
+    : app_(std::make_unique<CLI::App>(description, program)) {
+  app_->set_version_flag("--version", program.substr(0, program.find(' ')) + " " RDMA_PROBE_VERSION);
+  app_->allow_extras();
+}
+
+CommandLine::~CommandLine() = default;
+
+void CommandLine::flag(const std::string& names, bool& value, const std::string& help) {
+  flag(
+      names, [&value](bool on) { value = on; }, help);
+}
+
+void CommandLine::flag(const std::string& names, const std::function<void(bool)>& take, const std::string& help) {
+  hide_if_undescribed(app_->add_flag_function(
+                          names, [take](std::int64_t count) { take(count > 0); }, help))
+      ->trigger_on_parse();
+}
+
+void CommandLine::option(const std::string& names, std::optional<std::string>& value, const std::string& value_name,
+                         const std::string& help) {
+  option(
+      names, [&value](const std::string& text) { value = text; }, value_name, help);
+}
+
+void CommandLine::option(const std::string& names, const std::function<void(const std::string&)>& take,
+                         const std::string& value_name, const std::string& help) {
+  hide_if_undescribed(app_->add_option_function<std::string>(names, take, help))
+      ->type_name(value_name)
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast)
+      ->trigger_on_parse();
+}
+
+void CommandLine::required(const std::string& name, std::string& value, const std::string& help) {
+  app_->add_option(name, value, help)->type_name("")->required();
+}
+
+void CommandLine::remaining(const std::string& name, std::vector<std::string>& values, const std::string& help) {
+  app_->add_option(name, values, help)->type_name("");
+}
+
+void CommandLine::parse(const Arguments& arguments) {
+  try {
+    app_->parse(Arguments(arguments.rbegin(), arguments.rend()));
+  } catch (const CLI::Success& request) {
+    app_->exit(request);
+    throw NothingMoreToDo{};
+  } catch (const CLI::ParseError& error) {
+    throw UsageError("{}; see '{} --help'", error.what(), app_->get_name());
+  }
+  for (const std::string& extra : app_->remaining()) {
+    if (extra == "--") continue;
+    throw UsageError("{} '{}'; the options are {}", extra.starts_with('-') ? "unknown option" : "unexpected argument",
+                     extra, option_names(*app_));
+  }
+}
+
+}  // namespace rdma_probe

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/error.hpp"
+
+namespace rdma_probe {
+
+using Arguments = std::vector<std::string>;
+
+struct Command {
+  std::string_view name;
+  std::string_view summary;  // empty for a command that only our own programs start
+  ExitStatus (*run)(const Arguments&);
+};
+
+// Thrown once --help or --version has been answered.
+struct NothingMoreToDo {};
+
+// The body of main(): an exception becomes one line on stderr and an exit status, as does a failed write to stdout.
+int run_program(std::string_view program, int argc, char** argv,
+                const std::function<ExitStatus(const Arguments&)>& body);
+// Runs the command that the first argument names, with the rest.
+ExitStatus dispatch(std::string_view program, std::string_view description, const std::vector<Command>& commands,
+                    const Arguments& arguments);
+
+}  // namespace rdma_probe

@@ -1,0 +1,1 @@
+add_part(model SOURCES measurement.cpp USES base)

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "base/fields.hpp"
+
+namespace rdma_probe {
+
+enum class Test : std::uint8_t { write_bw, write_lat, read_bw, read_lat, send_bw, send_lat, atomic_bw, atomic_lat };
+RDMA_PROBE_ENUM_NAMES(Test, "write_bw", "write_lat", "read_bw", "read_lat", "send_bw", "send_lat", "atomic_bw",
+                      "atomic_lat")
+
+enum class Verb : std::uint8_t { write, read, send, atomic };
+RDMA_PROBE_ENUM_NAMES(Verb, "write", "read", "send", "atomic")
+
+enum class Transport : std::uint8_t { rc, srd, tcp };
+RDMA_PROBE_ENUM_NAMES(Transport, "rc", "srd", "tcp")
+
+enum class Purpose : std::uint8_t {
+  reach,          // one small exchange that shows whether the two NICs can talk; it gives no figure
+  measure,        // what the user asked for
+  retest,         // a suspect, measured again
+  host_baseline,  // host memory in a run on GPU memory, to compare the two paths
+};
+RDMA_PROBE_ENUM_NAMES(Purpose, "reach", "measure", "retest", "host-baseline")
+
+constexpr Verb verb_of(Test test) { return static_cast<Verb>(static_cast<int>(test) / 2); }
+constexpr bool is_latency(Test test) { return static_cast<int>(test) % 2 == 1; }
+constexpr Test bandwidth_test(Verb verb) { return static_cast<Test>(static_cast<int>(verb) * 2); }
+constexpr Test latency_test(Verb verb) { return static_cast<Test>(static_cast<int>(verb) * 2 + 1); }
+// perftest's: 64 KiB for bandwidth, 2 B for latency, 8 B for atomics.
+std::uint64_t default_size_bytes(Test test);
+
+// A NIC, as indexes into the run's nodes and that node's NICs.
+struct NicRef {
+  std::uint32_t node = 0;
+  std::uint32_t nic = 0;
+
+  friend bool operator==(const NicRef&, const NicRef&) = default;
+  friend auto operator<=>(const NicRef&, const NicRef&) = default;
+};
+
+// The client drives. Payload flows from the client to the server, except for read, which pulls it from the server.
+// Over TCP the tests are send_bw and send_lat.
+struct Measurement {
+  NicRef server;
+  NicRef client;
+  Test test = Test::write_bw;
+  Transport transport = Transport::rc;
+  Purpose purpose = Purpose::measure;
+  std::uint32_t qps = 1;  // queue pairs, or TCP streams
+  std::uint64_t size_bytes = 0;
+};
+
+}  // namespace rdma_probe

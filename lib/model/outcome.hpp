@@ -1,0 +1,89 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/fields.hpp"
+
+namespace rdma_probe {
+
+enum class FailureKind : std::uint8_t {
+  unreachable,  // nothing got through, or the two ends have no addresses that could meet
+  broken,       // traffic flowed, then stalled or ended in an error
+  corrupt,      // verified data arrived changed
+  setup,        // an end could not prepare (locked memory, permissions, no GPU): no evidence about the fabric
+  unsupported,  // the device or transport lacks this test or size: no evidence about the fabric
+  agent_lost,   // an end's agent died or froze: no evidence about the fabric
+  interrupted,  // the run was stopped first
+};
+RDMA_PROBE_ENUM_NAMES(FailureKind, "unreachable", "broken", "corrupt", "setup", "unsupported", "agent-lost",
+                      "interrupted")
+
+enum class Side : std::uint8_t { client, server };
+RDMA_PROBE_ENUM_NAMES(Side, "client", "server")
+
+struct Failure {
+  FailureKind kind = FailureKind::unreachable;
+  std::optional<Side> side;  // the end that could not prepare, or was lost
+  std::string reason;        // what happened, and what to try
+  RDMA_PROBE_FIELDS(kind, side, reason)
+};
+
+// Microseconds: half the round trip for write and send, the whole for read and atomics.
+struct LatencyFigures {
+  double min = 0;
+  double median = 0;
+  double mean = 0;
+  double stdev = 0;
+  double p90 = 0;
+  double p99 = 0;
+  double p999 = 0;
+  double max = 0;
+  RDMA_PROBE_FIELDS(min, median, mean, stdev, p90, p99, p999, max)
+};
+
+// Why a figure may understate the NIC. A limited result never counts against one.
+enum class Limit : std::uint8_t { cpu, remote_numa, remote_gpu };
+RDMA_PROBE_ENUM_NAMES(Limit, "cpu", "remote-numa", "remote-gpu")
+
+struct GpuUse {
+  std::string pci;
+  std::string method;    // "dmabuf" or "peer-memory"
+  std::string distance;  // from the NIC, as `rdma-probe affinity` names it
+  RDMA_PROBE_FIELDS(pci, method, distance)
+};
+
+// What one end saw.
+struct EndFacts {
+  std::optional<std::uint32_t> address;  // index into the NIC's addresses
+  std::optional<int> cpu;                // where the thread was bound
+  std::optional<int> buffer_numa_node;   // where the buffer landed
+  std::optional<Limit> limit;
+  std::optional<GpuUse> gpu;
+  std::optional<double> foreign_gbps;             // other jobs' traffic on the port during the measurement, if notable
+  std::map<std::string, std::uint64_t> counters;  // how far each port counter moved, for those that did
+  RDMA_PROBE_FIELDS(address, cpu, buffer_numa_node, limit, gpu, foreign_gbps, counters)
+};
+
+// The result of one Measurement. What was not measured is absent.
+struct Outcome {
+  std::optional<Failure> failure;
+  std::optional<double> bandwidth_gbps;  // 10^9 payload bits a second; the sum of both ways when bidirectional
+  std::optional<double> message_rate_mpps;
+  std::optional<LatencyFigures> latency_us;
+  std::optional<bool> steady;  // for a run of no fixed length: whether the estimate settled before the time limit
+  std::optional<std::uint64_t> verified_bytes;
+  std::optional<int> mtu_bytes;
+  std::uint64_t messages = 0;      // that the figures rest on
+  double duration_s = 0;           // that the figures rest on
+  std::vector<std::string> notes;  // sentences for the user: a limit and the srun flag that helps, a lowered setting
+  EndFacts client;
+  EndFacts server;
+  RDMA_PROBE_FIELDS(failure, bandwidth_gbps, message_rate_mpps, latency_us, steady, verified_bytes, mtu_bytes, messages,
+                    duration_s, notes, client, server)
+};
+
+}  // namespace rdma_probe

@@ -1,0 +1,2 @@
+add_subdirectory(nodeconf)
+add_subdirectory(hooks)

@@ -1,0 +1,5 @@
+add_subdirectory(plugin)
+foreach(group run node report doctor)
+  add_subdirectory(commands/${group})
+endforeach()
+add_program(rdma-probe bin SOURCES main.cpp USES cli run_commands node_commands report_commands doctor_commands)

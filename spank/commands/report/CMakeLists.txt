@@ -1,0 +1,3 @@
+add_library(report_commands STATIC commands.cpp)
+target_include_directories(report_commands PUBLIC ../..)
+target_link_libraries(report_commands PUBLIC cli)
