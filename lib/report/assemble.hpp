@@ -1,0 +1,12 @@
+#pragma once
+
+#include <vector>
+
+#include "report/report.hpp"
+
+namespace rdma_probe {
+
+// Adds this program's version and the time. Move the assessment in: the report keeps its trials.
+Report make_report(const RunFacts& run, const std::vector<Inventory>& nodes, Assessment assessment);
+
+}  // namespace rdma_probe
