@@ -1,0 +1,1 @@
+add_part(plan SOURCES matching.cpp USES model)

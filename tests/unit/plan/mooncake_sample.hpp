@@ -1,0 +1,22 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "plan/matching.hpp"
+
+namespace rdma_probe {
+
+// Mooncake's published measurement of two healthy hosts with eight NICs each.
+struct MooncakeSample {
+  std::vector<MatchCell> cells;
+  std::vector<double> bandwidth_gbps;                // per cell
+  std::map<std::string, double> matched_latency_us;  // the total of its own matching, per "SRC-DST"
+};
+
+// Absent where the sample data is not beside the checkout.
+std::optional<MooncakeSample> read_mooncake_sample();
+
+}  // namespace rdma_probe
