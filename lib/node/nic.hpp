@@ -9,6 +9,11 @@
 
 namespace rdma_probe {
 
+constexpr std::uint16_t pci_vendor_amazon = 0x1d0f;
+constexpr std::uint16_t pci_vendor_amd_graphics = 0x1002;
+constexpr std::uint16_t pci_vendor_cray = 0x17db;
+constexpr std::uint16_t pci_vendor_nvidia = 0x10de;
+
 struct PcieLink {
   double speed_gtps = 0;
   int width = 0;
@@ -60,11 +65,15 @@ struct Nic {
   std::optional<PciFunction> pci;
   std::optional<int> numa_node;
   std::optional<int> package;
+  std::string lanes;      // "4X HDR", on InfiniBand
+  bool software = false;  // Soft-RoCE or Soft-iWARP: the CPU does the work
   RDMA_PROBE_FIELDS(name, port, kind, state, rate_gbps, mtu_bytes, firmware, netdev, lid, traffic_class, addresses, pci,
-                    numa_node, package)
+                    numa_node, package, lanes, software)
 
   bool active() const { return state == "active"; }
   bool is_rdma() const { return kind != NicKind::ethernet; }
+  // Slingshot is a fabric, although it has no verbs device.
+  bool is_slingshot() const { return !is_rdma() && pci && pci->vendor_id == pci_vendor_cray; }
 };
 
 // How far apart two PCI devices are, nearest first.

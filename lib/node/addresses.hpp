@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "node/nic.hpp"
+
+namespace rdma_probe {
+
+struct AddressWishes {
+  std::optional<int> gid_index;      // only this slot, on NICs that have a GID table
+  std::vector<std::string> netdevs;  // only addresses of these interfaces, on NICs that go by IP address
+};
+
+// Indexes into each end's `addresses`.
+struct AddressPair {
+  std::uint32_t server = 0;
+  std::uint32_t client = 0;
+  bool same_subnet = false;  // never for link-local addresses, which all look alike; always for EFA
+};
+
+// An index into `nic.addresses`: link-local last, RoCE v2 before v1, IPv4 before IPv6, then the lowest.
+std::optional<std::uint32_t> best_address(const Nic& nic, const AddressWishes& wishes = {});
+// The best two addresses of one type and family. A shared subnet is preferred, but not needed. Where no prefix length
+// is known, /24 and /64 are assumed.
+std::optional<AddressPair> choose_addresses(const Nic& server, const Nic& client, const AddressWishes& wishes = {});
+
+bool is_link_local(const NicAddress& address);
+// "192.0.2.0/24"; empty for a link-local address of an Ethernet port, and for EFA.
+std::string subnet_of(const NicAddress& address);
+// "GID 3 (roce-v2, 192.0.2.10 on eth1)".
+std::string describe_address(const NicAddress& address);
+// Why best_address gives nothing, with the remedy.
+std::string explain_no_address(const Nic& nic, const AddressWishes& wishes = {});
+// Why choose_addresses gives nothing, with the remedy.
+std::string explain_no_address_pair(const Nic& server, const Nic& client, const AddressWishes& wishes = {});
+
+}  // namespace rdma_probe

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/deadline.hpp"
+#include "base/files.hpp"
+#include "node/nic.hpp"
+
+namespace rdma_probe {
+
+using CounterValues = std::map<std::string, std::uint64_t>;
+
+struct CounterSnapshot {
+  CounterValues values;  // the kernel's names and units; a counter that cannot be read is left out
+  Duration lifespan{};   // how long the kernel caches them: wait this long before the closing read
+};
+
+// An RDMA port's `counters` and `hw_counters`, or a plain interface's `statistics`. It does not throw.
+CounterSnapshot read_counters(const Nic& nic, const Path& sysroot = "/");
+// The counters that an RDMA device keeps for all its ports together.
+CounterValues read_device_counters(const std::string& device, const Path& sysroot = "/");
+
+// How far each counter moved, for those that did. One that fell has wrapped if it is known to be 32 bits wide and was
+// near the top; otherwise it was reset, and counts from zero. port_xmit_data and port_rcv_data, which count 4-byte
+// units, become port_xmit_bytes and port_rcv_bytes.
+CounterValues counter_deltas(const CounterSnapshot& before, const CounterSnapshot& after);
+// The same change of name and unit, for values as read.
+CounterValues with_data_in_bytes(CounterValues values);
+
+// From deltas. Absent where no byte counter moved, as on Soft-RoCE, which has none.
+std::optional<std::uint64_t> bytes_sent(const CounterValues& deltas);
+std::optional<std::uint64_t> bytes_received(const CounterValues& deltas);
+
+// `error` is the link's or the card's doing. What an application can cause by itself, such as a flushed queue or a
+// wrong key, is `other`.
+enum class CounterClass : std::uint8_t { traffic, error, retry, congestion, other };
+RDMA_PROBE_ENUM_NAMES(CounterClass, "traffic", "error", "retry", "congestion", "other")
+
+struct CounterMeaning {
+  CounterClass kind = CounterClass::other;
+  std::string_view explanation;  // a phrase without a full stop; empty for an unknown counter
+};
+CounterMeaning counter_meaning(std::string_view name);
+
+}  // namespace rdma_probe
