@@ -26,6 +26,12 @@ struct InventoryNic {
   RDMA_PROBE_FIELDS(nic, gpu_distance, abilities, unusable)
 };
 
+struct InventoryGpu {
+  std::string pci;
+  std::vector<std::string> nics;  // the names of its nearest RDMA devices
+  RDMA_PROBE_FIELDS(pci, nics)
+};
+
 // Why a node takes no part.
 struct Absence {
   std::string code;  // "no-agent", "no-plugin", "agent-lost", "agent-failed", "version-mismatch"
@@ -41,7 +47,8 @@ struct Inventory {
   std::uint32_t cores = 1;            // that the step owns
   std::vector<InventoryNic> nics;     // every RDMA port, down ones too, then every plain interface but loopback
   std::optional<Absence> absence;
-  RDMA_PROBE_FIELDS(name, machine_id, switches, cores, nics, absence)
+  std::vector<InventoryGpu> gpus;  // in PCI order
+  RDMA_PROBE_FIELDS(name, machine_id, switches, cores, nics, absence, gpus)
 };
 
 }  // namespace rdma_probe
