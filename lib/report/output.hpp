@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+#include <string_view>
 #include <vector>
 
 #include "base/files.hpp"
@@ -10,7 +12,11 @@ namespace rdma_probe {
 // Throws UsageError for an unknown extension or a path that cannot be written. It leaves nothing behind.
 void check_output_paths(const std::vector<Path>& paths);
 // Writes each file atomically, in the format that its extension names. After a failure it says so on stderr, makes sure
-// that the JSON is saved somewhere, and returns false.
-bool write_outputs(const Report& report, const std::vector<Path>& paths);
+// that the JSON is saved somewhere, and returns false. A report that was read from `source_json` is saved already, and
+// is copied as it was, with whatever a later release put in it.
+bool write_outputs(const Report& report, const std::vector<Path>& paths,
+                   std::optional<std::string_view> source_json = std::nullopt);
+// The file behind any symbolic links. Throws UsageError unless it can be created or replaced.
+Path writable_target(const Path& path);
 
 }  // namespace rdma_probe

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -24,14 +25,13 @@ struct RunFacts {
   std::map<std::string, std::string> options;  // those that the user set
   std::vector<std::string> notes;
   bool interrupted = false;
+  RDMA_PROBE_FIELDS(elapsed_s, job_id, step_id, bidirectional, memory, options, notes, interrupted)
 };
 
 struct UsedAddress {
   std::string text;
   std::string type;  // an AddressType, by name
   std::optional<int> gid_index;
-
-  friend bool operator==(const UsedAddress&, const UsedAddress&) = default;
 };
 
 // A port that was meant to be tested. Kinds are text, so that the reports of later releases can be read.
@@ -82,11 +82,33 @@ struct Report {
   std::optional<std::string> finished_at;  // 2026-01-31T12:00:00Z
   RunFacts run;                            // its notes include the assessment's
   std::vector<ReportNode> nodes;
-  Assessment assessment;
+  Assessment assessment;  // without `selected`: the devices are those that were selected
 
   const ReportDevice& device(NicRef nic) const { return nodes[nic.node].devices[nic.nic]; }
   const std::vector<Trial>& trials() const { return assessment.trials; }
 };
+
+inline constexpr std::array both_sides{Side::server, Side::client};
+
+// A value for every NIC of a report.
+template <class T>
+class PerNic {
+ public:
+  explicit PerNic(const Report& report) {
+    for (const ReportNode& node : report.nodes) values_.emplace_back(node.devices.size());
+  }
+  T& operator[](NicRef nic) { return values_[nic.node][nic.nic]; }
+  const T& operator[](NicRef nic) const { return values_[nic.node][nic.nic]; }
+
+ private:
+  std::vector<std::vector<T>> values_;
+};
+
+std::vector<NicRef> all_nics(const Report& report);
+// Whether the user chose who talks to whom.
+inline bool has_fixed_pairs(const Report& report) {
+  return report.assessment.mode == Mode::pair || report.assessment.mode == Mode::matrix;
+}
 
 inline NicRef end_of(const Trial& trial, Side side) {
   return side == Side::client ? trial.measurement.client : trial.measurement.server;

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+
+#include "report/report.hpp"
+
+namespace rdma_probe {
+
+// What the findings and warnings say about one NIC, in rising order of gravity.
+enum class Blame : std::uint8_t {
+  none,
+  doubt,  // a warning names it or its node
+  link,   // it is an end of a faulty link
+  node,   // its whole node is faulty
+  nic,    // it is faulty itself
+};
+
+PerNic<Blame> blame_nics(const Report& report);
+// A host list for --exclude: the nodes of faulty NICs, faulty nodes, both ends of faulty links, and the nodes that hang
+// directly on a faulty switch. Empty if there are none.
+std::string exclude_list(const Report& report);
+
+}  // namespace rdma_probe

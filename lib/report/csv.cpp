@@ -1,0 +1,135 @@
+#include "report/csv.hpp"
+
+#include <fmt/format.h>
+
+#include "base/text.hpp"
+
+namespace rdma_probe {
+namespace {
+
+// A spreadsheet runs a field that starts like a formula, even a quoted one. An apostrophe makes it text.
+std::string csv_text(std::string_view raw) {
+  std::string text = printable(raw);
+  if (!trim(text).empty() && std::string_view("=+-@").find(trim(text).front()) != std::string_view::npos) {
+    text.insert(0, "'");
+  }
+  if (text.find_first_of(",;\"") == std::string::npos) return text;
+  std::string quoted = "\"";
+  for (const char c : text) quoted.append(c == '"' ? 2 : 1, c);
+  return quoted + '"';
+}
+
+// Writes either the names or the values of the cells that it is given, so that the two cannot drift apart.
+class CsvLine {
+ public:
+  CsvLine(std::string& text, bool heading) : text_(text), heading_(heading) {}
+
+  void set_prefix(std::string prefix) { prefix_ = std::move(prefix); }
+
+  template <class T>
+  void cell(std::string_view name, const T& value) {
+    text_ += heading_ ? prefix_ + std::string(name) : field(value);
+    text_ += ',';
+  }
+  void end() { text_.back() = '\n'; }
+
+ private:
+  template <class T>
+  static std::string field(const T& value) {
+    if constexpr (is_optional<T>) {
+      return value ? field(*value) : "";
+    } else if constexpr (NamedEnum<T>) {
+      return std::string(name_of(value));
+    } else if constexpr (std::is_floating_point_v<T>) {
+      return fmt::format("{:.7g}", value);
+    } else if constexpr (std::is_arithmetic_v<T>) {
+      return fmt::to_string(value);
+    } else {
+      return csv_text(value);
+    }
+  }
+
+  std::string& text_;
+  bool heading_;
+  std::string prefix_;
+};
+
+std::string counters_field(const EndFacts& facts) {
+  std::vector<std::string> counters;
+  counters.reserve(facts.counters.size());
+  for (const auto& [name, increase] : facts.counters) counters.push_back(fmt::format("{}={}", name, increase));
+  return join(counters, " ");
+}
+
+void end_details(CsvLine& line, const Report& report, const Trial& trial, Side side) {
+  const EndFacts& facts = facts_of(trial, side);
+  const UsedAddress* used = address_of(report, trial, side);
+  const UsedAddress address = used != nullptr ? *used : UsedAddress{};
+  const GpuUse gpu = facts.gpu.value_or(GpuUse{});
+  line.cell("gid_index", address.gid_index);
+  line.cell("address", address.text);
+  line.cell("numa_node", report.device(end_of(trial, side)).numa_node);
+  line.cell("limit", facts.limit);
+  line.cell("gpu", gpu.pci);
+  line.cell("gpu_method", gpu.method);
+  line.cell("gpu_distance", gpu.distance);
+  line.cell("counters", counters_field(facts));
+}
+
+void outcome_cells(CsvLine& line, const Report& report, const Trial& trial) {
+  const Outcome& outcome = trial.outcome;
+  line.cell("status", std::string_view(outcome.failure ? "failed" : "ok"));
+  line.cell("bandwidth_gbps", outcome.bandwidth_gbps);
+  line.cell("line_rate_percent", line_rate_percent(report, trial));
+  line.cell("message_rate_mpps", outcome.message_rate_mpps);
+  outcome.latency_us.value_or(LatencyFigures{}).visit_fields([&](std::string_view name, double value) {
+    const bool known = outcome.latency_us && (value > 0 || name == "stdev");
+    line.cell(fmt::format("latency_{}_us", name), known ? std::optional(value) : std::nullopt);
+  });
+  line.cell("steady", outcome.steady);
+  line.cell("verified_bytes", outcome.verified_bytes);
+  line.cell("mtu_bytes", outcome.mtu_bytes);
+  line.cell("error", outcome.failure ? outcome.failure->reason : "");
+  line.cell("notes", join(outcome.notes, " | "));
+}
+
+void csv_line(std::string& text, const Report& report, const Trial& trial, bool heading) {
+  CsvLine line(text, heading);
+  for (const Side side : both_sides) {
+    const NicRef nic = end_of(trial, side);
+    line.set_prefix(fmt::format("{}_", name_of(side)));
+    line.cell("node", report.nodes[nic.node].name);
+    line.cell("device", report.device(nic).name);
+    line.cell("port", report.device(nic).port);
+  }
+  line.set_prefix("");
+  const Measurement& measurement = trial.measurement;
+  line.cell("test", measurement.test);
+  line.cell("transport", measurement.transport);
+  line.cell("purpose", measurement.purpose);
+  line.cell("size_bytes", measurement.size_bytes);
+  line.cell("qps", measurement.qps);
+  line.cell("bidirectional", report.run.bidirectional);
+  line.cell("round", trial.round);
+  line.cell("rail", trial.rail);
+  line.cell("matched", report.assessment.mode == Mode::matrix ? std::optional(trial.matched) : std::nullopt);
+  outcome_cells(line, report, trial);
+  for (const Side side : both_sides) {
+    line.set_prefix(fmt::format("{}_", name_of(side)));
+    end_details(line, report, trial, side);
+  }
+  line.end();
+}
+
+}  // namespace
+
+std::string render_csv(const Report& report) {
+  std::string text;
+  Report blank;
+  blank.nodes.emplace_back().devices.emplace_back();
+  csv_line(text, blank, Trial{}, true);
+  for (const Trial& trial : report.trials()) csv_line(text, report, trial, false);
+  return text;
+}
+
+}  // namespace rdma_probe

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "report/report.hpp"
+
+namespace rdma_probe {
+
+// Figures that may be compared with one another.
+struct Series {
+  Test test = Test::write_bw;
+  Transport transport = Transport::rc;
+  std::uint64_t size_bytes = 0;
+
+  friend auto operator<=>(const Series&, const Series&) = default;
+};
+
+Series series_of(const Trial& trial);
+// What the user asked for: no retest, host baseline or reach check.
+inline bool is_primary(const Trial& trial) { return trial.measurement.purpose == Purpose::measure; }
+inline bool belongs_to(const Trial& trial, const Series& series) {
+  return is_primary(trial) && series_of(trial) == series;
+}
+// A failed reach check stands for every measurement that it made pointless.
+bool failed_in(const Trial& trial, const Series& series);
+// Gb/s, or the median latency in microseconds.
+std::optional<double> figure_of(const Trial& trial);
+inline bool is_better(Test test, double figure, double other) {
+  return is_latency(test) ? figure < other : figure > other;
+}
+
+// One series for each test, bandwidth first. Of a sweep, the largest size for bandwidth and the smallest for latency.
+std::vector<Series> headline_series(const Report& report);
+
+// A NIC's best figures over all its peers, so that a slow peer does not make it look slow.
+struct NicFigures {
+  std::optional<double> send;
+  std::optional<double> receive;
+  bool failed = false;  // at least once
+
+  // The worse of the two directions.
+  std::optional<double> overall(Test test) const;
+};
+
+PerNic<NicFigures> nic_figures(const Report& report, const Series& series);
+
+struct Spread {
+  double min = 0;
+  double median = 0;
+  double max = 0;
+};
+
+std::optional<Spread> spread_of(std::vector<double> figures);
+
+// Every NIC of one node against every NIC of another.
+struct HostPair {
+  std::uint32_t client = 0;
+  std::uint32_t server = 0;
+  std::vector<const Trial*> trials;
+};
+
+// In order of first appearance, from primary measurements and reach checks.
+std::vector<HostPair> host_pairs(const Report& report);
+
+// For each client NIC and server NIC, the trial that stands for the pair in this series, or null.
+using TrialGrid = std::vector<std::vector<const Trial*>>;
+TrialGrid trial_grid(const Report& report, const HostPair& pair, const Series& series);
+
+}  // namespace rdma_probe

@@ -1,0 +1,285 @@
+#include <algorithm>
+#include <unordered_map>
+
+#include "base/json.hpp"
+#include "base/text.hpp"
+#include "report/json_file.hpp"
+
+namespace rdma_probe {
+namespace {
+
+// The parts of the document whose shape differs from the model's. Names of kinds are read as text, so that an unknown
+// one is no error.
+struct StoredAddress {
+  std::optional<int> gid_index;
+  std::string address;
+  std::string address_type;
+  RDMA_PROBE_FIELDS(gid_index, address, address_type)
+};
+
+struct StoredEnd {
+  std::optional<std::string> node;
+  std::optional<std::string> device;
+  int port = 1;
+  std::optional<int> gid_index;
+  std::string address;
+  std::optional<int> cpu;
+  std::optional<int> buffer_numa_node;
+  std::string limit;
+  std::optional<GpuUse> gpu;
+  std::optional<double> foreign_gbps;
+  RDMA_PROBE_FIELDS(node, device, port, gid_index, address, cpu, buffer_numa_node, limit, gpu, foreign_gbps)
+};
+
+struct StoredCounters {
+  std::map<std::string, std::uint64_t> client;
+  std::map<std::string, std::uint64_t> server;
+  RDMA_PROBE_FIELDS(client, server)
+};
+
+struct StoredKind {
+  std::string test;
+  std::string transport = "rc";
+  std::string purpose = "measure";
+  std::string status = "ok";
+  RDMA_PROBE_FIELDS(test, transport, purpose, status)
+};
+
+struct StoredResult {
+  StoredEnd server;
+  StoredEnd client;
+  std::optional<std::uint64_t> size_bytes;
+  std::uint32_t qps = 1;
+  std::uint32_t round = 0;
+  std::optional<std::uint32_t> rail;
+  bool matched = false;
+  std::string error;
+  std::string error_kind;
+  std::string error_side;
+  StoredCounters counters;
+  std::optional<double> bandwidth_gbps;
+  std::optional<double> message_rate_mpps;
+  std::optional<LatencyFigures> latency_us;
+  std::optional<bool> steady;
+  std::optional<std::uint64_t> verified_bytes;
+  std::optional<int> mtu_bytes;
+  std::uint64_t messages = 0;
+  double duration_s = 0;
+  std::vector<std::string> notes;
+  RDMA_PROBE_FIELDS(server, client, size_bytes, qps, round, rail, matched, error, error_kind, error_side, counters,
+                    bandwidth_gbps, message_rate_mpps, latency_us, steady, verified_bytes, mtu_bytes, messages,
+                    duration_s, notes)
+};
+
+struct StoredRun {
+  std::string mode;
+  std::optional<std::string> verdict;
+  std::optional<std::string> version;
+  std::optional<std::string> finished_at;
+  std::uint32_t rounds = 0;
+  std::vector<Finding> findings;
+  std::vector<Finding> warnings;
+  RDMA_PROBE_FIELDS(mode, verdict, version, finished_at, rounds, findings, warnings)
+};
+
+template <class T>
+T stored(const Json& json) {
+  T value{};
+  read_json_value(json, value);
+  return value;
+}
+
+// Takes each node and result as soon as the parser has it, so that a large report is never one document tree.
+class ReportReader {
+ public:
+  explicit ReportReader(std::string_view origin) : origin_(origin) {}
+
+  Report read(std::string_view text) {
+    const Json rest = parse_taking_elements(text);
+    check_schema(rest);
+    if (damage_) throw UsageError("{}: {} should be {}", origin_, damage_->path, damage_->expected);
+    take_run(rest);
+    return std::move(report_);
+  }
+
+ private:
+  Json parse_taking_elements(std::string_view text) {
+    constexpr int max_depth = 100;
+    const auto on_event = [&](int depth, Json::parse_event_t event, Json& parsed) {
+      using Event = Json::parse_event_t;
+      if (depth > max_depth) throw UsageError("{}: nested more than {} deep", origin_, max_depth);
+      if (depth == 1 && event == Event::key) section_ = parsed.get<std::string>();
+      if (depth == 1) element_index_ = 0;
+      const bool whole = event == Event::object_end || event == Event::array_end || event == Event::value;
+      if (depth != 2 || !whole || (section_ != "nodes" && section_ != "results")) return true;
+      take_element(parsed);
+      return false;
+    };
+    try {
+      return Json::parse(text, on_event);
+    } catch (const Json::exception& error) {
+      const std::string_view message = error.what();
+      throw UsageError("{} is not valid JSON: {}", origin_, message.substr(message.find("] ") + 2, 300));
+    }
+  }
+
+  // Damage waits until the schema is known: the wrong kind of file deserves a different message.
+  void take_element(const Json& element) {
+    try {
+      if (!damage_) section_ == "nodes" ? take_node(element) : take_result(element);
+    } catch (const JsonShapeError& error) {
+      damage_ = {fmt::format("/{}/{}{}", section_, element_index_, error.path), error.expected};
+    }
+    ++element_index_;
+  }
+
+  void check_schema(const Json& rest) const {
+    const auto schema = rest.is_object() ? rest.find("schema") : rest.end();
+    if (schema == rest.end() || !schema->is_string()) {
+      throw UsageError("{} is not a report: it has no \"schema\"; save one with --rdma-output=FILE.json", origin_);
+    }
+    if (schema->get<std::string>() != report_schema) {
+      throw UsageError("{} has the schema '{}', and this release reads reports of '{}'", origin_,
+                       schema->get<std::string>().substr(0, 80), report_schema);
+    }
+  }
+
+  void take_run(const Json& rest) {
+    for (const char* list : {"nodes", "results"}) {
+      if (!rest.contains(list) || !rest[list].is_array()) throw UsageError("{}: /{} should be an array", origin_, list);
+    }
+    auto run = from_json_value<StoredRun>(rest, origin_);
+    if (!run.verdict) throw UsageError("{}: /verdict is missing", origin_);
+    report_.run = from_json_value<RunFacts>(rest, origin_);
+    report_.version = run.version;
+    report_.finished_at = run.finished_at;
+    Assessment& assessment = report_.assessment;
+    assessment.mode = known_or(run.mode, Mode::scan, "mode");
+    assessment.verdict = known_or(*run.verdict, Verdict::untested, "verdict");
+    assessment.rounds = run.rounds;
+    assessment.findings = std::move(run.findings);
+    assessment.warnings = std::move(run.warnings);
+    if (passed_over_ > 0) {
+      report_.run.notes.push_back(
+          fmt::format("Results that this release does not understand were passed over: {}.", passed_over_));
+    }
+  }
+
+  template <class Enum>
+  Enum known_or(const std::string& name, Enum fallback, std::string_view what) {
+    if (const auto known = enum_named<Enum>(name)) return *known;
+    report_.run.notes.push_back(
+        fmt::format("The {} '{}' is unknown to this release, and is shown as {}.", what, name, name_of(fallback)));
+    return fallback;
+  }
+
+  std::uint32_t node_named(const std::string& name) {
+    const auto [place, added] = node_indexes_.try_emplace(name, report_.nodes.size());
+    if (added) report_.nodes.push_back({.name = name});
+    return place->second;
+  }
+
+  NicRef nic_named(std::uint32_t node, const std::string& name, int port) {
+    auto& devices = report_.nodes[node].devices;
+    const auto same = [&](const ReportDevice& device) { return device.port == port && device.name == name; };
+    const auto index = std::find_if(devices.begin(), devices.end(), same) - devices.begin();
+    if (index == std::ssize(devices)) devices.push_back({.name = name, .port = port});
+    return {node, static_cast<std::uint32_t>(index)};
+  }
+
+  void take_node(const Json& json) {
+    if (stored<ReportNode>(json).name.empty()) throw JsonShapeError{"/name", "the node's name"};
+    const std::uint32_t node = node_named(json["name"].get<std::string>());
+    read_json_value(json, report_.nodes[node]);
+    const auto list = json.find("devices");
+    if (list == json.end() || list->is_null()) return;
+    std::vector<ReportDevice> devices;
+    std::vector<StoredAddress> addresses;
+    read_json_child(*list, devices, "devices");
+    read_json_child(*list, addresses, "devices");
+    for (std::size_t i = 0; i < devices.size(); ++i) {
+      const NicRef nic = nic_named(node, devices[i].name, devices[i].port);
+      ReportDevice& device = report_.nodes[node].devices[nic.nic];
+      devices[i].addresses = std::move(device.addresses);
+      device = std::move(devices[i]);
+      if (const auto index = adopt(device, addresses[i].address, addresses[i].gid_index)) {
+        device.addresses[*index].type = addresses[i].address_type;
+      }
+    }
+  }
+
+  static std::optional<std::uint32_t> adopt(ReportDevice& device, const std::string& text, std::optional<int> gid) {
+    if (text.empty() && !gid) return std::nullopt;
+    return device.use_address({.text = text, .gid_index = gid});
+  }
+
+  NicRef take_end(StoredEnd& end, std::map<std::string, std::uint64_t>& counters, EndFacts& facts) {
+    const NicRef nic = nic_named(node_named(end.node.value_or("")), end.device.value_or(""), end.port);
+    facts = {.address = adopt(report_.nodes[nic.node].devices[nic.nic], end.address, end.gid_index),
+             .cpu = end.cpu,
+             .buffer_numa_node = end.buffer_numa_node,
+             .limit = enum_named<Limit>(end.limit),
+             .gpu = std::move(end.gpu),
+             .foreign_gbps = end.foreign_gbps,
+             .counters = std::move(counters)};
+    return nic;
+  }
+
+  static Outcome outcome_of(StoredResult& result, bool failed) {
+    Outcome outcome{.bandwidth_gbps = result.bandwidth_gbps,
+                    .message_rate_mpps = result.message_rate_mpps,
+                    .latency_us = result.latency_us,
+                    .steady = result.steady,
+                    .verified_bytes = result.verified_bytes,
+                    .mtu_bytes = result.mtu_bytes,
+                    .messages = result.messages,
+                    .duration_s = result.duration_s,
+                    .notes = std::move(result.notes)};
+    if (failed) {
+      outcome.failure = {enum_named<FailureKind>(result.error_kind).value_or(FailureKind::broken),
+                         enum_named<Side>(result.error_side), std::move(result.error)};
+    }
+    return outcome;
+  }
+
+  void take_result(const Json& json) {
+    const auto kind = stored<StoredKind>(json);
+    const auto test = enum_named<Test>(kind.test);
+    const auto transport = enum_named<Transport>(kind.transport);
+    const auto purpose = enum_named<Purpose>(kind.purpose);
+    const bool known = test && transport && purpose && (kind.status == "ok" || kind.status == "failed");
+    auto result = known ? stored<StoredResult>(json) : StoredResult{};
+    if (!known || !result.server.node || !result.server.device || !result.client.node || !result.client.device) {
+      ++passed_over_;
+      return;
+    }
+    Trial trial{.outcome = outcome_of(result, kind.status == "failed"),
+                .round = result.round,
+                .rail = result.rail,
+                .matched = result.matched};
+    trial.measurement = {.server = take_end(result.server, result.counters.server, trial.outcome.server),
+                         .client = take_end(result.client, result.counters.client, trial.outcome.client),
+                         .test = *test,
+                         .transport = *transport,
+                         .purpose = *purpose,
+                         .qps = result.qps,
+                         .size_bytes = result.size_bytes.value_or(default_size_bytes(*test))};
+    report_.assessment.trials.push_back(std::move(trial));
+  }
+
+  std::string_view origin_;
+  Report report_;
+  std::unordered_map<std::string, std::uint32_t> node_indexes_;
+  std::string section_;
+  std::size_t element_index_ = 0;
+  std::size_t passed_over_ = 0;
+  std::optional<JsonShapeError> damage_;
+};
+
+}  // namespace
+
+Report parse_report(std::string_view text, std::string_view origin) { return ReportReader(origin).read(text); }
+
+Report read_report(const Path& path) { return parse_report(read_text_file(path, max_report_bytes), path.string()); }
+
+}  // namespace rdma_probe

@@ -1,0 +1,100 @@
+#include "report/output.hpp"
+
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "base/descriptor.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "report/csv.hpp"
+#include "report/json_file.hpp"
+#include "report/prometheus.hpp"
+
+namespace rdma_probe {
+namespace {
+
+using Renderer = std::string (*)(const Report&);
+
+Renderer renderer_for(const Path& path) {
+  const std::string extension = to_lower(path.extension().string());
+  if (extension == ".json") return render_json;
+  if (extension == ".csv") return render_csv;
+  if (extension == ".prom") return render_prometheus;
+  throw UsageError("cannot tell the format of '{}'; end its name in .json, .csv, .html or .prom", path.string());
+}
+
+void complain(const std::string& message) { std::fputs(("rdma-probe: " + printable(message) + "\n").c_str(), stderr); }
+
+void rescue_results(const Report& report) {
+  const std::string json = render_json(report);
+  const std::string name = fmt::format("rdma-probe-{}.json", random_hex(4));
+  for (const auto& folder :
+       {environment_value("TMPDIR"), std::optional<std::string>("/tmp"), environment_value("HOME")}) {
+    if (!folder) continue;
+    const Path path = Path(*folder) / name;
+    try {
+      write_file_atomically(path, json, {.mode = 0600});
+      return complain(fmt::format("the results are saved in {0}; 'rdma-probe report {0} --output FILE' converts them",
+                                  shell_quote(path.string())));
+    } catch (const Error& error) {
+      complain(error.what());
+    }
+  }
+  complain("the results could not be saved anywhere, so they follow");
+  std::fwrite(json.data(), 1, json.size(), stderr);
+}
+
+}  // namespace
+
+Path writable_target(const Path& path) {
+  std::error_code error;
+  Path target = std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error);
+  if (error) throw UsageError("cannot write {}: {}", path.string(), error.message());
+  if (std::filesystem::exists(target, error)) {
+    if (!std::filesystem::is_regular_file(target, error)) {
+      throw UsageError("cannot write {}: it exists and is not a plain file; choose another name", path.string());
+    }
+    if (access(target.c_str(), W_OK) != 0) throw UsageError("cannot write {}: {}", path.string(), errno_text(errno));
+  }
+  // Only a real attempt shows read-only mounts, quotas and root squashing.
+  std::string trial = (target.parent_path() / ".rdma-probe-XXXXXX").string();
+  const Descriptor file(mkstemp(trial.data()));
+  if (!file) {
+    throw UsageError("cannot write {}: {}; choose a folder that exists and that you may write to", path.string(),
+                     errno_text(errno));
+  }
+  unlink(trial.c_str());
+  return target;
+}
+
+void check_output_paths(const std::vector<Path>& paths) {
+  for (const Path& path : paths) {
+    renderer_for(path);
+    writable_target(path);
+  }
+}
+
+bool write_outputs(const Report& report, const std::vector<Path>& paths, std::optional<std::string_view> source_json) {
+  bool failed = false;
+  bool json_saved = source_json.has_value();
+  for (const Path& path : paths) {
+    try {
+      const Renderer render = renderer_for(path);
+      if (render == render_json && source_json) {
+        write_file_atomically(writable_target(path), *source_json);
+      } else {
+        write_file_atomically(writable_target(path), render(report));
+      }
+      json_saved = json_saved || render == render_json;
+    } catch (const Error& error) {
+      complain(error.what());
+      failed = true;
+    }
+  }
+  if (failed && !json_saved) rescue_results(report);
+  return !failed;
+}
+
+}  // namespace rdma_probe

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "report/report.hpp"
+
+namespace rdma_probe {
+
+// A file for node_exporter's textfile collector: gauges in base units, with no timestamps and no job ids.
+std::string render_prometheus(const Report& report);
+
+}  // namespace rdma_probe

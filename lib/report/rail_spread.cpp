@@ -1,0 +1,116 @@
+#include "report/rail_spread.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <span>
+#include <utility>
+
+#include "base/text.hpp"
+#include "report/wording.hpp"
+
+namespace rdma_probe {
+namespace {
+
+struct RailFigures {
+  std::string label;
+  std::set<std::string_view> devices;
+  std::size_t nics = 0;
+  std::size_t failed = 0;
+  std::array<std::vector<double>, 2> figures;  // for each series of the table
+};
+
+std::vector<RailFigures> gather_rails(const Report& report, std::span<const Series> series) {
+  std::map<std::optional<std::uint32_t>, RailFigures> by_rail;
+  PerNic<std::uint8_t> counted_already(report);
+  for (const Trial& trial : report.trials()) {
+    RailFigures* rail = nullptr;
+    bool failed = false;
+    for (std::size_t i = 0; i < series.size(); ++i) {
+      if (!belongs_to(trial, series[i]) && !failed_in(trial, series[i])) continue;
+      rail = &by_rail[trial.rail];
+      failed = trial.outcome.failure.has_value();
+      if (const auto figure = figure_of(trial)) rail->figures[i].push_back(*figure);
+    }
+    if (rail == nullptr) continue;
+    rail->failed += failed ? 1 : 0;
+    for (const Side side : both_sides) {
+      if (std::exchange(counted_already[end_of(trial, side)], 1) != 0) continue;
+      rail->devices.insert(report.device(end_of(trial, side)).name);
+      ++rail->nics;
+    }
+  }
+  std::vector<RailFigures> rails;
+  for (auto& [number, rail] : by_rail) {
+    rail.label = number ? std::to_string(*number) : by_rail.size() == 1 ? "all" : "none";
+    rails.push_back(std::move(rail));
+  }
+  return rails;
+}
+
+void keep_worst_rails(std::vector<RailFigures>& rails, Test test, std::size_t count) {
+  RailFigures all{.label = "all"};
+  std::vector<std::pair<std::pair<bool, double>, std::size_t>> ranks;
+  for (const RailFigures& rail : rails) {
+    all.nics += rail.nics;
+    all.failed += rail.failed;
+    for (std::size_t i = 0; i < all.figures.size(); ++i) {
+      all.figures[i].insert(all.figures[i].end(), rail.figures[i].begin(), rail.figures[i].end());
+    }
+    const Spread spread = spread_of(rail.figures[0]).value_or(Spread{});
+    ranks.push_back({{rail.failed == 0, is_latency(test) ? -spread.max : spread.min}, ranks.size()});
+  }
+  std::sort(ranks.begin(), ranks.end());
+  std::vector<RailFigures> kept;
+  for (std::size_t i = 0; i < count; ++i) kept.push_back(std::move(rails[ranks[i].second]));
+  kept.push_back(std::move(all));
+  rails = std::move(kept);
+}
+
+std::vector<std::string> rail_row(RailFigures& rail, std::size_t series_count) {
+  std::string devices = rail.devices.empty() ? "" : std::string(*rail.devices.begin());
+  if (rail.devices.size() > 1) devices += fmt::format(" +{}", rail.devices.size() - 1);
+  std::vector<std::string> cells{rail.label, devices, std::to_string(rail.nics)};
+  for (std::size_t i = 0; i < series_count; ++i) {
+    const auto spread = spread_of(std::move(rail.figures[i]));
+    for (const auto member : {&Spread::min, &Spread::median, &Spread::max}) {
+      cells.push_back(spread ? figure_text((*spread).*member) : "-");
+    }
+  }
+  cells.push_back(rail.failed > 0 ? std::to_string(rail.failed) : "");
+  return cells;
+}
+
+Table spread_table(const Report& report, std::span<const Series> series, std::size_t max_rails) {
+  Table table{"Spread per rail", {{"Rail"}, {"Device", Align::left}, {"NICs"}}, {}};
+  std::vector<RailFigures> rails = gather_rails(report, series);
+  if (rails.size() > max_rails) {
+    table.title += fmt::format(", the worst {} of {}", max_rails - 1, rails.size());
+    keep_worst_rails(rails, series.front().test, max_rails - 1);
+  }
+  std::vector<std::string> labels;
+  for (const Series& one : series) {
+    const bool latency = is_latency(one.test);
+    labels.push_back(series_label(one) + (latency ? " as each link's median in us" : " in Gb/s"));
+    table.columns.insert(table.columns.end(), {{latency ? "us: min" : "Gb/s: min"}, {"median"}, {"max"}});
+  }
+  table.title += ": " + join(labels, ", then ");
+  table.columns.push_back({"Failed"});
+  for (RailFigures& rail : rails) table.rows.push_back(rail_row(rail, series.size()));
+  return table;
+}
+
+}  // namespace
+
+std::vector<Table> rail_spread_tables(const Report& report, std::size_t max_rails) {
+  const std::vector<Series> series = headline_series(report);
+  std::vector<Table> tables;
+  for (std::size_t i = 0; i < series.size(); i += 2) {
+    tables.push_back(spread_table(report, {&series[i], std::min<std::size_t>(2, series.size() - i)}, max_rails));
+  }
+  return tables;
+}
+
+}  // namespace rdma_probe

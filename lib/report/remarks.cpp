@@ -1,0 +1,57 @@
+#include "report/remarks.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "report/wording.hpp"
+
+namespace rdma_probe {
+namespace {
+
+struct Occurrences {
+  std::size_t count = 0;
+  const Trial* first = nullptr;
+
+  void add(const Trial& trial) {
+    if (count++ == 0) first = &trial;
+  }
+};
+
+}  // namespace
+
+std::vector<std::string> result_remarks(const Report& report) {
+  std::map<FailureKind, Occurrences> failures;
+  std::map<std::string_view, Occurrences> notes;
+  std::map<std::pair<std::string_view, std::string_view>, Occurrences> gpu_paths;
+  for (const Trial& trial : report.trials()) {
+    const Outcome& outcome = trial.outcome;
+    if (outcome.failure) failures[outcome.failure->kind].add(trial);
+    for (const std::string& note : outcome.notes) notes[note].add(trial);
+    if (const auto& gpu = outcome.client.gpu ? outcome.client.gpu : outcome.server.gpu) {
+      gpu_paths[{gpu->method, gpu->distance}].add(trial);
+    }
+  }
+  std::vector<std::string> remarks;
+  remarks.reserve(failures.size() + notes.size() + gpu_paths.size());
+  for (const auto& [kind, seen] : failures) {
+    remarks.push_back(fmt::format("{} {}, {}{}: {}", seen.count, failure_label(kind), seen.count > 1 ? "such as " : "",
+                                  link_label(report, *seen.first),
+                                  seen.first->outcome.failure.value_or(Failure{}).reason));
+  }
+  std::vector<std::pair<std::string_view, Occurrences>> commonest(notes.begin(), notes.end());
+  std::stable_sort(commonest.begin(), commonest.end(),
+                   [](const auto& left, const auto& right) { return left.second.count > right.second.count; });
+  for (const auto& [note, seen] : commonest) {
+    const std::string where = seen.count > 1 ? counted(seen.count, "result") : link_label(report, *seen.first);
+    remarks.push_back(fmt::format("{} ({})", note, where));
+  }
+  for (const auto& [path, seen] : gpu_paths) {
+    remarks.push_back(fmt::format("GPU memory through {}, at PCIe distance '{}' ({})", path.first, path.second,
+                                  counted(seen.count, "result")));
+  }
+  return remarks;
+}
+
+}  // namespace rdma_probe

@@ -1,0 +1,38 @@
+#include "report/report.hpp"
+
+#include <algorithm>
+
+namespace rdma_probe {
+
+std::uint32_t ReportDevice::use_address(UsedAddress address) {
+  const auto same = [&](const UsedAddress& used) {
+    return used.gid_index == address.gid_index && used.text == address.text;
+  };
+  const auto index = std::find_if(addresses.begin(), addresses.end(), same) - addresses.begin();
+  if (index == std::ssize(addresses)) addresses.push_back(std::move(address));
+  return static_cast<std::uint32_t>(index);
+}
+
+std::vector<NicRef> all_nics(const Report& report) {
+  std::vector<NicRef> nics;
+  for (std::uint32_t node = 0; node < report.nodes.size(); ++node) {
+    for (std::uint32_t nic = 0; nic < report.nodes[node].devices.size(); ++nic) nics.push_back({node, nic});
+  }
+  return nics;
+}
+
+const UsedAddress* address_of(const Report& report, const Trial& trial, Side side) {
+  const auto& index = facts_of(trial, side).address;
+  return index ? &report.device(end_of(trial, side)).addresses[*index] : nullptr;
+}
+
+std::optional<double> line_rate_percent(const Report& report, const Trial& trial) {
+  const Measurement& measurement = trial.measurement;
+  if (measurement.transport == Transport::tcp || measurement.client == measurement.server) return std::nullopt;
+  const double rate_gbps = std::min(report.device(measurement.client).line_rate_gbps.value_or(0),
+                                    report.device(measurement.server).line_rate_gbps.value_or(0));
+  if (!trial.outcome.bandwidth_gbps || rate_gbps <= 0) return std::nullopt;
+  return 100 * *trial.outcome.bandwidth_gbps / (rate_gbps * (report.run.bidirectional ? 2 : 1));
+}
+
+}  // namespace rdma_probe

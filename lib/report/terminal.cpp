@@ -1,0 +1,165 @@
+#include "report/terminal.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <set>
+
+#include "base/text.hpp"
+#include "report/blame.hpp"
+#include "report/moved_counters.hpp"
+#include "report/rail_spread.hpp"
+#include "report/remarks.hpp"
+#include "report/result_tables.hpp"
+#include "report/terminal_matrix.hpp"
+#include "report/wording.hpp"
+
+namespace rdma_probe {
+namespace {
+
+// The most that each part may take.
+struct ScreenBudget {
+  std::size_t links = SIZE_MAX;
+  std::size_t matrices = SIZE_MAX;
+  std::size_t rails = SIZE_MAX;
+  std::size_t counter_lines = SIZE_MAX;
+  std::size_t note_lines = SIZE_MAX;
+  std::size_t warning_lines = SIZE_MAX;
+  std::size_t finding_lines = SIZE_MAX;
+};
+
+constexpr ScreenBudget summary_budget{64, 4, 8, 3, 5, 4, 12};
+constexpr ScreenBudget listing_budget{64, 4, 8, 16, 16, 32, 96};
+
+std::size_t line_count(std::string_view text) { return std::count(text.begin(), text.end(), '\n'); }
+
+struct ListItem {
+  std::string text;
+  const std::vector<std::string>* details = nullptr;
+};
+
+std::string first_line_of(const std::string& paragraph) {
+  return line_count(paragraph) > 1 ? paragraph.substr(0, paragraph.find('\n')) + "...\n" : paragraph;
+}
+
+// In full if that fits, else without the details, else a line each for as many as fit.
+template <class Items, class Describe>
+std::string list_text(std::string_view prefix, const Items& items, std::size_t max_lines, Describe describe) {
+  const std::string detail_prefix = std::string(prefix.size(), ' ') + "- ";
+  std::string full;
+  std::string brief;
+  std::vector<std::string> lines;
+  for (std::size_t i = 0; i < std::min(items.size(), max_lines); ++i) {
+    const ListItem item = describe(items[i]);
+    const std::string paragraph = paragraph_text(prefix, item.text);
+    lines.push_back(first_line_of(paragraph));
+    brief += paragraph;
+    full += paragraph;
+    if (item.details == nullptr) continue;
+    for (const std::string& detail : *item.details) full += paragraph_text(detail_prefix, detail);
+  }
+  if (items.size() > max_lines) {
+    lines.back() = fmt::format("{}... and {} more\n", prefix, items.size() - max_lines + 1);
+  } else if (line_count(brief) <= max_lines) {
+    return line_count(full) <= max_lines ? full : brief;
+  }
+  return join(lines, "");
+}
+
+ListItem finding_item(const Finding& finding) {
+  return {finding_label(finding) + ": " + finding.reason, &finding.evidence};
+}
+
+std::string listing_text(const Report& report, std::vector<const Trial*> trials) {
+  const ResultTables tables = result_tables(report, std::move(trials));
+  std::string text = table_text(tables.bandwidth) + table_text(tables.latency);
+  for (std::size_t i = 0; i < tables.footnotes.size(); ++i) {
+    text += (i == 0 ? "\n" : "") + paragraph_text(fmt::format("[{}] ", i + 1), tables.footnotes[i]);
+  }
+  return text;
+}
+
+bool has_more_links_than(const Report& report, std::size_t limit) {
+  std::set<std::pair<NicRef, NicRef>> links;
+  for (const Trial& trial : report.trials()) {
+    if (is_primary(trial)) links.emplace(trial.measurement.server, trial.measurement.client);
+    if (links.size() > limit) return true;
+  }
+  return false;
+}
+
+// Empty where there are too many to show.
+std::string matrices_text(const Report& report, std::size_t max_matrices) {
+  const std::vector<HostPair> pairs = host_pairs(report);
+  if (pairs.size() > max_matrices) return "";
+  const std::vector<Series> series = headline_series(report);
+  std::string text;
+  for (const HostPair& pair : pairs) text += matrix_text(report, pair, series);
+  return text;
+}
+
+std::vector<const Trial*> trials_outside_matrices(const Report& report) {
+  const std::vector<Series> series = headline_series(report);
+  std::vector<const Trial*> trials = all_trials(report);
+  std::erase_if(trials, [&](const Trial* trial) {
+    return trial->measurement.purpose == Purpose::reach ||
+           std::any_of(series.begin(), series.end(), [&](const Series& one) { return belongs_to(*trial, one); });
+  });
+  return trials;
+}
+
+struct ResultsText {
+  std::string text;
+  bool lists_every_result = false;
+  bool is_summary = false;
+};
+
+ResultsText results_text(const Report& report, Detail detail) {
+  const ScreenBudget budget = detail == Detail::all ? ScreenBudget{} : summary_budget;
+  const Mode mode = report.assessment.mode;
+  ResultsText results;
+  results.lists_every_result =
+      detail == Detail::all || (mode == Mode::pair && !has_more_links_than(report, budget.links));
+  if (mode == Mode::matrix) results.text = matrices_text(report, budget.matrices);
+  results.is_summary = mode == Mode::pair ? !results.lists_every_result : results.text.empty();
+  if (results.is_summary) {
+    for (const Table& table : rail_spread_tables(report, budget.rails)) results.text += table_text(table);
+  }
+  if (results.lists_every_result || !results.is_summary) {
+    results.text +=
+        listing_text(report, results.lists_every_result ? all_trials(report) : trials_outside_matrices(report));
+    results.text += table_text(gpu_table(report));
+  }
+  return results;
+}
+
+std::string verdict_text(const Report& report) {
+  const std::string exclude = exclude_list(report);
+  // Never folded or cut, because it is meant to be pasted.
+  const std::string hint =
+      exclude.empty() ? "" : "To keep jobs off them: --exclude=" + printable(shell_quote(exclude)) + "\n";
+  return hint + fmt::format("Verdict: {} ({})\n", name_of(report.assessment.verdict), verdict_details(report));
+}
+
+}  // namespace
+
+std::string render_terminal(const Report& report, Detail detail) {
+  const ResultsText results = results_text(report, detail);
+  const ScreenBudget budget = detail == Detail::all ? ScreenBudget{}
+                              : results.is_summary  ? summary_budget
+                                                    : listing_budget;
+  std::vector<std::string> notes = report.run.notes;
+  if (!results.lists_every_result) {
+    for (std::string& remark : result_remarks(report)) notes.push_back(std::move(remark));
+  }
+  const auto counter_item = [&](const MovedCounter& counter) { return ListItem{counter_sentence(report, counter)}; };
+  const auto note_item = [](const std::string& note) { return ListItem{note}; };
+  return paragraph_text("rdma-probe: ", run_summary(report)) + results.text + "\n" +
+         list_text("Counter: ", moved_counters(report), budget.counter_lines, counter_item) +
+         list_text("Note:    ", notes, budget.note_lines, note_item) +
+         list_text("Warning: ", report.assessment.warnings, budget.warning_lines, finding_item) +
+         list_text("FAULT:   ", report.assessment.findings, budget.finding_lines, finding_item) + verdict_text(report);
+}
+
+}  // namespace rdma_probe

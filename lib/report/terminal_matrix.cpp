@@ -1,0 +1,66 @@
+#include "report/terminal_matrix.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "report/result_tables.hpp"
+#include "report/wording.hpp"
+
+namespace rdma_probe {
+namespace {
+
+// The last character is the mark, so that digits line up.
+std::string grid_cell_text(const Trial* trial) {
+  if (trial == nullptr) return ". ";
+  if (trial->outcome.failure) return trial->outcome.failure->kind == FailureKind::unreachable ? "x " : "! ";
+  const auto figure = figure_of(*trial);
+  return (figure ? figure_text(*figure) : ".") + (trial->matched ? "*" : " ");
+}
+
+std::string grid_heading(const ReportDevice& device) {
+  return device_label(device) + (device.numa_node ? fmt::format("/{}", *device.numa_node) : "");
+}
+
+// As many tables as it takes to keep within the screen.
+std::string grid_text(const Report& report, const HostPair& pair, const Series& series) {
+  const ReportNode& client = report.nodes[pair.client];
+  const ReportNode& server = report.nodes[pair.server];
+  const TrialGrid grid = trial_grid(report, pair, series);
+  Table labels{"", {{"", Align::left}}, {}};
+  std::size_t label_width = 0;
+  for (const ReportDevice& device : client.devices) {
+    labels.rows.push_back({grid_heading(device)});
+    label_width = std::max(label_width, text_width(labels.rows.back().front()));
+  }
+  Table table = labels;
+  table.title = fmt::format("{}, {}: client {} down, server {} across", series_label(series), figure_unit(series.test),
+                            client.name, server.name);
+  std::string text;
+  std::size_t width = label_width;
+  for (std::size_t column = 0; column < server.devices.size(); ++column) {
+    const std::string heading = grid_heading(server.devices[column]);
+    std::size_t column_width = text_width(heading);
+    for (const auto& row : grid) column_width = std::max(column_width, grid_cell_text(row[column]).size());
+    if (width + 2 + column_width > screen_columns && table.columns.size() > 1) {
+      text += table_text(std::exchange(table, labels));
+      width = label_width;
+    }
+    width += 2 + column_width;
+    table.columns.push_back({heading});
+    for (std::size_t row = 0; row < grid.size(); ++row) table.rows[row].push_back(grid_cell_text(grid[row][column]));
+  }
+  return text + table_text(table);
+}
+
+}  // namespace
+
+std::string matrix_text(const Report& report, const HostPair& pair, const std::vector<Series>& series) {
+  std::string text;
+  for (const Series& one : series) text += grid_text(report, pair, one);
+  text += "\n* best matching   x unreachable   ! failed   . not measured   /N NUMA node\n";
+  return text + table_text(matching_table(report, pair, series));
+}
+
+}  // namespace rdma_probe

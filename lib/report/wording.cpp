@@ -1,0 +1,89 @@
+#include "report/wording.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "base/text.hpp"
+#include "base/units.hpp"
+
+namespace rdma_probe {
+
+std::string figure_text(double figure) {
+  const double magnitude = figure > 0 ? std::floor(std::log10(figure)) : 3;
+  return fmt::format("{:.{}f}", figure, static_cast<int>(std::clamp(3 - magnitude, 0.0, 9.0)));
+}
+
+std::string counted(std::size_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string device_label(std::string_view name, int port) {
+  return port == 1 ? std::string(name) : fmt::format("{}:{}", name, port);
+}
+
+std::string nic_label(const Report& report, NicRef nic) {
+  return report.nodes[nic.node].name + " " + device_label(report.device(nic));
+}
+
+std::string link_label(const Report& report, const Trial& trial) {
+  return nic_label(report, trial.measurement.client) + " -> " + nic_label(report, trial.measurement.server);
+}
+
+std::string test_label(Test test, Transport transport) {
+  return fmt::format("{}{}", transport == Transport::tcp ? "TCP " : "", name_of(test));
+}
+
+std::string series_label(const Series& series) {
+  return test_label(series.test, series.transport) + " " + format_size(series.size_bytes);
+}
+
+std::string_view figure_unit(Test test) { return is_latency(test) ? "median us" : "Gb/s"; }
+
+std::string_view failure_label(FailureKind kind) {
+  if (kind == FailureKind::broken) return "failed";
+  return kind == FailureKind::setup ? "not set up" : name_of(kind);
+}
+
+std::string finding_label(const Finding& finding) {
+  std::string label = finding.kind == "nic" ? "NIC" : finding.kind;
+  if (finding.node) label += " " + *finding.node;
+  if (finding.device) label += " " + device_label(*finding.device, finding.port.value_or(1));
+  if (finding.peer) {
+    label += fmt::format(" <-> {} {}", finding.peer->node, device_label(finding.peer->device, finding.peer->port));
+  }
+  if (finding.switch_name) label += " " + *finding.switch_name;
+  label += ", " + finding.code;
+  if (finding.direction) label += fmt::format(" ({})", *finding.direction == "both" ? "both ways" : *finding.direction);
+  return label;
+}
+
+std::string run_summary(const Report& report) {
+  std::vector<std::string> parts{std::string(name_of(report.assessment.mode)), counted(report.nodes.size(), "node"),
+                                 counted(all_nics(report).size(), "NIC")};
+  std::set<Transport> transports;
+  for (const Trial& trial : report.trials()) transports.insert(trial.measurement.transport);
+  for (const Transport transport : transports) {
+    parts.push_back(transport == Transport::tcp ? "TCP" : fmt::format("RDMA ({})", to_upper(name_of(transport))));
+  }
+  const RunFacts& run = report.run;
+  if (!run.memory.empty() && run.memory != "host") parts.push_back(run.memory + " memory");
+  if (run.bidirectional) parts.emplace_back("bidirectional (both ways summed)");
+  if (run.job_id) parts.push_back("job " + *run.job_id + (run.step_id ? "." + *run.step_id : ""));
+  return join(parts, ", ");
+}
+
+std::string verdict_details(const Report& report) {
+  const Assessment& assessment = report.assessment;
+  std::vector<std::string> parts;
+  if (report.run.interrupted) parts.emplace_back("interrupted");
+  if (!assessment.findings.empty()) parts.push_back(counted(assessment.findings.size(), "finding"));
+  if (!assessment.warnings.empty()) parts.push_back(counted(assessment.warnings.size(), "warning"));
+  parts.push_back(counted(assessment.trials.size(), "result"));
+  parts.push_back(fmt::format("{:.2f} s", report.run.elapsed_s));
+  return join(parts, ", ");
+}
+
+}  // namespace rdma_probe

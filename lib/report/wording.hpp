@@ -1,0 +1,37 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "report/figures.hpp"
+
+// How things are named for people. The text is raw: each rendering escapes it in its own way.
+namespace rdma_probe {
+
+// Four significant digits, and no exponent: 391.2, 5.610, 0.01984.
+std::string figure_text(double figure);
+// "1 node", "2 nodes".
+std::string counted(std::size_t count, std::string_view noun);
+// "mlx5_0", with ":2" for any port but the first.
+std::string device_label(std::string_view name, int port);
+inline std::string device_label(const ReportDevice& device) { return device_label(device.name, device.port); }
+// "gpu01 mlx5_0".
+std::string nic_label(const Report& report, NicRef nic);
+// "gpu02 mlx5_0 -> gpu01 mlx5_0", from the client to the server.
+std::string link_label(const Report& report, const Trial& trial);
+// "write_bw", "TCP send_bw".
+std::string test_label(Test test, Transport transport);
+// "write_bw 64 KiB".
+std::string series_label(const Series& series);
+// What figure_of() gives: "Gb/s" or "median us".
+std::string_view figure_unit(Test test);
+// "unreachable", "failed", "unsupported", ...
+std::string_view failure_label(FailureKind kind);
+// "NIC gpu03 mlx5_3, slow (send)".
+std::string finding_label(const Finding& finding);
+// "pair, 2 nodes, 4 NICs, RDMA (RC), job 12.0".
+std::string run_summary(const Report& report);
+// "2 findings, 1 warning, 0.41 s".
+std::string verdict_details(const Report& report);
+
+}  // namespace rdma_probe
