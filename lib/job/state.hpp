@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+
+#include "job/job.hpp"
+#include "job/settings.hpp"
+
+namespace rdma_probe {
+
+// Changes with every boot. Empty where it cannot be read.
+std::string current_boot_id(const Path& sysroot);
+// True only if both are known.
+bool is_other_boot(std::string_view recorded_id, std::string_view current_id);
+
+// <state_dir>/job-<id>
+Path job_folder(const JobSettings& settings, JobId job);
+// An empty folder for the job, in place of whatever an earlier run of it left. These three throw Error.
+void create_job_folder(const JobSettings& settings, const Job& job);
+void remove_job_folder(const JobSettings& settings, JobId job);
+// Removes the folders of other jobs that are from an earlier boot, or that Slurm no longer has on the node.
+// Slurm is asked at most once in `sweep_interval`, and only if there is another job's folder.
+void sweep_job_folders(const JobSettings& settings, const Job& current);
+
+}  // namespace rdma_probe
