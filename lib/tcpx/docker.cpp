@@ -1,0 +1,260 @@
+#include "tcpx/docker.hpp"
+
+#include <algorithm>
+
+#include "base/json.hpp"
+#include "base/text.hpp"
+
+namespace rdma_probe {
+namespace {
+
+// Minor numbers of API 1.x. GPU requests came with 1.40, and Engines 29.0 to 29.2 refuse anything below 1.44.
+constexpr int oldest_api = 40;
+constexpr int newest_api = 52;
+constexpr int attempts_if_repeatable = 4;
+
+// Each of these gives a neutral value for a field that is missing or of another type.
+const Json& member(const Json& object, const char* key) {
+  static const Json nothing;
+  const auto found = object.find(key);
+  return found == object.end() ? nothing : *found;
+}
+
+std::string text_of(const Json& value) { return value.is_string() ? value.get<std::string>() : ""; }
+
+std::string refusal_text(const HttpResponse& response) {
+  const std::string message = text_of(member(Json::parse(response.body, nullptr, false), "message"));
+  return fmt::format("{} (HTTP {})", message.empty() ? trim(response.body).substr(0, 300) : message, response.status);
+}
+
+const HttpResponse& require_ok(const HttpResponse& response, std::string_view action) {
+  if (!response.ok()) throw Error("Docker could not {}: {}", action, refusal_text(response));
+  return response;
+}
+
+Json json_answer(const HttpResponse& response, std::string_view action) {
+  return parse_json(require_ok(response, action).body, "Docker's answer");
+}
+
+std::string id_in(const Json& answer) {
+  std::string id = text_of(member(answer, "Id"));
+  if (id.empty()) throw Error("Docker's answer holds no Id");
+  return id;
+}
+
+std::optional<int> api_minor(const HttpResponse& ping, const std::string& header) {
+  const auto found = ping.headers.find(header);
+  if (found == ping.headers.end() || !found->second.starts_with("1.")) return std::nullopt;
+  return parse_number<int>(found->second.substr(2));
+}
+
+long whole_seconds(Duration duration) { return std::chrono::ceil<std::chrono::seconds>(duration).count(); }
+
+Json host_config(const ContainerSpec& spec) {
+  Json host = Json::object();
+  host["NetworkMode"] = "host";
+  host["Binds"] = spec.binds;
+  // The site's default driver may be one that cannot be read back.
+  host["LogConfig"] = Json::parse(R"({"Type": "json-file", "Config": {"max-size": "20m", "max-file": "2"}})");
+  for (const Path& path : spec.required_paths) {
+    host["Mounts"].push_back(to_json_value(Labels{{"Type", "bind"}, {"Source", path}, {"Target", path}}));
+  }
+  if (spec.drives_hardware) {
+    host.update(Json::parse(R"({"Privileged": true, "CapAdd": ["NET_ADMIN"],
+                                "DeviceRequests": [{"Driver": "", "Count": -1, "Capabilities": [["gpu"]]}]})"));
+  }
+  if (spec.unlimited_memlock) host["Ulimits"] = Json::parse(R"([{"Name": "memlock", "Soft": -1, "Hard": -1}])");
+  return host;
+}
+
+std::string create_body(const ContainerSpec& spec) {
+  Json body = Json::object();
+  body["Image"] = spec.image;
+  if (!spec.entrypoint.empty()) body["Entrypoint"] = spec.entrypoint;
+  body["Cmd"] = spec.args;
+  body["Env"] = spec.env;
+  body["Labels"] = to_json_value(spec.labels);
+  body["StopTimeout"] = whole_seconds(spec.stop_timeout);
+  body["HostConfig"] = host_config(spec);
+  return dump_json(body, -1);
+}
+
+Container listed_container(const Json& entry) {
+  const std::string state = text_of(member(entry, "State"));
+  Container container{.id = id_in(entry),
+                      .command = text_of(member(entry, "Command")),
+                      .running = state == "running" || state == "paused" || state == "restarting"};
+  for (const Json& name : member(entry, "Names")) {
+    // A name with a second slash is another container's link to this one.
+    if (const std::string text = text_of(name); text.rfind('/') == 0) container.name = text.substr(1);
+  }
+  for (const auto& label : member(entry, "Labels").items()) container.labels[label.key()] = text_of(label.value());
+  return container;
+}
+
+}  // namespace
+
+ImageName parse_image_name(const std::string& image) {
+  const auto at = image.find('@');
+  ImageName name{.registry = "https://index.docker.io/v1/", .repository = image.substr(0, at), .tag = "latest"};
+  const auto colon = name.repository.find_last_of(":/");
+  if (colon != std::string::npos && name.repository[colon] == ':') {
+    if (colon + 1 < name.repository.size()) name.tag = name.repository.substr(colon + 1);
+    name.repository.resize(colon);
+  }
+  if (at != std::string::npos && at + 1 < image.size()) name.tag = image.substr(at + 1);
+  const std::string first = name.repository.substr(0, name.repository.find('/'));
+  const bool is_host = first == "localhost" || first.find_first_of(".:") != std::string::npos;
+  if (is_host && first != name.repository) name.registry = first;
+  return name;
+}
+
+Docker::Docker(Path socket, Duration request_timeout, Deadline deadline)
+    : socket_(std::move(socket)), request_timeout_(request_timeout), deadline_(deadline) {
+  const HttpResponse ping = get("/_ping");
+  const auto offered = api_minor(require_ok(ping, "answer a ping"), "api-version");
+  if (!offered) throw Error("{} does not answer like a Docker Engine: it names no API version", socket_.string());
+  if (*offered < oldest_api) {
+    throw Error("Docker offers API 1.{}, and GPUs need 1.{}; install Docker 19.03 or later", *offered, oldest_api);
+  }
+  version_prefix_ = fmt::format("/v1.{}", std::min(*offered, newest_api));
+  // A later Engine may have dropped ours. Its own version is then the only one known to be served.
+  if (*offered > newest_api && get("/_ping").status == 400) version_prefix_ = fmt::format("/v1.{}", *offered);
+}
+
+Docker Docker::with_deadline(Deadline deadline) const {
+  Docker other = *this;
+  other.deadline_ = deadline;
+  return other;
+}
+
+HttpRequest Docker::request(const std::string& method, const std::string& path) const {
+  return {.method = method,
+          .url = "http://docker" + version_prefix_ + path,
+          .unix_socket = socket_,
+          .headers = {"Content-Type: application/json"}};
+}
+
+HttpResponse Docker::send(const HttpRequest& request, Deadline until, int attempts) const {
+  try {
+    return http_request_with_retries(request, attempts, until.remaining(), deadline_.within(until.remaining()));
+  } catch (const HttpFailure& failure) {
+    throw HttpFailure("no answer from Docker at {}: {}; check that dockerd runs", socket_.string(), failure.what());
+  }
+}
+
+HttpResponse Docker::get(const std::string& path) const {
+  return send(request("GET", path), Deadline(request_timeout_), attempts_if_repeatable);
+}
+
+std::optional<std::string> Docker::image_id(const std::string& image) const {
+  const HttpResponse response = get("/images/" + image + "/json");
+  if (response.status == 404) return std::nullopt;
+  return id_in(json_answer(response, "inspect " + image));
+}
+
+void Docker::pull(const std::string& image, const std::string& registry_auth) const {
+  const ImageName name = parse_image_name(image);
+  HttpRequest pulling =
+      request("POST", "/images/create?fromImage=" + url_encode(name.repository) + "&tag=" + url_encode(name.tag));
+  if (!registry_auth.empty()) pulling.headers.push_back("X-Registry-Auth: " + registry_auth);
+  // Once there is output, the status stays 200 and a failure is one more line of it.
+  const LineHandler check = [&image](std::string_view line) {
+    const Json event = Json::parse(line, nullptr, false);
+    std::string problem = text_of(member(member(event, "errorDetail"), "message"));
+    if (problem.empty()) problem = text_of(member(event, "error"));
+    if (!problem.empty()) throw Error("Docker could not pull {}: {}", image, problem);
+    return true;
+  };
+  LineSplitter lines;
+  pulling.stream = [&](std::string_view bytes) { return lines.feed(bytes, check); };
+  require_ok(send(pulling, deadline_, attempts_if_repeatable), "pull " + image);
+  lines.finish(check);
+}
+
+std::vector<Container> Docker::containers() const {
+  const Json answer = json_answer(get("/containers/json?all=1"), "list its containers");
+  if (!answer.is_array()) throw Error("Docker's list of containers is not a list");
+  std::vector<Container> found;
+  for (const Json& entry : answer) found.push_back(listed_container(entry));
+  return found;
+}
+
+std::optional<ContainerState> Docker::state(const std::string& id) const {
+  const HttpResponse response = get("/containers/" + id + "/json");
+  if (response.status == 404) return std::nullopt;
+  const Json answer = json_answer(response, "inspect a container");
+  const Json& running = member(member(answer, "State"), "Running");
+  const Json& exit_code = member(member(answer, "State"), "ExitCode");
+  if (!running.is_boolean()) throw Error("Docker's answer does not say whether the container runs");
+  return ContainerState{running.get<bool>(), exit_code.is_number_integer() ? exit_code.get<int>() : 0};
+}
+
+std::string Docker::create(const ContainerSpec& spec) const {
+  HttpRequest creation = request("POST", "/containers/create?name=" + url_encode(spec.name));
+  creation.body = create_body(spec);
+  return id_in(json_answer(send(creation, Deadline(request_timeout_)), "create " + spec.name));
+}
+
+void Docker::start(const std::string& id) const {
+  const HttpResponse response = send(request("POST", "/containers/" + id + "/start"), Deadline(request_timeout_));
+  if (response.status == 304) return;
+  if (response.body.find("could not select device driver") != std::string::npos) {
+    throw Error("Docker cannot give GPUs to a container: {}; install the NVIDIA Container Toolkit",
+                refusal_text(response));
+  }
+  require_ok(response, "start a container");
+}
+
+int Docker::wait(const std::string& id) const {
+  const Json answer = json_answer(send(request("POST", "/containers/" + id + "/wait"), deadline_), "await a container");
+  const Json& status = member(answer, "StatusCode");
+  if (!status.is_number_integer()) throw Error("Docker's answer holds no exit status");
+  return status.get<int>();
+}
+
+void Docker::follow_log(const std::string& id, const LineHandler& handle, Deadline until) const {
+  LogDecoder decoder;
+  bool wants_more = true;
+  HttpRequest following = request("GET", "/containers/" + id + "/logs?follow=1&stdout=1&stderr=1");
+  following.stream = [&](std::string_view bytes) { return wants_more = decoder.feed(bytes, handle); };
+  try {
+    const HttpResponse response = send(following, until);
+    if (response.status < 500 || response.status == 501) require_ok(response, "show a container's log");
+  } catch (const HttpFailure&) {
+    // Like the end of the stream: the caller looks at the container and the clock.
+  }
+  if (wants_more) decoder.finish(handle);
+}
+
+std::vector<std::string> Docker::last_log_lines(const std::string& id, int count) const {
+  const HttpResponse response = get(fmt::format("/containers/{}/logs?stdout=1&stderr=1&tail={}", id, count));
+  std::vector<std::string> lines;
+  const LineHandler keep = [&lines](std::string_view line) {
+    lines.emplace_back(line);
+    return true;
+  };
+  LogDecoder decoder;
+  decoder.feed(require_ok(response, "show a container's log").body, keep);
+  decoder.finish(keep);
+  return lines;
+}
+
+void Docker::stop(const std::string& id, Duration grace) const {
+  const HttpResponse response = send(request("POST", fmt::format("/containers/{}/stop?t={}", id, whole_seconds(grace))),
+                                     Deadline(grace + request_timeout_), attempts_if_repeatable);
+  if (response.status != 304 && response.status != 404) require_ok(response, "stop a container");
+}
+
+void Docker::remove(const std::string& id) const {
+  const HttpResponse response =
+      send(request("DELETE", "/containers/" + id + "?force=1&v=1"), Deadline(request_timeout_), attempts_if_repeatable);
+  // 409: a removal is under way, asked for by a prolog that was killed.
+  if (response.status == 409) {
+    send(request("POST", "/containers/" + id + "/wait?condition=removed"), Deadline(request_timeout_));
+    if (!state(id)) return;
+  }
+  if (response.status != 404) require_ok(response, "remove a container");
+}
+
+}  // namespace rdma_probe

@@ -1,0 +1,73 @@
+#include "tcpx/images.hpp"
+
+#include "base/json.hpp"
+#include "base/text.hpp"
+#include "job/log.hpp"
+#include "tcpx/system_tools.hpp"
+
+namespace rdma_probe {
+namespace {
+
+// No message from here may quote the helper's output, which holds the secret.
+std::string ask_credential_helper(const Path& helper, const std::string& registry, Deadline deadline) {
+  const Json answer = Json::parse(run_system_tool({helper, "get"}, registry, deadline), nullptr, false);
+  const auto user = answer.find("Username");
+  const auto secret = answer.find("Secret");
+  if (user == answer.end() || secret == answer.end()) throw Error("{} gave no Username and Secret", helper.string());
+  Json auth = Json::object();
+  auth["serveraddress"] = registry;
+  if (*user == "<token>") {
+    auth["identitytoken"] = *secret;
+  } else {
+    auth["username"] = *user;
+    auth["password"] = *secret;
+  }
+  return base64_url(dump_json(auth, -1));
+}
+
+std::string registry_auth(const TcpxSettings& settings, const std::string& image, Deadline deadline) {
+  if (settings.credential_helper.empty()) return "";
+  try {
+    return ask_credential_helper(settings.credential_helper, parse_image_name(image).registry,
+                                 deadline.within(settings.docker_timeout));
+  } catch (const Error& error) {
+    log_warning("pulling without credentials: {}", error.what());
+    return "";
+  }
+}
+
+}  // namespace
+
+std::string provide_image(const Docker& docker, const TcpxSettings& settings, const std::string& image) {
+  const auto present = docker.image_id(image);
+  if (present && settings.pull != PullPolicy::always) return *present;
+  if (settings.pull == PullPolicy::never) {
+    throw Error("the image {} is not on this node and pull is \"never\"; load it, or change the policy", image);
+  }
+  log_info("pulling {}", image);
+  // With a copy at hand, a silent registry must leave time to start from it.
+  const Docker pulling = present ? docker.with_deadline(Deadline(docker.deadline().remaining() / 3)) : docker;
+  try {
+    pulling.pull(image, registry_auth(settings, image, pulling.deadline()));
+  } catch (const Error& error) {
+    if (!present) throw;
+    log_warning("{}; using the copy on this node", error.what());
+  }
+  const auto id = docker.image_id(image);
+  if (!id) throw Error("the pull of {} ended without an error and without the image", image);
+  return *id;
+}
+
+std::string base64_url(std::string_view bytes) {
+  constexpr std::string_view digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
+  std::string text;
+  for (std::size_t at = 0; at < bytes.size(); at += 3) {
+    const std::string_view group = bytes.substr(at, 3);
+    unsigned bits = 0;
+    for (std::size_t i = 0; i < 3; ++i) bits = bits << 8 | (i < group.size() ? group[i] & 0xFFU : 0U);
+    for (std::size_t i = 0; i < 4; ++i) text += i <= group.size() ? digits[bits >> (18 - 6 * i) & 63] : '=';
+  }
+  return text;
+}
+
+}  // namespace rdma_probe

@@ -1,0 +1,124 @@
+#include "tcpx/job_service.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "gpu_nic/layout.hpp"
+#include "job/log.hpp"
+#include "job/root_files.hpp"
+#include "node/affinity.hpp"
+#include "tcpx/containers.hpp"
+#include "tcpx/life_cycle.hpp"
+#include "tcpx/nccl_environment.hpp"
+#include "tcpx/socket_dirs.hpp"
+
+namespace rdma_probe {
+namespace {
+
+constexpr std::size_t max_layout_bytes = std::size_t{1} << 20;
+
+GpuNicLayout read_layout(const Path& file) {
+  try {
+    return parse_gpu_nic_layout(read_text_file(file, max_layout_bytes), file.string());
+  } catch (const UsageError& error) {
+    throw Error("{}; 'slurm-nodeconf gpu-nic-topology' prints this file for the node", error.what());
+  }
+}
+
+std::vector<std::string> checked_data_interfaces(const Path& file, const std::optional<NodeModel>& model) {
+  const GpuNicLayout layout = read_layout(file);
+  for (const std::string& fault : layout_faults(layout)) log_warning("{}: {}", file.string(), fault);
+  if (model) {
+    const auto mismatches = layout_mismatches(layout, *model);
+    if (!mismatches.empty()) log_warning("{} does not match the hardware: {}", file.string(), join(mismatches, "; "));
+  }
+  std::vector<std::string> names;
+  for (const NicQueues& nic : layout.gpu_rxq_configs) names.push_back(nic.ifname);
+  return names;
+}
+
+std::vector<std::string> interfaces_beside_gpus(const NodeModel& model) {
+  std::map<std::string, std::string> by_address;
+  for (const Nic& nic : model.interfaces) {
+    if (nearest_gpu_distance(model.gpus, nic) == PciDistance::pcie_switch) by_address[nic.pci->address] = nic.name;
+  }
+  std::vector<std::string> names;
+  names.reserve(by_address.size());
+  for (const auto& entry : by_address) names.push_back(entry.second);
+  return names;
+}
+
+JobInterfaces job_interfaces(const HookSettings& settings, const Profile& profile,
+                             const std::optional<NodeModel>& model) {
+  JobInterfaces interfaces{.control = default_route_interface(settings.job.sysroot)};
+  if (!profile.gpu_nic_topology.empty()) {
+    interfaces.data = checked_data_interfaces(profile.gpu_nic_topology, model);
+  } else if (model) {
+    interfaces.data = interfaces_beside_gpus(*model);
+  }
+  return interfaces;
+}
+
+// The daemon would stop reading at a byte-order mark, and start with no NICs.
+void use_copy_if_marked(const JobSettings& settings, Path& file) {
+  if (file.empty() || static_cast<unsigned char>(read_file(file, max_layout_bytes)[0]) < 0x80) return;
+  const Path copy = settings.state_dir / "gpu-nic-topology" / file.filename();
+  make_trusted_folder(copy.parent_path());
+  publish_file(copy, read_text_file(file, max_layout_bytes));
+  file = copy;
+}
+
+std::vector<std::string> other_users(const std::optional<DaemonRecord>& record, JobId job) {
+  std::vector<std::string> others;
+  if (!record) return others;
+  for (const DaemonUser& user : record->users) {
+    if (user.job != job) others.push_back(std::to_string(user.job));
+  }
+  return others;
+}
+
+}  // namespace
+
+std::vector<TaskVariable> provide_tcpx(const HookSettings& settings, Profile profile, const Job& job,
+                                       const std::optional<NodeModel>& model) {
+  const JobInterfaces interfaces = job_interfaces(settings, profile, model);
+  use_copy_if_marked(settings.job, profile.gpu_nic_topology);
+  acquire_daemon(settings, profile, job);
+  const DaemonRecord record = load_daemon_record(settings.job).value_or(new_daemon_record(settings));
+  return nccl_environment(profile, interfaces, socket_dir_of(record.socket_root, job.id));
+}
+
+std::vector<std::string> describe_tcpx_start(const HookSettings& settings, const Profile& profile, const Job& job,
+                                             const std::optional<NodeModel>& model) {
+  const JobInterfaces interfaces = job_interfaces(settings, profile, model);
+  std::vector<std::string> steps;
+  const auto record = load_daemon_record(settings.job);
+  if (const auto others = other_users(record, job.id); !others.empty() && !record->container_id.empty()) {
+    steps.push_back(fmt::format("would share {}{} with job {}, if both still run", daemon_name_prefix, record->owner,
+                                join(others, ", ")));
+  } else {
+    steps = {fmt::format("would use the {} profile, through {}, with pull = \"{}\"", profile.name,
+                         settings.tcpx.docker_socket.string(), name_of(settings.tcpx.pull)),
+             "would run, if its image has changed: " + describe_container(installer_spec(settings, profile, job.id)),
+             "would start: " + describe_container(daemon_spec(settings, profile, job.id)),
+             fmt::format("would wait up to {} for '{}'", format_duration(settings.tcpx.ready_timeout),
+                         profile.ready_marker)};
+  }
+  const Path socket_dir = socket_dir_of(settings.tcpx.socket_root, job.id);
+  for (const TaskVariable& variable : nccl_environment(profile, interfaces, socket_dir)) {
+    steps.push_back(fmt::format("would give multi-node steps {}={}", variable.name, variable.value));
+  }
+  return steps;
+}
+
+std::string describe_tcpx_stop(const HookSettings& settings, const Job& job) {
+  const auto record = load_daemon_record(settings.job);
+  if (!record) return "no TCPX daemon is on record, so none would be stopped";
+  const auto others = other_users(record, job.id);
+  if (others.empty()) return fmt::format("would stop and remove {}{}", daemon_name_prefix, record->owner);
+  return fmt::format("would leave {}{} to job {}, unless Slurm says that it is gone", daemon_name_prefix, record->owner,
+                     join(others, ", "));
+}
+
+}  // namespace rdma_probe

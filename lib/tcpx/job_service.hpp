@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "job/job.hpp"
+#include "job/task_environment.hpp"
+#include "node/model.hpp"
+#include "tcpx/settings.hpp"
+
+namespace rdma_probe {
+
+// Checks the GPU-NIC topology file, gets the job its daemon, and gives the variables for its tasks. Throws Error.
+// `model` is absent where discovery failed; the file is then not compared with the hardware.
+std::vector<TaskVariable> provide_tcpx(const HookSettings& settings, Profile profile, const Job& job,
+                                       const std::optional<NodeModel>& model);
+
+// The same checks, and a line for each step that provide_tcpx would take. Docker is not asked.
+std::vector<std::string> describe_tcpx_start(const HookSettings& settings, const Profile& profile, const Job& job,
+                                             const std::optional<NodeModel>& model);
+// What release_daemon would do.
+std::string describe_tcpx_stop(const HookSettings& settings, const Job& job);
+
+}  // namespace rdma_probe

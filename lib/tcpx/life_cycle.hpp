@@ -1,0 +1,20 @@
+#pragma once
+
+#include "job/job.hpp"
+#include "tcpx/settings.hpp"
+
+// One daemon to a node, from its first job's prolog to its last job's epilog. Both functions may be repeated, run
+// concurrently, or killed at any point.
+
+namespace rdma_probe {
+
+// Shares the node's daemon with the job, or starts one. Throws Error, having undone what it could.
+void acquire_daemon(const HookSettings& settings, const Profile& profile, const Job& job);
+// Takes the job, and any that Slurm says are gone, off the daemon, and stops it if none is left. Works from the
+// record, and asks no metadata server. False only if this job's daemon may still be running; the cause is logged.
+bool release_daemon(const HookSettings& settings, const Job& job);
+
+// Neither function takes longer than this.
+Duration life_cycle_limit(const TcpxSettings& settings);
+
+}  // namespace rdma_probe

@@ -1,0 +1,101 @@
+#include "tcpx/machine_type.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "base/text.hpp"
+#include "job/log.hpp"
+#include "job/state.hpp"
+#include "job/stored.hpp"
+#include "tcpx/http.hpp"
+
+namespace rdma_probe {
+namespace {
+
+// By address, so that the answer does not depend on DNS.
+constexpr const char* google_metadata_host = "169.254.169.254";
+constexpr int metadata_attempts = 6;
+constexpr int a3_gpu_count = 8;
+
+struct MachineTypeRecord {
+  std::string schema = "rdma-probe-machine-type/1";
+  std::string boot_id;
+  std::string metadata_host;
+  std::string machine_type;
+  RDMA_PROBE_FIELDS(schema, boot_id, metadata_host, machine_type)
+};
+
+bool dmi_says_google(const Path& sysroot) {
+  return read_attribute(sysroot / "sys/class/dmi/id/product_name").value_or("").starts_with("Google");
+}
+
+int h100_count(const Path& sysroot) {
+  static const std::set<std::string> h100_ids = {"0x2321", "0x2330", "0x2331", "0x2337", "0x2339"};
+  const Path devices = sysroot / "sys/bus/pci/devices";
+  int count = 0;
+  for (const std::string& address : list_folder(devices)) {
+    count += read_attribute(devices / address / "vendor") == "0x10de" &&
+             h100_ids.contains(read_attribute(devices / address / "device").value_or(""));
+  }
+  return count;
+}
+
+std::string ask_metadata_server(const std::string& host, Duration timeout) {
+  const HttpRequest request{.url = fmt::format("http://{}/computeMetadata/v1/instance/machine-type", host),
+                            .headers = {"Metadata-Flavor: Google"}};
+  const HttpResponse response = http_request_with_retries(request, metadata_attempts, timeout / 4, Deadline(timeout));
+  if (!response.ok()) throw Error("HTTP {}", response.status);
+  const auto parts = split(response.body, "/");
+  if (parts.size() != 4 || parts[0] != "projects" || parts[2] != "machineTypes") {
+    throw Error("'{}' is not a machine type", trim(response.body).substr(0, 80));
+  }
+  return parts[3];
+}
+
+// Throws Error when it is unknown.
+std::string machine_type_from(const std::string& host, const HookSettings& settings, bool remember) {
+  const Path file = settings.job.state_dir / "machine-type.json";
+  MachineTypeRecord record{.boot_id = current_boot_id(settings.job.sysroot), .metadata_host = host};
+  const auto known = load_stored<MachineTypeRecord>(file);
+  if (known && known->boot_id == record.boot_id && known->metadata_host == host && !known->machine_type.empty()) {
+    return known->machine_type;
+  }
+  record.machine_type = ask_metadata_server(host, settings.tcpx.metadata_timeout);
+  try {
+    if (remember) publish_file(file, stored_text(record));
+  } catch (const Error& error) {
+    log_warning("{}", error.what());
+  }
+  return record.machine_type;
+}
+
+// Empty where this is no Google machine, or is none that needs a daemon whatever its type.
+std::string node_machine_type(const HookSettings& settings, bool remember) {
+  if (!settings.tcpx.machine_type.empty()) return settings.tcpx.machine_type;
+  if (settings.tcpx.metadata_host.empty() && !dmi_says_google(settings.job.sysroot)) return "";
+  const std::string host = settings.tcpx.metadata_host.empty() ? google_metadata_host : settings.tcpx.metadata_host;
+  try {
+    return machine_type_from(host, settings, remember);
+  } catch (const Error& error) {
+    const std::string problem =
+        fmt::format("the machine type is unknown: the metadata server at {} did not give it ({})", host, error.what());
+    if (h100_count(settings.job.sysroot) >= a3_gpu_count) {
+      throw Error("{}, and this node has an A3's eight H100s; set machine_type under [tcpx]", problem);
+    }
+    log_warning("{}; no daemon is started, since this node does not have an A3's eight H100s", problem);
+    return "";
+  }
+}
+
+}  // namespace
+
+const Profile* profile_for_node(const HookSettings& settings, bool remember) {
+  const std::string type = node_machine_type(settings, remember);
+  for (const Profile& profile : settings.tcpx.profiles) {
+    if (std::count(profile.machine_types.begin(), profile.machine_types.end(), type) > 0) return &profile;
+  }
+  if (type.starts_with("a3-")) log_info("no profile lists the machine type {}, so no daemon is started", type);
+  return nullptr;
+}
+
+}  // namespace rdma_probe
