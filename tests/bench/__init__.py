@@ -1,0 +1,1 @@
+"""Benchmarks. Every module here that defines run(bench) is one."""
