@@ -24,8 +24,8 @@ CounterSnapshot read_counters(const Nic& nic, const Path& sysroot = "/");
 // The counters that an RDMA device keeps for all its ports together.
 CounterValues read_device_counters(const std::string& device, const Path& sysroot = "/");
 
-// How far each counter moved, for those that did. One that fell has wrapped if it is known to be 32 bits wide and was
-// near the top; otherwise it was reset, and counts from zero. port_xmit_data and port_rcv_data, which count 4-byte
+// How far each counter moved, for those that did. One that fell has wrapped if it went from near the top of 32 bits to
+// near the bottom; otherwise it was reset, and counts from zero. port_xmit_data and port_rcv_data, which count 4-byte
 // units, become port_xmit_bytes and port_rcv_bytes.
 CounterValues counter_deltas(const CounterSnapshot& before, const CounterSnapshot& after);
 // The same change of name and unit, for values as read.

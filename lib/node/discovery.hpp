@@ -24,13 +24,14 @@ NodeModel discover_node(const Source& source);
 
 struct NodeCapture {
   NodeModel model;
-  std::string hwloc_xml;  // with I/O devices
+  std::string hwloc_xml;  // with I/O devices; empty for a sysroot that shows no CPUs
 };
 // discover_node, and hwloc's XML from the same slow pass. Both hold until the next boot, but for refresh_ports.
 NodeCapture capture_node(const Source& source);
 
-// Reads `nics` and `interfaces` again, without hwloc. A device that does not answer within `limit` keeps its ports,
-// with the state "unknown", and is listed in `unreadable`. It does not throw on what it reads.
+// Reads `nics` and `interfaces` again, without hwloc; like Source, never "/" for a model from XML. A device that does
+// not answer within `limit` keeps its ports, with the state "unknown", and is listed in `unreadable`. It does not throw
+// on what it reads.
 void refresh_ports(NodeModel& model, const Path& sysroot, Duration limit = 250ms);
 
 // Only the machine id, `nics`, `interfaces` and the GPUs' places, straight from sysfs. `package` is the kernel's

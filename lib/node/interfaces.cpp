@@ -1,0 +1,84 @@
+#include "node/interfaces.hpp"
+
+#include <arpa/inet.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <net/if_arp.h>
+
+#include <array>
+#include <bit>
+#include <memory>
+
+#include "node/pci.hpp"
+
+namespace rdma_probe {
+namespace {
+
+const std::uint8_t* address_bytes(const sockaddr* address, int family) {
+  if (family == AF_INET) {
+    return reinterpret_cast<const std::uint8_t*>(&reinterpret_cast<const sockaddr_in*>(address)->sin_addr);
+  }
+  return reinterpret_cast<const sockaddr_in6*>(address)->sin6_addr.s6_addr;
+}
+
+NicAddress ip_address_of(const ifaddrs& entry, const std::string& interface) {
+  const int family = entry.ifa_addr->sa_family;
+  std::array<char, INET6_ADDRSTRLEN> text{};
+  inet_ntop(family, address_bytes(entry.ifa_addr, family), text.data(), text.size());
+  NicAddress address{.type = AddressType::ip, .text = text.data(), .netdev = interface};
+  if (entry.ifa_netmask != nullptr) {
+    const std::uint8_t* mask = address_bytes(entry.ifa_netmask, family);
+    int length = 0;
+    for (int i = 0; i < (family == AF_INET ? 4 : 16); ++i) length += std::popcount(mask[i]);
+    address.prefix_length = length;
+  }
+  return address;
+}
+
+std::string state_from_sysfs(const SysfsFolder& folder) {
+  const std::string state = folder.text("operstate").value_or("unknown");
+  return state == "up" ? "active" : state == "unknown" ? state : "down";
+}
+
+}  // namespace
+
+InterfaceTable list_live_interfaces() {
+  ifaddrs* first = nullptr;
+  if (getifaddrs(&first) != 0) return {};
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, freeifaddrs);
+  InterfaceTable table;
+  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+    if ((entry->ifa_flags & IFF_LOOPBACK) != 0) continue;
+    const std::string_view label = entry->ifa_name;
+    const std::string name(label.substr(0, label.find(':')));  // eth0:1 is an address of eth0
+    InterfaceAddresses& interface = table[name];
+    interface.running = (entry->ifa_flags & IFF_RUNNING) != 0;
+    const int family = entry->ifa_addr != nullptr ? entry->ifa_addr->sa_family : AF_UNSPEC;
+    if (family == AF_INET || family == AF_INET6) interface.addresses.push_back(ip_address_of(*entry, name));
+  }
+  return table;
+}
+
+Nic read_interface(const std::string& name, const InterfaceAddresses* live, const Path& sysroot, Problems& problems) {
+  const SysfsFolder folder(sysroot / "sys/class/net" / name, problems);
+  Nic nic{.name = name, .kind = NicKind::ethernet, .netdev = name};
+  nic.state = live == nullptr ? state_from_sysfs(folder) : live->running ? "active" : "down";
+  if (live != nullptr) nic.addresses = live->addresses;
+  nic.mtu_bytes = folder.number("mtu");
+
+  auto place = pci_place_of_class_device(folder.path(), sysroot);
+  if (!place) return nic;
+  const SysfsFolder card(place->folder, problems);
+  nic.pci = std::move(place->function);
+  nic.numa_node = read_pci_identity(card, *nic.pci);
+  if (place->behind_bus) return nic;
+  read_pcie_links(card, *nic.pci);
+  // IP over InfiniBand shows the port's rate, which it never comes near.
+  if (nic.active() && folder.number("type") != ARPHRD_INFINIBAND) {
+    const long mbps = folder.number("speed").value_or(0);
+    if (mbps > 0 && mbps < UINT32_MAX) nic.rate_gbps = static_cast<double>(mbps) / 1000;
+  }
+  return nic;
+}
+
+}  // namespace rdma_probe

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "node/nic.hpp"
+#include "node/sysfs.hpp"
+
+namespace rdma_probe {
+
+struct InterfaceAddresses {
+  bool running = false;
+  std::vector<NicAddress> addresses;
+};
+using InterfaceTable = std::map<std::string, InterfaceAddresses>;
+
+// The interfaces of this process's network namespace but loopback, in one request to the kernel.
+InterfaceTable list_live_interfaces();
+// `live` is null for another sysroot, whose interfaces have no addresses.
+Nic read_interface(const std::string& name, const InterfaceAddresses* live, const Path& sysroot, Problems& problems);
+
+}  // namespace rdma_probe
