@@ -1,4 +1,4 @@
-find_package(Catch2)
+find_package(Catch2 QUIET)
 if(NOT Catch2_FOUND)
   message(STATUS "Catch2 was not found, so the tests are not built")
   return()
@@ -9,6 +9,8 @@ target_include_directories(test_support PUBLIC unit)
 target_link_libraries(test_support PUBLIC base Catch2::Catch2)
 target_compile_definitions(test_support PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
+add_custom_target(unit_tests)
+
 # One Catch2 program, <name>_test, from the calling folder.
 function(add_unit_test name)
   cmake_parse_arguments(test "" "" "SOURCES;USES" ${ARGN})
@@ -16,13 +18,42 @@ function(add_unit_test name)
   target_link_libraries(${name}_test PRIVATE test_support ${test_USES})
   # Optimising test cases costs far more to compile than it saves to run.
   target_compile_options(${name}_test PRIVATE -O0)
+  add_dependencies(unit_tests ${name}_test)
   add_test(NAME unit.${name} COMMAND ${name}_test)
   set_tests_properties(unit.${name} PROPERTIES LABELS unit TIMEOUT 300)
 endfunction()
 target_compile_options(test_support PRIVATE -O0)
+
+# A pytest suite: the tests under `folder` that match `markers`. It runs alone, since a lab's verdicts depend on timing.
+function(add_pytest label folder markers)
+  add_test(NAME ${label} COMMAND /usr/bin/python3 -B -m pytest -q --durations=5 -m "not slow and (${markers})" ${folder}
+           WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
+  set_tests_properties(${label} PROPERTIES LABELS ${label} RUN_SERIAL ON TIMEOUT 2400
+                                           ENVIRONMENT "RDMA_PROBE_BUILD=${PROJECT_BINARY_DIR}")
+endfunction()
+add_pytest(cli cli "not guests")
+add_pytest(namespaces cluster "not guests")
+add_pytest(guests cluster "guests")
 
 file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt unit/*/CMakeLists.txt standins/*/CMakeLists.txt)
 foreach(list ${lists})
   get_filename_component(folder "${list}" DIRECTORY)
   add_subdirectory("${folder}")
 endforeach()
+
+# Everything but the unit tests, for a build that only runs the pytest suites.
+add_custom_target(cluster_programs)
+function(add_cluster_programs folder)
+  get_directory_property(targets DIRECTORY "${folder}" BUILDSYSTEM_TARGETS)
+  get_directory_property(children DIRECTORY "${folder}" SUBDIRECTORIES)
+  foreach(target ${targets})
+    get_target_property(type ${target} TYPE)
+    if(type MATCHES "EXECUTABLE|MODULE|SHARED" AND NOT target MATCHES "_test$")
+      add_dependencies(cluster_programs ${target})
+    endif()
+  endforeach()
+  foreach(child ${children})
+    add_cluster_programs("${child}")
+  endforeach()
+endfunction()
+add_cluster_programs("${PROJECT_SOURCE_DIR}")
