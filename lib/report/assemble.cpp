@@ -53,6 +53,7 @@ ReportNode describe_node(const Inventory& inventory, const DeviceIndexes::value_
   ReportNode node{.name = inventory.name,
                   .machine_id = unless_empty(inventory.machine_id),
                   .switches = inventory.switches,
+                  .gpus = inventory.gpus,
                   .absence = inventory.absence};
   for (std::size_t i = 0; i < indexes.size(); ++i) {
     if (indexes[i]) node.devices.push_back(describe_device(inventory.nics[i].nic));

@@ -9,6 +9,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "report/csv.hpp"
+#include "report/html.hpp"
 #include "report/json_file.hpp"
 #include "report/prometheus.hpp"
 
@@ -21,6 +22,7 @@ Renderer renderer_for(const Path& path) {
   const std::string extension = to_lower(path.extension().string());
   if (extension == ".json") return render_json;
   if (extension == ".csv") return render_csv;
+  if (extension == ".html") return render_html;
   if (extension == ".prom") return render_prometheus;
   throw UsageError("cannot tell the format of '{}'; end its name in .json, .csv, .html or .prom", path.string());
 }

@@ -58,17 +58,11 @@ struct ReportDevice {
   std::uint32_t use_address(UsedAddress address);
 };
 
-struct ReportGpu {
-  std::string pci;
-  std::vector<std::string> nics;  // the nearest RDMA devices
-  RDMA_PROBE_FIELDS(pci, nics)
-};
-
 struct ReportNode {
   std::string name;
   std::optional<std::string> machine_id;
   std::vector<std::string> switches;
-  std::vector<ReportGpu> gpus;  // NVIDIA's, in PCI order
+  std::vector<InventoryGpu> gpus;  // NVIDIA's, in PCI order
   std::optional<Absence> absence;
   RDMA_PROBE_FIELDS(name, machine_id, switches, gpus, absence)
 

@@ -35,8 +35,7 @@ std::string grid_text(const Report& report, const HostPair& pair, const Series& 
     label_width = std::max(label_width, text_width(labels.rows.back().front()));
   }
   Table table = labels;
-  table.title = fmt::format("{}, {}: client {} down, server {} across", series_label(series), figure_unit(series.test),
-                            client.name, server.name);
+  table.title = matrix_title(report, pair, series);
   std::string text;
   std::size_t width = label_width;
   for (std::size_t column = 0; column < server.devices.size(); ++column) {

@@ -42,6 +42,11 @@ std::string series_label(const Series& series) {
 
 std::string_view figure_unit(Test test) { return is_latency(test) ? "median us" : "Gb/s"; }
 
+std::string matrix_title(const Report& report, const HostPair& pair, const Series& series) {
+  return fmt::format("{}, {}: client {} down, server {} across", series_label(series), figure_unit(series.test),
+                     report.nodes[pair.client].name, report.nodes[pair.server].name);
+}
+
 std::string_view failure_label(FailureKind kind) {
   if (kind == FailureKind::broken) return "failed";
   return kind == FailureKind::setup ? "not set up" : name_of(kind);

@@ -25,6 +25,8 @@ std::string test_label(Test test, Transport transport);
 std::string series_label(const Series& series);
 // What figure_of() gives: "Gb/s" or "median us".
 std::string_view figure_unit(Test test);
+// "write_bw 64 KiB, Gb/s: client b down, server a across".
+std::string matrix_title(const Report& report, const HostPair& pair, const Series& series);
 // "unreachable", "failed", "unsupported", ...
 std::string_view failure_label(FailureKind kind);
 // "NIC gpu03 mlx5_3, slow (send)".

@@ -1,0 +1,54 @@
+#include <algorithm>
+
+#include "report/comparison.hpp"
+#include "report/json_stream.hpp"
+#include "report/table.hpp"
+#include "report/wording.hpp"
+
+namespace rdma_probe {
+namespace {
+
+std::string state_cell(const Change& change, const std::optional<std::string>& status, std::optional<double> figure) {
+  return figure ? figure_text(*figure) + (change.unit == "Gb/s" ? " Gb/s" : " us") : status.value_or("");
+}
+
+std::vector<std::string> change_row(const Change& change) {
+  return {change.regression ? "!" : "",
+          std::string(name_of(change.change)),
+          change.test.value_or(change.what),
+          change.subject,
+          state_cell(change, change.old_status, change.old_figure),
+          state_cell(change, change.new_status, change.new_figure),
+          change.change_percent ? fmt::format("{:+.1f}%", *change.change_percent) : ""};
+}
+
+}  // namespace
+
+std::string comparison_text(const Comparison& comparison) {
+  Table table{
+      "", {{""}, {"Change", Align::left}, {"What", Align::left}, {"Where", Align::left}, {"Old"}, {"New"}, {"By"}}, {}};
+  for (const Change& change : comparison.changes) table.rows.push_back(change_row(change));
+  std::string text = table.rows.empty() ? "" : table_text(table).substr(1) + "\n";
+  for (const std::string& note : comparison.notes) text += paragraph_text("Note: ", note);
+  const auto regressions = std::count_if(comparison.changes.begin(), comparison.changes.end(),
+                                         [](const Change& change) { return change.regression; });
+  return text + fmt::format("{}; {}; {} unchanged\n",
+                            regressions > 0 ? counted(regressions, "regression") + " (!)" : "No regression",
+                            counted(comparison.changes.size() - regressions, "other change"),
+                            counted(comparison.unchanged_figures, "figure"));
+}
+
+std::string comparison_json(const Comparison& comparison) {
+  std::string text;
+  JsonStream json(text);
+  json.open('{');
+  json.field("schema", std::string_view("rdma-probe-compare/1"));
+  json.field("regression", comparison.regression);
+  json.field("unchanged_figures", comparison.unchanged_figures);
+  json.field("notes", comparison.notes);
+  json.lines("changes", comparison.changes, [&](const Change& change) { json.value(change); });
+  json.close('}');
+  return text + "\n";
+}
+
+}  // namespace rdma_probe

@@ -1,0 +1,58 @@
+#include "report/export/healthy_nics.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "base/hostlist.hpp"
+#include "report/blame.hpp"
+#include "report/wording.hpp"
+
+namespace rdma_probe {
+
+HealthyNics::HealthyNics(const Report& report) : report_(report), healthy_(report) {
+  const PerNic<Blame> blames = blame_nics(report);
+  // A matrix shows that both ends of a bad link work with other NICs. Elsewhere either end may be the cause.
+  const Blame tolerated = report.assessment.mode == Mode::matrix ? Blame::link : Blame::doubt;
+  for (const Trial& trial : report.trials()) {
+    for (const Side side : both_sides) {
+      const NicRef nic = end_of(trial, side);
+      if (figure_of(trial) && blames[nic] <= tolerated) healthy_[nic] = 1;
+    }
+  }
+}
+
+std::vector<std::uint32_t> HealthyNics::usable_nodes(const std::optional<std::string>& name,
+                                                     std::vector<std::string>& warnings) const {
+  std::vector<std::uint32_t> usable;
+  std::vector<std::string> unusable;
+  std::vector<std::string> names;
+  std::vector<NicRef> left_out;
+  for (std::uint32_t node = 0; node < report_.nodes.size(); ++node) {
+    names.push_back(report_.nodes[node].name);
+    if (name && *name != names.back()) continue;
+    std::vector<NicRef> unhealthy;
+    for (NicRef nic{node, 0}; nic.nic < report_.nodes[node].devices.size(); ++nic.nic) {
+      if (!contains(nic)) unhealthy.push_back(nic);
+    }
+    if (unhealthy.size() == report_.nodes[node].devices.size()) {
+      unusable.push_back(names.back());
+    } else {
+      usable.push_back(node);
+      left_out.insert(left_out.end(), unhealthy.begin(), unhealthy.end());
+    }
+  }
+  if (name && usable.empty() && unusable.empty()) {
+    throw UsageError("the report has no node '{}'; it has {}", *name, fold_hostlist(names));
+  }
+  if (usable.empty())
+    throw Error("the report shows no healthy NIC{}, so there is nothing to export", name ? " on " + *name : "");
+  if (!unusable.empty())
+    warnings.push_back(fmt::format("no NIC is healthy on {}; keep jobs off there", fold_hostlist(unusable)));
+  if (!left_out.empty()) {
+    warnings.push_back(fmt::format("left out as faulty or untested: {}{}", nic_label(report_, left_out.front()),
+                                   left_out.size() > 1 ? " and " + counted(left_out.size() - 1, "more NIC") : ""));
+  }
+  return usable;
+}
+
+}  // namespace rdma_probe

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "report/report.hpp"
+
+namespace rdma_probe {
+
+// The NICs that an engine should be told to use: they carried traffic, and no finding counts against them.
+class HealthyNics {
+ public:
+  explicit HealthyNics(const Report& report);
+
+  bool contains(NicRef nic) const { return healthy_[nic] != 0; }
+  // The node of that name, or without one all that have a healthy NIC. What is left out is added to `warnings`.
+  // Throws UsageError for an unknown name, and Error if no node remains.
+  std::vector<std::uint32_t> usable_nodes(const std::optional<std::string>& name,
+                                          std::vector<std::string>& warnings) const;
+
+ private:
+  const Report& report_;
+  PerNic<std::uint8_t> healthy_;
+};
+
+}  // namespace rdma_probe

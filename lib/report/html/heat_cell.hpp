@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "report/blame.hpp"
+
+namespace rdma_probe {
+
+struct HeatCell {
+  std::optional<double> figure;
+  std::string_view failure;  // shown where there is no figure
+  double merit = 1;          // against the yardstick: 0.5 is half the bandwidth, or twice the latency
+  Blame blame = Blame::none;
+  bool matched = false;
+
+  // A class of the style sheet, or empty where nothing was measured.
+  std::string_view shade() const;
+  std::string html(std::string_view tooltip_text) const;
+};
+
+double merit_of(Test test, double figure, double yardstick);
+// `yardstick_text` completes "Speed against ...".
+std::string heat_key_html(std::string_view yardstick_text, bool with_matching);
+
+}  // namespace rdma_probe

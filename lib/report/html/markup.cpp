@@ -1,0 +1,92 @@
+#include "report/html/markup.hpp"
+
+#include <fmt/format.h>
+
+#include "base/text.hpp"
+
+namespace rdma_probe {
+
+std::string escape_html(std::string_view text) {
+  std::string html;
+  for (const char c : printable(text)) {
+    switch (c) {
+      case '&':
+        html += "&amp;";
+        break;
+      case '<':
+        html += "&lt;";
+        break;
+      case '>':
+        html += "&gt;";
+        break;
+      case '"':
+        html += "&quot;";
+        break;
+      case '\'':
+        html += "&#39;";
+        break;
+      default:
+        html += c;
+    }
+  }
+  return html;
+}
+
+std::string text_element(std::string_view tag, std::string_view text) {
+  return fmt::format("<{0}>{1}</{0}>", tag, escape_html(text));
+}
+
+std::string list_html(std::string_view tag, const std::vector<std::string>& texts) {
+  std::string items;
+  for (const std::string& text : texts) items += text_element("li", text);
+  return items.empty() ? "" : fmt::format("<{0}>{1}</{0}>\n", tag, items);
+}
+
+std::string section_html(std::string_view id, std::string_view heading_text, const std::string& html) {
+  return html.empty()
+             ? ""
+             : fmt::format("<section id=\"{}\">{}\n{}</section>\n", id, text_element("h2", heading_text), html);
+}
+
+std::string folded_html(std::string_view summary_text, const std::string& html) {
+  return html.empty() ? "" : "<details>" + text_element("summary", summary_text) + html + "</details>\n";
+}
+
+std::string table_html(const Table& table) {
+  if (table.rows.empty()) return "";
+  const std::vector<std::size_t> columns = table.columns_in_use();
+  const auto cell = [&](std::string_view tag, std::size_t column, std::string_view text) {
+    const bool left = table.columns[column].align == Align::left;
+    return fmt::format("<{0}{1}>{2}</{0}>", tag, left ? " class=\"text\"" : "", escape_html(text));
+  };
+  std::string html = "<div class=\"scroll\"><table>" + text_element("caption", table.title) + "<thead><tr>";
+  for (const std::size_t column : columns) html += cell("th", column, table.columns[column].heading);
+  html += "</tr></thead><tbody>\n";
+  for (const auto& row : table.rows) {
+    html += "<tr>";
+    for (const std::size_t column : columns) html += cell("td", column, column < row.size() ? row[column] : "");
+    html += "</tr>\n";
+  }
+  return html + "</tbody></table></div>\n";
+}
+
+std::string heat_table_html(std::string_view caption_text, const std::string& headings_html,
+                            const std::string& rows_html) {
+  return fmt::format(R"(<div class="scroll"><table class="heat">{})"
+                     R"(<thead><tr><th></th>{}</tr></thead><tbody>{}</tbody></table></div>)",
+                     caption_text.empty() ? "" : text_element("caption", caption_text), headings_html, rows_html);
+}
+
+std::string svg_figure_html(std::string_view caption_text, std::size_t width, std::size_t height,
+                            const std::string& html) {
+  return fmt::format(
+      R"(<figure><figcaption>{0}</figcaption>)"
+      R"(<svg role="img" aria-label="{0}" width="{1}" height="{2}" viewBox="0 0 {1} {2}">{3}</svg></figure>)",
+      escape_html(caption_text), width, height, html);
+}
+
+std::string side_by_side_html(const std::string& html) {
+  return html.empty() ? "" : "<div class=\"row\">" + html + "</div>\n";
+}
+
+}  // namespace rdma_probe

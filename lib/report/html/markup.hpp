@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "report/table.hpp"
+
+// Parameters named `text` are escaped here; those named `html` are markup already.
+namespace rdma_probe {
+
+// Safe between tags and in a quoted attribute.
+std::string escape_html(std::string_view text);
+std::string text_element(std::string_view tag, std::string_view text);
+std::string list_html(std::string_view tag, const std::vector<std::string>& texts);
+// These give nothing where there is no content.
+std::string section_html(std::string_view id, std::string_view heading_text, const std::string& html);
+std::string folded_html(std::string_view summary_text, const std::string& html);
+std::string table_html(const Table& table);
+
+std::string heat_table_html(std::string_view caption_text, const std::string& headings_html,
+                            const std::string& rows_html);
+std::string svg_figure_html(std::string_view caption_text, std::size_t width, std::size_t height,
+                            const std::string& html);
+// A row of tables or figures that wraps on a narrow screen.
+std::string side_by_side_html(const std::string& html);
+
+}  // namespace rdma_probe

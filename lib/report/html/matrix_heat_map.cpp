@@ -1,0 +1,74 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "report/html/heat_cell.hpp"
+#include "report/html/markup.hpp"
+#include "report/html/pictures.hpp"
+#include "report/result_tables.hpp"
+#include "report/wording.hpp"
+
+namespace rdma_probe {
+namespace {
+
+std::string nic_heading_html(const ReportDevice& device, Blame blame) {
+  return fmt::format("<th{}>{}{}{}</th>", blame >= Blame::node ? " class=\"fault\"" : "",
+                     blame >= Blame::node ? "✕ " : "", escape_html(device_label(device)),
+                     device.numa_node ? fmt::format("<small>NUMA {}</small>", *device.numa_node) : "");
+}
+
+double best_figure_in(const HostPair& pair, const Series& series) {
+  std::optional<double> best;
+  for (const Trial* trial : pair.trials) {
+    const auto figure = belongs_to(*trial, series) ? figure_of(*trial) : std::nullopt;
+    if (figure && (!best || is_better(series.test, *figure, *best))) best = figure;
+  }
+  return best.value_or(0);
+}
+
+std::string matrix_cell_html(const Report& report, const Trial* trial, double best) {
+  if (trial == nullptr) return HeatCell{}.html("");
+  HeatCell cell{.figure = figure_of(*trial), .matched = trial->matched};
+  cell.merit = merit_of(trial->measurement.test, cell.figure.value_or(0), best);
+  const auto& failure = trial->outcome.failure;
+  if (failure) cell.failure = failure->kind == FailureKind::unreachable ? "no path" : failure_label(failure->kind);
+  return cell.html(link_label(report, *trial) + (failure ? ": " + failure->reason : ""));
+}
+
+std::string matrix_html(const Report& report, const PerNic<Blame>& blames, const HostPair& pair, const Series& series) {
+  const auto heading = [&](NicRef nic) { return nic_heading_html(report.device(nic), blames[nic]); };
+  const TrialGrid grid = trial_grid(report, pair, series);
+  const double best = best_figure_in(pair, series);
+  std::string headings;
+  for (std::uint32_t nic = 0; nic < report.nodes[pair.server].devices.size(); ++nic)
+    headings += heading({pair.server, nic});
+  std::string rows;
+  for (std::uint32_t nic = 0; nic < grid.size(); ++nic) {
+    rows += "<tr>" + heading({pair.client, nic});
+    for (const Trial* trial : grid[nic]) rows += matrix_cell_html(report, trial, best);
+    rows += "</tr>\n";
+  }
+  return heat_table_html(matrix_title(report, pair, series), headings, rows);
+}
+
+}  // namespace
+
+std::string matrix_heat_maps_html(const Report& report) {
+  constexpr std::size_t max_pairs_open = 2;
+  constexpr std::size_t max_pairs = 64;
+  const std::vector<HostPair> pairs = host_pairs(report);
+  if (report.assessment.mode != Mode::matrix || pairs.empty() || pairs.size() > max_pairs) return "";
+  const std::vector<Series> series = headline_series(report);
+  const PerNic<Blame> blames = blame_nics(report);
+  std::string html = heat_key_html("the best pair", true);
+  for (const HostPair& pair : pairs) {
+    std::string tables;
+    for (const Series& one : series) tables += matrix_html(report, blames, pair, one);
+    tables = side_by_side_html(tables) + table_html(matching_table(report, pair, series));
+    const std::string hosts = report.nodes[pair.client].name + " -> " + report.nodes[pair.server].name;
+    html += pairs.size() > max_pairs_open ? folded_html(hosts, tables) : tables;
+  }
+  return html;
+}
+
+}  // namespace rdma_probe

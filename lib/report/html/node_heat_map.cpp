@@ -1,0 +1,195 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <span>
+
+#include "base/text.hpp"
+#include "report/html/heat_cell.hpp"
+#include "report/html/markup.hpp"
+#include "report/html/pictures.hpp"
+#include "report/wording.hpp"
+
+namespace rdma_probe {
+namespace {
+
+constexpr std::size_t max_table_nodes = 64;
+constexpr std::size_t worst_nodes_shown = 16;
+
+struct RailColumn {
+  std::optional<std::uint32_t> rail;
+  std::string device;  // as the first node calls it
+};
+
+// A NIC that was on no rail joins the column of its name.
+std::vector<RailColumn> assign_columns(const Report& report, PerNic<std::size_t>& column_of) {
+  std::vector<NicRef> nics = all_nics(report);
+  const auto order = [&](NicRef nic) { return report.device(nic).rail.value_or(UINT32_MAX); };
+  std::stable_sort(nics.begin(), nics.end(), [&](NicRef a, NicRef b) { return order(a) < order(b); });
+  std::vector<RailColumn> columns;
+  std::vector<std::vector<bool>> taken;
+  for (const NicRef nic : nics) {
+    const RailColumn own{report.device(nic).rail, device_label(report.device(nic))};
+    const auto fits = [&](std::size_t i) {
+      return !taken[i][nic.node] && (own.rail ? columns[i].rail == own.rail : columns[i].device == own.device);
+    };
+    std::size_t column = 0;
+    while (column < columns.size() && !fits(column)) ++column;
+    if (column == columns.size()) {
+      columns.push_back(own);
+      taken.emplace_back(report.nodes.size());
+    }
+    taken[column][nic.node] = true;
+    column_of[nic] = column;
+  }
+  return columns;
+}
+
+class NodeHeatMap {
+ public:
+  NodeHeatMap(const Report& report, const Series& series)
+      : report_(report),
+        series_(series),
+        figures_(nic_figures(report, series)),
+        blames_(blame_nics(report)),
+        column_of_(report),
+        columns_(assign_columns(report, column_of_)),
+        nodes_(report.nodes.size()) {
+    std::vector<double> overall;
+    for (const NicRef nic : all_nics(report)) {
+      if (const auto figure = figures_[nic].overall(series.test)) overall.push_back(*figure);
+    }
+    median_ = spread_of(std::move(overall)).value_or(Spread{}).median;
+    std::iota(nodes_.begin(), nodes_.end(), 0);
+  }
+
+  std::string every_node_html() const { return table(nodes_, title()); }
+
+  std::string worst_nodes_html() const {
+    std::vector<std::tuple<bool, double, std::uint32_t>> ranks;
+    for (const std::uint32_t node : nodes_) {
+      bool faulty = report_.nodes[node].absence.has_value();
+      double merit = faulty ? 0 : 1;
+      for (NicRef nic{node, 0}; nic.nic < report_.nodes[node].devices.size(); ++nic.nic) {
+        faulty = faulty || blames_[nic] > Blame::doubt;
+        merit = std::min(merit, cell(nic).merit);
+      }
+      ranks.emplace_back(!faulty, merit, node);
+    }
+    std::sort(ranks.begin(), ranks.end());
+    std::vector<std::uint32_t> worst;
+    for (std::size_t i = 0; i < worst_nodes_shown; ++i) worst.push_back(std::get<2>(ranks[i]));
+    return table(worst, fmt::format("{}: the {} worst nodes", title(), worst.size()));
+  }
+
+  // The browser lays out only the blocks that are in view.
+  std::string blocks_html() const {
+    std::string html;
+    for (std::size_t first = 0; first < nodes_.size(); first += max_table_nodes) {
+      const std::span block(&nodes_[first], std::min(max_table_nodes, nodes_.size() - first));
+      html += "<div class=\"block\">" + table(block, "") + "</div>";
+    }
+    return folded_html(fmt::format("{}: all {} nodes", title(), nodes_.size()), html);
+  }
+
+  // A dot for each NIC, in strips of nodes, drawn as one path for each shade.
+  std::string overview_html() const {
+    constexpr std::size_t strip_nodes = 256;
+    constexpr std::size_t strip_width = 1024;
+    constexpr std::size_t margin = 150;
+    const std::size_t dot = strip_width / std::min(strip_nodes, nodes_.size());
+    const std::size_t dot_height = columns_.size() > 8 ? 2 : 4;
+    const std::size_t strip_height = std::max<std::size_t>(columns_.size() * dot_height + 6, 16);
+    std::map<std::string_view, std::string> paths;
+    std::string marks;
+    for (const std::uint32_t node : nodes_) {
+      const std::size_t x = margin + node % strip_nodes * dot;
+      const std::size_t top = 6 + node / strip_nodes * strip_height;
+      if (node % strip_nodes == 0) {
+        marks += fmt::format(R"(<text x="{}" y="{}" text-anchor="end">{}</text>)", margin - 8, top + 10,
+                             escape_html(report_.nodes[node].name));
+      }
+      for (NicRef nic{node, 0}; nic.nic < report_.nodes[node].devices.size(); ++nic.nic) {
+        const std::size_t y = top + column_of_[nic] * dot_height;
+        paths[cell(nic).shade()] += fmt::format("M{} {}h{}v{}h-{}z", x, y, dot, dot_height, dot);
+        if (blames_[nic] <= Blame::doubt) continue;
+        marks += fmt::format(R"(<circle class="ring" cx="{}" cy="{}" r="5"><title>{}</title></circle>)", x + dot / 2,
+                             y + dot_height / 2, escape_html(nic_label(report_, nic)));
+      }
+    }
+    std::string shapes;
+    for (const auto& [shade, path] : paths) shapes += fmt::format(R"(<path class="{}" d="{}"/>)", shade, path);
+    const std::size_t height = 12 + (nodes_.size() + strip_nodes - 1) / strip_nodes * strip_height;
+    return svg_figure_html(title() + ": every NIC, with nodes across, rails down and a ring around each fault",
+                           margin + strip_width + 8, height, shapes + marks);
+  }
+
+ private:
+  std::string title() const { return fmt::format("{}, {}", series_label(series_), figure_unit(series_.test)); }
+
+  HeatCell cell(NicRef nic) const {
+    const auto figure = figures_[nic].overall(series_.test);
+    const bool failed = figures_[nic].failed;
+    const double merit = figure ? merit_of(series_.test, *figure, median_) : failed ? 0 : 1;
+    return {figure, failed ? "failed" : "", merit, blames_[nic]};
+  }
+
+  std::string tooltip(NicRef nic) const {
+    const NicFigures& best = figures_[nic];
+    return nic_label(report_, nic) + (best.send ? ", send " + figure_text(*best.send) : "") +
+           (best.receive ? ", receive " + figure_text(*best.receive) : "");
+  }
+
+  // Without a caption it is one of many blocks, which tooltips would make several times larger.
+  std::string table(std::span<const std::uint32_t> nodes, const std::string& caption) const {
+    std::string headings;
+    for (const RailColumn& column : columns_) {
+      headings += "<th>" + (column.rail ? fmt::format("<small>rail {}</small>", *column.rail) : "") +
+                  escape_html(column.device) + "</th>";
+    }
+    std::string rows;
+    for (const std::uint32_t node : nodes) {
+      const ReportNode& facts = report_.nodes[node];
+      std::vector<std::string> cells(columns_.size(), "<td></td>");
+      for (NicRef nic{node, 0}; nic.nic < facts.devices.size(); ++nic.nic) {
+        cells[column_of_[nic]] = cell(nic).html(caption.empty() ? "" : tooltip(nic));
+      }
+      if (facts.devices.empty() && facts.absence) {
+        cells = {fmt::format(R"(<td class="failed text" colspan="{}">{}</td>)", columns_.size(),
+                             escape_html(facts.absence->code))};
+      }
+      rows += "<tr>" + text_element("th", facts.name) + join(cells, "") + "</tr>\n";
+    }
+    return heat_table_html(caption, headings, rows);
+  }
+
+  const Report& report_;
+  Series series_;
+  PerNic<NicFigures> figures_;
+  PerNic<Blame> blames_;
+  PerNic<std::size_t> column_of_;
+  std::vector<RailColumn> columns_;
+  std::vector<std::uint32_t> nodes_;
+  double median_ = 0;
+};
+
+}  // namespace
+
+std::string node_heat_maps_html(const Report& report) {
+  const bool large = report.nodes.size() > max_table_nodes;
+  std::string overview;
+  std::string tables;
+  std::string blocks;
+  for (const Series& series : headline_series(report)) {
+    const NodeHeatMap map(report, series);
+    if (large && overview.empty()) overview = map.overview_html();
+    tables += large ? map.worst_nodes_html() : map.every_node_html();
+    if (large) blocks += map.blocks_html();
+  }
+  if (tables.empty()) return "";
+  return "<p>Each cell is one NIC: its best figure with any peer, in its worse direction.</p>" +
+         heat_key_html("the median NIC", false) + overview + side_by_side_html(tables) + blocks;
+}
+
+}  // namespace rdma_probe

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "report/report.hpp"
+
+// Each gives markup, or nothing where the report has no such results.
+namespace rdma_probe {
+
+// Nodes down, rails across, for each test.
+std::string node_heat_maps_html(const Report& report);
+// The client's NICs down, the server's across, for each pair of hosts and each test.
+std::string matrix_heat_maps_html(const Report& report);
+std::string sweep_curves_html(const Report& report);
+std::string latency_charts_html(const Report& report);
+
+}  // namespace rdma_probe
