@@ -22,20 +22,22 @@ bootstrap() {
   mv "$2.draft" "$2"
 }
 
-# in_root FOLDER COMMAND... The checkout is /src/checkout, read-only, and the mounts end with the command.
+# in_root FOLDER COMMAND... The checkout is /src/checkout, read-only. All roots share this machine's ccache.
+# The mounts end with the command.
 in_root() {
   local root=$1
   cp --dereference --remove-destination /etc/resolv.conf /etc/hosts "$root/etc"
   apt-config dump Acquire::http::Proxy Acquire::https::Proxy >"$root/etc/apt/apt.conf.d/proxy"
-  mkdir -p "$root/src/checkout" "$root/src/shared"
+  mkdir -p "$root/src/checkout" "$root/src/shared" "$root/var/cache/rdma-probe-tests/ccache" "$cache/ccache"
   # shellcheck disable=SC2016
   unshare --mount sh -ec '
-    root=$1 checkout=$2
-    shift 2
+    root=$1 checkout=$2 cache=$3
+    shift 3
     mount --bind "$root" "$root"
     for folder in proc sys dev; do mount --rbind /$folder "$root/$folder"; done
     mount --bind -o ro "$checkout" "$root/src/checkout"
+    mount --bind "$cache/ccache" "$root/var/cache/rdma-probe-tests/ccache"
     if [ -d "$checkout/../shared" ]; then mount --bind -o ro "$checkout/../shared" "$root/src/shared"; fi
     exec chroot "$root" env -i -C /src/checkout PATH=/usr/sbin:/usr/bin HOME=/root LANG=C.UTF-8 CI="${CI:-}" "$@"
-  ' sh "$root" "$checkout" "${@:2}"
+  ' sh "$root" "$checkout" "$cache" "${@:2}"
 }

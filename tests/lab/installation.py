@@ -1,0 +1,23 @@
+"""Activates the installation in the given prefix on two namespace nodes, checks it, and runs the probe."""
+
+import sys
+from pathlib import Path
+
+from . import USER, Lab
+
+
+def main(prefix: Path) -> None:
+    examples = prefix / "share/rdma-probe"
+    with Lab.up("namespaces", 2) as lab:
+        lab.set_plugstack(f"include {examples}/10-rdma-probe.conf\n")
+        lab.set_config((examples / "rdma-probe.toml").read_text())
+        lab.configure((examples / "slurm.conf").read_text())
+        lab.shape_all(200)
+        print(lab.run([prefix / "bin/rdma-probe", "doctor"], check=True).stdout)
+        print(lab.run(["srun", "--rdma-probe", "-w", "n1,n2"], user=USER, check=True).stdout)
+        lab.end_jobs()
+        lab.assert_no_node_drained()
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
