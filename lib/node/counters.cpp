@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "node/patience.hpp"
 #include "node/sysfs.hpp"
 
 namespace rdma_probe {
@@ -58,6 +59,14 @@ CounterSnapshot read_counters(const Nic& nic, const Path& sysroot) {
   }
   snapshot.values.merge(hardware);
   return snapshot;
+}
+
+std::vector<std::optional<CounterSnapshot>> read_all_counters(const std::vector<Nic>& nics, const Path& sysroot,
+                                                              Duration limit) {
+  std::vector<std::function<CounterSnapshot()>> jobs;
+  jobs.reserve(nics.size());
+  for (const Nic& nic : nics) jobs.emplace_back([nic, sysroot] { return read_counters(nic, sysroot); });
+  return run_with_patience(std::move(jobs), limit);
 }
 
 CounterValues read_device_counters(const std::string& device, const Path& sysroot) {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/deadline.hpp"
 #include "base/files.hpp"
@@ -21,6 +22,9 @@ struct CounterSnapshot {
 
 // An RDMA port's `counters` and `hw_counters`, or a plain interface's `statistics`. It does not throw.
 CounterSnapshot read_counters(const Nic& nic, const Path& sysroot = "/");
+// Every counter of many ports at once; absent for a port that does not answer within `limit`.
+std::vector<std::optional<CounterSnapshot>> read_all_counters(const std::vector<Nic>& nics, const Path& sysroot,
+                                                              Duration limit);
 // The counters that an RDMA device keeps for all its ports together.
 CounterValues read_device_counters(const std::string& device, const Path& sysroot = "/");
 

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "nodeconf/slurm_config.hpp"
+
+namespace rdma_probe {
+
+// The line of the node with this NodeName or NodeHostname, after the defaults that hold for it, with its own NodeName.
+std::optional<SlurmLine> find_node_line(const SlurmConfig& slurm_conf, const std::string& name);
+// The names in a line's list, such as NodeName=gpu[01-04] or File=/dev/nvidia[0-3]. Throws UsageError with the place.
+std::vector<std::string> listed_names(const SlurmLine& line, std::string_view key);
+// A whole number; K, M and G multiply by 1024, as in a GRES count. Throws UsageError with the place.
+std::optional<std::uint64_t> number_setting(const SlurmLine& line, std::string_view key);
+std::optional<std::uint64_t> parse_slurm_count(std::string_view text);
+
+// With what Slurm fills in for the settings that a line leaves out.
+struct ConfiguredCpus {
+  std::uint64_t cpus = 1;
+  std::uint64_t sockets = 1;
+  std::uint64_t cores_per_socket = 1;
+  std::uint64_t threads_per_core = 1;
+  bool cpus_were_reset = false;  // CPUs fitted none of the products
+
+  std::uint64_t product() const { return sockets * cores_per_socket * threads_per_core; }
+};
+ConfiguredCpus configured_cpus(const SlurmLine& line);
+
+}  // namespace rdma_probe

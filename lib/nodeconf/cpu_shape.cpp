@@ -1,0 +1,87 @@
+#include "nodeconf/cpu_shape.hpp"
+
+#if __has_include(<slurm/slurm_version.h>)
+#include <slurm/slurm_version.h>
+#else
+#include <slurm/slurm.h>
+#endif
+
+#include <algorithm>
+#include <map>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace rdma_probe {
+namespace {
+
+SocketKind usable_socket_kind(const Cpus& cpus, SocketKind wanted) {
+  const auto all_have = [&](std::optional<int> Core::*field) {
+    return std::all_of(cpus.cores.begin(), cpus.cores.end(),
+                       [&](const Core& core) { return (core.*field).has_value(); });
+  };
+  if (wanted == SocketKind::l3_cache && !all_have(&Core::l3_cache)) {
+    throw UsageError("l3cache_as_socket cannot be used: the topology shows cores without an L3 cache");
+  }
+  // slurmd counts the level that NUMA nodes hang from, which includes a package without memory.
+  return wanted == SocketKind::numa_node && !all_have(&Core::numa_domain) ? SocketKind::package : wanted;
+}
+
+}  // namespace
+
+std::string SlurmVersion::text() const { return fmt::format("{}.{:02}", year, month); }
+
+SlurmVersion parse_slurm_version(std::string_view text) {
+  const auto parts = split(text, ".");
+  const int year = parts.size() < 2 ? 0 : parse_number<int>(parts[0]).value_or(0);
+  const int month = parts.size() < 2 ? 0 : parse_number<int>(parts[1]).value_or(0);
+  if (year < 14 || year > 99 || month < 1 || month > 12) {
+    throw UsageError("'{}' is not a Slurm version; write it as YY.MM, such as 24.11", text);
+  }
+  return {year, month};
+}
+
+SlurmVersion SlurmRules::assumed_version() const {
+  return version.value_or(SlurmVersion{(SLURM_VERSION_NUMBER >> 16) & 0xff, (SLURM_VERSION_NUMBER >> 8) & 0xff});
+}
+
+bool SlurmRules::take_parameter(std::string_view word) {
+  const std::string name = to_lower(word);
+  if (name == "l3cache_as_socket") {
+    socket = SocketKind::l3_cache;
+  } else if (name == "numa_node_as_socket") {
+    if (socket != SocketKind::l3_cache) socket = SocketKind::numa_node;
+  } else if (name == "allow_ecores") {
+    allow_ecores = true;
+  } else {
+    return false;
+  }
+  return true;
+}
+
+CpuShape cpu_shape(const Cpus& cpus, const SlurmRules& rules) {
+  if (cpus.cores.empty()) throw UsageError("the topology has no cores");
+  const SocketKind kind = usable_socket_kind(cpus, rules.socket);
+  const bool drops_ecores = !rules.allow_ecores && rules.assumed_version() >= SlurmVersion{23, 2};
+  CpuShape shape;
+  std::map<std::optional<int>, int> sockets;
+  for (const Core& core : cpus.cores) {
+    std::optional<int>& socket = shape.socket_of_core.emplace_back();
+    if (core.efficiency && drops_ecores) continue;
+    const auto key = kind == SocketKind::package    ? core.package
+                     : kind == SocketKind::l3_cache ? core.l3_cache
+                                                    : core.numa_domain;
+    socket = sockets.try_emplace(key, static_cast<int>(sockets.size())).first->second;
+    shape.threads += core.threads;
+    ++shape.cores;
+  }
+  if (shape.cores == 0)
+    throw UsageError("the topology has only E-cores, which Slurm does not count without allow_ecores");
+  shape.sockets = static_cast<int>(sockets.size());
+  shape.boards = cpus.boards > 0 && shape.sockets % cpus.boards == 0 ? cpus.boards : 1;
+  shape.cores_per_socket = shape.cores / shape.sockets;
+  shape.threads_per_core = shape.threads / shape.cores;
+  return shape;
+}
+
+}  // namespace rdma_probe

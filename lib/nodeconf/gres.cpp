@@ -1,0 +1,156 @@
+#include "nodeconf/gres.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "nodeconf/features.hpp"
+
+namespace rdma_probe {
+namespace {
+
+bool any_mig(const std::vector<OfferedGpu>& gpus) {
+  return std::any_of(gpus.begin(), gpus.end(),
+                     [](const OfferedGpu& offer) { return offer.gpu->mig_instances.has_value(); });
+}
+
+// A capture knows no NVIDIA minors at all. Otherwise a GPU without a device file has lost its driver.
+void require_driver(const NodeModel& model, const Gpu& gpu) {
+  const bool driver_was_seen = std::any_of(model.gpus.begin(), model.gpus.end(), [&](const Gpu& other) {
+    return other.vendor == gpu.vendor && !other.device_file.empty();
+  });
+  if (!gpu.device_file.empty() || (model.from_xml && !driver_was_seen)) return;
+  throw Error("GPU {} has no device file, since {}; load the driver, look in dmesg, or leave GPUs out with --no-gpus",
+              gpu.pci.address,
+              gpu.vendor == GpuVendor::nvidia ? "proc/driver/nvidia/gpus does not list it"
+                                              : "amdgpu shows no render node for it");
+}
+
+void give_types(std::vector<OfferedGpu>& gpus, std::vector<std::string>& notes) {
+  for (const OfferedGpu& offer : gpus) {
+    if (!gpu_type(offer.gpu->model).empty()) continue;
+    notes.push_back(fmt::format(
+        "the model of GPU {} is unknown, and Slurm cannot mix GPUs with and without a type, so none has one",
+        offer.gpu->pci.address));
+    return;
+  }
+  for (OfferedGpu& offer : gpus) offer.type = gpu_type(offer.gpu->model);
+}
+
+// Slurm numbers cores socket by socket and wants whole sockets: one from 25.11, when several were allowed before.
+std::string cores_of(const Gpu& gpu, const CpuShape& shape, const SlurmRules& rules) {
+  std::set<int> sockets;
+  for (const int core : gpu.cores) {
+    if (const auto socket = shape.socket_of_core.at(core)) sockets.insert(*socket);
+  }
+  const bool several_allowed = rules.version && *rules.version < SlurmVersion{25, 11};
+  if (sockets.size() > 1 && (!several_allowed || static_cast<int>(sockets.size()) == shape.sockets)) return "";
+  std::vector<std::string> ranges;
+  for (auto socket = sockets.begin(); socket != sockets.end(); ++socket) {
+    const int first = *socket * shape.cores_per_socket;
+    while (sockets.contains(*socket + 1)) ++socket;
+    const int last = (*socket + 1) * shape.cores_per_socket - 1;
+    ranges.push_back(first == last ? std::to_string(first) : fmt::format("{}-{}", first, last));
+  }
+  return join(ranges, ",");
+}
+
+// Slurm orders GPUs by the place of the -1, so even a list of zeros gives jobs PCI order.
+std::string links_of(const OfferedGpu& offer, const std::vector<OfferedGpu>& gpus) {
+  std::vector<std::string> counts;
+  for (const OfferedGpu& peer : gpus) {
+    const int count = peer.index < offer.gpu->links.size() ? offer.gpu->links[peer.index] : 0;
+    counts.push_back(std::to_string(peer.index == offer.index ? -1 : count));
+  }
+  return join(counts, ",");
+}
+
+// Lines of one type must have the same flags, so GPUs of both vendors without types get both.
+std::string flags_of(const OfferedGpu& offer, const std::vector<OfferedGpu>& gpus) {
+  std::set<std::string> flags;
+  for (const OfferedGpu& peer : gpus) {
+    if (peer.type == offer.type) flags.insert(fmt::format("{}_gpu_env", name_of(peer.gpu->vendor)));
+  }
+  return join({flags.begin(), flags.end()}, ",");
+}
+
+std::vector<std::string> device_files(const std::vector<OfferedGpu>& gpus, std::vector<std::string>& notes) {
+  std::vector<std::string> files;
+  int next_nvidia = 0;
+  int next_render = 128;
+  bool assumed = false;
+  for (const OfferedGpu& offer : gpus) {
+    const std::string& known = offer.gpu->device_file;
+    assumed = assumed || known.empty();
+    files.push_back(!known.empty()                           ? known
+                    : offer.gpu->vendor == GpuVendor::nvidia ? fmt::format("/dev/nvidia{}", next_nvidia++)
+                                                             : fmt::format("/dev/dri/renderD{}", next_render++));
+  }
+  if (assumed) {
+    notes.emplace_back(
+        "the XML does not hold the driver's minor numbers, so File is assumed to follow PCI order; run this on the "
+        "node, or add --sysroot, for the real ones");
+  }
+  return files;
+}
+
+}  // namespace
+
+std::vector<OfferedGpu> offered_gpus(const NodeModel& model, bool with_types, std::vector<std::string>& notes) {
+  std::vector<OfferedGpu> gpus;
+  for (std::size_t i = 0; i < model.gpus.size(); ++i) {
+    const Gpu& gpu = model.gpus[i];
+    if (gpu.unavailable.empty()) {
+      require_driver(model, gpu);
+      gpus.push_back({&gpu, i});
+    } else {
+      notes.push_back(fmt::format("GPU {} is left out: {}", gpu.pci.address, gpu.unavailable));
+    }
+  }
+  if (any_mig(gpus)) {
+    notes.emplace_back(
+        "MIG is enabled, so AutoDetect=nvml is required in gres.conf, with a Slurm built with NVML; Gres counts "
+        "today's MIG devices, and 'slurmd -G' shows their types");
+  } else if (with_types) {
+    give_types(gpus, notes);
+  }
+  if (!gpus.empty()) notes.emplace_back("slurm.conf must also have GresTypes=gpu");
+  return gpus;
+}
+
+std::string gres_list(const std::vector<OfferedGpu>& gpus) {
+  std::vector<std::string> items;
+  std::set<std::string> listed;
+  for (const OfferedGpu& offer : gpus) {
+    if (!listed.insert(offer.type).second) continue;
+    int count = 0;
+    for (const OfferedGpu& peer : gpus) count += peer.type == offer.type ? peer.gpu->mig_instances.value_or(1) : 0;
+    if (count > 0) items.push_back(fmt::format("gpu:{}{}{}", offer.type, offer.type.empty() ? "" : ":", count));
+  }
+  return join(items, ",");
+}
+
+std::vector<SlurmLine> gpu_lines(const std::vector<OfferedGpu>& gpus, const CpuShape& shape, const SlurmRules& rules,
+                                 std::vector<std::string>& notes) {
+  if (any_mig(gpus)) return {SlurmLine{{{"AutoDetect", "nvml"}}}};
+  const std::vector<std::string> files = device_files(gpus, notes);
+  std::vector<SlurmLine> lines;
+  bool all_have_cores = true;
+  for (const OfferedGpu& offer : gpus) {
+    const std::string& file = files[lines.size()];
+    SlurmLine& line = lines.emplace_back(SlurmLine{{{"AutoDetect", "off"}, {"Name", "gpu"}}});
+    if (!offer.type.empty()) line.add("Type", offer.type);
+    line.add("File", file);
+    const std::string cores = cores_of(*offer.gpu, shape, rules);
+    if (!cores.empty()) line.add("Cores", cores);
+    all_have_cores = all_have_cores && !cores.empty();
+    line.add("Links", links_of(offer, gpus));
+    line.add("Flags", flags_of(offer, gpus));
+  }
+  if (!all_have_cores)
+    notes.emplace_back("Cores is left out for GPUs that are near several of Slurm's sockets, or none");
+  return lines;
+}
+
+}  // namespace rdma_probe
