@@ -18,9 +18,8 @@ std::string task_environment_text(const std::vector<TaskVariable>& variables) {
       log_warning("tasks do not get '{}={}', which is not a plain variable", variable.name, variable.value);
       continue;
     }
-    text += fmt::format("{} {} {}={}\n", variable.scope == TaskVariable::Scope::all ? "all" : "nccl",
-                        variable.action == TaskVariable::Action::prepend ? "prepend" : "default", variable.name,
-                        variable.value);
+    text +=
+        fmt::format("{} {} {}={}\n", name_of(variable.scope), name_of(variable.action), variable.name, variable.value);
   }
   return text;
 }

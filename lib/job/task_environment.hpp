@@ -3,17 +3,25 @@
 #include <string>
 #include <vector>
 
+#include "base/fields.hpp"
+
 namespace rdma_probe {
+
+// `nccl` is only for steps on several nodes, and not with RDMA_PROBE_NCCL_ENV=0.
+enum class VariableScope { all, nccl };
+RDMA_PROBE_ENUM_NAMES(VariableScope, "all", "nccl")
+
+// None overrides what the user set. `per_job` also replaces a value that differs only in its digits, which a job
+// inherits when it is submitted from within another.
+enum class VariableAction { set_default, per_job, prepend };
+RDMA_PROBE_ENUM_NAMES(VariableAction, "default", "per-job", "prepend")
 
 // A variable that the SPANK plugin gives to the job's tasks.
 struct TaskVariable {
-  enum class Scope { all, nccl };              // nccl: only steps on several nodes, unless RDMA_PROBE_NCCL_ENV=0
-  enum class Action { set_default, prepend };  // neither overrides what the user set
-
   std::string name;
   std::string value;
-  Scope scope = Scope::all;
-  Action action = Action::set_default;
+  VariableScope scope = VariableScope::all;
+  VariableAction action = VariableAction::set_default;
 };
 
 // Whether the two can be written as one line of the file.

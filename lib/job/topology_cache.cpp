@@ -81,7 +81,7 @@ SlowDiscovery slow_discovery(const JobSettings& settings, const Job& job) {
 
 Path job_topology_path(const JobSettings& settings, JobId job) { return job_folder(settings, job) / "topology.json"; }
 
-void write_job_topology(const JobSettings& settings, const Job& job) {
+NodeModel write_job_topology(const JobSettings& settings, const Job& job) {
   SlowDiscovery slow = slow_discovery(settings, job);
   JobTopology topology{.job_id = job.id,
                        .node_name = job.node_name,
@@ -99,6 +99,7 @@ void write_job_topology(const JobSettings& settings, const Job& job) {
     publish_file(xml, read_file(shared_xml_path(settings), slow.xml_bytes));
   }
   publish_file(job_topology_path(settings, job.id), stored_text(topology));
+  return std::move(topology.node);
 }
 
 std::optional<NodeModel> read_job_topology(const Path& file, const Path& sysroot) {

@@ -86,6 +86,11 @@ Variables installed_variables(const Path& library_dir) {
   return variables;
 }
 
+VariableAction action_for(const std::string& name, const std::string& value) {
+  if (name == "LD_LIBRARY_PATH") return VariableAction::prepend;
+  return value.find("{socket_dir}") == std::string::npos ? VariableAction::set_default : VariableAction::per_job;
+}
+
 }  // namespace
 
 std::string default_route_interface(const Path& sysroot) {
@@ -109,8 +114,8 @@ std::vector<TaskVariable> nccl_environment(const Profile& profile, const JobInte
   std::vector<TaskVariable> result;
   for (const auto& [name, value] : variables) {
     if (value.empty()) continue;
-    const auto action = name == "LD_LIBRARY_PATH" ? TaskVariable::Action::prepend : TaskVariable::Action::set_default;
-    result.push_back({name, fill_placeholders(value, profile, socket_dir), TaskVariable::Scope::nccl, action});
+    result.push_back(
+        {name, fill_placeholders(value, profile, socket_dir), VariableScope::nccl, action_for(name, value)});
   }
   return result;
 }

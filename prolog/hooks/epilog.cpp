@@ -1,0 +1,45 @@
+#include "hooks/hook.hpp"
+#include "job/fault_counters.hpp"
+#include "job/isolated.hpp"
+#include "job/root_files.hpp"
+#include "job/state.hpp"
+#include "tcpx/daemon_record.hpp"
+#include "tcpx/job_service.hpp"
+#include "tcpx/life_cycle.hpp"
+
+namespace rdma_probe {
+namespace {
+
+void report_counters(const JobSettings& settings, JobId job) {
+  if (!path_present(job_folder(settings, job))) return;
+  IsolatedWork work("reading the counters", [&] { log_risen_counters(settings, job); });
+  work.finish(Deadline(settings.cache_timeout));
+}
+
+bool run_epilog(const HookRun& run) {
+  const JobSettings& settings = run.settings.job;
+  // Before the daemon stops, for that resets the NICs.
+  attempt("reading the counters", [&] { report_counters(settings, run.job.id); });
+  attempt("removing the job's state", [&] { remove_job_folder(settings, run.job.id); });
+  attempt("sweeping old state", [&] { sweep_job_folders(settings, run.job); });
+  const auto record = load_daemon_record(settings);
+  run.watchdog.rearm(life_cycle_limit(run.settings.tcpx), record && record->involves(run.job.id) ? drain_status : 0);
+  return release_daemon(run.settings, run.job);
+}
+
+bool describe_epilog(const HookRun& run) {
+  report_counters(run.settings.job, run.job.id);
+  fmt::print("would remove {}\n{}\n", job_folder(run.settings.job, run.job.id).string(),
+             describe_tcpx_stop(run.settings, run.job));
+  return true;
+}
+
+}  // namespace
+}  // namespace rdma_probe
+
+int main(int argc, char** argv) {
+  using namespace rdma_probe;
+  return run_hook({"epilog", "For Slurm's Epilog=: logs NIC errors, removes the job's state and stops its TCPX daemon.",
+                   run_epilog, describe_epilog},
+                  argc, argv);
+}

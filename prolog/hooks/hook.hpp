@@ -1,0 +1,36 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "base/error.hpp"
+#include "job/job.hpp"
+#include "job/watchdog.hpp"
+#include "tcpx/settings.hpp"
+
+namespace rdma_probe {
+
+// Any status but 0 makes Slurm drain the node.
+inline constexpr int drain_status = static_cast<int>(ExitStatus::fault);
+
+struct HookRun {
+  HookSettings settings;
+  Job job;
+  Watchdog& watchdog;
+};
+
+struct Hook {
+  std::string kind;  // "prolog" or "epilog"
+  std::string description;
+  // Both give false if the node cannot serve jobs as it is.
+  bool (*run)(const HookRun&);
+  bool (*dry_run)(const HookRun&);
+};
+
+// The body of main(). Only `run` and `dry_run`, or a wrong option, can make the status non-zero.
+int run_hook(const Hook& hook, int argc, char** argv);
+
+// For a step that the job can do without: a failure is logged, and gives false.
+bool attempt(std::string_view what, const std::function<void()>& step);
+
+}  // namespace rdma_probe
