@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "base/hostlist.hpp"
+#include "base/text.hpp"
 
 namespace rdma_probe {
 
@@ -47,6 +48,14 @@ std::string exclude_list(const Report& report) {
     if (!node.switches.empty() && switches.contains(node.switches.back())) names.push_back(node.name);
   }
   return fold_hostlist(std::move(names));
+}
+
+std::string exclude_option(const Report& report) {
+  const std::string list = exclude_list(report);
+  if (list.empty()) return "";
+  std::string bare = list;
+  std::erase_if(bare, [](char c) { return c == '[' || c == ']'; });
+  return "--exclude=" + (shell_quote(bare) == bare ? list : shell_quote(list));
 }
 
 }  // namespace rdma_probe

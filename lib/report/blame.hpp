@@ -19,5 +19,7 @@ PerNic<Blame> blame_nics(const Report& report);
 // A host list for --exclude: the nodes of faulty NICs, faulty nodes, both ends of faulty links, and the nodes that hang
 // directly on a faulty switch. Empty if there are none.
 std::string exclude_list(const Report& report);
+// "--exclude=gpu[03,17]", as Slurm writes it: quoted only for more than brackets. Empty if there are none.
+std::string exclude_option(const Report& report);
 
 }  // namespace rdma_probe

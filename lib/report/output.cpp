@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 
@@ -79,6 +80,8 @@ void check_output_paths(const std::vector<Path>& paths) {
 }
 
 bool write_outputs(const Report& report, const std::vector<Path>& paths, std::optional<std::string_view> source_json) {
+  // A limit on file sizes should fail one write, not end the process that holds the results.
+  std::signal(SIGXFSZ, SIG_IGN);
   bool failed = false;
   bool json_saved = source_json.has_value();
   for (const Path& path : paths) {

@@ -19,6 +19,12 @@ struct Occurrences {
   }
 };
 
+// An example of these would name the good peer of a NIC that a finding names already.
+bool explained_by_findings(const Report& report, FailureKind kind) {
+  return !has_fixed_pairs(report) && !report.assessment.findings.empty() &&
+         (kind == FailureKind::unreachable || kind == FailureKind::broken || kind == FailureKind::agent_lost);
+}
+
 }  // namespace
 
 std::vector<std::string> result_remarks(const Report& report) {
@@ -27,7 +33,8 @@ std::vector<std::string> result_remarks(const Report& report) {
   std::map<std::pair<std::string_view, std::string_view>, Occurrences> gpu_paths;
   for (const Trial& trial : report.trials()) {
     const Outcome& outcome = trial.outcome;
-    if (outcome.failure) failures[outcome.failure->kind].add(trial);
+    if (outcome.failure && !explained_by_findings(report, outcome.failure->kind))
+      failures[outcome.failure->kind].add(trial);
     for (const std::string& note : outcome.notes) notes[note].add(trial);
     if (const auto& gpu = outcome.client.gpu ? outcome.client.gpu : outcome.server.gpu) {
       gpu_paths[{gpu->method, gpu->distance}].add(trial);

@@ -1,6 +1,7 @@
 #include "report/report.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 namespace rdma_probe {
 
@@ -32,7 +33,8 @@ std::optional<double> line_rate_percent(const Report& report, const Trial& trial
   const double rate_gbps = std::min(report.device(measurement.client).line_rate_gbps.value_or(0),
                                     report.device(measurement.server).line_rate_gbps.value_or(0));
   if (!trial.outcome.bandwidth_gbps || rate_gbps <= 0) return std::nullopt;
-  return 100 * *trial.outcome.bandwidth_gbps / (rate_gbps * (report.run.bidirectional ? 2 : 1));
+  const double share = *trial.outcome.bandwidth_gbps / (rate_gbps * (report.run.bidirectional ? 2 : 1));
+  return std::round(share * 1e4) / 100;
 }
 
 }  // namespace rdma_probe

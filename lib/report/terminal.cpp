@@ -135,10 +135,9 @@ ResultsText results_text(const Report& report, Detail detail) {
 }
 
 std::string verdict_text(const Report& report) {
-  const std::string exclude = exclude_list(report);
+  const std::string exclude = exclude_option(report);
   // Never folded or cut, because it is meant to be pasted.
-  const std::string hint =
-      exclude.empty() ? "" : "To keep jobs off them: --exclude=" + printable(shell_quote(exclude)) + "\n";
+  const std::string hint = exclude.empty() ? "" : "To keep jobs off them: " + printable(exclude) + "\n";
   return hint + fmt::format("Verdict: {} ({})\n", name_of(report.assessment.verdict), verdict_details(report));
 }
 

@@ -67,19 +67,17 @@ class NodeHeatMap {
   std::string every_node_html() const { return table(nodes_, title()); }
 
   std::string worst_nodes_html() const {
-    std::vector<std::tuple<bool, double, std::uint32_t>> ranks;
+    std::vector<std::pair<double, std::uint32_t>> ranks;
     for (const std::uint32_t node : nodes_) {
-      bool faulty = report_.nodes[node].absence.has_value();
-      double merit = faulty ? 0 : 1;
+      double merit = report_.nodes[node].absence ? 0 : 1;
       for (NicRef nic{node, 0}; nic.nic < report_.nodes[node].devices.size(); ++nic.nic) {
-        faulty = faulty || blames_[nic] > Blame::doubt;
         merit = std::min(merit, cell(nic).merit);
       }
-      ranks.emplace_back(!faulty, merit, node);
+      ranks.emplace_back(merit, node);
     }
     std::sort(ranks.begin(), ranks.end());
     std::vector<std::uint32_t> worst;
-    for (std::size_t i = 0; i < worst_nodes_shown; ++i) worst.push_back(std::get<2>(ranks[i]));
+    for (std::size_t i = 0; i < worst_nodes_shown; ++i) worst.push_back(ranks[i].second);
     return table(worst, fmt::format("{}: the {} worst nodes", title(), worst.size()));
   }
 

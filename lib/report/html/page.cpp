@@ -42,10 +42,10 @@ std::string findings_html(const std::vector<Finding>& findings) {
 
 std::string exclude_html(const Report& report) {
   constexpr std::size_t max_open_length = 400;
-  const std::string list = exclude_list(report);
-  if (list.empty()) return "";
-  const std::string option = text_element("code", "--exclude=" + shell_quote(list));
-  if (list.size() > max_open_length) return folded_html("The option that keeps jobs off them", option);
+  const std::string exclude = exclude_option(report);
+  if (exclude.empty()) return "";
+  const std::string option = text_element("code", exclude);
+  if (exclude.size() > max_open_length) return folded_html("The option that keeps jobs off them", option);
   return "<p>To keep jobs off them: " + option + "</p>\n";
 }
 

@@ -14,7 +14,8 @@ header { border-left: 10px solid var(--tone); background: #f4f6f9; padding: 12px
 h1 { margin: 0; font-size: 26px; color: var(--tone) }
 h2 { font-size: 18px; margin: 22px 0 8px; padding-bottom: 3px; border-bottom: 1px solid #d5dbe3 }
 p, ul, ol { margin: 4px 0 } ul, ol { padding-left: 26px } li { margin: 2px 0 } li li { color: #4a5566 }
-code { font: 13px ui-monospace, monospace; background: #eef1f5; padding: 2px 6px; user-select: all }
+code { font: 13px ui-monospace, monospace; background: #eef1f5; padding: 2px 6px; user-select: all;
+  word-break: break-all }
 summary { cursor: pointer; margin: 8px 0; color: #17497d }
 footer, .key { color: #4a5566; font-size: 13px } footer { margin-top: 28px }
 .row { display: flex; flex-wrap: wrap; gap: 8px 32px; align-items: flex-start }
@@ -26,7 +27,7 @@ th, td { padding: 2px 9px; text-align: right; white-space: nowrap }
 th { font-weight: 600; color: #4a5566 } thead th { border-bottom: 1px solid #9aa5b4; vertical-align: bottom }
 th small { display: block; font-weight: 400 } .text, .heat tbody th { text-align: left }
 table:not(.heat) tbody tr:nth-child(even) { background: #f4f6f9 }
-.heat td { border: 1px solid #fff; min-width: 58px }
+.heat caption { white-space: nowrap } .heat td { border: 1px solid #fff; min-width: 58px }
 .key span { display: inline-block; padding: 1px 8px; margin: 2px 0; color: #1b2430 }
 .s0 { --shade: #edf3fa } .s1 { --shade: #c9dcf0 } .s2 { --shade: #96bbe0 }
 .s3 { --shade: #3d74b0 } .s4 { --shade: #1f4d83 } .s5, .failed { --shade: #0a2342 }

@@ -1,0 +1,131 @@
+#include <cstdlib>
+
+#include "base/files.hpp"
+#include "base/process.hpp"
+#include "node/rates.hpp"
+#include "report/assemble.hpp"
+#include "report/csv.hpp"
+#include "report/json_file.hpp"
+#include "report/output.hpp"
+#include "report/terminal.hpp"
+#include "support/catch.hpp"
+#include "support/scratch.hpp"
+
+namespace rdma_probe {
+namespace {
+
+// The first port is not chosen for the run, and the first GID is not used.
+Inventory reported_node(const std::string& name) {
+  Nic nic{.name = "mlx5_1", .kind = NicKind::roce, .state = "active", .rate_gbps = 400, .mtu_bytes = 4096};
+  nic.firmware = "28.39";
+  nic.netdev = "eth1";
+  nic.numa_node = 1;
+  nic.pci = PciFunction{.address = "0000:86:00.0"};
+  nic.addresses = {{AddressType::roce_v1, "fe80::1", 0}, {AddressType::roce_v2, "192.0.2.1", 3}};
+  Inventory node{.name = name, .machine_id = "0123", .switches = {"spine", "leaf"}};
+  node.nics = {{.nic = {.name = "mlx5_0"}}, {.nic = nic}};
+  node.gpus = {{"0000:87:00.0", {"mlx5_1"}}};
+  return node;
+}
+
+// Every field that a report can have.
+Report full_report() {
+  Trial bandwidth{.measurement = {.server = {0, 1}, .client = {1, 1}, .size_bytes = 65536}, .rail = 0, .matched = true};
+  bandwidth.outcome = {.bandwidth_gbps = 391.2,
+                       .message_rate_mpps = 0.746,
+                       .steady = true,
+                       .verified_bytes = 4096,
+                       .mtu_bytes = 4096,
+                       .messages = 900,
+                       .duration_s = 0.01,
+                       .notes = {"a \"quoted\" note"}};
+  bandwidth.outcome.client = {
+      1, 7, 1, Limit::cpu, GpuUse{"0000:87:00.0", "dmabuf", "switch"}, 2.5, {{"symbol_error", 2}}};
+  bandwidth.outcome.server.address = 1;
+  Trial latency{.measurement = {{0, 1}, {1, 1}, Test::read_lat, Transport::rc, Purpose::retest, 1, 2}, .round = 1};
+  latency.outcome.latency_us = {1, 2, 2.5, 0, 3, 4, 5, 6};
+  latency.outcome.client.address = 99;
+  Trial failed{.measurement = bandwidth.measurement};
+  failed.outcome.failure = {FailureKind::setup, Side::server, "too little locked memory"};
+  const Finding link{"link", "slow", "b", "mlx5_1", 1, "send", PortName{"a", "mlx5_1", 1}, "leaf", "why", {"fact"}};
+  Inventory absent{.name = "c\x1b", .absence = Absence{"no-agent", "it never called"}};
+  return make_report(
+      {0.41, "12", "0", false, "cuda", {{"qps", "1"}}, {"from the run"}, true},
+      {reported_node("a"), reported_node("b"), absent},
+      {Mode::pair, Verdict::faulty, 2, {bandwidth, latency, failed}, {link}, {link}, {"from the plan"}, {}});
+}
+
+TEST_CASE("a report lists the chosen ports, with the addresses that they used") {
+  const Report report = full_report();
+  REQUIRE(report.nodes[1].devices.size() == 1);
+  const Trial& trial = report.trials()[0];
+  CHECK(report.device(trial.measurement.client).name == "mlx5_1");
+  CHECK(address_of(report, trial, Side::client)->gid_index == 3);
+  CHECK(address_of(report, report.trials()[1], Side::client) == nullptr);
+  CHECK(report.run.notes == std::vector<std::string>{"from the run", "from the plan"});
+}
+
+TEST_CASE("the share of the line rate allows for both ways, and is absent where it means nothing") {
+  Report report = full_report();
+  Trial trial = report.trials()[0];
+  const double one_way = 100 * 391.2 / line_rate_gbps(reported_node("a").nics[1].nic).value_or(0);
+  CHECK(line_rate_percent(report, trial).value_or(0) == Approx(one_way).margin(0.01));
+  report.run.bidirectional = true;
+  CHECK(line_rate_percent(report, trial).value_or(0) == Approx(one_way / 2).margin(0.01));
+  trial.measurement.server = trial.measurement.client;
+  CHECK_FALSE(line_rate_percent(report, trial));
+}
+
+TEST_CASE("JSON has the public names, and nothing for what was not measured") {
+  const std::string json = render_json(full_report());
+  CHECK_THAT(json, Mentions(R"({"server": {"node": "a", "device": "mlx5_1", "port": 1, "gid_index": 3)"));
+  CHECK_THAT(json, Mentions(R"("status": "ok", "bandwidth_gbps": 391.2)"));
+  CHECK_THAT(json, Mentions(R"("status": "failed", "error": "too little locked memory", "error_kind": "setup", )"
+                            R"("error_side": "server", "counters": {"client": {}, "server": {}}})"));
+}
+
+TEST_CASE("JSON follows the schema") {
+  const ProcessSpec python{{"/usr/bin/python3", "-B", "-c",
+                            "import json, sys; sys.path.append(sys.argv[1]); import report_schema; "
+                            "report_schema.check_report(json.load(sys.stdin))",
+                            (source_dir() / "tests").string()}};
+  const ProcessOutput checked = run_process(python, render_json(full_report()), Deadline(120s));
+  INFO(checked.err);
+  CHECK(checked.status == 0);
+}
+
+TEST_CASE("a saved report reads back the same") {
+  const Report report = full_report();
+  const Report again = parse_report(render_json(report), "saved");
+  CHECK(render_json(again) == render_json(report));
+  CHECK(render_csv(again) == render_csv(report));
+  CHECK(render_terminal(again) == render_terminal(report));
+}
+
+TEST_CASE("a name that is not UTF-8 still gives valid JSON") {
+  const Report report = make_report({}, {Inventory{.name = "n\xff"}}, {});
+  CHECK(parse_report(render_json(report), "saved").nodes[0].name == "n\uFFFD");
+}
+
+TEST_CASE("a write that fails after the run loses no results") {
+  const Scratch scratch;
+  const Path gone = scratch.path() / "gone";
+  const Path rescue = scratch.path() / "rescue";
+  const std::vector<Path> paths{gone / "out.json", scratch.path() / "out.csv"};
+  for (const Path& folder : {gone, rescue}) std::filesystem::create_directory(folder);
+  check_output_paths(paths);
+  REQUIRE(std::filesystem::remove(gone));
+
+  const std::string usual = std::filesystem::temp_directory_path();
+  setenv("TMPDIR", rescue.c_str(), 1);
+  const bool written = write_outputs(full_report(), paths);
+  setenv("TMPDIR", usual.c_str(), 1);
+
+  CHECK_FALSE(written);
+  CHECK(std::filesystem::exists(paths[1]));
+  REQUIRE(list_folder(rescue).size() == 1);
+  CHECK(read_report(rescue / list_folder(rescue)[0]).trials().size() == 3);
+}
+
+}  // namespace
+}  // namespace rdma_probe
