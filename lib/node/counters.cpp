@@ -30,14 +30,6 @@ void prefer_extended(const Path& port, CounterValues& values) {
   }
 }
 
-// Only a counter near the top that is now near the bottom has wrapped. The standard ones never do: they stick.
-std::uint64_t counter_movement(std::string_view name, std::uint64_t before, std::uint64_t after) {
-  constexpr std::uint64_t wrap = std::uint64_t{1} << 32;
-  if (after >= before) return after - before;
-  const bool wrapped = before < wrap && before - after > wrap / 4 * 3 && !name.starts_with("port_");
-  return wrapped ? wrap - before + after : after;
-}
-
 std::optional<std::uint64_t> first_counter_of(const CounterValues& values, std::initializer_list<const char*> names) {
   for (const char* name : names) {
     if (const auto found = values.find(name); found != values.end()) return found->second;
@@ -73,6 +65,14 @@ CounterValues read_device_counters(const std::string& device, const Path& sysroo
   CounterValues values = read_counter_folder(sysroot / "sys/class/infiniband" / device / "hw_counters");
   values.erase("lifespan");
   return values;
+}
+
+std::uint64_t counter_movement(std::string_view name, std::uint64_t before, std::uint64_t after) {
+  constexpr std::uint64_t wrap = std::uint64_t{1} << 32;
+  if (after >= before) return after - before;
+  // The standard counters never wrap: they stick at their maximum.
+  const bool wrapped = before < wrap && before - after > wrap / 4 * 3 && !name.starts_with("port_");
+  return wrapped ? wrap - before + after : after;
 }
 
 CounterValues counter_deltas(const CounterSnapshot& before, const CounterSnapshot& after) {

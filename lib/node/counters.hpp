@@ -28,9 +28,11 @@ std::vector<std::optional<CounterSnapshot>> read_all_counters(const std::vector<
 // The counters that an RDMA device keeps for all its ports together.
 CounterValues read_device_counters(const std::string& device, const Path& sysroot = "/");
 
-// How far each counter moved, for those that did. One that fell has wrapped if it went from near the top of 32 bits to
-// near the bottom; otherwise it was reset, and counts from zero. port_xmit_data and port_rcv_data, which count 4-byte
-// units, become port_xmit_bytes and port_rcv_bytes.
+// A counter that fell has wrapped if it went from near the top of 32 bits to near the bottom. Otherwise it was reset,
+// and counts from zero.
+std::uint64_t counter_movement(std::string_view name, std::uint64_t before, std::uint64_t after);
+// How far each counter moved, for those that did. port_xmit_data and port_rcv_data, which count 4-byte units, become
+// port_xmit_bytes and port_rcv_bytes.
 CounterValues counter_deltas(const CounterSnapshot& before, const CounterSnapshot& after);
 // The same change of name and unit, for values as read.
 CounterValues with_data_in_bytes(CounterValues values);

@@ -13,10 +13,6 @@ namespace {
 
 // hwloc assumes a machine of its own when it finds no CPUs, so a sysroot without them is not shown to it.
 std::optional<Topology> load_topology(const Source& source, bool with_io) {
-  std::error_code ignored;
-  if (source.has_sysroot() && !is_directory(source.sysroot, ignored)) {
-    throw UsageError("the sysroot {} is not a folder", source.sysroot.string());
-  }
   if (source.xml) return Topology::from_xml(*source.xml);
   if (list_folder(source.sysroot / "sys/devices/system/cpu").empty()) return std::nullopt;
   return Topology::from_sysroot(source.sysroot, with_io);
@@ -97,6 +93,24 @@ NodeModel build_model(const Source& source, const std::optional<Topology>& topol
 }
 
 }  // namespace
+
+Source source_from_options(const std::optional<std::string>& xml, const std::optional<std::string>& sysroot) {
+  Source source{.xml = xml};
+  if (!sysroot) return source;
+  source.sysroot = xml && is_live(*sysroot) ? "/." : *sysroot;
+  std::error_code ignored;
+  if (!is_directory(Path(*sysroot), ignored)) throw UsageError("the sysroot '{}' is not a folder", *sysroot);
+  if (!is_directory(source.sysroot / "sys", ignored) && is_directory(source.sysroot / "class", ignored)) {
+    throw UsageError("the sysroot '{}' is a sysfs itself; give the folder above it, which holds sys/", *sysroot);
+  }
+  return source;
+}
+
+void require_readable(const NodeModel& model) {
+  if (model.unreadable.empty()) return;
+  const std::size_t others = model.unreadable.size() - 1;
+  throw Error("{}{}", model.unreadable.front(), others > 0 ? fmt::format(" (and {} more like it)", others) : "");
+}
 
 NodeModel discover_node(const Source& source) { return build_model(source, load_topology(source, false)); }
 

@@ -18,6 +18,11 @@ struct Source {
   bool has_sysroot() const { return !xml || sysroot != "/"; }
 };
 
+// From --xml and --sysroot. Throws UsageError for a sysroot that is no folder.
+Source source_from_options(const std::optional<std::string>& xml, const std::optional<std::string>& sysroot);
+// Throws Error with what `model.unreadable` holds, if anything.
+void require_readable(const NodeModel& model);
+
 // The whole machine, whatever cgroup or binding the caller is in. Throws, naming the file, when a source is damaged.
 // It changes hwloc's environment variables for a moment, so no other thread may use the environment meanwhile.
 NodeModel discover_node(const Source& source);

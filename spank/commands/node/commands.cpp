@@ -1,7 +1,13 @@
 #include "commands/groups.hpp"
+#include "commands/node/machine.hpp"
 
 namespace rdma_probe {
 
-std::vector<Command> node_commands() { return {}; }
+std::vector<Command> node_commands() {
+  return {{"devices", "List this node's RDMA ports", devices_command},
+          {"counters", "Show port counters, or their rates", counters_command},
+          {"affinity", "Show the NICs nearest to each GPU", affinity_command},
+          {"check", "Check this node's ports without sending traffic", check_command}};
+}
 
 }  // namespace rdma_probe

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "options.hpp"
+
+namespace rdma_probe {
+
+// --hostname, or this machine's, without the domain.
+std::string node_name(const NodeconfRequest& request, std::vector<std::string>& notes);
+// Never a loopback, link-local or unspecified address. Absent, with a note, where the resolver has no other.
+std::optional<std::string> node_address(const NodeconfRequest& request, const NodeModel& model,
+                                        std::vector<std::string>& notes);
+
+}  // namespace rdma_probe

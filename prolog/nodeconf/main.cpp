@@ -1,0 +1,124 @@
+#include <poll.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "gpu_nic/layout.hpp"
+#include "identity.hpp"
+#include "node/sysfs.hpp"
+#include "nodeconf/check.hpp"
+#include "nodeconf/fold.hpp"
+
+namespace rdma_probe {
+namespace {
+
+using Notes = std::vector<std::string>;
+
+constexpr std::size_t max_fold_bytes = std::size_t{256} << 20;
+
+void print_notes(const Notes& notes) {
+  for (const std::string& note : notes) fmt::print(stderr, "slurm-nodeconf: note: {}\n", printable(note));
+}
+
+NodeModel discover(const NodeconfRequest& request) {
+  NodeModel model = discover_node(request.source);
+  require_readable(model);
+  if (request.no_gpus) model.gpus.clear();
+  if (request.output == NodeconfOutput::gpu_nic_topology) return model;
+  const Source& source = request.source;
+  const std::string origin = source.xml.value_or(source.sysroot / "sys/devices/system/cpu").string();
+  if (model.cpus.cores.empty()) {
+    throw UsageError(
+        "{} shows no cores, so the node cannot be described; use a whole topology, as 'lstopo --of xml' writes it",
+        origin);
+  }
+  return model;
+}
+
+// srun may wait in the queue for hours before its first line, which is far longer than read_text_file allows a pipe.
+std::string read_standard_input() {
+  std::string text;
+  for (ReadStatus status = ReadStatus::data; status != ReadStatus::closed; status = read_some(STDIN_FILENO, text)) {
+    if (text.size() > max_fold_bytes) throw UsageError("standard input is larger than the limit of 256 MiB");
+    if (!wait_for(STDIN_FILENO, POLLIN, Deadline(24h))) throw Error("nothing arrived on standard input for a day");
+  }
+  return text.substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0);
+}
+
+NodeLines fold_input(const std::vector<std::string>& files) {
+  if (files.empty() || files == std::vector<std::string>{"-"}) {
+    if (isatty(STDIN_FILENO) != 0) throw UsageError("fold needs files, or lines on standard input");
+    return fold_node_lines(read_standard_input(), "standard input");
+  }
+  std::string text;
+  for (const std::string& file : files) text += read_text_file(file, max_fold_bytes) + "\n";
+  return fold_node_lines(text, files.size() == 1 ? files.front() : "the files, joined");
+}
+
+NodeLines generate(const NodeconfRequest& request, Notes& notes) {
+  if (request.output == NodeconfOutput::fold) return fold_input(request.files);
+  const NodeModel model = discover(request);
+  if (request.output == NodeconfOutput::gpu_nic_topology)
+    return {format_gpu_nic_layout(generate_gpu_nic_layout(model))};
+  if (request.output == NodeconfOutput::dynamic) return dynamic_node_lines(model, request.node);
+  NodeOptions options = request.node;
+  options.name = node_name(request, notes);
+  if (request.output == NodeconfOutput::gres_conf) return gres_conf_lines(model, options);
+  options.address = node_address(request, model, notes);
+  return slurm_conf_lines(model, options);
+}
+
+std::optional<std::uint64_t> tmp_disk_mib(const Source& source, const SlurmConfig& config) {
+  struct statvfs disk {};
+  if (source.xml || !is_live(source.sysroot) || statvfs(config.value("TmpFS").value_or("/tmp").c_str(), &disk) != 0) {
+    return std::nullopt;
+  }
+  return std::uint64_t{disk.f_blocks} * disk.f_frsize >> 20;
+}
+
+ConfigCheck check_files(const NodeconfRequest& request, const Path& file, const CheckedNode& node) {
+  const SlurmConfig config = read_slurm_config(file);
+  const auto has_line_with = [&](const char* key) {
+    return std::any_of(config.lines.begin(), config.lines.end(), [&](const SlurmLine& line) { return line.find(key); });
+  };
+  if (request.output == NodeconfOutput::gres_conf || has_line_with("Name") || has_line_with("AutoDetect")) {
+    return check_gres_conf(node, config);
+  }
+  if (!has_line_with("NodeName"))
+    throw UsageError("{} describes no node; give the cluster's slurm.conf", file.string());
+  const Path gres_file = file.parent_path() / "gres.conf";
+  std::error_code ignored;
+  return check_slurm_conf({node.model, node.name, node.rules, tmp_disk_mib(request.source, config)}, config,
+                          exists(gres_file, ignored) ? std::optional(read_slurm_config(gres_file)) : std::nullopt);
+}
+
+ExitStatus check(const NodeconfRequest& request, const Path& file) {
+  Notes notes;
+  const NodeModel model = discover(request);
+  const std::string name = node_name(request, notes);
+  const ConfigCheck result = check_files(request, file, {model, name, request.node.rules});
+  print_notes(notes);
+  print_notes(result.notes);
+  for (const std::string& fault : result.faults) fmt::print("{} would be drained: {}\n", name, printable(fault));
+  if (result.faults.empty()) fmt::print("{} fits {}\n", name, printable(file.string()));
+  return result.faults.empty() ? ExitStatus::healthy : ExitStatus::fault;
+}
+
+ExitStatus run_nodeconf(const Arguments& arguments) {
+  const NodeconfRequest request = parse_nodeconf_request(arguments);
+  if (request.check) return check(request, *request.check);
+  Notes notes;
+  const NodeLines lines = generate(request, notes);
+  print_notes(notes);
+  print_notes(lines.notes);
+  fmt::print("{}", lines.text);
+  return ExitStatus::healthy;
+}
+
+}  // namespace
+}  // namespace rdma_probe
+
+int main(int argc, char** argv) {
+  return rdma_probe::run_program("slurm-nodeconf", argc, argv, rdma_probe::run_nodeconf);
+}

@@ -1,0 +1,166 @@
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "commands/node/documents.hpp"
+#include "commands/node/machine.hpp"
+#include "job/settings.hpp"
+#include "node/fabric.hpp"
+
+namespace rdma_probe {
+namespace {
+
+struct CheckRequest {
+  HealthExpectations expected;
+  std::optional<std::uint64_t> memlock_bytes;  // the greatest value stands for unlimited
+  std::optional<std::uint64_t> tolerated_errors;
+  std::vector<std::string> ignored_counters;
+  std::optional<std::string> state_file;
+  bool no_counters = false;
+};
+
+template <class Number>
+void number_option(CommandLine& line, const std::string& name, std::optional<Number>& value, const std::string& help) {
+  const auto take = [&value, name](const std::string& text) {
+    value = parse_number<Number>(text);
+    if (!value || text.starts_with('-'))
+      throw UsageError("{} takes a number that is not negative, not '{}'", name, text);
+  };
+  line.option(name, take, "N", help);
+}
+
+void add_check_options(CommandLine& line, CheckRequest& request) {
+  HealthExpectations& expected = request.expected;
+  number_option(line, "--ports", expected.ports, "At least this many ports are active and meet the other expectations");
+  number_option(line, "--rate-gbps", expected.rate_gbps, "Active ports run at this rate or more");
+  line.flag("--full-pcie", expected.full_pcie, "PCIe links are as fast and wide as the cards can do");
+  number_option(line, "--pcie-gtps", expected.pcie_gtps, "PCIe links have this speed or more: 16 is generation 4");
+  number_option(line, "--pcie-width", expected.pcie_width, "PCIe links have this many lanes or more");
+  const auto take_memlock = [&request](const std::string& text) {
+    request.memlock_bytes = to_lower(text) == "unlimited" ? UINT64_MAX : parse_size_bytes(text);
+  };
+  line.option("--memlock", take_memlock, "SIZE", "The limit on locked memory is this or more: 4G, unlimited");
+  number_option(line, "--tolerate-errors", request.tolerated_errors,
+                "An error counter may rise this far between runs (default: 0)");
+  line.option(
+      "--ignore-counters", [&request](const std::string& list) { request.ignored_counters = split(list, ","); }, "LIST",
+      "Error counters that may rise");
+  line.flag("--no-counters", request.no_counters, "Do not look at counters, and keep no state");
+  line.option("--state", request.state_file, "FILE",
+              "Where to keep counters between runs (default: check.json in state_dir)");
+}
+
+// A mistake in the configuration file must not drain the node.
+Path default_state_file() {
+  std::vector<std::string> problems;
+  JobSettings settings;
+  try {
+    settings = job_settings(read_config(config_path()), problems);
+  } catch (const UsageError& error) {
+    print_note(error.what());
+  }
+  mkdir(settings.state_dir.c_str(), 0755);
+  return settings.state_dir / "check.json";
+}
+
+ErrorCounts earlier_errors(const Path& file, const std::string& boot, bool chosen_by_user) {
+  std::error_code unknown;
+  if (!exists(file, unknown) || file_size(file, unknown) == 0) return {};
+  try {
+    CheckState state = read_check_state(file);
+    if (state.schema == check_state_schema) return state.boot == boot ? std::move(state.errors) : ErrorCounts{};
+  } catch (const UsageError& error) {
+    print_note(error.what());
+  }
+  if (chosen_by_user)
+    throw UsageError("{} is not a state file of this check; remove it, or give --state another", file.string());
+  return {};
+}
+
+std::vector<HealthFault> check_error_counters(const CheckRequest& request, const std::vector<Nic>& ports,
+                                              const Path& sysroot, NodeModel& model) {
+  const Path file = request.state_file ? Path(*request.state_file) : default_state_file();
+  const std::string boot =
+      sysroot.string() + " " + read_attribute(sysroot / "proc/sys/kernel/random/boot_id").value_or("");
+  const ErrorCounts before = earlier_errors(file, boot, request.state_file.has_value());
+  CheckState state{check_state_schema, boot, before};  // ports that another --dev covers keep their entries
+  std::vector<HealthFault> faults;
+  const auto snapshots = read_all_counters(ports, sysroot, patient_port_limit);
+  for (std::size_t i = 0; i < ports.size(); ++i) {
+    const std::string name = port_name(ports[i]);
+    const auto& snapshot = snapshots[i];
+    if (!snapshot) {
+      model.unreadable.push_back(fmt::format("the counters of {} did not answer", name));
+      continue;
+    }
+    CounterValues errors = error_counters(*snapshot);
+    state.errors[name] = errors;
+    if (!ports[i].active()) state.errors.erase(name);
+    for (const std::string& ignored : request.ignored_counters) errors.erase(ignored);
+    for (auto& fault : risen_errors(ports[i], errors, before, request.tolerated_errors.value_or(0)))
+      faults.push_back(std::move(fault));
+  }
+  try {
+    write_file_atomically(file, document_text(state), {.durable = false});
+  } catch (const Error& error) {
+    print_note(fmt::format("the next run cannot tell whether counters rose: {}; give --state a file that you may write",
+                           error.what()));
+  }
+  return faults;
+}
+
+std::vector<HealthFault> find_faults(const CheckRequest& request, const PortSelection& selection, const Source& source,
+                                     NodeModel& model) {
+  std::vector<HealthFault> faults = unmet_expectations(selection, request.expected);
+  if (!request.no_counters && source.has_sysroot() && !selection.ports.empty()) {
+    for (auto& fault : check_error_counters(request, selection.ports, source.sysroot, model))
+      faults.push_back(std::move(fault));
+  }
+  const auto limit = memlock_limits().soft_bytes;
+  if (limit && limit < request.memlock_bytes) {
+    const auto wanted = request.memlock_bytes == UINT64_MAX ? std::nullopt : request.memlock_bytes;
+    faults.push_back(
+        {"memlock", {}, {}, fmt::format("memlock is {}, not {}", describe_memlock(limit), describe_memlock(wanted))});
+  }
+  return faults;
+}
+
+}  // namespace
+
+ExitStatus check_command(const Arguments& arguments) {
+  CommandLine line("rdma-probe check",
+                   "A passive health check. It fails on an expectation given here, or an error counter that rose since "
+                   "its last run, and prints one line for the drain reason.");
+  MachineOptions options(line);
+  options.add_dev(line, "These ports are there and active");
+  CheckRequest request;
+  add_check_options(line, request);
+  line.parse(arguments);
+
+  NodeModel model = options.read_ports();
+  const PortSelection selection = options.select(model);
+  CheckDocument result{.faults = find_faults(request, selection, options.source(), model)};
+  const auto active =
+      std::count_if(selection.ports.begin(), selection.ports.end(), [](const Nic& nic) { return nic.active(); });
+  // What could not be read may be the only reason for a fault.
+  const ExitStatus status = !model.unreadable.empty() ? ExitStatus::untested
+                            : result.faults.empty()   ? ExitStatus::healthy
+                                                      : ExitStatus::fault;
+  if (status == ExitStatus::untested) {
+    result = {.verdict = "untested", .reason = printable(model.unreadable.front())};
+  } else if (status == ExitStatus::fault) {
+    result.verdict = "faulty";
+    result.reason = drain_reason(result.faults);
+  } else {
+    result.verdict = "healthy";
+    result.reason = selection.ports.empty() ? "no RDMA ports"
+                                            : fmt::format("{} of {} ports active", active, selection.ports.size());
+  }
+  fmt::print("{}",
+             options.json() ? document_text(result) : fmt::format("RDMA {}: {}\n", result.verdict, result.reason));
+  return status;
+}
+
+}  // namespace rdma_probe

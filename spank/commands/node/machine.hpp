@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "cli/command_line.hpp"
+#include "node/discovery.hpp"
+#include "node/selection.hpp"
+#include "report/table.hpp"
+
+namespace rdma_probe {
+
+ExitStatus devices_command(const Arguments& arguments);
+ExitStatus counters_command(const Arguments& arguments);
+ExitStatus affinity_command(const Arguments& arguments);
+ExitStatus check_command(const Arguments& arguments);
+
+// The options of every command that reads the machine.
+class MachineOptions {
+ public:
+  explicit MachineOptions(CommandLine& line);
+  void add_dev(CommandLine& line, const std::string& help);
+
+  bool json() const { return json_; }
+  Source source() const { return source_from_options(xml_, sysroot_); }
+  // Enough for questions about ports, which need no hwloc unless there is an XML file.
+  NodeModel read_ports() const;
+  PortSelection select(const NodeModel& model) const { return select_ports(model, dev_.value_or("")); }
+  // Throws UsageError, with the choices, when --dev names something that is not there.
+  std::vector<Nic> existing_ports(const NodeModel& model) const;
+
+ private:
+  bool json_ = false;
+  std::optional<std::string> xml_;
+  std::optional<std::string> sysroot_;
+  std::optional<std::string> dev_;
+};
+
+// A table as the first thing on the screen, without the empty line before it.
+void print_first_table(const Table& table);
+void print_note(const std::string& text);
+
+}  // namespace rdma_probe
