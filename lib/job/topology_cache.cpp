@@ -6,6 +6,7 @@
 #include "job/stored.hpp"
 #include "node/affinity.hpp"
 #include "node/discovery.hpp"
+#include "nodeconf/lines.hpp"
 
 namespace rdma_probe {
 namespace {
@@ -20,7 +21,8 @@ struct JobTopology {
   std::vector<GpuAffinity> affinity;
   std::optional<std::string> slurm_conf;
   std::optional<std::string> gres_conf;
-  RDMA_PROBE_FIELDS(schema, job_id, node_name, boot_id, job_gpus, node, affinity, slurm_conf, gres_conf)
+  std::vector<std::string> notes;  // what those lines assume, or why they are absent
+  RDMA_PROBE_FIELDS(schema, job_id, node_name, boot_id, job_gpus, node, affinity, slurm_conf, gres_conf, notes)
 };
 
 // node/discovery.json
@@ -29,16 +31,13 @@ struct SlowDiscovery {
   std::string signature;
   std::uintmax_t xml_bytes = 0;
   NodeModel node;
-  std::optional<std::string> slurm_conf;
-  std::optional<std::string> gres_conf;
-  RDMA_PROBE_FIELDS(schema, signature, xml_bytes, node, slurm_conf, gres_conf)
+  RDMA_PROBE_FIELDS(schema, signature, xml_bytes, node)
 };
 
 // Everything that is cheap to read and changes when the slow discovery would. Interfaces without a device, which
 // containers add and remove all day, are left out.
-std::string node_signature(const JobSettings& settings, const Job& job) {
-  const Path& root = settings.sysroot;
-  std::vector<std::string> parts = {RDMA_PROBE_VERSION, root, job.node_name, current_boot_id(root)};
+std::string node_signature(const Path& root) {
+  std::vector<std::string> parts = {RDMA_PROBE_VERSION, root, current_boot_id(root)};
   for (const char* file : {"sys/devices/system/cpu/online", "sys/devices/system/node/online"}) {
     parts.push_back(read_attribute(root / file).value_or(""));
   }
@@ -60,9 +59,9 @@ std::string node_signature(const JobSettings& settings, const Job& job) {
 
 Path shared_xml_path(const JobSettings& settings) { return settings.state_dir / "node/hwloc.xml"; }
 
-SlowDiscovery slow_discovery(const JobSettings& settings, const Job& job) {
+SlowDiscovery slow_discovery(const JobSettings& settings) {
   const Path file = settings.state_dir / "node/discovery.json";
-  const std::string signature = node_signature(settings, job);
+  const std::string signature = node_signature(settings.sysroot);
   std::error_code missing;
   auto kept = load_stored<SlowDiscovery>(file);
   if (kept && kept->signature == signature && !kept->node.cpus.cores.empty() &&
@@ -77,22 +76,34 @@ SlowDiscovery slow_discovery(const JobSettings& settings, const Job& job) {
   return found;
 }
 
+void add_node_lines(JobTopology& topology) {
+  try {
+    if (topology.node_name.empty()) throw Error("SLURMD_NODENAME is not set");
+    const NodeOptions options{.name = topology.node_name};
+    NodeLines lines = slurm_conf_lines(topology.node, options);
+    topology.gres_conf = gres_conf_lines(topology.node, options).text;
+    topology.slurm_conf = std::move(lines.text);
+    topology.notes = std::move(lines.notes);
+  } catch (const Error& error) {
+    topology.notes.push_back(fmt::format("no slurm.conf and gres.conf lines: {}", error.what()));
+  }
+}
+
 }  // namespace
 
 Path job_topology_path(const JobSettings& settings, JobId job) { return job_folder(settings, job) / "topology.json"; }
 
 NodeModel write_job_topology(const JobSettings& settings, const Job& job) {
-  SlowDiscovery slow = slow_discovery(settings, job);
+  SlowDiscovery slow = slow_discovery(settings);
   JobTopology topology{.job_id = job.id,
                        .node_name = job.node_name,
                        .boot_id = current_boot_id(settings.sysroot),
                        .job_gpus = job.gpus,
-                       .node = std::move(slow.node),
-                       .slurm_conf = slow.slurm_conf,
-                       .gres_conf = slow.gres_conf};
+                       .node = std::move(slow.node)};
   refresh_ports(topology.node, settings.sysroot);
   for (const std::string& problem : topology.node.unreadable) log_warning("skipped: {}", problem);
   topology.affinity = gpu_affinity(topology.node);
+  add_node_lines(topology);
   // A second name is enough: the shared file is only ever replaced, never changed.
   const Path xml = job_folder(settings, job.id) / "hwloc.xml";
   if (link(shared_xml_path(settings).c_str(), xml.c_str()) != 0) {

@@ -25,7 +25,7 @@ struct TcpxSettings {
   Duration metadata_timeout = 10s;
   Duration docker_timeout = 30s;
   Duration ready_timeout = 120s;
-  Duration start_timeout = 420s;
+  Duration start_timeout = 360s;
   Duration stop_timeout = 60s;
   std::vector<Profile> profiles = builtin_profiles();
 };

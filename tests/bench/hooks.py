@@ -21,6 +21,10 @@ def _ms(node: Node, kind: str) -> float:
     return 1000 * seconds(run_hook)
 
 
+def _empty_script_ms() -> float:
+    return 1000 * seconds(lambda: subprocess.run(["bash", "-c", ":"], check=True))
+
+
 def _ordinary_node(bench: Bench) -> None:
     with Node(bench.build_dir, a3=False, cores=128) as node:
         ports = [node.sysroot.add_roce_port(number) for number in range(16)]
@@ -30,8 +34,7 @@ def _ordinary_node(bench: Bench) -> None:
             node.sysroot.reboot()
             cold_ms.append(_ms(node, "prolog"))
         bench.record("prolog, first after boot (ms)", cold_ms)
-        rounds = [(_ms(node, "prolog"), _ms(node, "epilog"), 1000 * seconds(lambda: subprocess.run(["bash", "-c", ":"])))
-                  for _ in range(ROUNDS)]
+        rounds = [(_ms(node, "prolog"), _ms(node, "epilog"), _empty_script_ms()) for _ in range(ROUNDS)]
         for column, kind in enumerate(("prolog", "epilog")):
             bench.record(f"{kind}, 16 ports, warm (ms)", [times[column] for times in rounds], at_most=15)
             bench.record(f"{kind} / an empty bash script", [times[column] / times[2] for times in rounds])

@@ -17,11 +17,11 @@ def a3_on_n1(namespaces, build_dir):
         node.configure(metadata_host="127.0.0.1:8080", docker_socket="/run/a3/docker.sock", socket_root="/run/a3/run")
         namespaces.set_config(node.config.read_text())
         node.engine.on_daemon_start = lambda daemon: daemon.log.append("Rx Rule Manager server(s) started")
-        for name in namespaces.nodes[:2]:
-            answers = namespaces.scratch / name / "computeMetadata/v1/instance"
-            answers.mkdir(parents=True)
-            (answers / "machine-type").write_text(f"projects/1/machineTypes/{'a3-highgpu-8g' if name == 'n1' else 'e2'}")
-            namespaces.start_on(name, ["busybox", "httpd", "-f", "-p", "127.0.0.1:8080", "-h", namespaces.scratch / name])
+        for name, machine_type in (("n1", "a3-highgpu-8g"), ("n2", "n2-standard-2")):
+            served = namespaces.scratch / name
+            (served / "computeMetadata/v1/instance").mkdir(parents=True)
+            (served / "computeMetadata/v1/instance/machine-type").write_text(f"projects/1/machineTypes/{machine_type}")
+            namespaces.start_on(name, ["busybox", "httpd", "-f", "-p", "127.0.0.1:8080", "-h", served])
         namespaces.on("n1", ["ln", "-sT", node.folder, "/run/a3"])
         namespaces.configure(f"""Prolog={namespaces.prefix}/sbin/rdma-probe-prolog
                                  Epilog={namespaces.prefix}/sbin/rdma-probe-epilog
@@ -53,8 +53,8 @@ def test_only_steps_on_several_nodes_get_the_nccl_variables(namespaces, a3_on_n1
         RDMA_PROBE_NCCL_ENV=0 show -N2"""
     result = namespaces.run(["salloc", "-wn1,n2", "sh", "-c", script], user=USER, check=True)
     libraries = a3_on_n1.tcpx["library_dir"]
-    assert result.stdout.splitlines() == [f"GPUDirectTCPX_v7,Ring,{libraries}", f"GPUDirectTCPX_v7,Tree,{libraries}:/own",
-                                          ",,", ",,"]
+    assert result.stdout.splitlines() == [f"GPUDirectTCPX_v7,Ring,{libraries}",
+                                          f"GPUDirectTCPX_v7,Tree,{libraries}:/own", ",,", ",,"]
 
 
 def test_the_real_squeue_tells_a_job_that_is_gone_from_one_that_runs(namespaces, a3_on_n1):
@@ -66,6 +66,8 @@ def test_the_real_squeue_tells_a_job_that_is_gone_from_one_that_runs(namespaces,
     job = int(namespaces.run(["squeue", "--noheader", "--format=%A"], check=True).stdout)
     daemons = [f"receive-datapath-manager-{job}"]
     wait_until(lambda: a3_on_n1.engine.running() == daemons, 60, (namespaces.logs / "n1.log").read_text)
+    wait_until(lambda: namespaces.run(["squeue", "--noheader", "--format=%T"]).stdout == "RUNNING\n", 60, str)
+    namespaces.run(["scontrol", "suspend", str(job)], check=True)
     namespaces.run(["srun", "-wn1,n2", "-n2", "true"], check=True)
     wait_until(lambda: namespaces.run(["squeue", "--noheader", "--format=%A"]).stdout == f"{job}\n", 60, str)
     assert job_folders() == {f"job-{job}"} and a3_on_n1.engine.running() == daemons

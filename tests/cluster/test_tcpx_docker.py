@@ -101,7 +101,8 @@ def cluster(guests, tmp_path):
     finally:
         guests.on_each(dict.fromkeys(guests.nodes, """
             if [ -e /run/a3/dockerd.pid ]; then /run/a3/bin/docker kill bystander || true; fi
-            kill $(cat /run/a3/*.pid); rm -rf /run/rdma-probe"""))
+            for file in /run/a3/*.pid; do kill $(cat $file); done
+            rm -rf /run/rdma-probe"""))
 
 
 def two_jobs_share_one_daemon(cluster):
@@ -139,7 +140,7 @@ def a_crash_drains_the_node_and_is_quoted(cluster):
 
 
 def the_next_job_is_served(cluster):
-    task = 'echo $SLURMD_NODENAME $NCCL_NET $NCCL_ALGO $LD_LIBRARY_PATH $(ls ${NCCL_GPUDIRECTTCPX_UNIX_CLIENT_PREFIX:-.})'
+    task = "echo $SLURMD_NODENAME $NCCL_NET $NCCL_ALGO $LD_LIBRARY_PATH $(ls $NCCL_GPUDIRECTTCPX_UNIX_CLIENT_PREFIX)"
     result = cluster.lab.run(["srun", "-N2", "sh", "-c", task], user=USER, timeout_s=240, check=True,
                              env={"NCCL_ALGO": "Tree", "LD_LIBRARY_PATH": "/own"})
     assert "n1 GPUDirectTCPX_v7 Tree /var/lib/tcpx/lib64:/own rx_rule_manager" in result.stdout.splitlines()
