@@ -19,7 +19,7 @@ std::optional<Topology> load_topology(const Source& source, bool with_io) {
 }
 
 void place_gpus(const Topology& topology, const Path& sysroot, NodeModel& model) {
-  const std::unique_ptr<hwloc_bitmap_s, void (*)(hwloc_bitmap_t)> cpus(hwloc_bitmap_alloc(), hwloc_bitmap_free);
+  const Bitmap cpus = new_bitmap();
   for (Gpu& gpu : model.gpus) {
     const Path list = sysroot / "sys/bus/pci/devices" / gpu.pci.address / "local_cpulist";
     hwloc_bitmap_zero(cpus.get());

@@ -75,7 +75,8 @@ Nic read_interface(const std::string& name, const InterfaceAddresses* live, cons
   read_pcie_links(card, *nic.pci);
   // IP over InfiniBand shows the port's rate, which it never comes near.
   if (nic.active() && folder.number("type") != ARPHRD_INFINIBAND) {
-    const long mbps = folder.number("speed").value_or(0);
+    // Drivers have many ways to say that they do not know.
+    const long mbps = parse_number<long>(read_attribute(folder.path() / "speed").value_or("")).value_or(0);
     if (mbps > 0 && mbps < UINT32_MAX) nic.rate_gbps = static_cast<double>(mbps) / 1000;
   }
   return nic;

@@ -22,14 +22,16 @@ std::vector<std::optional<Result>> run_with_patience(std::vector<std::function<R
   constexpr std::size_t most_threads = 4;
   struct Shared {
     std::vector<std::function<Result()>> jobs;
-    std::vector<std::optional<Result>> results{jobs.size()};
+    std::vector<std::optional<Result>> results;
     std::size_t started = 0;
     std::size_t finished = 0;
     std::mutex mutex;
     std::condition_variable all_finished;
   };
-  const std::shared_ptr<Shared> shared(new Shared{std::move(jobs)});
-  const std::size_t count = shared->jobs.size();
+  const std::size_t count = jobs.size();
+  const auto shared = std::make_shared<Shared>();
+  shared->jobs = std::move(jobs);
+  shared->results.resize(count);
   const auto work = [shared, count] {
     std::unique_lock lock(shared->mutex);
     while (shared->started < count) {

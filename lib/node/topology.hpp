@@ -29,6 +29,9 @@ class Topology {
   std::unique_ptr<hwloc_topology, void (*)(hwloc_topology_t)> handle_;
 };
 
+using Bitmap = std::unique_ptr<hwloc_bitmap_s, void (*)(hwloc_bitmap_t)>;
+inline Bitmap new_bitmap() { return {hwloc_bitmap_alloc(), hwloc_bitmap_free}; }
+
 // Empty where the object has none.
 std::string info_of(hwloc_obj_t object, const std::string& name);
 

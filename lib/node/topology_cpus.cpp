@@ -26,20 +26,28 @@ hwloc_obj_t numa_domain_of(hwloc_obj_t core) {
   return domain;
 }
 
-bool is_atom_core([[maybe_unused]] const Topology& topology, hwloc_obj_t core, const std::vector<int>& atom_cpus) {
-#if HWLOC_API_VERSION >= 0x00020400 && HWLOC_API_VERSION < 0x00030000
+#if HWLOC_API_VERSION >= 0x00020400
+// Where no CoreType was recorded, Intel's E-cores are the kind of core without threads beside a kind with them.
+bool is_of_atom_kind(const Topology& topology, hwloc_obj_t core, bool intel_client) {
   const int kind = hwloc_cpukinds_get_by_cpuset(topology.get(), core->cpuset, 0);
+  if (kind < 0) return false;
+  const Bitmap cpus = new_bitmap();
   unsigned count = 0;
   hwloc_info_s* infos = nullptr;
-  if (kind >= 0) hwloc_cpukinds_get_info(topology.get(), kind, nullptr, nullptr, &count, &infos, 0);
+  hwloc_cpukinds_get_info(topology.get(), kind, cpus.get(), nullptr, &count, &infos, 0);
   for (unsigned i = 0; i < count; ++i) {
     if (std::string_view(infos[i].name) == "CoreType") return std::string_view(infos[i].value) == "IntelAtom";
   }
-#endif
-  return std::count(atom_cpus.begin(), atom_cpus.end(), hwloc_bitmap_first(core->cpuset)) > 0;
+  const auto has_threads = [&](hwloc_const_cpuset_t set) {
+    return hwloc_bitmap_weight(set) > hwloc_get_nbobjs_inside_cpuset_by_type(topology.get(), set, HWLOC_OBJ_CORE);
+  };
+  return intel_client && !has_threads(cpus.get()) && has_threads(hwloc_get_root_obj(topology.get())->cpuset);
 }
+#else
+bool is_of_atom_kind(const Topology&, hwloc_obj_t, bool) { return false; }
+#endif
 
-std::vector<Core> read_cores(const Topology& topology, const std::vector<int>& atom_cpus) {
+std::vector<Core> read_cores(const Topology& topology, const std::vector<int>& atom_cpus, bool intel_client) {
   Numbering packages;
   Numbering caches;
   Numbering domains;
@@ -50,8 +58,11 @@ std::vector<Core> read_cores(const Topology& topology, const std::vector<int>& a
     const auto above = [&](hwloc_obj_type_t type) {
       return hwloc_get_ancestor_obj_by_type(topology.get(), type, core);
     };
+    const bool atom = atom_cpus.empty()
+                          ? is_of_atom_kind(topology, core, intel_client)
+                          : std::count(atom_cpus.begin(), atom_cpus.end(), hwloc_bitmap_first(core->cpuset)) > 0;
     cores.push_back({threads, packages.of(above(HWLOC_OBJ_PACKAGE)).value_or(0), caches.of(above(HWLOC_OBJ_L3CACHE)),
-                     domains.of(numa_domain_of(core)), is_atom_core(topology, core, atom_cpus)});
+                     domains.of(numa_domain_of(core)), atom});
   }
   if (std::all_of(cores.begin(), cores.end(), [](const Core& core) { return core.efficiency; })) {
     for (Core& core : cores) core.efficiency = false;
@@ -108,7 +119,9 @@ std::optional<int> package_of_cpus(const Topology& topology, hwloc_const_cpuset_
 }
 
 void read_processors(const Topology& topology, const std::vector<int>& atom_cpus, NodeModel& model) {
-  model.cpus = {model_in_topology(topology), count_boards(topology), read_cores(topology, atom_cpus)};
+  const std::string name = model_in_topology(topology);
+  const bool intel_client = name.find("Intel(R) Core") != std::string::npos;
+  model.cpus = {name, count_boards(topology), read_cores(topology, atom_cpus, intel_client)};
   for (hwloc_obj_t node : topology.objects(HWLOC_OBJ_NUMANODE)) {
     model.numa_nodes.push_back({static_cast<int>(node->os_index), node->attr->numanode.local_memory,
                                 cpu_list_text(node->cpuset), package_of_cpus(topology, node->cpuset),

@@ -144,10 +144,14 @@ ExitStatus check_command(const Arguments& arguments) {
   CheckDocument result{.faults = find_faults(request, selection, options.source(), model)};
   const auto active =
       std::count_if(selection.ports.begin(), selection.ports.end(), [](const Nic& nic) { return nic.active(); });
-  // What could not be read may be the only reason for a fault.
-  const ExitStatus status = !model.unreadable.empty() ? ExitStatus::untested
-                            : result.faults.empty()   ? ExitStatus::healthy
-                                                      : ExitStatus::fault;
+  // What could not be read may be the only reason why an expectation about ports seems unmet.
+  const bool all_read = model.unreadable.empty();
+  if (!all_read)
+    std::erase_if(result.faults,
+                  [](const HealthFault& fault) { return fault.code != "errors" && fault.code != "memlock"; });
+  const ExitStatus status = !result.faults.empty() ? ExitStatus::fault
+                            : all_read             ? ExitStatus::healthy
+                                                   : ExitStatus::untested;
   if (status == ExitStatus::untested) {
     result = {.verdict = "untested", .reason = printable(model.unreadable.front())};
   } else if (status == ExitStatus::fault) {

@@ -40,9 +40,20 @@ void add_counters(const std::string& port, CounterValues values, CountersDocumen
   }
 }
 
+void note_stuck_counters(const std::string& port, const CounterSnapshot& snapshot) {
+  for (const auto& [name, value] : snapshot.values) {
+    if (value == UINT32_MAX || (value == UINT16_MAX && counter_meaning(name).kind == CounterClass::error)) {
+      print_note(fmt::format("{} of {} is stuck at its maximum; 'perfquery -R' resets it", name, port));
+    }
+  }
+}
+
 CountersDocument counter_totals(const std::vector<Nic>& ports, const Path& sysroot) {
   CountersDocument document;
-  for (const auto& [port, snapshot] : take_readings(ports, sysroot)) add_counters(port, snapshot.values, document);
+  for (const auto& [port, snapshot] : take_readings(ports, sysroot)) {
+    note_stuck_counters(port, snapshot);
+    add_counters(port, snapshot.values, document);
+  }
   return document;
 }
 
@@ -56,6 +67,7 @@ CountersDocument counter_rates(const std::vector<Nic>& ports, const Path& sysroo
   for (const auto& [port, after] : take_readings(ports, sysroot)) {
     const auto earlier = before.find(port);
     if (earlier == before.end()) continue;
+    note_stuck_counters(port, after);
     CounterValues moved;
     for (const auto& [name, value] : after.values) {
       const auto old = earlier->second.values.find(name);
