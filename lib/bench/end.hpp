@@ -1,0 +1,44 @@
+#pragma once
+
+#include "bench/settings.hpp"
+#include "transport/region.hpp"
+#include "transport/rendezvous.hpp"
+
+namespace rdma_probe {
+
+// One end of one measurement: what to run, with what, and where the result goes.
+struct End {
+  const BenchSettings& settings;
+  const LinkSpec& spec;
+  const Device* device;  // null for TCP
+  const Region& region;
+  Rendezvous& rendezvous;
+  bool verify;       // with the user's settings for its length, or just enough to prove the path
+  bool shares_core;  // with the other end
+  Outcome& outcome;
+
+  bool is_client() const { return spec.side == Side::client; }
+  bool both_ways() const { return settings.both_ways(spec.test); }
+  bool drives() const { return is_client() || both_ways(); }
+  EndFacts& facts() const { return is_client() ? outcome.client : outcome.server; }
+
+  // Returns when the other end is ready for this one's traffic.
+  void wait_for_start() const;
+  // Whether a verification that has come this far is long enough.
+  bool verified_enough(std::uint64_t messages, Duration elapsed) const;
+  void report_bandwidth(double messages, Duration elapsed) const;
+  // For a rate that the processor held back.
+  void report_cpu_limit(std::string_view advice) const;
+};
+
+// Connects, verifies and measures. The serving end runs until the client stops, which it may see as an exception.
+void run_end(const End& end);
+
+// The size of each area of a Region for messages of this size.
+std::size_t area_bytes_needed(std::uint64_t size_bytes, bool verify);
+// How long a peer may be silent: the user's timeout, plus what a very slow link needs for the messages in flight.
+Duration patience_for(const BenchSettings& settings, std::uint64_t size_bytes, std::uint32_t lanes, bool reach_only);
+// After this long a measurement cannot be making progress any more.
+Duration longest_measurement(const BenchSettings& settings, std::uint64_t size_bytes, std::uint32_t lanes);
+
+}  // namespace rdma_probe

@@ -1,0 +1,35 @@
+#include "bench/latency_sampler.hpp"
+
+#include <cmath>
+
+namespace rdma_probe {
+
+bool LatencySampler::review() {
+  constexpr Duration time_limit = 100ms;
+  constexpr std::uint64_t min_samples = 10;
+  constexpr std::uint64_t first_median_samples = 500;
+  const std::uint64_t count = histogram_.count();
+  if (settings_.iterations || settings_.duration_s) {
+    next_review_count_ = settings_.iterations.value_or(UINT64_MAX);
+    next_review_time_ = settings_.duration_s ? from_seconds(*settings_.duration_s) : Duration::max();
+    return count >= next_review_count_ || elapsed_ >= next_review_time_;
+  }
+  steady_ = false;
+  if (count >= first_median_samples) {
+    const double median_ns = histogram_.percentile_ns(0.5);
+    steady_ = std::abs(median_ns - last_median_ns_) <= 0.01 * median_ns;
+    last_median_ns_ = median_ns;
+  }
+  next_review_count_ = std::max(2 * count, first_median_samples);
+  next_review_time_ = time_limit;
+  return *steady_ || (elapsed_ >= time_limit && count >= min_samples);
+}
+
+void LatencySampler::report(Outcome& outcome, double scale) const {
+  outcome.latency_us = histogram_.figures_us(scale);
+  outcome.messages = histogram_.count();
+  outcome.duration_s = to_seconds(elapsed_);
+  outcome.steady = steady_;
+}
+
+}  // namespace rdma_probe

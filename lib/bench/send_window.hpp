@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/deadline.hpp"
+
+namespace rdma_probe {
+
+// How many messages to keep in flight: as many as the link has lately completed within a short horizon. That fills a
+// fast link's queue in microseconds, and never queues seconds of traffic on a slow one. It counts and does not
+// extrapolate, so a burst at the start cannot inflate it.
+class SendWindow {
+ public:
+  SendWindow(std::uint64_t least, std::uint64_t most, Duration queue_time, Clock::time_point start)
+      : least_(std::min(least, most)), most_(most), size_(least_), horizon_(queue_time), epoch_start_(start) {}
+
+  void observe(std::uint64_t completed, Clock::time_point now);
+
+  std::uint64_t size() const { return size_; }
+  // The queue time plus two round trips.
+  Duration horizon() const { return horizon_; }
+
+ private:
+  std::uint64_t least_;
+  std::uint64_t most_;
+  std::uint64_t size_;
+  Duration horizon_;
+  Clock::time_point epoch_start_;
+  std::uint64_t epoch_first_ = 0;
+  std::uint64_t last_epoch_count_ = 0;
+  bool round_trip_known_ = false;
+};
+
+}  // namespace rdma_probe

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "transport/link_spec.hpp"
+
+namespace rdma_probe {
+
+// When the clock stops: at the sender's completion, or once the receiver has the data.
+enum class Semantic : std::uint8_t { transmit, delivery };
+RDMA_PROBE_ENUM_NAMES(Semantic, "transmit", "delivery")
+
+// The user's choices for every measurement of a run.
+struct BenchSettings {
+  LinkSettings link;
+  std::optional<double> duration_s;
+  std::optional<std::uint64_t> iterations;  // per queue pair or stream, for bandwidth
+  std::optional<std::uint64_t> warmup_messages;
+  std::optional<double> warmup_s;
+  std::optional<std::uint32_t> post_list;
+  std::optional<std::uint32_t> signal_every;
+  std::optional<Semantic> semantic;  // by default transmit for bandwidth, delivery for latency
+  double timeout_s = 1;
+  bool bidirectional = false;
+  bool verify = false;
+  RDMA_PROBE_FIELDS(link, duration_s, iterations, warmup_messages, warmup_s, post_list, signal_every, semantic,
+                    timeout_s, bidirectional, verify)
+
+  bool both_ways(Test test) const { return bidirectional && !is_latency(test); }
+  // Whether the serving end has work to do while the clock runs, and so needs a core.
+  bool server_is_busy(Test test) const {
+    if (verb_of(test) == Verb::send || both_ways(test)) return true;
+    if (verb_of(test) != Verb::write) return false;
+    return semantic.value_or(is_latency(test) ? Semantic::delivery : Semantic::transmit) == Semantic::delivery;
+  }
+  // Whether a warm-up that has come this far is over. `by_default` decides where the user set none.
+  bool warm(std::uint64_t messages, Duration elapsed, bool by_default) const {
+    if (warmup_messages) return messages >= *warmup_messages;
+    return warmup_s ? elapsed >= from_seconds(*warmup_s) : by_default;
+  }
+  bool skips_warmup() const { return warm(0, Duration::zero(), false); }
+};
+
+}  // namespace rdma_probe

@@ -1,0 +1,32 @@
+#include "bench/waiter.hpp"
+
+#include <ctime>
+#include <thread>
+
+namespace rdma_probe {
+
+void Waiter::pass_time() {
+  const Clock::time_point now = Clock::now();
+  if (std::exchange(busy_polls_seen_, busy_polls_) != busy_polls_) quiet_since_ = now;
+  const Duration silence = now - quiet_since_;
+  rendezvous_.throw_if_peer_ended();
+  if (silence > patience_) link_.throw_stalled(patience_);
+  if (manner_ == Manner::yield) {
+    std::this_thread::yield();
+  } else if (manner_ == Manner::event) {
+    link_.sleep_until_completion(Deadline(10ms));
+  } else if (manner_ == Manner::nap && silence > 500us) {
+    std::this_thread::sleep_for(std::min<Duration>(silence / 8, 1ms));
+  } else {
+    return;
+  }
+  slept_ += Clock::now() - now;
+}
+
+Duration thread_cpu_time() {
+  timespec used{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+  return std::chrono::seconds(used.tv_sec) + Duration(used.tv_nsec);
+}
+
+}  // namespace rdma_probe

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <string>
+
+#include "node/nic.hpp"
+
+namespace rdma_probe {
+
+// What to check when a peer does not answer on this kind of fabric.
+std::string_view silent_peer_advice(NicKind kind);
+// A failed completion in words. `path` names both addresses and the MTU.
+std::string explain_completion(ibv_wc_status status, std::uint32_t vendor_error, NicKind kind, std::string_view path);
+// Whether the cause lies in this host's set-up, which says nothing about the fabric.
+bool is_local_error(ibv_wc_status status);
+
+}  // namespace rdma_probe

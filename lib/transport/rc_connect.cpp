@@ -1,0 +1,74 @@
+#include <bit>
+
+#include "transport/completion_error.hpp"
+#include "transport/connection.hpp"
+#include "transport/failure.hpp"
+
+namespace rdma_probe {
+namespace {
+
+void rc_to_init(const Connection& connection, ibv_qp* pair) {
+  ibv_qp_attr state{};
+  state.qp_state = IBV_QPS_INIT;
+  state.pkey_index = connection.spec.settings.pkey_index.value_or(0);
+  state.port_num = connection.spec.nic.port;
+  state.qp_access_flags = connection.device.remote_access();
+  const int code = ibv_modify_qp(pair, &state, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
+  if (code == 0) return;
+  throw Error("{} refuses a queue pair with pkey-index {}: {}", connection.device.name(), state.pkey_index,
+              errno_text(code));
+}
+
+// On RoCE this step looks up the peer's MAC address, so it is where a dead link often shows first.
+void rc_to_ready_to_receive(const Connection& connection, ibv_qp* pair, std::uint32_t peer_pair) {
+  ibv_qp_attr state{};
+  state.qp_state = IBV_QPS_RTR;
+  state.path_mtu = static_cast<ibv_mtu>(std::countr_zero(static_cast<unsigned>(connection.mtu_bytes) / 128));
+  state.dest_qp_num = peer_pair;
+  state.rq_psn = connection.peer.first_psn;
+  state.max_dest_rd_atomic = connection.own.responder_reads;
+  state.min_rnr_timer = 12;
+  state.ah_attr = connection.route();
+  const int code = ibv_modify_qp(pair, &state,
+                                 IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+                                     IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
+  if (code == 0) return;
+  if (code == ENOMEM || code == EPERM) throw Error("cannot connect a queue pair: {}", explain_resource_error(code));
+  throw MeasurementError(FailureKind::unreachable, "no path {} ({}); {}", connection.describe(), errno_text(code),
+                         silent_peer_advice(connection.spec.nic.kind));
+}
+
+void rc_to_ready_to_send(const Connection& connection, ibv_qp* pair) {
+  ibv_qp_attr state{};
+  state.qp_state = IBV_QPS_RTS;
+  state.timeout = connection.ack_timeout_exponent();
+  state.retry_cnt = 7;
+  state.rnr_retry = 7;
+  state.sq_psn = connection.own.first_psn;
+  state.max_rd_atomic = connection.initiator_reads(connection.peer.responder_reads);
+  const int code = ibv_modify_qp(
+      pair, &state,
+      IBV_QP_STATE | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC);
+  if (code != 0) throw Error("{} refuses to start a queue pair: {}", connection.device.name(), errno_text(code));
+}
+
+}  // namespace
+
+void connect_rc(Connection& connection, Rendezvous& rendezvous) {
+  for (std::uint32_t lane = 0; lane < connection.spec.lanes; ++lane) {
+    rc_to_init(connection, connection.queues.add([&](ibv_qp_init_attr_ex& attributes) {
+      return ibv_create_qp_ex(connection.device.context(), &attributes);
+    }));
+  }
+  connection.exchange_cards(rendezvous);
+  if (connection.mtu_bytes < connection.spec.settings.mtu_bytes.value_or(0)) {
+    connection.spec.notes.push_back(fmt::format("mtu was lowered to the ports' {}", connection.mtu_bytes));
+  }
+  for (std::uint32_t lane = 0; lane < connection.spec.lanes; ++lane) {
+    ibv_qp* pair = connection.queues.pairs()[lane].get();
+    rc_to_ready_to_receive(connection, pair, connection.peer.queue_pairs[lane]);
+    rc_to_ready_to_send(connection, pair);
+  }
+}
+
+}  // namespace rdma_probe

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <poll.h>
+
+#include <span>
+#include <vector>
+
+#include "transport/link_spec.hpp"
+#include "transport/rendezvous.hpp"
+
+namespace rdma_probe {
+
+// TCP streams between one interface of each node.
+class TcpLink {
+ public:
+  TcpLink(const LinkSpec& spec, Rendezvous& rendezvous);
+
+  const LinkSpec& spec() const { return spec_; }
+  std::size_t streams() const { return streams_.size(); }
+
+  // These never block. They give the number of bytes moved, and throw when the stream is broken.
+  std::size_t send(std::size_t stream, std::span<const std::byte> bytes);
+  std::size_t receive(std::size_t stream, std::span<std::byte> bytes);
+  // Drops what has arrived without copying it, so that the receiver's CPU is not what gets measured.
+  std::size_t discard(std::size_t stream);
+
+  std::uint64_t sent_bytes() const { return sent_bytes_; }
+  std::uint64_t received_bytes() const { return received_bytes_; }
+  // Of those sent, the bytes that the peer's kernel has acknowledged.
+  std::uint64_t acknowledged_bytes() const;
+  // Waits until a stream is ready for one of `events`, or `limit` has passed.
+  void wait(short events, Duration limit);
+  bool ready(std::size_t stream, short events) const { return (watched_[stream].revents & (events | POLLERR)) != 0; }
+  [[noreturn]] void throw_stalled(Duration silence) const;
+
+ private:
+  void accept_streams(Rendezvous& rendezvous);
+  void dial_streams(Rendezvous& rendezvous);
+  std::size_t moved(ssize_t count, std::uint64_t& total) const;
+  [[noreturn]] void fail(FailureKind kind, std::string_view what) const;
+
+  const LinkSpec& spec_;
+  std::string peer_ip_;
+  std::vector<Descriptor> streams_;
+  std::vector<pollfd> watched_;
+  std::uint64_t sent_bytes_ = 0;
+  std::uint64_t received_bytes_ = 0;
+};
+
+}  // namespace rdma_probe
