@@ -16,7 +16,7 @@ PerNic<Blame> blame_nics(const Report& report) {
   const auto mark = [&](std::string_view node, const std::optional<std::string>& name, std::optional<int> port,
                         Blame blame) {
     for (auto [place, end] = nodes.equal_range(node); place != end; ++place) {
-      for (NicRef nic{place->second, 0}; nic.nic < report.nodes[nic.node].devices.size(); ++nic.nic) {
+      for (const NicRef nic : nics_of(report, place->second)) {
         const ReportDevice& device = report.device(nic);
         if ((!name || *name == device.name) && (!port || *port == device.port)) {
           blames[nic] = std::max(blames[nic], blame);

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "report/report.hpp"
@@ -14,7 +15,11 @@ struct Series {
   Transport transport = Transport::rc;
   std::uint64_t size_bytes = 0;
 
-  friend auto operator<=>(const Series&, const Series&) = default;
+  friend bool operator==(const Series&, const Series&) = default;
+  friend bool operator<(const Series& left, const Series& right) {
+    return std::tie(left.test, left.transport, left.size_bytes) <
+           std::tie(right.test, right.transport, right.size_bytes);
+  }
 };
 
 Series series_of(const Trial& trial);

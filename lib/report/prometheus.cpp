@@ -79,7 +79,7 @@ std::string run_metrics(const Report& report) {
     finished[""] = static_cast<double>(timegm(&parts));
   }
   Gauge duration("duration_seconds", "How long the run took.");
-  duration[""] = report.run.elapsed_s;
+  if (report.run.elapsed_s > 0) duration[""] = report.run.elapsed_s;
   Gauge verdict("verdict", "1 for the run's verdict, 0 for the others.");
   for (const std::string_view name : enum_names(Verdict{})) {
     verdict[label("verdict", name)] = name == name_of(report.assessment.verdict) ? 1 : 0;

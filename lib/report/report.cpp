@@ -14,10 +14,17 @@ std::uint32_t ReportDevice::use_address(UsedAddress address) {
   return static_cast<std::uint32_t>(index);
 }
 
+std::vector<NicRef> nics_of(const Report& report, std::uint32_t node) {
+  std::vector<NicRef> nics(report.nodes[node].devices.size());
+  for (std::uint32_t nic = 0; nic < nics.size(); ++nic) nics[nic] = {node, nic};
+  return nics;
+}
+
 std::vector<NicRef> all_nics(const Report& report) {
   std::vector<NicRef> nics;
   for (std::uint32_t node = 0; node < report.nodes.size(); ++node) {
-    for (std::uint32_t nic = 0; nic < report.nodes[node].devices.size(); ++nic) nics.push_back({node, nic});
+    const std::vector<NicRef> own = nics_of(report, node);
+    nics.insert(nics.end(), own.begin(), own.end());
   }
   return nics;
 }

@@ -98,6 +98,7 @@ class PerNic {
   std::vector<std::vector<T>> values_;
 };
 
+std::vector<NicRef> nics_of(const Report& report, std::uint32_t node);
 std::vector<NicRef> all_nics(const Report& report);
 // Whether the user chose who talks to whom.
 inline bool has_fixed_pairs(const Report& report) {

@@ -87,7 +87,7 @@ std::string verdict_details(const Report& report) {
   if (!assessment.findings.empty()) parts.push_back(counted(assessment.findings.size(), "finding"));
   if (!assessment.warnings.empty()) parts.push_back(counted(assessment.warnings.size(), "warning"));
   parts.push_back(counted(assessment.trials.size(), "result"));
-  parts.push_back(fmt::format("{:.2f} s", report.run.elapsed_s));
+  if (report.run.elapsed_s > 0) parts.push_back(fmt::format("{:.2f} s", report.run.elapsed_s));
   return join(parts, ", ");
 }
 

@@ -158,6 +158,9 @@ def test_priority_matrix_prefers_near_and_healthy_nics(desk):
     assert json.loads(desk.run("export", "mooncake-nics", document, "--node", "gpu0001").stdout) == {
         "cpu:0": [["mlx5_0", "mlx5_1"], ["mlx5_3"]], "cpu:1": [["mlx5_3"], ["mlx5_0", "mlx5_1"]],
         "cuda:0": [["mlx5_1"], ["mlx5_0", "mlx5_3"]], "cuda:1": [[], ["mlx5_0", "mlx5_1", "mlx5_3"]]}
+    for_all = desk.run("export", "mooncake-nics", document)
+    assert "mlx5_2" not in for_all.stdout and "mlx5_2 is left out for all nodes" in for_all.stderr
+    document["nodes"][2]["devices"][0]["numa_node"] = 1
     assert "--node" in desk.run("export", "mooncake-nics", document, status=2).stderr
     assert "gpu[0000-0002]" in desk.run("export", "mooncake-nics", document, "--node", "x", status=2).stderr
     desk.run("export", "mooncake-nics", pair_report(), "--file", "nics.json")

@@ -1,6 +1,8 @@
 #include "report/export/healthy_nics.hpp"
 
 #include <algorithm>
+#include <set>
+#include <utility>
 
 #include "base/error.hpp"
 #include "base/hostlist.hpp"
@@ -31,7 +33,7 @@ std::vector<std::uint32_t> HealthyNics::usable_nodes(const std::optional<std::st
     names.push_back(report_.nodes[node].name);
     if (name && *name != names.back()) continue;
     std::vector<NicRef> unhealthy;
-    for (NicRef nic{node, 0}; nic.nic < report_.nodes[node].devices.size(); ++nic.nic) {
+    for (const NicRef nic : nics_of(report_, node)) {
       if (!contains(nic)) unhealthy.push_back(nic);
     }
     if (unhealthy.size() == report_.nodes[node].devices.size()) {
@@ -53,6 +55,29 @@ std::vector<std::uint32_t> HealthyNics::usable_nodes(const std::optional<std::st
                                    left_out.size() > 1 ? " and " + counted(left_out.size() - 1, "more NIC") : ""));
   }
   return usable;
+}
+
+void HealthyNics::keep_common(const std::vector<std::uint32_t>& nodes, std::vector<std::string>& warnings) {
+  std::set<std::string> bad_somewhere;
+  for (const std::uint32_t node : nodes) {
+    for (const NicRef nic : nics_of(report_, node)) {
+      if (!contains(nic)) bad_somewhere.insert(device_label(report_.device(nic)));
+    }
+  }
+  std::set<std::string> dropped;
+  for (const std::uint32_t node : nodes) {
+    const std::vector<NicRef> nics = nics_of(report_, node);
+    for (const NicRef nic : nics) {
+      const std::string name = device_label(report_.device(nic));
+      if (bad_somewhere.contains(name) && std::exchange(healthy_[nic], 0) != 0) dropped.insert(name);
+    }
+    if (std::none_of(nics.begin(), nics.end(), [this](NicRef nic) { return contains(nic); })) {
+      throw Error("no device is healthy on every node; choose one node with --node NAME");
+    }
+  }
+  for (const std::string& name : dropped) {
+    warnings.push_back(name + " is left out for all nodes; --node NAME exports for one node alone");
+  }
 }
 
 }  // namespace rdma_probe

@@ -18,6 +18,9 @@ class HealthyNics {
   // Throws UsageError for an unknown name, and Error if no node remains.
   std::vector<std::uint32_t> usable_nodes(const std::optional<std::string>& name,
                                           std::vector<std::string>& warnings) const;
+  // Drops each NIC whose namesake is unhealthy on one of these nodes, so that one list suits them all.
+  // Throws Error if that leaves a node without any.
+  void keep_common(const std::vector<std::uint32_t>& nodes, std::vector<std::string>& warnings);
 
  private:
   const Report& report_;

@@ -23,7 +23,7 @@ Json priority_matrix(const Report& report, const HealthyNics& healthy, std::uint
   std::vector<const ReportDevice*> devices;
   std::set<std::string_view> names;
   std::set<int> numa_nodes;
-  for (NicRef nic{node, 0}; nic.nic < report.nodes[node].devices.size(); ++nic.nic) {
+  for (const NicRef nic : nics_of(report, node)) {
     const ReportDevice& device = report.device(nic);
     numa_nodes.insert(std::max(device.numa_node.value_or(0), 0));
     if (healthy.contains(nic) && names.insert(device.name).second) devices.push_back(&device);
@@ -105,8 +105,9 @@ std::map<std::string, const MatchCell*> preferred_remotes(const std::vector<Matc
 
 std::string export_mooncake_nics(const Report& report, const std::optional<std::string>& node,
                                  std::vector<std::string>& warnings) {
-  const HealthyNics healthy(report);
+  HealthyNics healthy(report);
   const std::vector<std::uint32_t> nodes = healthy.usable_nodes(node, warnings);
+  healthy.keep_common(nodes, warnings);
   const Json matrix = priority_matrix(report, healthy, nodes.front());
   for (const std::uint32_t other : nodes) {
     if (priority_matrix(report, healthy, other) == matrix) continue;

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <map>
 #include <set>
 
 #include "base/error.hpp"
@@ -19,32 +18,26 @@ bool fits_in_list(const std::string& name) {
   return name.find_first_of(",:") == std::string::npos && !name.starts_with('^') && printable(name) == name;
 }
 
-// By name, the NICs that are healthy on every node that has them.
-std::map<std::string, std::vector<NicRef>> healthy_everywhere(const Report& report, bool tcp,
-                                                              const std::optional<std::string>& only_node,
-                                                              std::vector<std::string>& warnings) {
-  const HealthyNics healthy(report);
-  std::map<std::string, std::vector<NicRef>> by_name;
-  for (const std::uint32_t node : healthy.usable_nodes(only_node, warnings)) {
-    for (NicRef nic{node, 0}; nic.nic < report.nodes[node].devices.size(); ++nic.nic) {
-      const ReportDevice& device = report.device(nic);
-      by_name[tcp ? device.name : fmt::format("{}:{}", device.name, device.port)].push_back(nic);
+std::vector<NicRef> nics_to_list(const Report& report, const std::optional<std::string>& only_node,
+                                 std::vector<std::string>& warnings) {
+  HealthyNics healthy(report);
+  const std::vector<std::uint32_t> nodes = healthy.usable_nodes(only_node, warnings);
+  healthy.keep_common(nodes, warnings);
+  std::vector<NicRef> nics;
+  std::set<std::string> unfit;
+  for (const std::uint32_t node : nodes) {
+    for (const NicRef nic : nics_of(report, node)) {
+      if (!fits_in_list(report.device(nic).name)) {
+        unfit.insert(report.device(nic).name);
+      } else if (healthy.contains(nic)) {
+        nics.push_back(nic);
+      }
     }
   }
-  std::erase_if(by_name, [&](const auto& entry) {
-    const std::vector<NicRef>& nics = entry.second;
-    const auto good = std::count_if(nics.begin(), nics.end(), [&](NicRef nic) { return healthy.contains(nic); });
-    const bool fits = fits_in_list(report.device(nics.front()).name);
-    if (!fits)
-      warnings.push_back(fmt::format("'{}' is left out, because its name cannot be put in a list", entry.first));
-    if (good > 0 && good < std::ssize(nics)) {
-      warnings.push_back(
-          fmt::format("{} is left out for all nodes; --node NAME gives one node's own lines", entry.first));
-    }
-    return !fits || good < std::ssize(nics);
-  });
-  if (by_name.empty()) throw Error("no device is healthy on every node; choose one node with --node NAME");
-  return by_name;
+  for (const std::string& name : unfit)
+    warnings.push_back(fmt::format("'{}' is left out: no list can hold its name", name));
+  if (nics.empty()) throw Error("no healthy device has a name that a list can hold; rename them");
+  return nics;
 }
 
 // InfiniBand and EFA need no index.
@@ -68,12 +61,13 @@ std::string gid_lines(const Report& report, const std::vector<NicRef>& nics, std
 std::string export_nccl(const Report& report, const std::optional<std::string>& node,
                         std::vector<std::string>& warnings) {
   const bool tcp = !report.trials().empty() && report.trials().front().measurement.transport == Transport::tcp;
-  std::vector<std::string> names;
-  std::vector<NicRef> nics;
-  for (const auto& [name, of_that_name] : healthy_everywhere(report, tcp, node, warnings)) {
-    names.push_back(name);
-    nics.insert(nics.end(), of_that_name.begin(), of_that_name.end());
+  const std::vector<NicRef> nics = nics_to_list(report, node, warnings);
+  std::set<std::string> distinct;
+  for (const NicRef nic : nics) {
+    const ReportDevice& device = report.device(nic);
+    distinct.insert(tcp ? device.name : fmt::format("{}:{}", device.name, device.port));
   }
+  std::vector<std::string> names(distinct.begin(), distinct.end());
   std::sort(names.begin(), names.end(), natural_less);
   if (report.device(nics.front()).kind == "efa") {
     warnings.emplace_back("NCCL reaches EFA through its libfabric plugin, which does not read NCCL_IB_HCA");

@@ -70,7 +70,7 @@ class NodeHeatMap {
     std::vector<std::pair<double, std::uint32_t>> ranks;
     for (const std::uint32_t node : nodes_) {
       double merit = report_.nodes[node].absence ? 0 : 1;
-      for (NicRef nic{node, 0}; nic.nic < report_.nodes[node].devices.size(); ++nic.nic) {
+      for (const NicRef nic : nics_of(report_, node)) {
         merit = std::min(merit, cell(nic).merit);
       }
       ranks.emplace_back(merit, node);
@@ -108,7 +108,7 @@ class NodeHeatMap {
         marks += fmt::format(R"(<text x="{}" y="{}" text-anchor="end">{}</text>)", margin - 8, top + 10,
                              escape_html(report_.nodes[node].name));
       }
-      for (NicRef nic{node, 0}; nic.nic < report_.nodes[node].devices.size(); ++nic.nic) {
+      for (const NicRef nic : nics_of(report_, node)) {
         const std::size_t y = top + column_of_[nic] * dot_height;
         paths[cell(nic).shade()] += fmt::format("M{} {}h{}v{}h-{}z", x, y, dot, dot_height, dot);
         if (blames_[nic] <= Blame::doubt) continue;
@@ -150,7 +150,7 @@ class NodeHeatMap {
     for (const std::uint32_t node : nodes) {
       const ReportNode& facts = report_.nodes[node];
       std::vector<std::string> cells(columns_.size(), "<td></td>");
-      for (NicRef nic{node, 0}; nic.nic < facts.devices.size(); ++nic.nic) {
+      for (const NicRef nic : nics_of(report_, node)) {
         cells[column_of_[nic]] = cell(nic).html(caption.empty() ? "" : tooltip(nic));
       }
       if (facts.devices.empty() && facts.absence) {
