@@ -1,3 +1,4 @@
-add_library(doctor_commands STATIC commands.cpp)
+add_library(doctor_commands STATIC commands.cpp device_checks.cpp hook_checks.cpp paths.cpp plugin_checks.cpp
+                                   plugstack.cpp)
 target_include_directories(doctor_commands PUBLIC ../..)
-target_link_libraries(doctor_commands PUBLIC cli)
+target_link_libraries(doctor_commands PUBLIC cli PRIVATE node nodeconf tcpx PkgConfig::verbs)

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/fields.hpp"
+#include "node/nic.hpp"
+#include "nodeconf/slurm_config.hpp"
+#include "tcpx/settings.hpp"
+
+namespace rdma_probe {
+
+enum class CheckStatus { ok, skipped, warning, problem };
+RDMA_PROBE_ENUM_NAMES(CheckStatus, "ok", "skipped", "warning", "problem")
+
+struct Observation {
+  CheckStatus status = CheckStatus::ok;
+  std::string message;
+  std::optional<std::string> fix;
+  std::string check;
+  RDMA_PROBE_FIELDS(check, status, message, fix)
+};
+
+using Observations = std::vector<Observation>;
+
+struct SlurmSite {
+  SlurmConfig config;
+  Path folder;  // of slurm.conf, which relative paths in it start from
+};
+
+// Each gives only what is wrong, or one line that says what is right.
+Observations check_plugin(const SlurmSite& slurm);
+Observations check_hooks(const SlurmSite& slurm, const HookSettings& settings);
+Observations check_devices(const std::vector<Nic>& ports, const Path& sysroot);
+Observations check_memlock(const std::optional<SlurmSite>& slurm, const Path& sysroot);
+
+}  // namespace rdma_probe

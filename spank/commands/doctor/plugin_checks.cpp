@@ -1,0 +1,105 @@
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "base/process.hpp"
+#include "base/text.hpp"
+#include "commands/doctor/checks.hpp"
+#include "commands/doctor/paths.hpp"
+#include "commands/doctor/plugstack.hpp"
+
+namespace rdma_probe {
+namespace {
+
+using std::filesystem::perms;
+
+bool is_our_plugin(const StackedPlugin& plugin) { return plugin.path.filename() == "spank_rdma_probe.so"; }
+
+Observation not_listed(const Path& plugstack) {
+  const Path fragment = installation_prefix() / "share/rdma-probe/10-rdma-probe.conf";
+  return {CheckStatus::problem, fmt::format("spank_rdma_probe.so is not listed in {}", plugstack.string()),
+          fmt::format("add this line to it, before pyxis: include {}", fragment.string())};
+}
+
+void check_listing(const std::vector<StackedPlugin>& stack, const StackedPlugin& ours, Observations& seen) {
+  for (const StackedPlugin& other : stack) {
+    if (&other < &ours && other.path.filename().string().find("pyxis") != std::string::npos) {
+      seen.push_back({CheckStatus::problem,
+                      fmt::format("pyxis ({}) comes first, so the probe would start inside containers", other.place),
+                      fmt::format("move the line at {} before it; included files are read by name", ours.place)});
+    } else if (&other > &ours && is_our_plugin(other)) {
+      seen.push_back({CheckStatus::problem, fmt::format("it is listed twice, first at {}", ours.place),
+                      fmt::format("remove the line at {}", other.place)});
+    }
+  }
+  if (ours.required) {
+    seen.push_back({CheckStatus::warning, "it is required, so the next Slurm upgrade would stop srun and slurmd",
+                    fmt::format("write optional at {}", ours.place)});
+  }
+}
+
+// Slurm looks for a relative name in PluginDir, whose default only Slurm knows.
+void check_plugin_files(const StackedPlugin& ours, Observations& seen) {
+  if (ours.path.is_relative()) return;
+  std::error_code missing;
+  const Path file = canonical(ours.path, missing);
+  if (missing) {
+    seen.push_back({CheckStatus::problem, fmt::format("{}: {}", ours.path.string(), missing.message()),
+                    fmt::format("install the plugin on this node, or correct the path at {}", ours.place)});
+    return;
+  }
+  if (!open_to_everyone(file, perms::others_read)) {
+    seen.push_back({CheckStatus::problem, fmt::format("ordinary users cannot read {}", file.string()),
+                    "chmod a+r it, and a+x the folders above it"});
+  }
+  const auto runs = [&](const char* way) { return open_to_everyone(file.parent_path() / way, perms::others_exec); };
+  if (!runs("../../bin/rdma-probe") && !runs("../../../bin/rdma-probe")) {
+    seen.push_back({CheckStatus::problem,
+                    fmt::format("the prefix of {} has no bin/rdma-probe that every user can run", file.string()),
+                    "list the plugin where it was installed; a link to it works, a copy does not"});
+  }
+}
+
+ProcessOutput ask_srun(const char* option) { return run_process({.argv = {"srun", option}}, "", Deadline(20s)); }
+
+// Only Slurm itself can say that the release, the symbols and the libraries all fit.
+Observation check_loading(const StackedPlugin& ours) {
+  ProcessOutput help;
+  std::string release;
+  try {
+    help = ask_srun("--help");
+    release = trim(ask_srun("--version").out);
+  } catch (const Error& error) {
+    return {CheckStatus::warning, fmt::format("cannot tell whether Slurm loads it: {}", error.what()),
+            "put the cluster's srun on PATH"};
+  }
+  if (help.out.find("--rdma-probe") != std::string::npos)
+    return {CheckStatus::ok, fmt::format("{} loads it from {}", release, ours.path.string())};
+  const std::string said = join(split(help.err, "\n"), "; ");
+  if (help.status != 0 && said.find(ours.path.filename().string()) == std::string::npos)
+    return {CheckStatus::problem, fmt::format("srun does not start: {}", said), "correct what srun names"};
+  return {CheckStatus::problem,
+          fmt::format("srun does not load {}{}{}", ours.path.string(), said.empty() ? "" : ": ", said),
+          fmt::format("build it against the headers of {} (cmake -DSLURM_INCLUDE_DIR=...), and install it again",
+                      release.empty() ? "this Slurm" : release)};
+}
+
+}  // namespace
+
+Observations check_plugin(const SlurmSite& slurm) {
+  const Path plugstack = slurm.folder / slurm.config.value("PlugStackConfig").value_or("plugstack.conf");
+  std::vector<StackedPlugin> stack;
+  try {
+    stack = read_plugstack(plugstack);
+  } catch (const UsageError& error) {
+    return {{CheckStatus::problem, error.what(), "make plugstack.conf and its includes plain text that all can read"}};
+  }
+  const auto ours = std::find_if(stack.begin(), stack.end(), is_our_plugin);
+  if (ours == stack.end()) return {not_listed(plugstack)};
+  Observations seen;
+  check_plugin_files(*ours, seen);
+  if (seen.empty()) seen.push_back(check_loading(*ours));
+  check_listing(stack, *ours, seen);
+  return seen;
+}
+
+}  // namespace rdma_probe

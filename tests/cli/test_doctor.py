@@ -1,0 +1,153 @@
+"""rdma-probe doctor on files alone. What needs a real Slurm or real devices is in tests/cluster/test_doctor.py."""
+
+import json
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+
+class Site:
+    def __init__(self, build_dir, folder):
+        self.program = build_dir / "bin/rdma-probe"
+        self.folder = folder
+        self.plugin = self.write("lib/slurm/spank_rdma_probe.so", "")
+        self.write("bin/rdma-probe", "", mode=0o755)
+        self.write("slurm.conf", "ClusterName=test\n")
+        self.write("plugstack.conf", f"optional {self.plugin}\n")
+        (folder / "root/sys").mkdir(parents=True)
+
+    def write(self, name, text, mode=0o644):
+        file = self.folder / name
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text)
+        file.chmod(mode)
+        return file
+
+    def add_port(self, state="4: ACTIVE", mode=0o666):
+        for name, text in {"ports/1/state": state, "ports/1/link_layer": "InfiniBand", "node_type": "1: CA"}.items():
+            self.write(f"root/sys/class/infiniband/mlx5_0/{name}", text)
+        self.write("root/sys/class/infiniband_verbs/uverbs0/ibdev", "mlx5_0\n")
+        self.write("root/dev/infiniband/uverbs0", "", mode)
+
+    def add_slurmd(self, memlock):
+        self.write("root/proc/77/comm", "slurmd\n")
+        self.write("root/proc/77/limits", f"Limit  Soft  Hard  Units\nMax locked memory  65536  {memlock}  bytes\n")
+
+    def add_hooks(self, slurm_conf):
+        for name in ("prolog", "epilog"):
+            self.write(f"sbin/rdma-probe-{name}", "", mode=0o755)
+        self.write("slurm.conf", slurm_conf.format(sbin=self.folder / "sbin"))
+
+    def run(self, *options):
+        env = {"SLURM_CONF": str(self.folder / "slurm.conf"), "PATH": str(self.folder / "no-srun")}
+        return subprocess.run([self.program, "doctor", "--sysroot", self.folder / "root", *options], env=env,
+                              capture_output=True, text=True, timeout=30)
+
+    def says(self, check, status):
+        """The messages and fixes of that check with that status."""
+        result = self.run("--json")
+        checks = json.loads(result.stdout)["checks"]
+        assert result.returncode == any(seen["status"] == "problem" for seen in checks)
+        assert all(("fix" in seen) == (seen["status"] in ("problem", "warning")) for seen in checks)
+        return "\n".join(f"{seen['message']} / {seen.get('fix')}" for seen in checks
+                         if (seen["check"], seen["status"]) == (check, status))
+
+
+@pytest.fixture
+def site(build_dir):
+    folder = Path(tempfile.mkdtemp(dir="/tmp"))  # Other users cannot enter pytest's own folders.
+    folder.chmod(0o755)
+    yield Site(build_dir, folder)
+    shutil.rmtree(folder)
+
+
+def test_a_sound_installation_has_no_problem(site):
+    result = site.run()
+    assert result.returncode == 0, result.stdout
+    assert "fix: put the cluster's srun on PATH" in result.stdout
+
+
+def test_a_missing_slurm_conf_does_not_stop_the_other_checks(site):
+    (site.folder / "slurm.conf").unlink()
+    assert "SLURM_CONF" in site.says("slurm", "problem")
+    assert "defaults" in site.says("config", "ok")
+
+
+@pytest.mark.parametrize("plugstack, expected", [
+    ("# optional {plugin}\n", "not listed"),
+    ("required /usr/lib/spank_pyxis.so\noptional {plugin}\n", "pyxis"),
+    ("optional {plugin}\n\noptional {plugin}\n", "plugstack.conf:3"),
+    ("optional /nowhere/spank_rdma_probe.so\n", "No such file"),
+    ("include plugstack.conf\n", "loop"),
+])
+def test_plugstack_mistakes_are_named(site, plugstack, expected):
+    site.write("plugstack.conf", plugstack.format(plugin=site.plugin))
+    assert expected in site.says("plugin", "problem")
+
+
+def test_includes_are_read_in_order_of_name(site):
+    site.write("slurm.conf", "plugstackconfig=other.conf\n")
+    site.write("other.conf", "include stack.d/*.conf\n")
+    site.write("stack.d/10-rdma-probe.conf", f"required {site.plugin}\n")
+    site.write("stack.d/pyxis.conf", "required spank_pyxis.so\n")
+    assert not site.says("plugin", "problem")
+    assert "write optional" in site.says("plugin", "warning")
+    site.write("stack.d/00-pyxis.conf", "required spank_pyxis.so\n")
+    assert "00-pyxis.conf:1" in site.says("plugin", "problem")
+
+
+def test_users_must_reach_the_plugin_and_its_program(site):
+    site.plugin.parent.chmod(0o700)
+    assert "cannot read" in site.says("plugin", "problem")
+    (site.folder / "bin/rdma-probe").unlink()
+    assert "no bin/rdma-probe" in site.says("plugin", "problem")
+
+
+@pytest.mark.parametrize("toml, expected", [
+    ("state_dir = \n", "rdma-probe.toml:1"),
+    ("[tcpx]\nmoed = 'off'\n", "rdma-probe.toml:2"),
+])
+def test_configuration_mistakes_have_their_line(site, toml, expected):
+    site.write("rdma-probe.toml", toml)
+    assert expected in site.says("config", "problem")
+
+
+BOTH = "Prolog={sbin}/rdma-probe-prolog\nEpilog={sbin}/*-epilog\n"
+
+
+@pytest.mark.parametrize("slurm_conf, status, expected", [
+    ("Prolog=/bin/true\n", "skipped", "works without"),
+    (BOTH + "PrologFlags=contain\n", "ok", "are set"),
+    (BOTH, "warning", "Alloc"),
+    (BOTH + "PrologFlags=Alloc\nPrologEpilogTimeout=5\n", "warning", "cache_timeout_s"),
+    ("Prolog={sbin}/rdma-probe-prolog\n", "warning", "set Epilog="),
+    ("Prolog={sbin}/rdma-probe-epilog\n", "problem", "name rdma-probe-prolog"),
+    ("Prolog=/nowhere/rdma-probe-prolog\n", "problem", "not there"),
+])
+def test_prolog_settings(site, slurm_conf, status, expected):
+    site.add_hooks(slurm_conf)
+    assert expected in site.says("prolog", status)
+
+
+@pytest.mark.parametrize("port, status, expected", [
+    ({}, "ok", "1 of 1"),
+    ({"state": "1: DOWN"}, "problem", "no RDMA port is active"),
+    ({"mode": 0o600}, "problem", "uverbs0"),
+])
+def test_devices(site, port, status, expected):
+    site.add_port(**port)
+    assert expected in site.says("devices", status)
+
+
+@pytest.mark.parametrize("limit, status, expected", [
+    ("unlimited", "ok", "slurmd"),
+    ("unlimited", "warning", "PropagateResourceLimitsExcept"),
+    (8 << 20, "problem", "8 MiB / set LimitMEMLOCK"),
+])
+def test_memlock_is_that_of_slurmd(site, limit, status, expected):
+    site.add_port()
+    site.add_slurmd(limit)
+    assert expected in site.says("memlock", status)
