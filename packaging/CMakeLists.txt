@@ -1,0 +1,12 @@
+add_subdirectory(man)
+
+install(FILES rdma-probe.nhc "${PROJECT_SOURCE_DIR}/docs/report.schema.json"
+        DESTINATION "${CMAKE_INSTALL_DATADIR}/rdma-probe" COMPONENT tools)
+foreach(program rdma-probe slurm-nodeconf)
+  install(FILES completion.bash RENAME ${program} DESTINATION "${CMAKE_INSTALL_DATADIR}/bash-completion/completions"
+          COMPONENT tools)
+endforeach()
+install(DIRECTORY "${PROJECT_SOURCE_DIR}/docs/" DESTINATION "${CMAKE_INSTALL_DOCDIR}" COMPONENT tools
+        FILES_MATCHING PATTERN "*.md" PATTERN "*.png")
+
+include(deb.cmake)

@@ -1,0 +1,28 @@
+# shellcheck shell=bash
+# Completion for rdma-probe and slurm-nodeconf, from the --help of the program at hand.
+
+_rdma_probe_complete() {
+  local word=$2 previous=$3 asked=("$1") help words
+  if [[ ${1##*/} == rdma-probe ]] && ((COMP_CWORD > 1)); then asked+=("${COMP_WORDS[1]}"); fi
+  help=$("${asked[@]}" --help 2>/dev/null) || return 0
+  if [[ $previous == = ]]; then previous=${COMP_WORDS[COMP_CWORD - 2]}; fi
+  if [[ $word == = ]]; then word=; fi
+
+  # What follows the previous option's name in the help: its value's name, such as FILE or rc|srd|tcp.
+  local value=
+  if [[ $previous =~ ^--[a-z-]+$ ]]; then
+    value=$(sed -nE "s/^ +(-[a-zA-Z], *)?$previous ([^ ]+).*/\2/p" <<<"$help")
+  fi
+  if [[ $value == [a-z]*\|* ]]; then
+    words=${value//|/ }
+  elif [[ -n $value ]]; then
+    words=
+  elif [[ $word == -* ]]; then
+    words=$(sed -nE 's/^ {2,12}(-[a-zA-Z], *)?(--[a-z0-9-]+).*/\2/p' <<<"$help" && echo --help --version)
+  else
+    words=$(sed -nE 's/^  ([a-z][a-z.-]+) .*/\1/p' <<<"$help")
+  fi
+  mapfile -t COMPREPLY < <(compgen -W "$words" -- "$word" | sort -u)
+}
+
+complete -o default -F _rdma_probe_complete rdma-probe slurm-nodeconf

@@ -1,0 +1,66 @@
+# Makes a manual page of a template, in which these lines stand for more:
+#   @OPTIONS PROGRAM    the options in the --help of that program of the build tree
+#   @COMMANDS PROGRAM   a section for each of its commands, with their options
+#   @FILE PATH          a file of the source tree, as it is
+
+function emit(line) { print line > output }
+
+function escaped(text) {
+  gsub(/\\/, "\\\\e", text)
+  gsub(/-/, "\\-", text)
+  return text ~ /^[.']/ ? "\\&" text : text
+}
+
+function read_help(program, arguments, lines,    command, count, line) {
+  command = "\"" build "/" program "\" " arguments " --help"
+  while ((command | getline line) > 0) lines[++count] = line
+  if (close(command) != 0 || !count) {
+    print "cannot run " command > "/dev/stderr"
+    exit 1
+  }
+  return count
+}
+
+# An entry starts near the margin, and its description follows after two blanks or on deeply indented lines.
+function options(program, arguments,    lines, count, i, line, hidden, text) {
+  count = read_help(program, arguments, lines)
+  for (i = 1; i <= count; i++) {
+    line = lines[i]
+    if (line !~ /^ +[^ ]/) continue
+    match(line, /^ +/)
+    text = substr(line, RLENGTH + 1)
+    if (RLENGTH < 20) {
+      if ((hidden = text ~ /^(-h, *--help|--version)/)) continue
+      sub(/, *--/, ", --", text)
+      sub(/ REQUIRED/, "", text)
+      match(text "  ", /  +/)
+      emit(".TP\n\\fB" escaped(substr(text, 1, RSTART - 1)) "\\fR")
+      text = substr(text, RSTART + RLENGTH)
+    }
+    sub(/ +$/, "", text)
+    if (!hidden && text != "") emit(escaped(text))
+  }
+}
+
+function commands(program,    lines, count, i, words, summary) {
+  count = read_help(program, "", lines)
+  for (i = 1; i <= count; i++) {
+    if (lines[i] !~ /^  [a-z]/) continue
+    split(lines[i], words, " ")
+    summary = lines[i]
+    sub(/^ +[^ ]+ +/, "", summary)
+    emit(".SS " escaped(words[1]) "\n" escaped(toupper(substr(summary, 1, 1)) substr(summary, 2)) ".")
+    options(program, words[1])
+  }
+}
+
+function verbatim(path,    line) {
+  emit(".nf")
+  while ((getline line < (source "/" path)) > 0) emit(escaped(line))
+  emit(".fi")
+}
+
+$1 == "@OPTIONS" { options($2, ""); next }
+$1 == "@COMMANDS" { commands($2); next }
+$1 == "@FILE" { verbatim($2); next }
+{ sub(/@VERSION@/, version); emit($0) }

@@ -1,0 +1,68 @@
+# Build on a node that has the cluster's Slurm, from `git archive`:
+#   rpmbuild -tb slurm-rdma-probe-1.0.0.tar.gz
+# For a Slurm outside /usr, add --without slurm_rpm --define 'slurm_include_dir /opt/slurm/include'.
+
+%bcond_without slurm_rpm
+%{!?slurm_include_dir: %global slurm_include_dir %{_includedir}}
+
+%global slurm_number %(cat %{slurm_include_dir}/slurm/slurm*.h | sed -n 's/^#define SLURM_VERSION_NUMBER //p' | grep . || echo 0)
+%global slurm_release %(printf %%d.%%02d $((%{slurm_number} >> 16)) $((%{slurm_number} >> 8 & 255)))
+
+Name:           slurm-rdma-probe
+Version:        1.0.0
+Release:        1.slurm%{slurm_release}%{?dist}
+Summary:        RDMA fabric checks for Slurm clusters
+License:        NOASSERTION
+Source0:        %{name}-%{version}.tar.gz
+
+BuildRequires:  cmake >= 3.21, gcc-c++ >= 11, make, pkgconfig, gawk
+BuildRequires:  pkgconfig(libibverbs), pkgconfig(librdmacm), pkgconfig(hwloc), pkgconfig(numa), pkgconfig(libcurl)
+BuildRequires:  pkgconfig(fmt), pkgconfig(tomlplusplus), cmake(nlohmann_json), cmake(CLI11)
+%if %{with slurm_rpm}
+BuildRequires:  slurm-devel
+%endif
+# Loaded at run time.
+Requires:       libcurl.so.4()(64bit)
+
+%description
+The rdma-probe and slurm-nodeconf commands, and a prolog and epilog for Slurm.
+
+%package plugin
+Summary:        SPANK plugin that adds --rdma-probe to srun
+Requires:       %{name}%{?_isa} = %{version}-%{release}
+%if %{with slurm_rpm}
+Requires:       (slurm >= %{slurm_release} with slurm < %{slurm_release}.999)
+%endif
+
+%description plugin
+The SPANK plugin that adds --rdma-probe to srun of Slurm %{slurm_release}.
+Installing it does not activate it.
+
+%prep
+%autosetup
+
+%build
+%{?set_build_flags}
+cmake -S . -B build -DBUILD_TESTING=OFF -DCMAKE_INSTALL_PREFIX=%{_prefix} -DCMAKE_INSTALL_LIBDIR=%{_lib} \
+      -DCMAKE_INSTALL_SBINDIR=%{_sbindir} -DSLURM_INCLUDE_DIR=%{slurm_include_dir} %{?cmake_options}
+cmake --build build %{?_smp_mflags}
+
+%install
+DESTDIR=%{buildroot} cmake --install build
+
+%files
+%{_bindir}/rdma-probe
+%{_bindir}/slurm-nodeconf
+%{_sbindir}/rdma-probe-prolog
+%{_sbindir}/rdma-probe-epilog
+%{_datadir}/rdma-probe
+%exclude %{_datadir}/rdma-probe/10-rdma-probe.conf
+%{_datadir}/bash-completion/completions/*
+%doc %{_datadir}/doc/%{name}
+%{_mandir}/man?/rdma-probe*
+%{_mandir}/man1/slurm-nodeconf.1*
+
+%files plugin
+%{_libdir}/slurm/spank_rdma_probe.so
+%{_datadir}/rdma-probe/10-rdma-probe.conf
+%{_mandir}/man8/spank_rdma_probe.8*
