@@ -1,0 +1,151 @@
+#include "plan/workload.hpp"
+
+#include <algorithm>
+#include <tuple>
+
+#include "base/error.hpp"
+#include "base/units.hpp"
+
+namespace rdma_probe {
+namespace {
+
+constexpr std::uint64_t any_size = std::numeric_limits<std::uint64_t>::max();
+constexpr std::uint32_t first_tcp_streams = 4;
+constexpr std::uint32_t raised_tcp_streams = 8;
+constexpr std::uint32_t raised_qps = 4;
+constexpr std::uint64_t raised_size_bytes = 1 << 20;
+// Below this a message of the raised size takes over a millisecond, and a short measurement would see too few.
+constexpr double raised_size_min_gbps = 8;
+
+bool offers(const NicAbilities& can, Verb verb) {
+  return verb == Verb::write ? can.write : verb == Verb::read ? can.read : verb == Verb::send || can.atomic;
+}
+
+std::uint64_t size_limit(const NicAbilities& can, Test test) {
+  return (verb_of(test) == Verb::send ? can.max_send_bytes : can.max_rdma_bytes).value_or(any_size);
+}
+
+}  // namespace
+
+Workload::Workload(const Fabric& fabric, Remarks& remarks) : fabric_(fabric), remarks_(remarks) {
+  std::map<std::tuple<Transport, bool, bool, bool, std::uint64_t, std::uint64_t>, std::uint32_t> breeds;
+  for (PortId id = 0; id < fabric.ports.size(); ++id) {
+    const NicAbilities& can = fabric.ports[id].entry->abilities;
+    const std::tuple key(fabric.transport_of(id), can.write, can.read, can.atomic, size_limit(can, Test::send_bw),
+                         size_limit(can, Test::write_bw));
+    breed_of_.push_back(breeds.try_emplace(key, breeds.size()).first->second);
+  }
+}
+
+NicAbilities Workload::shared_abilities(const Link& link) const {
+  if (fabric_.tcp) return {.write = false, .read = false, .atomic = false};
+  const NicAbilities& ours = fabric_.ports[link.server].entry->abilities;
+  const NicAbilities& theirs = fabric_.ports[link.client].entry->abilities;
+  return {ours.write && theirs.write, ours.read && theirs.read,
+          ours.atomic && theirs.atomic && fabric_.transport_of(link.server) == Transport::rc,
+          std::min(size_limit(ours, Test::send_bw), size_limit(theirs, Test::send_bw)),
+          std::min(size_limit(ours, Test::write_bw), size_limit(theirs, Test::write_bw))};
+}
+
+std::vector<Test> Workload::choose_tests(const Link& link, const NicAbilities& can) {
+  const bool asked = !fabric_.settings.tests.empty();
+  std::vector<Test> tests;
+  for (const Test wanted : asked ? fabric_.settings.tests : std::vector{Test::write_bw, Test::read_lat}) {
+    const Verb verb = verb_of(wanted);
+    Test test = wanted;
+    if (!offers(can, verb)) {
+      const Transport transport = fabric_.transport_of(link.server);
+      const Verb nearest = can.read ? Verb::read : Verb::send;
+      test = is_latency(wanted) ? latency_test(nearest) : bandwidth_test(nearest);
+      if (verb == Verb::atomic && transport != Transport::rc) {
+        throw UsageError("{} cannot run: {} has no atomic operations; try {}", name_of(wanted),
+                         fabric_.tcp ? "TCP" : "EFA's SRD transport", name_of(test));
+      }
+      if (fabric_.tcp) {
+        remarks_.note(fmt::format("Over TCP, {} is measured as {}.", name_of(wanted), name_of(test)));
+      } else if (asked) {
+        const PortId lacking = offers(fabric_.ports[link.server].entry->abilities, verb) ? link.client : link.server;
+        throw UsageError("{} cannot run: {} does not support RDMA {}; try {}", name_of(wanted), fabric_.label(lacking),
+                         name_of(verb), name_of(test));
+      } else {
+        remarks_.note(fmt::format("{} was measured in place of {} where a device has no RDMA {}.", name_of(test),
+                                  name_of(wanted), name_of(verb)));
+      }
+    }
+    if (std::find(tests.begin(), tests.end(), test) == tests.end()) tests.push_back(test);
+  }
+  return tests;
+}
+
+std::vector<std::uint64_t> Workload::choose_sizes(const Link& link, Test test, const NicAbilities& can) {
+  const std::uint64_t limit = size_limit(can, test);
+  const std::vector<std::uint64_t>& asked = fabric_.settings.sizes_bytes;
+  if (verb_of(test) == Verb::atomic) {
+    if (!asked.empty() && asked != std::vector{default_size_bytes(test)}) remarks_.note("Atomics always move 8 B.");
+    return {default_size_bytes(test)};
+  }
+  if (asked.empty()) return {std::min(default_size_bytes(test), limit)};
+
+  std::vector<std::uint64_t> sizes;
+  for (const std::uint64_t size : asked) {
+    if (size <= limit && std::find(sizes.begin(), sizes.end(), size) == sizes.end()) sizes.push_back(size);
+  }
+  if (sizes.empty()) {
+    throw UsageError("{} cannot run at {}: between {} and {} a message can be at most {}; choose a smaller size",
+                     name_of(test), format_size(*std::min_element(asked.begin(), asked.end())),
+                     fabric_.label(link.server), fabric_.label(link.client), format_size(limit));
+  }
+  if (*std::max_element(asked.begin(), asked.end()) > limit) {
+    remarks_.note(
+        fmt::format("{} left out the sizes above the device's limit of {}.", name_of(test), format_size(limit)));
+  }
+  return sizes;
+}
+
+const std::vector<Step>& Workload::steps_of(const Link& link) {
+  std::vector<Step>& steps = steps_[{breed_of_[link.server], breed_of_[link.client]}];
+  if (!steps.empty()) return steps;
+  const NicAbilities can = shared_abilities(link);
+  for (const Test test : choose_tests(link, can)) {
+    const std::vector<std::uint64_t> sizes = choose_sizes(link, test, can);
+    const auto [smallest, largest] = std::minmax_element(sizes.begin(), sizes.end());
+    const std::uint64_t judged = is_latency(test) ? *smallest : *largest;
+    for (const std::uint64_t size : sizes) steps.push_back({test, size, Purpose::measure, size == judged});
+    if (fabric_.settings.gpu_memory && !is_latency(test)) steps.push_back({test, judged, Purpose::host_baseline, true});
+  }
+  for (const Step& step : steps) {
+    if (std::find(distinct_steps_.begin(), distinct_steps_.end(), step) == distinct_steps_.end()) {
+      distinct_steps_.push_back(step);
+    }
+  }
+  return steps;
+}
+
+Measurement Workload::measurement(const Link& link, const Step& step) const {
+  const std::uint32_t automatic = fabric_.tcp && fabric_.mode != Mode::matrix ? first_tcp_streams : 1;
+  return {.server = fabric_.ports[link.server].ref,
+          .client = fabric_.ports[link.client].ref,
+          .test = step.test,
+          .transport = fabric_.transport_of(link.server),
+          .purpose = step.purpose,
+          .qps = is_latency(step.test) ? 1 : fabric_.settings.qps.value_or(automatic),
+          .size_bytes = step.size_bytes};
+}
+
+Measurement Workload::reach_check(const Link& link) const {
+  return measurement(link, {Test::send_lat, default_size_bytes(Test::send_lat), Purpose::reach});
+}
+
+Measurement Workload::retest(const Link& link, const Step& step, double expected_gbps) const {
+  Measurement again = measurement(link, step);
+  if (step.purpose == Purpose::measure) again.purpose = Purpose::retest;
+  if (expected_gbps <= 0 || fabric_.settings.qps || fabric_.mode == Mode::matrix) return again;
+  again.qps = fabric_.tcp ? raised_tcp_streams : raised_qps;
+  if (fabric_.settings.sizes_bytes.empty() && verb_of(step.test) != Verb::atomic &&
+      expected_gbps >= raised_size_min_gbps) {
+    again.size_bytes = std::min(raised_size_bytes, size_limit(shared_abilities(link), step.test));
+  }
+  return again;
+}
+
+}  // namespace rdma_probe
