@@ -1,7 +1,5 @@
 #include "job/fault_counters.hpp"
 
-#include <set>
-
 #include "base/text.hpp"
 #include "job/log.hpp"
 #include "job/state.hpp"
@@ -32,6 +30,22 @@ struct CounterRecord {
 };
 
 Path counter_record_path(const JobSettings& settings, JobId job) { return job_folder(settings, job) / "counters.json"; }
+
+// Listed here and not taken from the node's model, so that this can run beside discovery, and without it.
+std::vector<PortCounters> counted_ports(const Path& sysroot) {
+  std::vector<PortCounters> ports;
+  const Path devices = sysroot / "sys/class/infiniband";
+  for (const std::string& device : list_folder(devices)) {
+    for (const std::string& port : list_folder(devices / device / "ports")) {
+      if (const auto number = parse_number<int>(port)) ports.push_back({device, *number, true});
+    }
+  }
+  for (const std::string& name : list_folder(sysroot / "sys/class/net")) {
+    const Path card = sysroot / "sys/class/net" / name / "device";
+    if (path_present(card) && !path_present(card / "infiniband")) ports.push_back({name});
+  }
+  return ports;
+}
 
 // Only the files that matter are opened: on some cards each read is a command to the firmware.
 void add_fault_counters(const Path& path, CounterValues& values) {
@@ -77,18 +91,9 @@ void log_port_rise(const PortCounters& before, const PortCounters& now) {
 
 }  // namespace
 
-void save_fault_counters(const JobSettings& settings, JobId job, const NodeModel& model) {
-  std::vector<PortCounters> ports;
-  std::set<std::string> under_rdma;
-  for (const Nic& nic : model.nics) {
-    ports.push_back({nic.name, nic.port, true});
-    under_rdma.insert(nic.netdev);
-  }
-  for (const Nic& nic : model.interfaces) {
-    if (nic.pci && !under_rdma.contains(nic.name)) ports.push_back({nic.name, nic.port, false});
-  }
+void save_fault_counters(const JobSettings& settings, JobId job) {
   const CounterRecord record{.boot_id = current_boot_id(settings.sysroot),
-                             .ports = read_port_counters(std::move(ports), settings.sysroot)};
+                             .ports = read_port_counters(counted_ports(settings.sysroot), settings.sysroot)};
   publish_file(counter_record_path(settings, job), stored_text(record));
 }
 

@@ -70,6 +70,7 @@ SlowDiscovery slow_discovery(const JobSettings& settings) {
   }
   NodeCapture capture = capture_node({.sysroot = settings.sysroot});
   SlowDiscovery found{.signature = signature, .xml_bytes = capture.hwloc_xml.size(), .node = std::move(capture.model)};
+  for (Nic& nic : found.node.nics) nic.addresses.clear();  // read anew for each job, and slow to parse
   make_trusted_folder(file.parent_path());
   publish_file(shared_xml_path(settings), capture.hwloc_xml);
   publish_file(file, stored_text(found));
@@ -93,7 +94,7 @@ void add_node_lines(JobTopology& topology) {
 
 Path job_topology_path(const JobSettings& settings, JobId job) { return job_folder(settings, job) / "topology.json"; }
 
-NodeModel write_job_topology(const JobSettings& settings, const Job& job) {
+void write_job_topology(const JobSettings& settings, const Job& job) {
   SlowDiscovery slow = slow_discovery(settings);
   JobTopology topology{.job_id = job.id,
                        .node_name = job.node_name,
@@ -110,7 +111,6 @@ NodeModel write_job_topology(const JobSettings& settings, const Job& job) {
     publish_file(xml, read_file(shared_xml_path(settings), slow.xml_bytes));
   }
   publish_file(job_topology_path(settings, job.id), stored_text(topology));
-  return std::move(topology.node);
 }
 
 std::optional<NodeModel> read_job_topology(const Path& file, const Path& sysroot) {

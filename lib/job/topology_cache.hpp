@@ -12,7 +12,7 @@ namespace rdma_probe {
 Path job_topology_path(const JobSettings& settings, JobId job);
 // Writes topology.json and hwloc.xml into the job's folder. The slow part of discovery is kept in <state_dir>/node
 // until the next boot or a change of devices; the ports are read every time. Throws Error.
-NodeModel write_job_topology(const JobSettings& settings, const Job& job);
+void write_job_topology(const JobSettings& settings, const Job& job);
 
 // The model in a topology.json as the prolog saw it. Absent if the file is missing, damaged or of another boot.
 std::optional<NodeModel> read_job_topology(const Path& file, const Path& sysroot = "/");

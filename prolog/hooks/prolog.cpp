@@ -17,9 +17,11 @@ namespace {
 using Variables = std::vector<TaskVariable>;
 
 void cache_topology(const JobSettings& settings, const Job& job) {
-  IsolatedWork work("the topology cache",
-                    [&] { save_fault_counters(settings, job.id, write_job_topology(settings, job)); });
-  work.finish(Deadline(settings.cache_timeout));
+  const Deadline deadline(settings.cache_timeout);
+  IsolatedWork topology("the topology cache", [&] { write_job_topology(settings, job); });
+  IsolatedWork counters("reading the counters", [&] { save_fault_counters(settings, job.id); });
+  counters.finish(deadline);
+  topology.finish(deadline);
 }
 
 // Throws if it cannot be told whether the job needs a daemon, on a node where it probably does.
