@@ -257,11 +257,15 @@ void acquire_daemon(const HookSettings& settings, const Profile& profile, const 
   DaemonKeeper(settings, job).acquire(profile, deadline);
 }
 
+bool may_have_daemon(const HookSettings& settings, JobId job) {
+  if (load_daemon_record(settings.job)) return true;
+  return settings.tcpx.enabled && (path_present(daemon_record_path(settings.job)) ||
+                                   path_present(socket_dir_of(settings.tcpx.socket_root, job)));
+}
+
 bool release_daemon(const HookSettings& settings, const Job& job) {
+  if (!may_have_daemon(settings, job.id)) return true;
   const auto record = load_daemon_record(settings.job);
-  const bool traces =
-      path_present(daemon_record_path(settings.job)) || path_present(socket_dir_of(settings.tcpx.socket_root, job.id));
-  if (!record && !(traces && settings.tcpx.enabled)) return true;
   // A job that never used the daemon only tidies up: it neither waits its turn nor fails.
   const bool involved = !record || record->involves(job.id);
   bool must_stop = involved && record;

@@ -3,8 +3,8 @@
 #include "job/job.hpp"
 #include "tcpx/settings.hpp"
 
-// One daemon to a node, from its first job's prolog to its last job's epilog. Both functions may be repeated, run
-// concurrently, or killed at any point.
+// One daemon to a node, from its first job's prolog to its last job's epilog. Acquiring and releasing may be
+// repeated, run concurrently, or killed at any point.
 
 namespace rdma_probe {
 
@@ -14,7 +14,9 @@ void acquire_daemon(const HookSettings& settings, const Profile& profile, const 
 // record, and asks no metadata server. False only if this job's daemon may still be running; the cause is logged.
 bool release_daemon(const HookSettings& settings, const Job& job);
 
-// Neither function takes longer than this.
+// Whether there is a record of one, or a trace of one whose record is lost.
+bool may_have_daemon(const HookSettings& settings, JobId job);
+// Neither acquiring nor releasing takes longer than this.
 Duration life_cycle_limit(const TcpxSettings& settings);
 
 }  // namespace rdma_probe

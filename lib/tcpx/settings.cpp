@@ -158,6 +158,18 @@ void apply_section_entry(const ConfigEntry& entry, HookSettings& settings) {
   }
 }
 
+// The values above the first section of a file that is not TOML. Without `state_dir`, an edit made while
+// jobs run would hide their daemon from the epilog.
+std::vector<ConfigEntry> salvage_top_level(const Path& config_file) {
+  std::vector<ConfigEntry> entries;
+  for (const std::string& line : split(read_attribute(config_file).value_or(""), "\r\n")) {
+    if (line.starts_with('[')) break;
+    const auto words = split(line, "=\"'");
+    if (words.size() >= 2) entries.push_back({.key = words[0], .value = words[1], .items = {words[1]}});
+  }
+  return entries;
+}
+
 }  // namespace
 
 HookSettings load_hook_settings(const Path& config_file) {
@@ -168,6 +180,9 @@ HookSettings load_hook_settings(const Path& config_file) {
   } catch (const Error& error) {
     settings.tcpx.enabled = false;
     settings.problems.push_back(fmt::format("{}; no TCPX daemon starts until the file is mended", error.what()));
+    std::vector<std::string> ignored;
+    settings.job = job_settings(salvage_top_level(config_file), ignored);
+    return settings;
   }
   settings.job = job_settings(entries, settings.problems);
   // A profile's own section beats [tcpx], wherever it stands in the file.

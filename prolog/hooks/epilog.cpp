@@ -22,6 +22,7 @@ bool run_epilog(const HookRun& run) {
   attempt("reading the counters", [&] { report_counters(settings, run.job.id); });
   attempt("removing the job's state", [&] { remove_job_folder(settings, run.job.id); });
   attempt("sweeping old state", [&] { sweep_job_folders(settings, run.job); });
+  if (!may_have_daemon(run.settings, run.job.id)) return true;
   const auto record = load_daemon_record(settings);
   run.watchdog.rearm(life_cycle_limit(run.settings.tcpx), record && record->involves(run.job.id) ? drain_status : 0);
   return release_daemon(run.settings, run.job);

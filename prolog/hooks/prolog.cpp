@@ -34,6 +34,7 @@ const Profile* needed_profile(const HookRun& run, bool remember) {
 Variables set_up_tcpx(const HookRun& run) {
   const JobSettings& settings = run.settings.job;
   const Profile* profile = needed_profile(run, true);
+  if (profile == nullptr && !may_have_daemon(run.settings, run.job.id)) return {};
   run.watchdog.rearm(life_cycle_limit(run.settings.tcpx), profile != nullptr ? drain_status : 0);
   if (profile == nullptr) {
     // A daemon left by a crash would keep GPU memory from this job.

@@ -145,7 +145,10 @@ def test_a_mistake_is_logged_with_its_place_and_drains_nothing(a3, setting, daem
     assert not a3.leftovers()
 
 
-def test_a_file_that_is_not_toml_turns_tcpx_off(a3):
-    a3.config.write_text('[tcpx]\nmode = off\n')
-    output = a3.prolog(12, "--dry-run")
-    assert f"{a3.config}:2: not valid TOML" in output and "TCPX is off" in output
+def test_a_file_that_is_not_toml_starts_no_daemon_and_strands_none(a3):
+    a3.prolog(12)
+    text = a3.config.read_text()
+    a3.config.write_text(text + "mode = off\n")
+    assert f"{a3.config}:{len(text.splitlines()) + 1}: not valid TOML" in a3.epilog(12)
+    a3.prolog(13)
+    assert a3.leftovers() == ["job-13"]

@@ -1,5 +1,4 @@
 #include "base/text.hpp"
-#include "job/topology_cache.hpp"
 #include "support/catch.hpp"
 #include "support/scratch.hpp"
 #include "tcpx/containers.hpp"
@@ -90,22 +89,6 @@ TEST_CASE("the example configuration is valid, and shows the built-in profiles")
     }
     CHECK(example.tcpx.profiles[i].ready_marker == defaults.tcpx.profiles[i].ready_marker);
   }
-}
-
-TEST_CASE("a job's topology is used only when it is whole and of this boot") {
-  const Scratch root;
-  root.write("proc/sys/kernel/random/boot_id", "b1\n");
-  root.write("sys/class/infiniband/mlx5_0/ports/1/state", "1: DOWN\n");
-  const std::string whole = R"({"schema": "rdma-probe-topology/1", "boot_id": "b1", "later_field": 1,
-      "node": {"cpus": {"cores": [{}]}, "nics": [{"name": "mlx5_0", "state": "active"}]}})";
-  const auto load = [&](const std::string& text) { return load_job_topology(root.write("t.json", text), root.path()); };
-  CHECK(load(whole).value().nics.at(0).state == "down");
-  CHECK_FALSE(load_job_topology(root.path() / "absent.json", root.path()));
-  for (const std::string& text : {whole.substr(0, 90), std::string("[]"), std::string(R"({"schema": "other/1"})")}) {
-    CHECK_FALSE(load(text));
-  }
-  root.write("proc/sys/kernel/random/boot_id", "b2\n");
-  CHECK_FALSE(load(whole));
 }
 
 }  // namespace

@@ -1,0 +1,1 @@
+add_unit_test(job SOURCES job_test.cpp USES job)
