@@ -44,7 +44,7 @@ configure() {
 
 # compile FOLDER [TARGET...]
 compile() {
-  CCACHE_DIR=$cache/ccache CCACHE_BASEDIR=$checkout CCACHE_NOHASHDIR=1 ninja -C "$1" -j "$(nproc)" "${@:2}"
+  CCACHE_DIR=$cache/ccache CCACHE_BASEDIR=$checkout CCACHE_NOHASHDIR=1 ninja -C "$1" -k 0 -j "$(nproc)" "${@:2}"
 }
 
 build_release() {
