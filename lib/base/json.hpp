@@ -2,6 +2,7 @@
 
 // Slow to compile: include it from the few source files that read or write JSON, never from a header.
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <string>
 #include <utility>
@@ -88,6 +89,11 @@ void read_json_value(const Json& json, T& value) {
     expect(json.is_boolean(), "true or false");
     value = json.get<bool>();
   } else if constexpr (std::is_integral_v<T>) {
+    // Some tools write 1.0 for 1.
+    const double real = json.is_number_float() ? json.get<double>() : 0.5;
+    if (std::abs(real) < 0x1p53 && real == std::floor(real)) {
+      return read_json_value(Json(static_cast<std::int64_t>(real)), value);
+    }
     expect(json.is_number_unsigned() ? std::in_range<T>(json.get<std::uint64_t>())
                                      : json.is_number_integer() && std::in_range<T>(json.get<std::int64_t>()),
            "a whole number in range");

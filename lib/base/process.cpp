@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/utsname.h>
 #include <sys/wait.h>
 
 #include <csignal>
@@ -56,6 +58,31 @@ std::string memory_file_content(const Descriptor& file) {
 }
 
 }  // namespace
+
+std::vector<std::string> environment_with(const std::vector<std::pair<std::string, std::string>>& variables) {
+  std::vector<std::string> entries;
+  for (char** entry = environ; *entry != nullptr; ++entry) entries.emplace_back(*entry);
+  for (const auto& [name, value] : variables) {
+    const std::string prefix = name + "=";
+    std::erase_if(entries, [&](const std::string& entry) { return entry.starts_with(prefix); });
+    entries.push_back(prefix + value);
+  }
+  return entries;
+}
+
+void raise_soft_limit(int resource) {
+  rlimit limit{};
+  if (getrlimit(resource, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(resource, &limit);
+}
+
+std::string local_host_name() {
+  utsname system{};
+  uname(&system);
+  const std::string name = system.nodename;
+  return name.substr(0, name.find('.'));
+}
 
 Process::Process(const ProcessSpec& spec) {
   const auto argv = pointers_to(spec.argv);

@@ -6,19 +6,24 @@
 
 namespace rdma_probe {
 
-int run_program(std::string_view program, int argc, char** argv,
-                const std::function<ExitStatus(const Arguments&)>& body) {
-  ExitStatus status = ExitStatus::healthy;
+ExitStatus status_or_complaint(std::string_view program, const std::function<ExitStatus()>& work) {
   try {
-    status = body(Arguments(argv + std::min(argc, 1), argv + argc));
-    if (std::fflush(stdout) != 0) throw_errno("cannot write to standard output");
+    return work();
   } catch (const NothingMoreToDo&) {
-    status = ExitStatus::healthy;
+    return ExitStatus::healthy;
   } catch (const std::exception& error) {
     std::fputs(fmt::format("{}: {}\n", program, printable(error.what())).c_str(), stderr);
-    status = dynamic_cast<const UsageError*>(&error) != nullptr ? ExitStatus::usage : ExitStatus::untested;
+    return dynamic_cast<const UsageError*>(&error) != nullptr ? ExitStatus::usage : ExitStatus::untested;
   }
-  return static_cast<int>(status);
+}
+
+int run_program(std::string_view program, int argc, char** argv,
+                const std::function<ExitStatus(const Arguments&)>& body) {
+  return static_cast<int>(status_or_complaint(program, [&] {
+    const ExitStatus status = body(Arguments(argv + std::min(argc, 1), argv + argc));
+    if (std::fflush(stdout) != 0) throw_errno("cannot write to standard output");
+    return status;
+  }));
 }
 
 ExitStatus dispatch(std::string_view program, std::string_view description, const std::vector<Command>& commands,

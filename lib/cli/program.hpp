@@ -20,7 +20,9 @@ struct Command {
 // Thrown once --help or --version has been answered.
 struct NothingMoreToDo {};
 
-// The body of main(): an exception becomes one line on stderr and an exit status, as does a failed write to stdout.
+// An exception from `work` becomes one line on stderr and an exit status.
+ExitStatus status_or_complaint(std::string_view program, const std::function<ExitStatus()>& work);
+// The body of main(), in the same way. A failed write to stdout is an error too.
 int run_program(std::string_view program, int argc, char** argv,
                 const std::function<ExitStatus(const Arguments&)>& body);
 // Runs the command that the first argument names, with the rest.

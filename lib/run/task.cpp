@@ -1,0 +1,143 @@
+#include "run/task.hpp"
+
+#include <thread>
+
+#include "bench/end.hpp"
+#include "node/counters.hpp"
+#include "transport/failure.hpp"
+
+namespace rdma_probe {
+namespace {
+
+// Below this a core's distance from the NIC shows in the figure; above it only the buffer's does.
+constexpr std::uint64_t core_sensitive_bytes = 4096;
+
+// Traffic on the port while we send none. The quieter of two spells, since our last measurement may still be draining.
+std::optional<double> foreign_traffic_gbps(const Nic& nic) {
+  constexpr double notable_gbps = 0.001;
+  double least_gbps = std::numeric_limits<double>::max();
+  CounterSnapshot before = read_counters(nic);
+  for (int spell = 0; spell < 2 && least_gbps >= notable_gbps; ++spell) {
+    const Clock::time_point start = Clock::now();
+    std::this_thread::sleep_for(std::max<Duration>(3 * before.lifespan, 60ms));
+    CounterSnapshot after = read_counters(nic);
+    const CounterValues moved = counter_deltas(before, after);
+    const std::uint64_t bytes = std::max(bytes_sent(moved).value_or(0), bytes_received(moved).value_or(0));
+    least_gbps = std::min(least_gbps, static_cast<double>(bytes) * 8 / to_seconds(Clock::now() - start) / 1e9);
+    before = std::move(after);
+  }
+  return least_gbps >= notable_gbps ? std::optional(least_gbps) : std::nullopt;
+}
+
+class TaskRun {
+ public:
+  TaskRun(const Task& task, LocalNode& node, Rendezvous& rendezvous, Outcome& outcome)
+      : task_(task),
+        node_(node),
+        rendezvous_(rendezvous),
+        outcome_(outcome),
+        facts_(task.side == Side::client ? outcome.client : outcome.server),
+        entry_(node.inventory().nics.at(task.nic)),
+        bench_(node.settings().bench),
+        reach_only_(task.purpose == Purpose::reach) {}
+
+  void run() {
+    const std::optional<GpuChoice> gpu = choose_gpu();
+    const Test test = reach_only_ ? Test::send_lat : task_.test;
+    const std::uint64_t size_bytes = reach_only_ ? 8 : task_.size_bytes;
+    const std::uint32_t lanes = reach_only_ ? 1 : task_.qps;
+    // Registering GPU memory can succeed where the NIC cannot reach it, so both ends prove the path first.
+    const bool verify = !reach_only_ && (bench_.verify || on_gpu_path());
+    const auto region = node_.region(task_.nic, task_.side, gpu, area_bytes_needed(size_bytes, verify));
+    const bool polls = !reach_only_ && (task_.side == Side::client || bench_.server_is_busy(test));
+    const auto seat = polls ? node_.cores().bind_thread(nic().numa_node) : nullptr;
+    if (!reach_only_) note_placement(*region, seat.get(), polls);
+    if (gpu) note_gpu(*gpu, *region);
+    if (task_.purpose == Purpose::retest) facts_.foreign_gbps = foreign_traffic_gbps(nic());
+    if (!reach_only_) counters_before_ = read_counters(nic());
+    const LinkSpec spec{bench_.link,   nic(),       nic().addresses.at(task_.address),
+                        task_.side,    test,        lanes,
+                        size_bytes,    reach_only_, patience_for(bench_, size_bytes, lanes, reach_only_),
+                        outcome_.notes};
+    BenchSettings settings = bench_;
+    settings.bidirectional = settings.bidirectional && !reach_only_;
+    run_end({settings, spec, node_.device(task_.nic), *region, rendezvous_, verify, task_.shares_core, outcome_});
+  }
+
+  void close_counters() {
+    if (!counters_before_) return;
+    std::this_thread::sleep_for(std::min<Duration>(counters_before_->lifespan, 1s));
+    facts_.counters = counter_deltas(*counters_before_, read_counters(nic()));
+  }
+
+ private:
+  const Nic& nic() const { return entry_.nic; }
+  const MemoryChoice& memory() const {
+    return task_.side == Side::client ? node_.settings().client_memory : node_.settings().server_memory;
+  }
+  bool on_gpu_path() const {
+    return node_.settings().uses_gpu() && !reach_only_ && task_.purpose != Purpose::host_baseline;
+  }
+
+  std::optional<GpuChoice> choose_gpu() const {
+    if (!on_gpu_path() || !memory().gpu) return std::nullopt;
+    if (nic().is_rdma()) return node_.gpu_for(task_.nic, memory());
+    throw MeasurementError(FailureKind::unsupported, "TCP cannot use GPU memory; drop the memory option");
+  }
+
+  void note_placement(const Region& region, const CorePool::Seat* seat, bool polls) {
+    facts_.buffer_numa_node = region.memory().numa_node();
+    if (seat != nullptr) facts_.cpu = seat->cpu;
+    if (polls && seat == nullptr) outcome_.notes.emplace_back("the measuring thread could not be bound to a core");
+    const auto is_remote = [&](std::optional<int> numa_node) {
+      return numa_node && nic().numa_node && numa_node != nic().numa_node;
+    };
+    if (is_remote(facts_.buffer_numa_node)) {
+      facts_.limit = Limit::remote_numa;
+      outcome_.notes.emplace_back(
+          "the step has no memory on the NIC's NUMA node; add --exclusive, and drop --mem-bind");
+    }
+    if (seat == nullptr || !is_remote(seat->numa_node)) return;
+    if (is_latency(task_.test) || task_.size_bytes < core_sensitive_bytes) facts_.limit = Limit::remote_numa;
+    outcome_.notes.emplace_back(
+        "the step has no free core on the NIC's NUMA node; add --exclusive, or more cores with -c");
+  }
+
+  void note_gpu(const GpuChoice& gpu, const Region& region) {
+    facts_.gpu = GpuUse{gpu.pci, region.method(), std::string(name_of(gpu.distance))};
+    if (!entry_.gpu_distance || gpu.distance <= *entry_.gpu_distance) return;
+    facts_.limit = Limit::remote_gpu;
+    outcome_.notes.emplace_back(memory().cuda_ordinal
+                                    ? "the chosen GPU is not the NIC's nearest; --rdma-memory=cuda picks that one"
+                                    : "the NIC's nearest GPU is outside the step; ask for all with --gpus-per-node");
+  }
+
+  const Task& task_;
+  LocalNode& node_;
+  Rendezvous& rendezvous_;
+  Outcome& outcome_;
+  EndFacts& facts_;
+  const InventoryNic& entry_;
+  const BenchSettings& bench_;
+  bool reach_only_;
+  std::optional<CounterSnapshot> counters_before_;
+};
+
+}  // namespace
+
+Outcome perform_task(const Task& task, LocalNode& node, Rendezvous& rendezvous) {
+  Outcome outcome;
+  std::optional<TaskRun> run;
+  try {
+    run.emplace(task, node, rendezvous, outcome).run();
+  } catch (const MeasurementError& error) {
+    const bool one_end = error.kind() == FailureKind::setup || error.kind() == FailureKind::unsupported;
+    outcome.failure = {error.kind(), one_end ? std::optional(task.side) : std::nullopt, error.what()};
+  } catch (const std::exception& error) {
+    outcome.failure = {FailureKind::setup, task.side, error.what()};
+  }
+  if (run) run->close_counters();
+  return outcome;
+}
+
+}  // namespace rdma_probe

@@ -1,0 +1,59 @@
+// The SPANK entry points. Every one returns success: for a `required` plugin an error can drain the node.
+
+#include <exception>
+
+#include "plugin.hpp"
+
+// Not SPANK_PLUGIN(), whose constants would have internal linkage in C++.
+extern "C" {
+extern const char plugin_name[] = "rdma_probe";
+extern const char plugin_type[] = "spank";
+extern const unsigned int plugin_version = SLURM_VERSION_NUMBER;
+extern const unsigned int spank_plugin_version = 1;
+}
+
+namespace {
+
+template <class Work>
+int in_context(spank_context_t context, Work work) noexcept {
+  try {
+    if (spank_context() == context) work();
+  } catch (const std::exception& error) {
+    slurm_error("rdma-probe: %s", error.what());
+  }
+  return ESPANK_SUCCESS;
+}
+
+}  // namespace
+
+using namespace rdma_probe;
+
+// sbatch and salloc get no options: they would hand them to every step of the job.
+int slurm_spank_init(spank_t spank, int /*argc*/, char** /*argv*/) {
+  in_context(S_CTX_REMOTE, [&] { register_options(spank); });
+  return in_context(S_CTX_LOCAL, [&] {
+    register_options(spank);
+    notice_probe_arguments();
+  });
+}
+
+int slurm_spank_init_post_opt(spank_t /*spank*/, int /*argc*/, char** /*argv*/) {
+  return in_context(S_CTX_LOCAL, start_coordinator);
+}
+
+int slurm_spank_local_user_init(spank_t spank, int /*argc*/, char** /*argv*/) {
+  return in_context(S_CTX_LOCAL, [&] { announce_step(spank); });
+}
+
+int slurm_spank_user_init(spank_t spank, int /*argc*/, char** /*argv*/) {
+  in_context(S_CTX_REMOTE, [&] { prepare_gate(spank); });
+  return in_context(S_CTX_REMOTE, [&] { apply_job_environment(spank); });
+}
+
+int slurm_spank_task_init_privileged(spank_t /*spank*/, int /*argc*/, char** /*argv*/) {
+  return in_context(S_CTX_REMOTE, remember_mount_namespace);
+}
+
+int slurm_spank_task_init(spank_t spank, int /*argc*/, char** /*argv*/) {
+  return in_context(S_CTX_REMOTE, [&] { pass_gate(spank); });
+}
