@@ -38,6 +38,7 @@ class Inquiry {
       suspects_.review(odds_);
     }
     suspects_.report();
+    odds_.recount();
     links_.report(odds_);
   }
 

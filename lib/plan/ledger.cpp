@@ -4,18 +4,18 @@
 #include <cctype>
 
 #include "base/error.hpp"
+#include "base/text.hpp"
 
 namespace rdma_probe {
 namespace {
 
 // One cause reads differently on each node and NIC, but only in names and numbers.
-std::string cause_of(std::string reason, const std::string& node, const std::string& device) {
-  for (const std::string* name : {&device, &node}) {
-    const std::size_t at = reason.find(*name);
-    if (at != std::string::npos && name->size() > 2) reason.erase(at, name->size());
-  }
-  std::erase_if(reason, [](unsigned char c) { return std::isdigit(c) != 0; });
-  return reason;
+std::string cause_of(const std::string& reason, const std::string& node, const std::string& device) {
+  std::vector<std::string> words = split(reason, " ,:;()'");
+  std::erase_if(words, [&](const std::string& word) { return word == node || word == device; });
+  std::string cause = join(words, " ");
+  std::erase_if(cause, [](unsigned char c) { return std::isdigit(c) != 0; });
+  return cause;
 }
 
 }  // namespace

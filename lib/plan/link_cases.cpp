@@ -12,9 +12,6 @@ constexpr std::size_t first_batch = 6;
 // More bad paths through one leaf would only say the same again.
 constexpr std::uint32_t enough_per_leaf = 4;
 
-// A fault gives the same figure each time, and other traffic does not.
-constexpr double repeatable_share = 0.8;
-
 }  // namespace
 
 LinkCases::LinkCases(RunState& run, const Series& series, const Suspects& suspects)
@@ -88,13 +85,13 @@ Fault LinkCases::confirmed_fault(const Case& entry, Fault fault, const Odds& odd
   fault.code = series_.code_for(last);
   fault.reason = series_.describe_shortfall(last) + ", also when measured alone";
   const bool cleared = ends_cleared(last);
-  const auto [lower, higher] = std::minmax(last.score, series_.at(entry.retests.front()).score);
-  const bool erratic = series_.aspect() == Aspect::bandwidth && lower < repeatable_share * higher;
+  std::vector<std::uint32_t> observations{entry.first};
+  observations.insert(observations.end(), entry.retests.begin(), entry.retests.end());
   const bool disturbed = odds.among_controls(series_.group_of(last.from), series_.share_of_expected(last)) > 0.25 ||
-                         (cleared && (congested() || erratic));
+                         (cleared && congested()) || !odds.stands_out(observations);
   if (last.score > 0 && disturbed) {
-    fault.code = "congested";
-    fault.reason += "; the fabric shows signs of other traffic, so that proves no fault";
+    fault.code = congested() ? "congested" : "unconfirmed";
+    fault.reason += "; but other traffic or a busy host moves the figures too much for that to prove a fault";
     return fault;
   }
   fault.standing = Standing::confirmed;

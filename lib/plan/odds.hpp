@@ -17,18 +17,22 @@ class Odds {
   // A link between good NICs that was measured among the retests.
   void add_control(const Observation& seen);
 
-  // That a good NIC of the group scores at most this share of what is expected.
-  double in_first_pass(std::uint32_t group, double share) const;
-  double in_retest(std::uint32_t group, double share) const;
-  // The part of the controls that did.
+  // That a side of a good NIC would score as low as this in all of these observations.
+  double of_bad_luck(SideId side, const std::vector<std::uint32_t>& observations) const;
+  // The part of the group's controls that scored at most this share of what is expected.
   double among_controls(std::uint32_t group, double share) const;
-  std::size_t samples(std::uint32_t group) const { return groups_[group].first_pass_count; }
+  // Whether the group has enough links to learn its noise by counting.
+  bool well_sampled(std::uint32_t group) const;
+  // Whether even the best of these lies well below the scatter of good links: the test where counting cannot tell.
+  bool stands_out(std::vector<std::uint32_t> observations) const;
 
  private:
+  std::vector<double> shares_of(const std::vector<std::uint32_t>& observations) const;
+
+  // Scores, as shares of what is expected. Sorted.
   struct Tally {
-    std::size_t first_pass_count = 0;
-    std::vector<double> low_shares;      // sorted
-    std::vector<double> control_shares;  // sorted
+    std::vector<double> first_pass;
+    std::vector<double> controls;
   };
 
   const Series& series_;

@@ -14,7 +14,7 @@ namespace {
 constexpr double slow_side_share = 0.88;
 constexpr double slow_link_share = 0.70;
 constexpr double unsteady_share = 0.60;
-constexpr double noisiest_share = 0.50;
+constexpr double noisiest_share = 0.60;
 constexpr double latency_or_loss_share = 0.20;
 
 constexpr double any_score = 1e-12;
@@ -153,7 +153,7 @@ double Series::floor_of(const Observation& seen, double share, double expected_s
   const Yardstick& ours = yardsticks_[group_of(seen.from)];
   const Yardstick& theirs = yardsticks_[group_of(seen.to)];
   if (aspect_ != Aspect::bandwidth) share = std::min(share, latency_or_loss_share);
-  share = std::min(share, std::max(noisiest_share, 1 - 2 * std::max(ours.spread, theirs.spread)));
+  share = std::min(share, std::max(noisiest_share, 1 - 3 * std::max(ours.spread, theirs.spread)));
   if (seen.unsteady) share = std::min(share, unsteady_share);
   return std::max(std::min(ours.bound, theirs.bound), share * expected_score);
 }

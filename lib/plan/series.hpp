@@ -63,6 +63,9 @@ class Series {
   // Of that, or else of the user's bound.
   double share_of_expected(const Observation& seen) const;
   double typical(std::uint32_t group) const { return yardsticks_[group].typical; }
+  bool has_line_rate(const Observation& seen) const {
+    return !run_.fabric.tcp && run_.fabric.ports[port_of(seen.from)].line_gbps > 0;
+  }
   // The user's bound, or else just above a breakdown.
   double bound(std::uint32_t group) const { return yardsticks_[group].bound; }
   // A side that never scores this much is a suspect.

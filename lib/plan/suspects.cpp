@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 namespace rdma_probe {
@@ -11,9 +10,8 @@ namespace {
 
 // How many good NICs a run may be expected to accuse.
 constexpr double false_accusations_per_run = 1e-3;
-// With fewer links than this to learn the noise from, one retest is never enough.
-constexpr std::size_t ample_samples = 100;
 constexpr int most_attempts = 12;
+constexpr int most_attempts_in_a_small_job = 5;
 constexpr int most_void_attempts = 3;
 
 }  // namespace
@@ -59,17 +57,14 @@ Suspects::Evidence Suspects::evidence_against(SideId side) const {
 
 bool Suspects::convincing(SideId side, const Evidence& evidence, const Odds& odds) const {
   if (evidence.witnesses.size() < 2) return false;
-  double share = 0;
-  int retests = 0;
-  for (const std::uint32_t index : evidence.observations) {
-    share = std::max(share, series_.share_of_expected(series_.at(index)));
-    retests += series_.at(index).retest ? 1 : 0;
-  }
-  const std::uint32_t group = series_.group_of(side);
-  if (retests < (odds.samples(group) < ample_samples && share > 0 ? 2 : 1)) return false;
-  const double chance = std::pow(odds.in_first_pass(group, share), evidence.observations.size() - retests) *
-                        std::pow(odds.in_retest(group, share), retests);
-  return chance * static_cast<double>(series_.side_count()) < false_accusations_per_run;
+  const auto retests = std::count_if(evidence.observations.begin(), evidence.observations.end(),
+                                     [&](std::uint32_t index) { return series_.at(index).retest; });
+  if (retests == 0) return false;
+  if (!odds.well_sampled(series_.group_of(side)) && series_.best(side) > 0 &&
+      (retests < 2 || !odds.stands_out(evidence.observations)))
+    return false;
+  return odds.of_bad_luck(side, evidence.observations) * static_cast<double>(series_.side_count()) <
+         false_accusations_per_run;
 }
 
 void Suspects::review(Odds& odds) {
@@ -83,8 +78,9 @@ void Suspects::review(Odds& odds) {
       entry.state = State::cleared;
     } else if (ripe && convincing(side, evidence, odds)) {
       entry.state = State::convicted;
-    } else if (entry.attempts >= most_attempts || entry.void_attempts >= most_void_attempts ||
-               run_.ledger.lost(port_of(side))) {
+    } else if (entry.attempts >=
+                   (odds.well_sampled(series_.group_of(side)) ? most_attempts : most_attempts_in_a_small_job) ||
+               entry.void_attempts >= most_void_attempts || run_.ledger.lost(port_of(side))) {
       entry.state = State::undecided;
     }
   }

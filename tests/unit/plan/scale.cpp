@@ -1,0 +1,130 @@
+// Drives the planner and judge on large simulated fabrics, and holds them to their promises.
+// Usage: plan_scale NODES SEEDS [SCENARIO...]
+
+#include <fmt/format.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <ctime>
+
+#include "base/text.hpp"
+#include "simulated_fabric.hpp"
+
+namespace rdma_probe {
+namespace {
+
+constexpr std::uint32_t rails = 8;
+constexpr std::uint32_t most_calm_rounds = 8;
+constexpr double least_named_share = 0.999;
+
+struct Scenario {
+  std::string_view name;
+  bool calm;  // then nearly all bad NICs must be named, in few rounds
+  double bad_share;
+  void (*prepare)(SimulatedFabric&);
+};
+
+void congest(SimulatedFabric& fabric) {
+  fabric.taper = 3;
+  fabric.pcie_uplink_share = 1.2;
+  fabric.background_chance = 0.1;
+  for (std::size_t node = 7; node < fabric.nodes.size(); node += 20)
+    fabric.truth[node][node % rails].foreign_gbps = 150;
+}
+
+constexpr Scenario scenarios[] = {
+    {"healthy", true, 0, [](SimulatedFabric&) {}},
+    {"plain", true, 0.05, [](SimulatedFabric&) {}},
+    {"switches", true, 0.05, [](SimulatedFabric& fabric) { fabric.add_switches(32, 16); }},
+    {"storage", true, 0.05,
+     [](SimulatedFabric& fabric) {
+       fabric.add_rail(Addressing::infiniband, 200);
+       fabric.add_rail(Addressing::flat, 100);
+     }},
+    {"tapered", false, 0.05, [](SimulatedFabric& fabric) { fabric.add_switches(32, 16), fabric.taper = 3; }},
+    {"background", false, 0.05, [](SimulatedFabric& fabric) { fabric.background_chance = 0.2; }},
+    {"congested", false, 0.05, [](SimulatedFabric& fabric) { fabric.add_switches(32, 16), congest(fabric); }},
+    {"congested-unmapped", false, 0.05,
+     [](SimulatedFabric& fabric) { fabric.add_switches(32, 16, false), congest(fabric); }},
+};
+
+// A quarter of the bad NICs are dead. The rest are at 50 to 80%, one way or both.
+std::set<NicRef> spoil_nics(SimulatedFabric& fabric, double bad_share, unsigned seed) {
+  std::mt19937 random(seed);
+  std::set<NicRef> bad;
+  fabric.for_each_nic([&](InventoryNic&, NicRef ref) {
+    if (static_cast<double>(random() % 10000) >= bad_share * 10000) return;
+    NicTruth& truth = fabric.truth[ref.node][ref.nic];
+    const double share = 0.5 + 0.01 * static_cast<double>(random() % 31);
+    const auto kind = random() % 4;
+    truth.dead = kind == 0;
+    if (kind != 1) truth.send_share = share;
+    if (kind != 2) truth.receive_share = share;
+    bad.insert(ref);
+  });
+  return bad;
+}
+
+struct Score {
+  std::size_t named = 0;
+  std::size_t falsely_accused = 0;  // any finding that is not about a bad NIC
+};
+
+Score score_findings(const Assessment& result, const std::set<NicRef>& bad) {
+  Score score;
+  for (const Finding& finding : result.findings) {
+    const bool right =
+        finding.kind == "nic" && bad.contains({parse_number<std::uint32_t>(finding.node->substr(1)).value(),
+                                               parse_number<std::uint32_t>(finding.device->substr(3)).value()});
+    ++(right ? score.named : score.falsely_accused);
+    if (!right && score.falsely_accused <= 5) fmt::print("  wrong: {}: {}\n", summaries({finding})[0], finding.reason);
+  }
+  return score;
+}
+
+bool run_scenario(const Scenario& scenario, std::uint32_t node_count, unsigned seed) {
+  SimulatedFabric fabric(node_count, rails, Addressing::subnet_per_rail, seed);
+  scenario.prepare(fabric);
+  const std::set<NicRef> bad = spoil_nics(fabric, scenario.bad_share, seed + 1000);
+  const std::clock_t start = std::clock();
+  const Assessment result = fabric.assess();
+  const double cpu_s = static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
+  const Score score = score_findings(result, bad);
+
+  const bool thorough = static_cast<double>(score.named) >= least_named_share * static_cast<double>(bad.size());
+  const bool passed = score.falsely_accused == 0 && fabric.disturbed_retests == 0 &&
+                      fabric.measurements_known_dead == 0 &&
+                      (!scenario.calm || (thorough && result.rounds <= most_calm_rounds));
+  fmt::print(
+      "{:<4} {:<18} seed {}: {} of {} named, {} falsely, {} rounds, {} measurements, {:.2f} s of CPU, {:.2f} "
+      "simulating\n",
+      passed ? "ok" : "FAIL", scenario.name, seed, score.named, bad.size(), score.falsely_accused, result.rounds,
+      result.trials.size(), cpu_s, fabric.own_cpu_s);
+  return passed;
+}
+
+int run_scenarios(const std::vector<std::string_view>& arguments) {
+  const auto node_count = arguments.size() < 2 ? std::nullopt : parse_number<std::uint32_t>(arguments[0]);
+  const auto seeds = arguments.size() < 2 ? std::nullopt : parse_number<unsigned>(arguments[1]);
+  int runs = 0;
+  int failures = 0;
+  for (const Scenario& scenario : scenarios) {
+    if (!node_count || !seeds) break;
+    if (arguments.size() > 2 && std::count(arguments.begin(), arguments.end(), scenario.name) == 0) continue;
+    for (unsigned seed = 1; seed <= *seeds; ++seed, ++runs)
+      failures += run_scenario(scenario, *node_count, seed) ? 0 : 1;
+  }
+  if (runs == 0) {
+    fmt::print(stderr, "usage: plan_scale NODES SEEDS [SCENARIO...]\n");
+    return 2;
+  }
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  fmt::print("{} MiB at most, with the simulated fabric\n", usage.ru_maxrss / 1024);
+  return failures == 0 ? 0 : 1;
+}
+
+}  // namespace
+}  // namespace rdma_probe
+
+int main(int argc, char** argv) { return rdma_probe::run_scenarios({argv + 1, argv + argc}); }

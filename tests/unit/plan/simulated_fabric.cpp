@@ -1,0 +1,249 @@
+#include "simulated_fabric.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <ctime>
+#include <numbers>
+#include <unordered_map>
+
+#include "node/rates.hpp"
+
+namespace rdma_probe {
+namespace {
+
+constexpr double rate_without_a_figure_gbps = 0.04;
+constexpr double window_s = 0.5;
+
+NicAddress address_for(Addressing addressing, std::uint32_t node, std::uint32_t rail) {
+  switch (addressing) {
+    case Addressing::infiniband:
+      return {AddressType::infiniband, fmt::format("fe80::{:x}:{:x}", node + 1, rail), 0, 64};
+    case Addressing::efa:
+      return {AddressType::efa, fmt::format("fe80::{:x}:{:x}", node + 1, rail), 0};
+    case Addressing::routed:
+      return {AddressType::roce_v2, fmt::format("fd00:{:x}:{:x}::1", rail, node), 3, 64};
+    default:
+      return {addressing == Addressing::tcp ? AddressType::ip : AddressType::roce_v2,
+              fmt::format("10.{}.{}.{}", rail, node / 250, node % 250 + 1),
+              addressing == Addressing::tcp ? std::nullopt : std::optional(3), addressing == Addressing::flat ? 8 : 16};
+  }
+}
+
+std::uint64_t nic_key(NicRef ref) { return std::uint64_t{ref.node} << 8 | ref.nic; }
+
+// Measurements start in order, as soon as their NICs are free, and all take the same time.
+std::vector<std::vector<std::size_t>> time_slots(const Round& round, bool latency) {
+  std::vector<std::vector<std::size_t>> slots;
+  std::unordered_map<std::uint64_t, std::size_t> free_from;
+  std::size_t first_open = 0;
+  const std::size_t room = round.max_concurrent.value_or(round.measurements.size());
+  for (std::size_t index = 0; index < round.measurements.size(); ++index) {
+    const Measurement& made = round.measurements[index];
+    if (made.purpose == Purpose::reach || is_latency(made.test) != latency) continue;
+    while (first_open < slots.size() && slots[first_open].size() >= room) ++first_open;
+    std::size_t slot = std::max({first_open, free_from[nic_key(made.server)], free_from[nic_key(made.client)]});
+    while (slot < slots.size() && slots[slot].size() >= room) ++slot;
+    slots.resize(std::max(slots.size(), slot + 1));
+    slots[slot].push_back(index);
+    free_from[nic_key(made.server)] = free_from[nic_key(made.client)] = slot + 1;
+  }
+  return slots;
+}
+
+}  // namespace
+
+SimulatedFabric::SimulatedFabric(std::uint32_t node_count, std::uint32_t rail_count, Addressing addressing,
+                                 unsigned seed)
+    : nodes(node_count), truth(node_count), random_(seed) {
+  for (std::uint32_t node = 0; node < node_count; ++node) nodes[node].name = fmt::format("n{}", node);
+  for (std::uint32_t rail = 0; rail < rail_count; ++rail) add_rail(addressing, 400);
+}
+
+void SimulatedFabric::add_rail(Addressing addressing, std::optional<double> rate_gbps) {
+  const bool one_network =
+      addressing == Addressing::flat || addressing == Addressing::routed || addressing == Addressing::efa;
+  for (std::uint32_t node = 0; node < nodes.size(); ++node) {
+    const auto rail = static_cast<std::uint32_t>(nodes[node].nics.size());
+    Nic nic;
+    nic.name = fmt::format("nic{}", rail);
+    nic.netdev = addressing == Addressing::tcp ? nic.name : fmt::format("eth{}", rail);
+    nic.kind = addressing == Addressing::infiniband ? NicKind::infiniband
+               : addressing == Addressing::efa      ? NicKind::efa
+               : addressing == Addressing::tcp      ? NicKind::ethernet
+                                                    : NicKind::roce;
+    nic.state = "active";
+    nic.rate_gbps = rate_gbps;
+    nic.mtu_bytes = 4096;
+    nic.firmware = "28.1";
+    nic.numa_node = 0;
+    nic.addresses = {address_for(addressing, node, rail)};
+    nic.addresses[0].netdev = nic.netdev;
+    nic.pci = {.address = fmt::format("0000:{:02x}:00.0", rail + 1), .vendor_id = 0x15b3, .device_id = 0x1021};
+    nic.pci->link = nic.pci->max_link = PcieLink{32, 16};
+    nodes[node].nics.push_back({std::move(nic)});
+    truth[node].push_back({.network = one_network ? -static_cast<int>(addressing) : static_cast<int>(rail)});
+  }
+}
+
+void SimulatedFabric::add_switches(std::uint32_t nodes_per_leaf, std::uint32_t leaves_per_pod, bool tell_slurm) {
+  nodes_per_leaf_ = nodes_per_leaf;
+  for (std::uint32_t node = 0; tell_slurm && node < nodes.size(); ++node) {
+    const std::uint32_t leaf = node / nodes_per_leaf;
+    nodes[node].switches = {"core"};
+    if (leaves_per_pod > 0) nodes[node].switches.push_back(fmt::format("pod{}", leaf / leaves_per_pod));
+    nodes[node].switches.push_back(fmt::format("leaf{}", leaf));
+  }
+}
+
+void SimulatedFabric::for_each_nic(const std::function<void(InventoryNic&, NicRef)>& change) {
+  for (std::uint32_t node = 0; node < nodes.size(); ++node) {
+    for (std::uint32_t index = 0; index < nodes[node].nics.size(); ++index)
+      change(nodes[node].nics[index], {node, index});
+  }
+}
+
+// By hand, since the standard distributions differ between libraries and the tests are seeded.
+double SimulatedFabric::gaussian() {
+  const double radius = std::sqrt(-2 * std::log(1 - uniform()));
+  return radius * std::cos(2 * std::numbers::pi * uniform());
+}
+
+Outcome SimulatedFabric::alone(const Measurement& measurement, bool gpu_memory) {
+  const bool pulls = verb_of(measurement.test) == Verb::read;
+  const NicRef from = pulls ? measurement.server : measurement.client;
+  const NicRef to = pulls ? measurement.client : measurement.server;
+  const NicTruth& sender = truth[from.node][from.nic];
+  const NicTruth& receiver = truth[to.node][to.nic];
+  Outcome outcome{.mtu_bytes = 4096, .duration_s = window_s};
+  if (sender.dead || receiver.dead || sender.network != receiver.network) {
+    fail(outcome, FailureKind::unreachable, {}, "no answer");
+  } else if (measurement.purpose != Purpose::reach && is_latency(measurement.test)) {
+    const double us = ((leaf_of(from) == leaf_of(to) ? 3 : 8) + sender.delay_us + receiver.delay_us) *
+                      std::max(0.1, 1 + noise * gaussian());
+    outcome.latency_us = {.min = 0.9 * us, .median = us, .mean = us};
+  } else if (measurement.purpose != Purpose::reach) {
+    const auto line = [&](NicRef ref) {
+      return line_rate_gbps(nic(ref.node, ref.nic)).value_or(rate_without_a_figure_gbps);
+    };
+    double gbps = std::min({line(from) * sender.send_share - sender.foreign_gbps,
+                            line(to) * receiver.receive_share - receiver.foreign_gbps,
+                            line(from) * one_qp_share * measurement.qps});
+    if (gpu_memory && measurement.purpose != Purpose::host_baseline) gbps *= gpu_share;
+    if (background_chance > 0 && uniform() < background_chance) gbps *= 0.3 + 0.6 * uniform();
+    outcome.bandwidth_gbps = gbps * std::max(0.1, 1 + noise * gaussian());
+    if (sender.foreign_gbps + receiver.foreign_gbps > 0)
+      outcome.client.foreign_gbps = sender.foreign_gbps + receiver.foreign_gbps;
+    if (sender.send_loss > 0) {
+      (pulls ? outcome.server : outcome.client).counters["packet_seq_err"] =
+          static_cast<std::uint64_t>(sender.send_loss * gbps * 1e9 / 8 * window_s / 4096);
+    }
+  }
+  return outcome;
+}
+
+void SimulatedFabric::run_together(const Round& round, const std::vector<std::size_t>& slot,
+                                   std::vector<Outcome>& outcomes) {
+  enum Resource : std::uint64_t { node, leaf, way_up, way_down, pcie_out, pcie_in };
+  const auto key = [](Resource resource, std::uint64_t place, std::uint64_t part = 0) {
+    return place << 32 | part << 4 | resource;
+  };
+  std::unordered_map<std::uint64_t, int> users;
+  std::vector<std::vector<std::uint64_t>> uses;
+  for (const std::size_t index : slot) {
+    const auto [server, client] = std::pair(round.measurements[index].server, round.measurements[index].client);
+    std::vector<std::uint64_t>& used = uses.emplace_back();
+    const bool crosses = leaf_of(server) != leaf_of(client);
+    if (round.measurements[index].purpose == Purpose::retest && server != client) {
+      used = {key(node, server.node), key(node, client.node)};
+      if (crosses && !nodes[0].switches.empty())
+        used.insert(used.end(), {key(leaf, leaf_of(server)), key(leaf, leaf_of(client))});
+    }
+    if (crosses && taper > 0) {
+      const auto uplink =
+          client.nic * 1024 + static_cast<std::uint64_t>(uniform() * std::ceil(nodes_per_leaf_ / taper));
+      used.insert(used.end(), {key(way_up, leaf_of(client), uplink), key(way_down, leaf_of(server), uplink)});
+    }
+    if (pcie_uplink_share > 0)
+      used.insert(used.end(), {key(pcie_out, client.node, client.nic / 2), key(pcie_in, server.node, server.nic / 2)});
+    for (const std::uint64_t resource : used) ++users[resource];
+  }
+  for (std::size_t i = 0; i < slot.size(); ++i) {
+    double share = 1;
+    for (const std::uint64_t resource : uses[i]) {
+      const std::uint64_t kind = resource & 15;
+      if (kind <= leaf && users[resource] > 1) ++disturbed_retests;
+      if (kind > leaf) share = std::min(share, (kind >= pcie_out ? pcie_uplink_share : 1) / users[resource]);
+    }
+    if (auto& gbps = outcomes[slot[i]].bandwidth_gbps) *gbps *= share;
+  }
+}
+
+std::vector<Outcome> SimulatedFabric::run(const Round& round, bool gpu_memory) {
+  rounds.push_back(round);
+  std::vector<Outcome> outcomes;
+  outcomes.reserve(round.measurements.size());
+  for (const Measurement& measurement : round.measurements) outcomes.push_back(alone(measurement, gpu_memory));
+  if (taper > 0 || pcie_uplink_share > 0 || round.measurements.front().purpose == Purpose::retest) {
+    for (const bool latency : {true, false}) {
+      for (const auto& slot : time_slots(round, latency)) run_together(round, slot, outcomes);
+    }
+  }
+  bool timed_out = false;
+  for (std::size_t index = 0; index < outcomes.size(); ++index) {
+    const Measurement& measurement = round.measurements[index];
+    if (tamper) tamper(measurement, outcomes[index]);
+    const bool dead = outcomes[index].failure && outcomes[index].failure->kind == FailureKind::unreachable;
+    const std::pair<NicRef, NicRef> ends = std::minmax(measurement.server, measurement.client);
+    timed_out |= dead;
+    if (measurement.purpose != Purpose::reach) {
+      measurements_known_dead += found_dead_.count(ends);
+    } else if (dead) {
+      found_dead_.insert(ends);
+    } else {
+      found_dead_.erase(ends);
+    }
+  }
+  rounds_with_a_timeout += timed_out ? 1 : 0;
+  return outcomes;
+}
+
+Assessment SimulatedFabric::assess(const PlanSettings& settings) {
+  rounds.clear();
+  found_dead_.clear();
+  rounds_with_a_timeout = 0;
+  return assess_fabric(settings, nodes, [&](const Round& round) {
+    const std::clock_t start = std::clock();
+    std::vector<Outcome> outcomes = run(round, settings.gpu_memory);
+    own_cpu_s += static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
+    return outcomes;
+  });
+}
+
+std::vector<std::string> summaries(const std::vector<Finding>& findings) {
+  std::vector<std::string> lines;
+  for (const Finding& finding : findings) {
+    std::string place = finding.node.value_or(finding.switch_name.value_or(""));
+    if (finding.device) place += " " + *finding.device;
+    if (finding.peer) {
+      const std::string peer = finding.peer->node + " " + finding.peer->device;
+      place = std::min(place, peer) + " " + std::max(place, peer);
+    }
+    if (finding.direction) place += " " + *finding.direction;
+    lines.push_back(fmt::format("{} {}{}{}", finding.kind, finding.code, place.empty() ? "" : " ", place));
+  }
+  std::sort(lines.begin(), lines.end());
+  return lines;
+}
+
+bool joins(const Measurement& measurement, NicRef one, NicRef other) {
+  return (measurement.server == one && measurement.client == other) ||
+         (measurement.server == other && measurement.client == one);
+}
+
+void fail(Outcome& outcome, FailureKind kind, std::optional<Side> side, const std::string& reason) {
+  outcome = {.failure = Failure{kind, side, reason}};
+}
+
+}  // namespace rdma_probe

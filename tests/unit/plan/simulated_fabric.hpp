@@ -1,0 +1,86 @@
+#pragma once
+
+#include <functional>
+#include <random>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "plan/campaign.hpp"
+
+namespace rdma_probe {
+
+enum class Addressing : std::uint8_t {
+  subnet_per_rail,  // rails do not reach each other
+  flat,             // one subnet
+  routed,           // a subnet per NIC, all reaching each other
+  infiniband,       // one default prefix, on rails that do not reach each other
+  efa,
+  tcp,  // plain interfaces, a subnet per rail
+};
+
+// What is true of a NIC, which the planner has to find out.
+struct NicTruth {
+  int network = 0;  // NICs reach those with the same
+  double send_share = 1;
+  double receive_share = 1;
+  double send_loss = 0;
+  double delay_us = 0;
+  double foreign_gbps = 0;
+  bool dead = false;
+};
+
+// Nodes n0, n1, ... with NICs nic0, nic1, ..., and a stand-in for the agents that run the rounds on them.
+class SimulatedFabric {
+ public:
+  SimulatedFabric(std::uint32_t node_count, std::uint32_t rail_count,
+                  Addressing addressing = Addressing::subnet_per_rail, unsigned seed = 1);
+
+  // Adds a NIC to each node.
+  void add_rail(Addressing addressing, std::optional<double> rate_gbps);
+  // Leaves leaf0, leaf1, ... under pods pod0, pod1, ... under the switch "core". With no pod size, leaves hang from it.
+  void add_switches(std::uint32_t nodes_per_leaf, std::uint32_t leaves_per_pod = 0, bool tell_slurm = true);
+  void for_each_nic(const std::function<void(InventoryNic&, NicRef)>& change);
+  Nic& nic(std::uint32_t node, std::uint32_t index) { return nodes[node].nics[index].nic; }
+  std::uint32_t leaf_of(NicRef ref) const { return nodes_per_leaf_ == 0 ? 0 : ref.node / nodes_per_leaf_; }
+
+  Assessment assess(const PlanSettings& settings = {});
+
+  std::vector<Inventory> nodes;
+  std::vector<std::vector<NicTruth>> truth;
+  double noise = 0.03;           // standard deviation, as a share
+  double one_qp_share = 1;       // of the line rate, that one queue pair reaches
+  double gpu_share = 1;          // of the host's bandwidth, that GPU memory reaches
+  double taper = 0;              // nodes of a leaf per uplink; flows pick an uplink at random. 0: never a bottleneck
+  double pcie_uplink_share = 0;  // what two neighbouring NICs get together, in line rates. 0: they share nothing
+  double background_chance = 0;  // that another job takes much of a path without showing on the ports
+  // Has the last word on each outcome.
+  std::function<void(const Measurement&, Outcome&)> tamper;
+
+  std::vector<Round> rounds;
+  std::size_t rounds_with_a_timeout = 0;
+  // Retests that ran beside another measurement on one of their nodes or leaf uplinks.
+  std::size_t disturbed_retests = 0;
+  std::size_t measurements_known_dead = 0;
+  double own_cpu_s = 0;
+
+ private:
+  std::vector<Outcome> run(const Round& round, bool gpu_memory);
+  void run_together(const Round& round, const std::vector<std::size_t>& slot, std::vector<Outcome>& outcomes);
+  Outcome alone(const Measurement& measurement, bool gpu_memory);
+  double uniform() { return static_cast<double>(random_()) / 4294967296.0; }
+  double gaussian();
+
+  std::mt19937 random_;
+  std::uint32_t nodes_per_leaf_ = 0;
+  std::set<std::pair<NicRef, NicRef>> found_dead_;
+};
+
+// "nic slow n3 nic1 send", "link unreachable n0 nic0 n1 nic0", "switch slow leaf2": sorted, and so are a link's ends.
+std::vector<std::string> summaries(const std::vector<Finding>& findings);
+bool joins(const Measurement& measurement, NicRef one, NicRef other);
+void fail(Outcome& outcome, FailureKind kind, std::optional<Side> side = {}, const std::string& reason = "it failed");
+
+using Lines = std::vector<std::string>;
+
+}  // namespace rdma_probe
