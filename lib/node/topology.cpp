@@ -1,5 +1,8 @@
 #include "node/topology.hpp"
 
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
 #include <cstdlib>
 
 #include "base/error.hpp"
@@ -62,6 +65,29 @@ std::string topology_element(const std::string& text, const Path& file) {
   return bare.substr(start, end + closing.size() - start) + "\n";
 }
 
+bool load_xml(hwloc_topology_t topology, const std::string& xml) {
+  hwloc_topology_set_io_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_ALL);
+  return hwloc_topology_set_xmlbuffer(topology, xml.c_str(), static_cast<int>(xml.size() + 1)) == 0 &&
+         hwloc_topology_load(topology) == 0;
+}
+
+// hwloc trusts its XML, and crashes on some that is damaged, so a child process goes first.
+bool survives_loading(hwloc_topology_t topology, const std::string& xml) {
+  constexpr unsigned limit_s = 30;
+  const pid_t child = fork();
+  if (child == 0) {
+    prctl(PR_SET_DUMPABLE, 0);
+    close(STDERR_FILENO);
+    alarm(limit_s);
+    load_xml(topology, xml);
+    _exit(0);
+  }
+  int status = 0;
+  while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  return status == 0;
+}
+
 }  // namespace
 
 Topology::Topology() : handle_(nullptr, hwloc_topology_destroy) {
@@ -78,11 +104,7 @@ Topology Topology::from_xml(const Path& file) {
     HwlocEnvironment environment;
     if (!plugins) environment.without_plugins();
     Topology topology;
-    hwloc_topology_set_io_types_filter(topology.get(), HWLOC_TYPE_FILTER_KEEP_ALL);
-    if (hwloc_topology_set_xmlbuffer(topology.get(), xml.c_str(), static_cast<int>(xml.size() + 1)) == 0 &&
-        hwloc_topology_load(topology.get()) == 0) {
-      return topology;
-    }
+    if (survives_loading(topology.get(), xml) && load_xml(topology.get(), xml)) return topology;
   }
   if (xml.starts_with("<topology version=\"3")) {
     throw UsageError(

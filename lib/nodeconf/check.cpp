@@ -28,15 +28,15 @@ void check_cpus(const SlurmLine& line, const CpuShape& actual, std::vector<std::
       fmt::format("{} x {} x {}", wanted.sockets, wanted.cores_per_socket, wanted.threads_per_core);
   const auto actual_text =
       fmt::format("{} x {} x {}", actual.sockets, actual.cores_per_socket, actual.threads_per_core);
-  const auto shapes = fmt::format("{}: Sockets x CoresPerSocket x ThreadsPerCore is {}, and this machine has {}",
-                                  line.place, wanted_text, actual_text);
   if (wanted.cpus > static_cast<std::uint64_t>(actual.threads)) {
     shortages.push_back(
         fmt::format("{}: CPUs={} is more than this machine's {}", line.place, wanted.cpus, actual.threads));
-  } else if (wanted.product() > static_cast<std::uint64_t>(actual.product())) {
-    shortages.push_back(shapes + ", which is fewer");
   } else if (wanted_text != actual_text) {
-    check.notes.push_back(shapes + "; Slurm accepts that, but binds tasks badly");
+    // With enough CPUs, slurmd reports the configured shape whatever the real one is.
+    check.notes.push_back(
+        fmt::format("{}: Sockets x CoresPerSocket x ThreadsPerCore is {}, and this machine has {}; Slurm accepts that, "
+                    "but binds tasks badly",
+                    line.place, wanted_text, actual_text));
   }
 }
 

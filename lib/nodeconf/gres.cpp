@@ -66,12 +66,10 @@ std::string links_of(const OfferedGpu& offer, const std::vector<OfferedGpu>& gpu
   return join(counts, ",");
 }
 
-// Lines of one type must have the same flags, so GPUs of both vendors without types get both.
-std::string flags_of(const OfferedGpu& offer, const std::vector<OfferedGpu>& gpus) {
+// slurmd exits unless all the GPU lines of a node have the same flags, so a node with both vendors gets both.
+std::string flags_of(const std::vector<OfferedGpu>& gpus) {
   std::set<std::string> flags;
-  for (const OfferedGpu& peer : gpus) {
-    if (peer.type == offer.type) flags.insert(fmt::format("{}_gpu_env", name_of(peer.gpu->vendor)));
-  }
+  for (const OfferedGpu& offer : gpus) flags.insert(fmt::format("{}_gpu_env", name_of(offer.gpu->vendor)));
   return join({flags.begin(), flags.end()}, ",");
 }
 
@@ -146,7 +144,7 @@ std::vector<SlurmLine> gpu_lines(const std::vector<OfferedGpu>& gpus, const CpuS
     if (!cores.empty()) line.add("Cores", cores);
     all_have_cores = all_have_cores && !cores.empty();
     line.add("Links", links_of(offer, gpus));
-    line.add("Flags", flags_of(offer, gpus));
+    line.add("Flags", flags_of(gpus));
   }
   if (!all_have_cores)
     notes.emplace_back("Cores is left out for GPUs that are near several of Slurm's sockets, or none");

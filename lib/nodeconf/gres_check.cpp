@@ -82,6 +82,21 @@ void check_device_files(const NodeModel& model, const SlurmLine& line, ConfigChe
   }
 }
 
+void check_gpu_flags(const std::vector<SlurmLine>& lines, ConfigCheck& check) {
+  std::set<std::string> first;
+  for (const SlurmLine& line : lines) {
+    std::set<std::string> flags;
+    for (const std::string& flag : split(to_lower(line.find("Flags").value_or("")), ",")) {
+      if (flag.ends_with("_env")) flags.insert(flag);
+    }
+    if (first.empty()) first = flags;
+    if (flags.empty() || flags == first) continue;
+    check.faults.push_back(
+        fmt::format("{}: the _env Flags differ from the node's earlier GPUs, so slurmd would not start", line.place));
+    return;
+  }
+}
+
 void check_gpu_cores(const SlurmLine& line, const ConfiguredCpus& cpus, SlurmVersion version, ConfigCheck& check) {
   const auto text = line.find("Cores");
   if (!text) return;
@@ -96,8 +111,9 @@ void check_gpu_cores(const SlurmLine& line, const ConfiguredCpus& cpus, SlurmVer
     (fatal ? check.faults : check.notes).push_back(fmt::format("{}: Cores={} {}", line.place, *text, why));
   };
   if (*sockets.rbegin() >= cpus.sockets) {
-    report(true, fmt::format("goes past the node's {} cores; it takes core indexes, not CPU numbers",
-                             cpus.sockets * cpus.cores_per_socket));
+    report(version >= SlurmVersion{24, 11},
+           fmt::format("goes past the node's {} cores; it takes core indexes, not CPU numbers",
+                       cpus.sockets * cpus.cores_per_socket));
   } else if (cores.size() != sockets.size() * cpus.cores_per_socket) {
     report(version >= SlurmVersion{24, 11},
            fmt::format("is not whole sockets of {} cores, which Slurm requires from 24.11", cpus.cores_per_socket));
@@ -135,6 +151,7 @@ void check_gpu_lines(const CheckedNode& node, const ConfiguredGpus& gpus, const 
   if (listed.size() > 1 && listed.contains("")) {
     check.faults.push_back(fmt::format("{}: GPUs with and without a Type cannot be mixed", gpus.lines.back().place));
   }
+  check_gpu_flags(gpus.lines, check);
   for (const SlurmLine& line : gpus.lines) check_gpu_cores(line, cpus, node.rules.assumed_version(), check);
 }
 
@@ -158,6 +175,9 @@ void check_gpu_counts(const CheckedNode& node, const SlurmLine& node_line, const
   }
   GpuCounts listed = listed_gpus(*gpus);
   for (const auto& [type, count] : wanted) {
+    if (type.find('(') != std::string::npos) {
+      check.faults.push_back(gres + " has a bracket in its type, where Slurm cuts the type short");
+    }
     const std::uint64_t found = gpus->autodetect ? detectable_gpus(node.model, type)
                                 : type.empty()   ? total_of(listed)
                                                  : listed[type];

@@ -52,7 +52,12 @@ SlurmSetting take_setting(std::string_view& rest, const std::string& place) {
   }
   rest.remove_prefix(1);
   skip_blanks(rest);
-  if (!rest.starts_with('"')) return {std::string(key), std::string(take_front(rest, rest.find_first_of(blanks)))};
+  if (!rest.starts_with('"')) {
+    const std::string_view value = take_front(rest, rest.find_first_of(blanks));
+    if (value.find("\xC2\xA0") == std::string_view::npos) return {std::string(key), std::string(value)};
+    throw UsageError("{}: the value of {} has a no-break space, which Slurm does not take for a blank; retype it",
+                     place, key);
+  }
   const std::size_t closing = rest.find('"', 1);
   if (closing == std::string_view::npos) throw UsageError("{}: the value of {} has no closing quote", place, key);
   return {std::string(key), std::string(take_front(rest, closing + 1).substr(1, closing - 1))};

@@ -33,6 +33,10 @@ NodeModel discover(const NodeconfRequest& request) {
         "{} shows no cores, so the node cannot be described; use a whole topology, as 'lstopo --of xml' writes it",
         origin);
   }
+  if (!model.memory_bytes && request.output != NodeconfOutput::gres_conf) {
+    throw UsageError("{} does not give the memory size, so the node cannot be described",
+                     source.xml.value_or(source.sysroot / "proc/meminfo").string());
+  }
   return model;
 }
 
@@ -43,6 +47,7 @@ std::string read_standard_input() {
     if (text.size() > max_fold_bytes) throw UsageError("standard input is larger than the limit of 256 MiB");
     if (!wait_for(STDIN_FILENO, POLLIN, Deadline(24h))) throw Error("nothing arrived on standard input for a day");
   }
+  if (text.find('\n') == std::string::npos) std::replace(text.begin(), text.end(), '\r', '\n');
   return text.substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0);
 }
 
