@@ -1,6 +1,7 @@
 #pragma once
 
 #include <charconv>
+#include <cmath>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -37,7 +38,7 @@ std::optional<T> parse_number(std::string_view text, [[maybe_unused]] int base =
     parsed = std::from_chars(text.data(), end, value, base);
   } else {
     parsed = std::from_chars(text.data(), end, value);
-    if (value - value != 0) return std::nullopt;  // infinite, or not a number
+    if (!std::isfinite(value)) return std::nullopt;
   }
   if (parsed.ec != std::errc{} || parsed.ptr != end) return std::nullopt;
   return value;

@@ -18,30 +18,30 @@ struct Reading {
   std::vector<NicRef> nics;
 };
 
-using Readings = std::map<std::pair<std::string, Series>, Reading>;
+using Readings = std::map<std::pair<std::string, FigureSeries>, Reading>;
 
-std::set<Series> primary_series(const Report& report) {
-  std::set<Series> series;
+std::set<FigureSeries> primary_series(const Report& report) {
+  std::set<FigureSeries> series;
   for (const Trial& trial : report.trials()) {
     if (is_primary(trial)) series.insert(series_of(trial));
   }
   return series;
 }
 
-Readings link_readings(const Report& report, const std::set<Series>& series) {
+Readings link_readings(const Report& report, const std::set<FigureSeries>& series) {
   Readings readings;
   for (const Trial& trial : report.trials()) {
     const Reading reading{figure_of(trial), {trial.measurement.client, trial.measurement.server}};
     if (is_primary(trial)) readings[{link_label(report, trial), series_of(trial)}] = reading;
     if (trial.measurement.purpose != Purpose::reach || !trial.outcome.failure) continue;
-    for (const Series& one : series) readings.try_emplace({link_label(report, trial), one}, reading);
+    for (const FigureSeries& one : series) readings.try_emplace({link_label(report, trial), one}, reading);
   }
   return readings;
 }
 
-Readings nic_readings(const Report& report, const std::set<Series>& series) {
+Readings nic_readings(const Report& report, const std::set<FigureSeries>& series) {
   Readings readings;
-  for (const Series& one : series) {
+  for (const FigureSeries& one : series) {
     const PerNic<NicFigures> figures = nic_figures(report, one);
     for (const NicRef nic : all_nics(report)) {
       const NicFigures& best = figures[nic];
@@ -113,7 +113,7 @@ std::optional<ChangeKind> movement_of(const Change& change, Test test, const Tol
 void compare_figures(const Report& before, const Report& after, const Tolerances& tolerances, Comparison& result) {
   const auto read = [&](const Report& report, const Report& other) {
     // A run in which nothing got through has no series of its own.
-    const std::set<Series> own = primary_series(report);
+    const std::set<FigureSeries> own = primary_series(report);
     const bool by_link = has_fixed_pairs(report) && has_fixed_pairs(other);
     return (by_link ? link_readings : nic_readings)(report, own.empty() ? primary_series(other) : own);
   };

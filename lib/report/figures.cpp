@@ -5,11 +5,11 @@
 
 namespace rdma_probe {
 
-Series series_of(const Trial& trial) {
+FigureSeries series_of(const Trial& trial) {
   return {trial.measurement.test, trial.measurement.transport, trial.measurement.size_bytes};
 }
 
-bool failed_in(const Trial& trial, const Series& series) {
+bool failed_in(const Trial& trial, const FigureSeries& series) {
   return trial.outcome.failure && (trial.measurement.purpose == Purpose::reach || belongs_to(trial, series));
 }
 
@@ -20,7 +20,7 @@ std::optional<double> figure_of(const Trial& trial) {
   return outcome.latency_us ? std::optional(outcome.latency_us->median) : std::nullopt;
 }
 
-std::vector<Series> headline_series(const Report& report) {
+std::vector<FigureSeries> headline_series(const Report& report) {
   // A size that gave a figure comes before any that did not.
   const auto rank = [](const Trial& trial) {
     const std::uint64_t size = trial.measurement.size_bytes;
@@ -33,7 +33,7 @@ std::vector<Series> headline_series(const Report& report) {
     const Trial*& best = chosen[{is_latency(measurement.test), measurement.test, measurement.transport}];
     if (best == nullptr || rank(trial) > rank(*best)) best = &trial;
   }
-  std::vector<Series> series;
+  std::vector<FigureSeries> series;
   series.reserve(chosen.size());
   for (const auto& entry : chosen) series.push_back(series_of(*entry.second));
   if (series.empty() && !report.trials().empty()) series.push_back(series_of(report.trials().front()));
@@ -45,7 +45,7 @@ std::optional<double> NicFigures::overall(Test test) const {
   return is_better(test, *send, *receive) ? receive : send;
 }
 
-PerNic<NicFigures> nic_figures(const Report& report, const Series& series) {
+PerNic<NicFigures> nic_figures(const Report& report, const FigureSeries& series) {
   PerNic<NicFigures> figures(report);
   const bool pulls = verb_of(series.test) == Verb::read;
   for (const Trial& trial : report.trials()) {
@@ -81,7 +81,7 @@ std::vector<HostPair> host_pairs(const Report& report) {
   return pairs;
 }
 
-TrialGrid trial_grid(const Report& report, const HostPair& pair, const Series& series) {
+TrialGrid trial_grid(const Report& report, const HostPair& pair, const FigureSeries& series) {
   TrialGrid grid(report.nodes[pair.client].devices.size(),
                  std::vector<const Trial*>(report.nodes[pair.server].devices.size()));
   for (const Trial* trial : pair.trials) {

@@ -10,26 +10,26 @@
 namespace rdma_probe {
 
 // Figures that may be compared with one another.
-struct Series {
+struct FigureSeries {
   Test test = Test::write_bw;
   Transport transport = Transport::rc;
   std::uint64_t size_bytes = 0;
 
-  friend bool operator==(const Series&, const Series&) = default;
-  friend bool operator<(const Series& left, const Series& right) {
+  friend bool operator==(const FigureSeries&, const FigureSeries&) = default;
+  friend bool operator<(const FigureSeries& left, const FigureSeries& right) {
     return std::tie(left.test, left.transport, left.size_bytes) <
            std::tie(right.test, right.transport, right.size_bytes);
   }
 };
 
-Series series_of(const Trial& trial);
+FigureSeries series_of(const Trial& trial);
 // What the user asked for: no retest, host baseline or reach check.
 inline bool is_primary(const Trial& trial) { return trial.measurement.purpose == Purpose::measure; }
-inline bool belongs_to(const Trial& trial, const Series& series) {
+inline bool belongs_to(const Trial& trial, const FigureSeries& series) {
   return is_primary(trial) && series_of(trial) == series;
 }
 // A failed reach check stands for every measurement that it made pointless.
-bool failed_in(const Trial& trial, const Series& series);
+bool failed_in(const Trial& trial, const FigureSeries& series);
 // Gb/s, or the median latency in microseconds.
 std::optional<double> figure_of(const Trial& trial);
 inline bool is_better(Test test, double figure, double other) {
@@ -37,7 +37,7 @@ inline bool is_better(Test test, double figure, double other) {
 }
 
 // One series for each test, bandwidth first. Of a sweep, the largest size for bandwidth and the smallest for latency.
-std::vector<Series> headline_series(const Report& report);
+std::vector<FigureSeries> headline_series(const Report& report);
 
 // A NIC's best figures over all its peers, so that a slow peer does not make it look slow.
 struct NicFigures {
@@ -49,7 +49,7 @@ struct NicFigures {
   std::optional<double> overall(Test test) const;
 };
 
-PerNic<NicFigures> nic_figures(const Report& report, const Series& series);
+PerNic<NicFigures> nic_figures(const Report& report, const FigureSeries& series);
 
 struct Spread {
   double min = 0;
@@ -71,6 +71,6 @@ std::vector<HostPair> host_pairs(const Report& report);
 
 // For each client NIC and server NIC, the trial that stands for the pair in this series, or null.
 using TrialGrid = std::vector<std::vector<const Trial*>>;
-TrialGrid trial_grid(const Report& report, const HostPair& pair, const Series& series);
+TrialGrid trial_grid(const Report& report, const HostPair& pair, const FigureSeries& series);
 
 }  // namespace rdma_probe

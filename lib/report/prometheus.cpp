@@ -55,7 +55,7 @@ std::string nic_labels(const Report& report, NicRef nic, const std::string& pref
          label(prefix + "port", std::to_string(device.port));
 }
 
-std::string series_labels(const Series& series) {
+std::string series_labels(const FigureSeries& series) {
   return label("test", name_of(series.test)) + label("transport", name_of(series.transport)) +
          label("size_bytes", std::to_string(series.size_bytes));
 }
@@ -108,7 +108,7 @@ std::string nic_metrics(const Report& report) {
   const std::vector<NicRef> nics = all_nics(report);
   const PerNic<Blame> blames = blame_nics(report);
   for (const NicRef nic : nics) faulty[nic_labels(report, nic)] = blames[nic] > Blame::doubt ? 1 : 0;
-  for (const Series& series : headline_series(report)) {
+  for (const FigureSeries& series : headline_series(report)) {
     const PerNic<NicFigures> figures = nic_figures(report, series);
     const std::string of_series = series_labels(series);
     Gauge& gauge = is_latency(series.test) ? latency : bandwidth;

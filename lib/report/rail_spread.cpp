@@ -22,7 +22,7 @@ struct RailFigures {
   std::array<std::vector<double>, 2> figures;  // for each series of the table
 };
 
-std::vector<RailFigures> gather_rails(const Report& report, std::span<const Series> series) {
+std::vector<RailFigures> gather_rails(const Report& report, std::span<const FigureSeries> series) {
   std::map<std::optional<std::uint32_t>, RailFigures> by_rail;
   PerNic<std::uint8_t> counted_already(report);
   for (const Trial& trial : report.trials()) {
@@ -83,7 +83,7 @@ std::vector<std::string> rail_row(RailFigures& rail, std::size_t series_count) {
   return cells;
 }
 
-Table spread_table(const Report& report, std::span<const Series> series, std::size_t max_rails) {
+Table spread_table(const Report& report, std::span<const FigureSeries> series, std::size_t max_rails) {
   Table table{"Spread per rail", {{"Rail"}, {"Device", Align::left}, {"NICs"}}, {}};
   std::vector<RailFigures> rails = gather_rails(report, series);
   if (rails.size() > max_rails) {
@@ -91,7 +91,7 @@ Table spread_table(const Report& report, std::span<const Series> series, std::si
     keep_worst_rails(rails, series.front().test, max_rails - 1);
   }
   std::vector<std::string> labels;
-  for (const Series& one : series) {
+  for (const FigureSeries& one : series) {
     const bool latency = is_latency(one.test);
     labels.push_back(series_label(one) + (latency ? " as each link's median in us" : " in Gb/s"));
     table.columns.insert(table.columns.end(), {{latency ? "us: min" : "Gb/s: min"}, {"median"}, {"max"}});
@@ -105,7 +105,7 @@ Table spread_table(const Report& report, std::span<const Series> series, std::si
 }  // namespace
 
 std::vector<Table> rail_spread_tables(const Report& report, std::size_t max_rails) {
-  const std::vector<Series> series = headline_series(report);
+  const std::vector<FigureSeries> series = headline_series(report);
   std::vector<Table> tables;
   for (std::size_t i = 0; i < series.size(); i += 2) {
     tables.push_back(spread_table(report, {&series[i], std::min<std::size_t>(2, series.size() - i)}, max_rails));

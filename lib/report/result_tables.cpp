@@ -155,7 +155,7 @@ Table gpu_table(const Report& report) {
   return table;
 }
 
-Table matching_table(const Report& report, const HostPair& pair, const std::vector<Series>& series) {
+Table matching_table(const Report& report, const HostPair& pair, const std::vector<FigureSeries>& series) {
   std::set<std::tuple<int, int, NicRef, NicRef>> matched;
   for (const Trial* trial : pair.trials) {
     const Measurement& m = trial->measurement;
@@ -167,7 +167,7 @@ Table matching_table(const Report& report, const HostPair& pair, const std::vect
               {{"NUMA", Align::left}, {"Client", Align::left}, {"Server", Align::left}},
               {}};
   std::vector<TrialGrid> grids;
-  for (const Series& one : series) {
+  for (const FigureSeries& one : series) {
     table.columns.push_back({fmt::format("{} {}", test_label(one.test, one.transport), figure_unit(one.test))});
     grids.push_back(trial_grid(report, pair, one));
   }

@@ -21,6 +21,6 @@ ResultTables result_tables(const Report& report, std::vector<const Trial*> trial
 // Which GPU each NIC was paired with, and how.
 Table gpu_table(const Report& report);
 // The matched NIC pairs of a matrix, by pair of NUMA nodes.
-Table matching_table(const Report& report, const HostPair& pair, const std::vector<Series>& series);
+Table matching_table(const Report& report, const HostPair& pair, const std::vector<FigureSeries>& series);
 
 }  // namespace rdma_probe

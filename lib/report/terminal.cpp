@@ -93,18 +93,18 @@ bool has_more_links_than(const Report& report, std::size_t limit) {
 std::string matrices_text(const Report& report, std::size_t max_matrices) {
   const std::vector<HostPair> pairs = host_pairs(report);
   if (pairs.size() > max_matrices) return "";
-  const std::vector<Series> series = headline_series(report);
+  const std::vector<FigureSeries> series = headline_series(report);
   std::string text;
   for (const HostPair& pair : pairs) text += matrix_text(report, pair, series);
   return text;
 }
 
 std::vector<const Trial*> trials_outside_matrices(const Report& report) {
-  const std::vector<Series> series = headline_series(report);
+  const std::vector<FigureSeries> series = headline_series(report);
   std::vector<const Trial*> trials = all_trials(report);
   std::erase_if(trials, [&](const Trial* trial) {
     return trial->measurement.purpose == Purpose::reach ||
-           std::any_of(series.begin(), series.end(), [&](const Series& one) { return belongs_to(*trial, one); });
+           std::any_of(series.begin(), series.end(), [&](const FigureSeries& one) { return belongs_to(*trial, one); });
   });
   return trials;
 }

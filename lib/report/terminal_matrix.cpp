@@ -24,7 +24,7 @@ std::string grid_heading(const ReportDevice& device) {
 }
 
 // As many tables as it takes to keep within the screen.
-std::string grid_text(const Report& report, const HostPair& pair, const Series& series) {
+std::string grid_text(const Report& report, const HostPair& pair, const FigureSeries& series) {
   const ReportNode& client = report.nodes[pair.client];
   const ReportNode& server = report.nodes[pair.server];
   const TrialGrid grid = trial_grid(report, pair, series);
@@ -55,9 +55,9 @@ std::string grid_text(const Report& report, const HostPair& pair, const Series& 
 
 }  // namespace
 
-std::string matrix_text(const Report& report, const HostPair& pair, const std::vector<Series>& series) {
+std::string matrix_text(const Report& report, const HostPair& pair, const std::vector<FigureSeries>& series) {
   std::string text;
-  for (const Series& one : series) text += grid_text(report, pair, one);
+  for (const FigureSeries& one : series) text += grid_text(report, pair, one);
   text += "\n* best matching   x unreachable   ! failed   . not measured   /N NUMA node\n";
   return text + table_text(matching_table(report, pair, series));
 }

@@ -8,6 +8,6 @@
 namespace rdma_probe {
 
 // A grid for each series with the matching marked, then the matching as a list.
-std::string matrix_text(const Report& report, const HostPair& pair, const std::vector<Series>& series);
+std::string matrix_text(const Report& report, const HostPair& pair, const std::vector<FigureSeries>& series);
 
 }  // namespace rdma_probe

@@ -36,13 +36,13 @@ std::string test_label(Test test, Transport transport) {
   return fmt::format("{}{}", transport == Transport::tcp ? "TCP " : "", name_of(test));
 }
 
-std::string series_label(const Series& series) {
+std::string series_label(const FigureSeries& series) {
   return test_label(series.test, series.transport) + " " + format_size(series.size_bytes);
 }
 
 std::string_view figure_unit(Test test) { return is_latency(test) ? "median us" : "Gb/s"; }
 
-std::string matrix_title(const Report& report, const HostPair& pair, const Series& series) {
+std::string matrix_title(const Report& report, const HostPair& pair, const FigureSeries& series) {
   return fmt::format("{}, {}: client {} down, server {} across", series_label(series), figure_unit(series.test),
                      report.nodes[pair.client].name, report.nodes[pair.server].name);
 }

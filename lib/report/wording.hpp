@@ -22,11 +22,11 @@ std::string link_label(const Report& report, const Trial& trial);
 // "write_bw", "TCP send_bw".
 std::string test_label(Test test, Transport transport);
 // "write_bw 64 KiB".
-std::string series_label(const Series& series);
+std::string series_label(const FigureSeries& series);
 // What figure_of() gives: "Gb/s" or "median us".
 std::string_view figure_unit(Test test);
 // "write_bw 64 KiB, Gb/s: client b down, server a across".
-std::string matrix_title(const Report& report, const HostPair& pair, const Series& series);
+std::string matrix_title(const Report& report, const HostPair& pair, const FigureSeries& series);
 // "unreachable", "failed", "unsupported", ...
 std::string_view failure_label(FailureKind kind);
 // "NIC gpu03 mlx5_3, slow (send)".

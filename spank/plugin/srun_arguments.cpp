@@ -12,6 +12,16 @@ std::vector<std::string> own_command_line() {
   return words;
 }
 
+std::vector<std::string> certain_options(const std::vector<std::string>& words) {
+  std::vector<std::string> options;
+  for (std::size_t i = 1; i < words.size() && words[i].starts_with('-') && words[i] != "--"; ++i) {
+    const std::string& word = options.emplace_back(words[i]);
+    const bool short_with_value = word.size() == 2 && std::string_view("wNncpt").find(word[1]) != std::string::npos;
+    if (short_with_value || word == "--nodelist") ++i;
+  }
+  return options;
+}
+
 SrunRequest read_srun_options(std::span<const std::string> options) {
   SrunRequest request;
   for (std::size_t i = 0; i < options.size(); ++i) {

@@ -14,6 +14,8 @@ struct SrunRequest {
 };
 
 std::vector<std::string> own_command_line();
+// The leading words that are surely srun's options, up to the first that might be the command.
+std::vector<std::string> certain_options(const std::vector<std::string>& words);
 // `options` are the words between the program's name and the command.
 SrunRequest read_srun_options(std::span<const std::string> options);
 // The same command line, with a command that only a node without the plugin gets to run.

@@ -32,7 +32,6 @@ struct SrunState {
   bool early_callback_due = false;
   bool command_follows = true;
   bool wanted = false;
-  bool options_read = false;
   SrunRequest request;
   std::vector<std::string> coordinator_arguments;
   std::optional<Process> coordinator;
@@ -108,20 +107,34 @@ void read_coordinator(bool to_end, Deadline deadline) {
   }
 }
 
-void refuse_unknown_option() {
+[[noreturn]] void refuse_option(const std::string& word) {
+  leave_srun(ExitStatus::usage, fmt::format("'{}' is unknown or lacks its value; the options are --rdma-{}", word,
+                                            join(state().names, " --rdma-")));
+}
+
+// srun's own complaint names no choices, and has another status.
+void refuse_unknown_options() {
+  const SrunState& srun = state();
+  for (const std::string& word : certain_options(srun.words)) {
+    const std::string name = word.substr(0, word.find('='));
+    const auto abbreviates = [&](const std::string& known) { return ("--rdma-" + known).starts_with(name); };
+    if (name.starts_with("--rdma-") && std::none_of(srun.names.begin(), srun.names.end(), abbreviates))
+      refuse_option(word);
+  }
+}
+
+// For one that refuse_unknown_options() could not tell from an argument of the command.
+void explain_option_error() {
   const SrunState& srun = state();
   if (optind < 2 || static_cast<std::size_t>(optind) > srun.words.size()) return;
-  const std::string& word = srun.words[optind - 1];
-  if (!word.starts_with("--rdma-")) return;
-  leave_srun(ExitStatus::usage, fmt::format("'{}' is unknown or lacks its value; the options are --rdma-{}", word,
-                                            join(srun.names, " --rdma-")));
+  if (srun.words[optind - 1].starts_with("--rdma-")) refuse_option(srun.words[optind - 1]);
 }
 
 // Lets the coordinator finish its report, and gives srun the probe's status where the user's command has not run.
 void at_srun_exit(int status, void* /*unused*/) noexcept try {
   SrunState& srun = state();
   if (getpid() != srun.srun) return;
-  if (status != 0 && !srun.options_read) refuse_unknown_option();
+  if (status != 0 && srun.early_callback_due) explain_option_error();
   if (!srun.coordinator) return;
   shutdown(srun.socket.get(), SHUT_WR);
   read_coordinator(true, Deadline(60s));
@@ -188,6 +201,7 @@ void notice_probe_arguments() {
   srun.words = own_command_line();
   if (std::none_of(srun.words.begin(), srun.words.end(), [](auto& word) { return word.starts_with("--rdma-"); }))
     return;
+  refuse_unknown_options();
   srun.command_follows = !environment_value(no_command_variable);
   unsetenv(no_command_variable);
   srun.early_callback_due = true;
@@ -198,7 +212,6 @@ void notice_probe_arguments() {
 
 void start_coordinator() {
   SrunState& srun = state();
-  srun.options_read = true;
   if (srun.srun == 0 || srun.coordinator || (!srun.wanted && srun.coordinator_arguments.empty())) return;
   if (!srun.wanted) {
     leave_srun(ExitStatus::usage, fmt::format("--rdma{} needs --rdma-probe", srun.coordinator_arguments[0].substr(1)));

@@ -18,9 +18,9 @@ constexpr double mebibytes_per_gigabit = 1e9 / 8 / (1 << 20);
 double in_hundredths(double value) { return std::round(value * 100) / 100; }
 
 // Mooncake's own test and size if the report has them, else the nearest thing.
-std::optional<Series> series_for(const Report& report, Test wanted, std::vector<std::string>& warnings) {
-  std::optional<Series> found;
-  for (const Series& series : headline_series(report)) {
+std::optional<FigureSeries> series_for(const Report& report, Test wanted, std::vector<std::string>& warnings) {
+  std::optional<FigureSeries> found;
+  for (const FigureSeries& series : headline_series(report)) {
     if (series.test == wanted || (!found && is_latency(series.test) == is_latency(wanted))) found = series;
   }
   const char* field = is_latency(wanted) ? "latency" : "bandwidth";
@@ -28,7 +28,7 @@ std::optional<Series> series_for(const Report& report, Test wanted, std::vector<
     warnings.push_back(fmt::format("the report has no {} test, so every {} is null", name_of(wanted), field));
     return found;
   }
-  const Series usual{wanted, found->transport, default_size_bytes(wanted)};
+  const FigureSeries usual{wanted, found->transport, default_size_bytes(wanted)};
   const auto is_usual = [&](const Trial& trial) { return belongs_to(trial, usual); };
   if (std::any_of(report.trials().begin(), report.trials().end(), is_usual)) return usual;
   warnings.push_back(fmt::format("Mooncake's {} is that of {}, but the report has only {}", field,
@@ -56,10 +56,10 @@ std::string machine_id_of(const ReportNode& node) {
 }
 
 std::vector<MooncakeEndpoint> endpoints_of(const Report& report, const HostPair& pair,
-                                           const std::optional<Series>& bandwidth,
-                                           const std::optional<Series>& latency) {
-  const auto grid_of = [&](const std::optional<Series>& series) {
-    return trial_grid(report, series ? pair : HostPair{pair.client, pair.server, {}}, series.value_or(Series{}));
+                                           const std::optional<FigureSeries>& bandwidth,
+                                           const std::optional<FigureSeries>& latency) {
+  const auto grid_of = [&](const std::optional<FigureSeries>& series) {
+    return trial_grid(report, series ? pair : HostPair{pair.client, pair.server, {}}, series.value_or(FigureSeries{}));
   };
   const TrialGrid bandwidths = grid_of(bandwidth);
   const TrialGrid latencies = grid_of(latency);

@@ -64,7 +64,7 @@ std::map<DevicePair, RailEvidence> weigh_rails(const Report& report, const std::
   std::vector<std::string> of_peers;
   const std::vector<std::uint32_t> usable = healthy.usable_nodes(std::nullopt, node ? of_peers : warnings);
   const auto is_usable = [&](NicRef nic) { return std::binary_search(usable.begin(), usable.end(), nic.node); };
-  const std::vector<Series> series = headline_series(report);
+  const std::vector<FigureSeries> series = headline_series(report);
   std::vector<Finding> links = report.assessment.findings;
   std::erase_if(links, [](const Finding& finding) { return finding.kind != "link"; });
   std::map<DevicePair, RailEvidence> rails;

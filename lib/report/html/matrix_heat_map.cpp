@@ -17,7 +17,7 @@ std::string nic_heading_html(const ReportDevice& device, Blame blame) {
                      device.numa_node ? fmt::format("<small>NUMA {}</small>", *device.numa_node) : "");
 }
 
-double best_figure_in(const HostPair& pair, const Series& series) {
+double best_figure_in(const HostPair& pair, const FigureSeries& series) {
   std::optional<double> best;
   for (const Trial* trial : pair.trials) {
     const auto figure = belongs_to(*trial, series) ? figure_of(*trial) : std::nullopt;
@@ -35,7 +35,8 @@ std::string matrix_cell_html(const Report& report, const Trial* trial, double be
   return cell.html(link_label(report, *trial) + (failure ? ": " + failure->reason : ""));
 }
 
-std::string matrix_html(const Report& report, const PerNic<Blame>& blames, const HostPair& pair, const Series& series) {
+std::string matrix_html(const Report& report, const PerNic<Blame>& blames, const HostPair& pair,
+                        const FigureSeries& series) {
   const auto heading = [&](NicRef nic) { return nic_heading_html(report.device(nic), blames[nic]); };
   const TrialGrid grid = trial_grid(report, pair, series);
   const double best = best_figure_in(pair, series);
@@ -58,12 +59,12 @@ std::string matrix_heat_maps_html(const Report& report) {
   constexpr std::size_t max_pairs = 64;
   const std::vector<HostPair> pairs = host_pairs(report);
   if (report.assessment.mode != Mode::matrix || pairs.empty() || pairs.size() > max_pairs) return "";
-  const std::vector<Series> series = headline_series(report);
+  const std::vector<FigureSeries> series = headline_series(report);
   const PerNic<Blame> blames = blame_nics(report);
   std::string html = heat_key_html("the best pair", true);
   for (const HostPair& pair : pairs) {
     std::string tables;
-    for (const Series& one : series) tables += matrix_html(report, blames, pair, one);
+    for (const FigureSeries& one : series) tables += matrix_html(report, blames, pair, one);
     tables = side_by_side_html(tables) + table_html(matching_table(report, pair, series));
     const std::string hosts = report.nodes[pair.client].name + " -> " + report.nodes[pair.server].name;
     html += pairs.size() > max_pairs_open ? folded_html(hosts, tables) : tables;

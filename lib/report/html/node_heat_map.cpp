@@ -48,7 +48,7 @@ std::vector<RailColumn> assign_columns(const Report& report, PerNic<std::size_t>
 
 class NodeHeatMap {
  public:
-  NodeHeatMap(const Report& report, const Series& series)
+  NodeHeatMap(const Report& report, const FigureSeries& series)
       : report_(report),
         series_(series),
         figures_(nic_figures(report, series)),
@@ -163,7 +163,7 @@ class NodeHeatMap {
   }
 
   const Report& report_;
-  Series series_;
+  FigureSeries series_;
   PerNic<NicFigures> figures_;
   PerNic<Blame> blames_;
   PerNic<std::size_t> column_of_;
@@ -179,7 +179,7 @@ std::string node_heat_maps_html(const Report& report) {
   std::string overview;
   std::string tables;
   std::string blocks;
-  for (const Series& series : headline_series(report)) {
+  for (const FigureSeries& series : headline_series(report)) {
     const NodeHeatMap map(report, series);
     if (large && overview.empty()) overview = map.overview_html();
     tables += large ? map.worst_nodes_html() : map.every_node_html();

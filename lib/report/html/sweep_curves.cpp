@@ -91,7 +91,7 @@ std::string sweep_html(Test test, Transport transport, const std::vector<Curve>&
 
 std::string sweep_curves_html(const Report& report) {
   std::string html;
-  for (const Series& series : headline_series(report)) {
+  for (const FigureSeries& series : headline_series(report)) {
     const auto of_this_test = [&](const Trial& trial) {
       return belongs_to(trial, {series.test, series.transport, trial.measurement.size_bytes}) && figure_of(trial);
     };
