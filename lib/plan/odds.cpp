@@ -30,13 +30,16 @@ double deviation_of(const std::vector<double>& values) {
 }  // namespace
 
 void Odds::recount() {
-  for (Tally& tally : groups_) tally.first_pass.clear();
+  for (Tally& tally : groups_) tally = {.controls = std::move(tally.controls)};
   for (const Observation& seen : series_.observations()) {
-    if (seen.retest || seen.excuse != Excuse::none) continue;
-    if (std::min(series_.best(seen.from), series_.best(seen.to)) < series_.side_floor(seen)) continue;
-    groups_[series_.group_of(seen.from)].first_pass.push_back(series_.share_of_expected(seen));
+    if (seen.excuse != Excuse::none || !series_.clears(seen.from, seen) || !series_.clears(seen.to, seen)) continue;
+    Tally& tally = groups_[series_.group_of(seen.from)];
+    (seen.retest ? tally.retests : tally.first_pass).push_back(series_.share_of_expected(seen));
   }
-  for (Tally& tally : groups_) std::sort(tally.first_pass.begin(), tally.first_pass.end());
+  for (Tally& tally : groups_) {
+    std::sort(tally.first_pass.begin(), tally.first_pass.end());
+    std::sort(tally.retests.begin(), tally.retests.end());
+  }
 }
 
 void Odds::add_control(const Observation& seen) {
@@ -90,7 +93,10 @@ double Odds::of_bad_luck(SideId side, const std::vector<std::uint32_t>& observat
 
   // Retests are taken to be as noisy as the first pass until enough controls show otherwise.
   const double at_most = (count_up_to(tally.controls, share) + 3) / (static_cast<double>(tally.controls.size()) + 3);
-  const double in_retest = std::max(among_controls(group, share), std::min(in_first_pass, at_most));
+  const double before_being_cleared =
+      count_up_to(tally.retests, share) / (static_cast<double>(tally.retests.size()) + 1);
+  const double in_retest =
+      std::max({among_controls(group, share), before_being_cleared, std::min(in_first_pass, at_most)});
 
   double chance = 1;
   for (const std::uint32_t index : observations) chance *= series_.at(index).retest ? in_retest : in_first_pass;

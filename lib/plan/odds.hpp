@@ -12,7 +12,7 @@ class Odds {
  public:
   Odds(const Series& series, std::uint32_t group_count) : series_(series), groups_(group_count) {}
 
-  // Takes stock of the first-pass links whose two ends have been cleared.
+  // Takes stock of the links whose two ends have been cleared.
   void recount();
   // A link between good NICs that was measured among the retests.
   void add_control(const Observation& seen);
@@ -32,6 +32,7 @@ class Odds {
   // Scores, as shares of what is expected. Sorted.
   struct Tally {
     std::vector<double> first_pass;
+    std::vector<double> retests;
     std::vector<double> controls;
   };
 

@@ -10,6 +10,10 @@ namespace {
 // Places on a rail are searched one by one this far, and then in doubling steps.
 constexpr std::uint32_t nearby_places = 48;
 
+// Where the switches are unknown, a suspect waits for one of its nearest peers: farther ones are likelier to lie behind
+// an uplink that other retests use.
+constexpr std::size_t near_candidates = 8;
+
 // Why one peer is worse than another, the weightiest first.
 enum Drawback : unsigned {
   unproven = 16,   // not known to be good; a good score would still clear both
@@ -62,8 +66,11 @@ std::optional<PortId> Suspects::choose_peer(const std::vector<SideId>& sides, co
 
   std::optional<PortId> chosen;
   unsigned least = ~0U;
+  std::size_t candidates = 0;
+  const bool stay_near = round != nullptr && !round->one_at_a_time() && fabric_.switches.size() == 1;
   const auto consider = [&](PortId peer) {
     const std::optional<unsigned> found = drawbacks(peer);
+    if (found && stay_near && ++candidates > near_candidates) return true;
     if (found && *found < least && (round == nullptr || round->admits({port, peer}))) {
       chosen = peer;
       least = *found;
