@@ -12,11 +12,11 @@ namespace {
 
 struct Diagnosis {
   std::string schema = "rdma-probe-doctor/1";
-  Diagnoses checks;
+  Observations checks;
   RDMA_PROBE_FIELDS(schema, checks)
 
-  void add(const std::string& check, const Diagnoses& seen) {
-    for (const Diagnosis& observation : seen) checks.emplace_back(observation).check = check;
+  void add(const std::string& check, const Observations& seen) {
+    for (const Observation& observation : seen) checks.emplace_back(observation).check = check;
   }
 };
 
@@ -32,8 +32,8 @@ std::optional<SlurmSite> read_slurm_site(Diagnosis& diagnosis) {
   }
 }
 
-Diagnoses check_config(const Path& file, const HookSettings& settings) {
-  Diagnoses seen;
+Observations check_config(const Path& file, const HookSettings& settings) {
+  Observations seen;
   for (const std::string& problem : settings.problems)
     seen.push_back({CheckStatus::problem, problem, "correct it; 'man rdma-probe.toml' lists the settings"});
   if (!seen.empty()) return seen;
@@ -67,12 +67,12 @@ ExitStatus doctor_command(const Arguments& arguments) {
   if (json) {
     fmt::print("{}", dump_json(to_json_value(diagnosis)));
   } else {
-    for (const Diagnosis& seen : diagnosis.checks) {
+    for (const Observation& seen : diagnosis.checks) {
       fmt::print("{:<9}{:<9}{}\n", name_of(seen.status), seen.check, printable(seen.message));
       if (seen.fix) fmt::print("{:<18}fix: {}\n", "", printable(*seen.fix));
     }
   }
-  const auto is_problem = [](const Diagnosis& seen) { return seen.status == CheckStatus::problem; };
+  const auto is_problem = [](const Observation& seen) { return seen.status == CheckStatus::problem; };
   return std::any_of(diagnosis.checks.begin(), diagnosis.checks.end(), is_problem) ? ExitStatus::fault
                                                                                    : ExitStatus::healthy;
 }

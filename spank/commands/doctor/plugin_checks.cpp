@@ -14,13 +14,13 @@ using std::filesystem::perms;
 
 bool is_our_plugin(const StackedPlugin& plugin) { return plugin.path.filename() == "spank_rdma_probe.so"; }
 
-Diagnosis not_listed(const Path& plugstack) {
+Observation not_listed(const Path& plugstack) {
   const Path fragment = installation_prefix() / "share/rdma-probe/10-rdma-probe.conf";
   return {CheckStatus::problem, fmt::format("spank_rdma_probe.so is not listed in {}", plugstack.string()),
           fmt::format("add this line to it, before pyxis: include {}", fragment.string())};
 }
 
-void check_listing(const std::vector<StackedPlugin>& stack, const StackedPlugin& ours, Diagnoses& seen) {
+void check_listing(const std::vector<StackedPlugin>& stack, const StackedPlugin& ours, Observations& seen) {
   for (const StackedPlugin& other : stack) {
     if (&other < &ours && other.path.filename().string().find("pyxis") != std::string::npos) {
       seen.push_back({CheckStatus::problem,
@@ -38,7 +38,7 @@ void check_listing(const std::vector<StackedPlugin>& stack, const StackedPlugin&
 }
 
 // Slurm looks for a relative name in PluginDir, whose default only Slurm knows.
-void check_plugin_files(const StackedPlugin& ours, Diagnoses& seen) {
+void check_plugin_files(const StackedPlugin& ours, Observations& seen) {
   if (ours.path.is_relative()) return;
   std::error_code missing;
   const Path file = canonical(ours.path, missing);
@@ -62,7 +62,7 @@ void check_plugin_files(const StackedPlugin& ours, Diagnoses& seen) {
 ProcessOutput ask_srun(const char* option) { return run_process({.argv = {"srun", option}}, "", Deadline(20s)); }
 
 // Only Slurm itself can say that the release, the symbols and the libraries all fit.
-Diagnosis check_loading(const StackedPlugin& ours) {
+Observation check_loading(const StackedPlugin& ours) {
   ProcessOutput help;
   std::string release;
   try {
@@ -85,7 +85,7 @@ Diagnosis check_loading(const StackedPlugin& ours) {
 
 }  // namespace
 
-Diagnoses check_plugin(const SlurmSite& slurm) {
+Observations check_plugin(const SlurmSite& slurm) {
   const Path plugstack = slurm.folder / slurm.config.value("PlugStackConfig").value_or("plugstack.conf");
   std::vector<StackedPlugin> stack;
   try {
@@ -95,7 +95,7 @@ Diagnoses check_plugin(const SlurmSite& slurm) {
   }
   const auto ours = std::find_if(stack.begin(), stack.end(), is_our_plugin);
   if (ours == stack.end()) return {not_listed(plugstack)};
-  Diagnoses seen;
+  Observations seen;
   check_plugin_files(*ours, seen);
   if (seen.empty()) seen.push_back(check_loading(*ours));
   check_listing(stack, *ours, seen);
