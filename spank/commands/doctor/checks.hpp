@@ -14,7 +14,7 @@ namespace rdma_probe {
 enum class CheckStatus { ok, skipped, warning, problem };
 RDMA_PROBE_ENUM_NAMES(CheckStatus, "ok", "skipped", "warning", "problem")
 
-struct Observation {
+struct CheckLine {
   CheckStatus status = CheckStatus::ok;
   std::string message;
   std::optional<std::string> fix;
@@ -22,7 +22,7 @@ struct Observation {
   RDMA_PROBE_FIELDS(check, status, message, fix)
 };
 
-using Observations = std::vector<Observation>;
+using CheckLines = std::vector<CheckLine>;
 
 struct SlurmSite {
   SlurmConfig config;
@@ -30,9 +30,9 @@ struct SlurmSite {
 };
 
 // Each gives only what is wrong, or one line that says what is right.
-Observations check_plugin(const SlurmSite& slurm);
-Observations check_hooks(const SlurmSite& slurm, const HookSettings& settings);
-Observations check_devices(const std::vector<Nic>& ports, const Path& sysroot);
-Observations check_memlock(const std::optional<SlurmSite>& slurm, const Path& sysroot);
+CheckLines check_plugin(const SlurmSite& slurm);
+CheckLines check_hooks(const SlurmSite& slurm, const HookSettings& settings);
+CheckLines check_devices(const std::vector<Nic>& ports, const Path& sysroot);
+CheckLines check_memlock(const std::optional<SlurmSite>& slurm, const Path& sysroot);
 
 }  // namespace rdma_probe

@@ -6,17 +6,18 @@
 #include "commands/doctor/checks.hpp"
 #include "commands/groups.hpp"
 #include "node/discovery.hpp"
+#include "run/settings.hpp"
 
 namespace rdma_probe {
 namespace {
 
 struct Diagnosis {
   std::string schema = "rdma-probe-doctor/1";
-  Observations checks;
+  CheckLines checks;
   RDMA_PROBE_FIELDS(schema, checks)
 
-  void add(const std::string& check, const Observations& seen) {
-    for (const Observation& observation : seen) checks.emplace_back(observation).check = check;
+  void add(const std::string& check, const CheckLines& seen) {
+    for (const CheckLine& line : seen) checks.emplace_back(line).check = check;
   }
 };
 
@@ -32,9 +33,16 @@ std::optional<SlurmSite> read_slurm_site(Diagnosis& diagnosis) {
   }
 }
 
-Observations check_config(const Path& file, const HookSettings& settings) {
-  Observations seen;
-  for (const std::string& problem : settings.problems)
+CheckLines check_config(const Path& file, const HookSettings& settings) {
+  std::vector<std::string> problems = settings.problems;
+  try {
+    for (std::string& problem : probe_config_problems(read_config(file))) problems.push_back(std::move(problem));
+  } catch (const UsageError& error) {
+    if (problems.empty()) problems.emplace_back(error.what());
+  }
+  CheckLines seen;
+  seen.reserve(problems.size());
+  for (const std::string& problem : problems)
     seen.push_back({CheckStatus::problem, problem, "correct it; 'man rdma-probe.toml' lists the settings"});
   if (!seen.empty()) return seen;
   std::error_code unknown;
@@ -67,12 +75,12 @@ ExitStatus doctor_command(const Arguments& arguments) {
   if (json) {
     fmt::print("{}", dump_json(to_json_value(diagnosis)));
   } else {
-    for (const Observation& seen : diagnosis.checks) {
+    for (const CheckLine& seen : diagnosis.checks) {
       fmt::print("{:<9}{:<9}{}\n", name_of(seen.status), seen.check, printable(seen.message));
       if (seen.fix) fmt::print("{:<18}fix: {}\n", "", printable(*seen.fix));
     }
   }
-  const auto is_problem = [](const Observation& seen) { return seen.status == CheckStatus::problem; };
+  const auto is_problem = [](const CheckLine& seen) { return seen.status == CheckStatus::problem; };
   return std::any_of(diagnosis.checks.begin(), diagnosis.checks.end(), is_problem) ? ExitStatus::fault
                                                                                    : ExitStatus::healthy;
 }

@@ -25,7 +25,7 @@ std::set<std::string> devices_with_a_provider() {
   return names;
 }
 
-std::optional<Observation> check_device(const std::string& name, const Path& sysroot) {
+std::optional<CheckLine> check_device(const std::string& name, const Path& sysroot) {
   const Path verbs = sysroot / "sys/class/infiniband_verbs";
   const auto entries = list_folder(verbs);
   const auto entry = std::find_if(entries.begin(), entries.end(), [&](const std::string& candidate) {
@@ -69,7 +69,7 @@ bool propagates_memlock(const SlurmConfig& config) {
 
 }  // namespace
 
-Observations check_devices(const std::vector<Nic>& ports, const Path& sysroot) {
+CheckLines check_devices(const std::vector<Nic>& ports, const Path& sysroot) {
   if (ports.empty()) return {{CheckStatus::skipped, "this node has no RDMA device; nodes like it are probed over TCP"}};
   std::vector<std::string> active;
   for (const Nic& port : ports) {
@@ -79,7 +79,7 @@ Observations check_devices(const std::vector<Nic>& ports, const Path& sysroot) {
     return {{CheckStatus::problem, "no RDMA port is active",
              "see 'rdma-probe devices', then the cables, the interfaces and the subnet manager"}};
   }
-  Observations seen;
+  CheckLines seen;
   for (const std::string& name : std::set(active.begin(), active.end())) {
     if (auto fault = check_device(name, sysroot)) seen.push_back(std::move(*fault));
   }
@@ -88,17 +88,17 @@ Observations check_devices(const std::vector<Nic>& ports, const Path& sysroot) {
       {CheckStatus::ok, fmt::format("{} of {} RDMA ports are active and open to all", active.size(), ports.size())}};
 }
 
-Observations check_memlock(const std::optional<SlurmSite>& slurm, const Path& sysroot) {
+CheckLines check_memlock(const std::optional<SlurmSite>& slurm, const Path& sysroot) {
   const auto slurmd = slurmd_memlock(sysroot);
   const auto limit_bytes = slurmd ? parse_number<std::uint64_t>(*slurmd) : memlock_limits().hard_bytes;
-  Observation limit{CheckStatus::ok, fmt::format("the hard limit of {} on locked memory is {}",
-                                                 slurmd ? "slurmd" : "this shell", describe_memlock(limit_bytes))};
+  CheckLine limit{CheckStatus::ok, fmt::format("the hard limit of {} on locked memory is {}",
+                                               slurmd ? "slurmd" : "this shell", describe_memlock(limit_bytes))};
   if (limit_bytes) {
     limit.status = *limit_bytes < least_memlock_bytes ? CheckStatus::problem : CheckStatus::warning;
     limit.fix = slurmd ? "set LimitMEMLOCK=infinity in slurmd's systemd unit, and restart it"
                        : "add '* - memlock unlimited' to /etc/security/limits.conf, and log in again";
   }
-  Observations seen{limit};
+  CheckLines seen{limit};
   if (slurmd && slurm && propagates_memlock(slurm->config)) {
     seen.push_back({CheckStatus::warning,
                     "jobs get their submitter's soft limit, which the probe raises but MPI may not",

@@ -10,7 +10,7 @@ namespace rdma_probe {
 namespace {
 
 // Whether a Prolog= or Epilog= line runs our program of that kind, be it through a pattern or a link.
-bool hook_is_set(const SlurmSite& slurm, const std::string& key, Observations& seen) {
+bool hook_is_set(const SlurmSite& slurm, const std::string& key, CheckLines& seen) {
   const std::string ours = "rdma-probe-" + to_lower(key);
   bool set = false;
   for (const std::string& value : slurm.config.values(key)) {
@@ -38,7 +38,7 @@ bool hook_is_set(const SlurmSite& slurm, const std::string& key, Observations& s
   return set;
 }
 
-void check_prolog_flags(const SlurmConfig& config, Observations& seen) {
+void check_prolog_flags(const SlurmConfig& config, CheckLines& seen) {
   const auto flags = split(to_lower(config.value("PrologFlags").value_or("")), ",");
   const auto implies_alloc = [](const std::string& flag) {
     return flag == "alloc" || flag == "contain" || flag == "x11" || flag == "runinjob";
@@ -50,7 +50,7 @@ void check_prolog_flags(const SlurmConfig& config, Observations& seen) {
 }
 
 // Only the configuration is asked whether this is an A3, since a check should send nothing over the network.
-void check_prolog_timeout(const SlurmConfig& config, const HookSettings& settings, Observations& seen) {
+void check_prolog_timeout(const SlurmConfig& config, const HookSettings& settings, CheckLines& seen) {
   const char* key = config.value("PrologTimeout") ? "PrologTimeout" : "PrologEpilogTimeout";
   const auto limit_s = parse_number<unsigned>(config.value(key).value_or(""));
   const bool starts_daemon = settings.tcpx.enabled && !settings.tcpx.machine_type.empty();
@@ -66,8 +66,8 @@ void check_prolog_timeout(const SlurmConfig& config, const HookSettings& setting
 
 }  // namespace
 
-Observations check_hooks(const SlurmSite& slurm, const HookSettings& settings) {
-  Observations seen;
+CheckLines check_hooks(const SlurmSite& slurm, const HookSettings& settings) {
+  CheckLines seen;
   const bool prolog = hook_is_set(slurm, "Prolog", seen);
   const bool epilog = hook_is_set(slurm, "Epilog", seen);
   if (prolog != epilog) {

@@ -14,13 +14,13 @@ using std::filesystem::perms;
 
 bool is_our_plugin(const StackedPlugin& plugin) { return plugin.path.filename() == "spank_rdma_probe.so"; }
 
-Observation not_listed(const Path& plugstack) {
+CheckLine not_listed(const Path& plugstack) {
   const Path fragment = installation_prefix() / "share/rdma-probe/10-rdma-probe.conf";
   return {CheckStatus::problem, fmt::format("spank_rdma_probe.so is not listed in {}", plugstack.string()),
           fmt::format("add this line to it, before pyxis: include {}", fragment.string())};
 }
 
-void check_listing(const std::vector<StackedPlugin>& stack, const StackedPlugin& ours, Observations& seen) {
+void check_listing(const std::vector<StackedPlugin>& stack, const StackedPlugin& ours, CheckLines& seen) {
   for (const StackedPlugin& other : stack) {
     if (&other < &ours && other.path.filename().string().find("pyxis") != std::string::npos) {
       seen.push_back({CheckStatus::problem,
@@ -38,7 +38,7 @@ void check_listing(const std::vector<StackedPlugin>& stack, const StackedPlugin&
 }
 
 // Slurm looks for a relative name in PluginDir, whose default only Slurm knows.
-void check_plugin_files(const StackedPlugin& ours, Observations& seen) {
+void check_plugin_files(const StackedPlugin& ours, CheckLines& seen) {
   if (ours.path.is_relative()) return;
   std::error_code missing;
   const Path file = canonical(ours.path, missing);
@@ -52,7 +52,7 @@ void check_plugin_files(const StackedPlugin& ours, Observations& seen) {
                     "chmod a+r it, and a+x the folders above it"});
   }
   const auto runs = [&](const char* way) { return open_to_everyone(file.parent_path() / way, perms::others_exec); };
-  if (!runs("../../bin/rdma-probe") && !runs("../../../bin/rdma-probe")) {
+  if (!runs("../../bin/rdma-probe") && !runs("../../../bin/rdma-probe") && !runs(INSTALLED_BINDIR "/rdma-probe")) {
     seen.push_back({CheckStatus::problem,
                     fmt::format("the prefix of {} has no bin/rdma-probe that every user can run", file.string()),
                     "list the plugin where it was installed; a link to it works, a copy does not"});
@@ -62,7 +62,7 @@ void check_plugin_files(const StackedPlugin& ours, Observations& seen) {
 ProcessOutput ask_srun(const char* option) { return run_process({.argv = {"srun", option}}, "", Deadline(20s)); }
 
 // Only Slurm itself can say that the release, the symbols and the libraries all fit.
-Observation check_loading(const StackedPlugin& ours) {
+CheckLine check_loading(const StackedPlugin& ours) {
   ProcessOutput help;
   std::string release;
   try {
@@ -85,7 +85,7 @@ Observation check_loading(const StackedPlugin& ours) {
 
 }  // namespace
 
-Observations check_plugin(const SlurmSite& slurm) {
+CheckLines check_plugin(const SlurmSite& slurm) {
   const Path plugstack = slurm.folder / slurm.config.value("PlugStackConfig").value_or("plugstack.conf");
   std::vector<StackedPlugin> stack;
   try {
@@ -95,7 +95,7 @@ Observations check_plugin(const SlurmSite& slurm) {
   }
   const auto ours = std::find_if(stack.begin(), stack.end(), is_our_plugin);
   if (ours == stack.end()) return {not_listed(plugstack)};
-  Observations seen;
+  CheckLines seen;
   check_plugin_files(*ours, seen);
   if (seen.empty()) seen.push_back(check_loading(*ours));
   check_listing(stack, *ours, seen);
