@@ -99,9 +99,13 @@ def test_includes_are_read_in_order_of_name(site):
     assert "00-pyxis.conf:1" in site.says("plugin", "problem")
 
 
-def test_users_must_reach_the_plugin_and_its_program(site):
+def test_users_must_reach_the_plugin(site):
     site.plugin.parent.chmod(0o700)
     assert "cannot read" in site.says("plugin", "problem")
+
+
+@pytest.mark.skipif(bool(shutil.which("rdma-probe")), reason="the plugin would find the installed program")
+def test_the_plugin_needs_its_program(site):
     (site.folder / "bin/rdma-probe").unlink()
     assert "no bin/rdma-probe" in site.says("plugin", "problem")
 
@@ -109,6 +113,7 @@ def test_users_must_reach_the_plugin_and_its_program(site):
 @pytest.mark.parametrize("toml, expected", [
     ("state_dir = \n", "rdma-probe.toml:1"),
     ("[tcpx]\nmoed = 'off'\n", "rdma-probe.toml:2"),
+    ("[probe]\nqps = 2\non_fail = 'panic'\n", "rdma-probe.toml:3"),
 ])
 def test_configuration_mistakes_have_their_line(site, toml, expected):
     site.write("rdma-probe.toml", toml)
