@@ -22,13 +22,13 @@ template <class Start, class Finish>
 int post_batch(ibv_qp_ex* pair, const ibv_send_wr& last, std::uint32_t count, Start start, Finish finish) {
   ibv_wr_start(pair);
   pair->wr_id = 0;
-  pair->wr_flags = 0;
+  pair->wr_flags = last.send_flags & IBV_SEND_INLINE;  // Soft-RoCE does not infer it from the data's setter
   for (; count > 1; --count) {
     start();
     finish();
   }
   pair->wr_id = last.wr_id;
-  pair->wr_flags = last.send_flags & IBV_SEND_SIGNALED;
+  pair->wr_flags = last.send_flags;
   start();
   finish();
   return ibv_wr_complete(pair);
@@ -130,7 +130,7 @@ int VerbsLink::submit_extended(const Lane& lane, const ibv_send_wr& last, std::u
     const std::uint64_t id = request_id(lane, static_cast<std::uint32_t>(last.wr_id) == 0 ? 0 : 1);
     const auto start_signalled = [&] {
       pair->wr_id = id;
-      pair->wr_flags = IBV_SEND_SIGNALED;
+      pair->wr_flags |= IBV_SEND_SIGNALED;
       start();
     };
     return post_batch(pair, last, count, start_signalled, [&] {
