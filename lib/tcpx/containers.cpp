@@ -45,7 +45,7 @@ bool holds_any(std::string_view line, const std::vector<std::string>& markers) {
 
 // Reads up to the ready line, or to a fatal one if none was known before.
 void read_daemon_log(const Docker& docker, const std::string& id, const Profile& profile, Deadline until,
-                     Readiness& readiness) {
+                     DaemonReadiness& readiness) {
   const LineHandler watch = [&](std::string_view line) {
     readiness.marker_seen = line.find(profile.ready_marker) != std::string_view::npos;
     const bool first_fatal = readiness.problem.empty() && holds_any(line, profile.fatal_markers);
@@ -118,10 +118,10 @@ void install_plugin(const Docker& docker, const HookSettings& settings, const Pr
   publish_file(installed_stamp(settings, profile), wanted + "\n");
 }
 
-Readiness await_daemon(const Docker& docker, const std::string& id, const Profile& profile, Duration timeout) {
+DaemonReadiness await_daemon(const Docker& docker, const std::string& id, const Profile& profile, Duration timeout) {
   const Deadline deadline = docker.deadline().within(timeout);
   const Docker asking = docker.with_deadline(Deadline(timeout + 1min));
-  Readiness readiness;
+  DaemonReadiness readiness;
   for (Duration pause = 10ms;; pause = std::min<Duration>(pause * 2, 100ms)) {
     read_daemon_log(docker, id, profile, deadline, readiness);
     if (!readiness.problem.empty()) {

@@ -23,12 +23,12 @@ std::string describe_container(const ContainerSpec& spec);
 void install_plugin(const Docker& docker, const HookSettings& settings, const Profile& profile, JobId job,
                     const std::string& image_id);
 
-struct Readiness {
+struct DaemonReadiness {
   std::string problem;       // empty when the daemon can be used
   bool marker_seen = false;  // from then on it handles SIGTERM
 };
 // Reads only the log: connecting to the daemon's sockets can make it exit.
-Readiness await_daemon(const Docker& docker, const std::string& id, const Profile& profile, Duration timeout);
+DaemonReadiness await_daemon(const Docker& docker, const std::string& id, const Profile& profile, Duration timeout);
 
 // Never throws.
 void log_last_lines(const Docker& docker, const std::string& id, std::string_view name);

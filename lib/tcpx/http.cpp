@@ -31,6 +31,7 @@ struct Libcurl {
   }
 
   void* library = open_libcurl();
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `name` is declared here
 #define RDMA_PROBE_CURL_FUNCTION(name) decltype(&curl_##name) name = find<decltype(curl_##name)>("curl_" #name)
   RDMA_PROBE_CURL_FUNCTION(easy_init);
   RDMA_PROBE_CURL_FUNCTION(easy_setopt);

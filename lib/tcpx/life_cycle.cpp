@@ -213,7 +213,7 @@ class DaemonKeeper {
     record_.socket_root = settings_.tcpx.socket_root;
     record_.owner = record_.changing_job = job_.id;
     save();
-    Readiness readiness;
+    DaemonReadiness readiness;
     std::string id;
     try {
       prepare_node(docker, profile);

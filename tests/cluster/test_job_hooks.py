@@ -1,6 +1,7 @@
 """The prolog, the epilog and the plugin together under a real Slurm. Docker is in test_tcpx_docker.py."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -42,6 +43,19 @@ def test_tasks_read_the_cache_and_the_epilog_removes_it(namespaces, a3_on_n1):
     assert json.loads(result.stdout)["node_name"] == "n2"
     await_epilogs(namespaces)
     assert "job-" not in namespaces.on("n2", "ls /run/rdma-probe").stdout and not a3_on_n1.engine.calls
+
+
+def test_the_agent_uses_the_cache_unless_it_is_damaged(namespaces, a3_on_n1):
+    def gpus_seen(variables):
+        namespaces.run(["srun", "--rdma-probe", "-wn1,n2", "--rdma-test=send_lat", "--rdma-output=report.json"],
+                       user=USER, env=variables, check=True)
+        nodes = json.loads((namespaces.scratch / "report.json").read_text())["nodes"]
+        return [gpu["pci"] for gpu in nodes[0].get("gpus", [])]
+
+    a3_on_n1.sysroot.write("proc/sys/kernel/random", {"boot_id": Path("/proc/sys/kernel/random/boot_id").read_text()})
+    (namespaces.scratch / "damaged.json").write_text('{"schema": "rdma-probe-topology/1", "node": {')
+    cached = gpus_seen({})
+    assert len(cached) == 8 and gpus_seen({"RDMA_PROBE_TOPOLOGY": str(namespaces.scratch / "damaged.json")}) != cached
 
 
 def test_only_steps_on_several_nodes_get_the_nccl_variables(namespaces, a3_on_n1):

@@ -101,7 +101,7 @@ def cluster(guests, tmp_path):
     finally:
         guests.on_each(dict.fromkeys(guests.nodes, """
             if [ -e /run/a3/dockerd.pid ]; then /run/a3/bin/docker kill bystander || true; fi
-            for file in /run/a3/*.pid; do kill $(cat $file); done
+            for file in /run/a3/*.pid; do kill $(cat $file) || true; done
             rm -rf /run/rdma-probe"""))
 
 

@@ -21,14 +21,26 @@ printf '#!/bin/sh\nexec %s --config %s --host unix://%s "$@"\n' "$docker/usr/bin
 chmod +x $home/bin/docker
 PATH=$home/bin:$docker/usr/bin:$docker/usr/sbin:$PATH
 
+# start_server READY_LINE PROGRAM ARGUMENT...
+start_server() {
+  ready=$1
+  shift
+  "$@" >"$home/$1.log" 2>&1 &
+  echo $! >"$home/$1.pid"
+  until grep -qs "$ready" "$home/$1.log"; do
+    kill -0 $! || { tail "$home/$1.log" >&2; exit 1; }
+    sleep 0.5
+  done
+}
+
+# Left to start containerd itself, dockerd gives it 15 s, which is too little for an emulated guest on a busy machine.
+printf 'version = 2\ndisabled_plugins = ["io.containerd.grpc.v1.cri"]\n' >$home/containerd.toml
+start_server "successfully booted" containerd --config $home/containerd.toml --address $home/containerd.sock \
+  --root $home/containerd-data --state $home/containerd-state
 echo '{}' >$home/daemon.json
-dockerd --config-file $home/daemon.json --host unix://$home/docker.sock --data-root $home/data --exec-root $home/exec \
-  --pidfile $home/dockerd.pid --storage-driver vfs --bridge none --iptables=false --ip-forward=false --ip-masq=false \
-  >$home/dockerd.log 2>&1 &
-until grep -q "API listen" $home/dockerd.log; do
-  kill -0 $! || { cat $home/dockerd.log >&2; exit 1; }
-  sleep 0.5
-done
+start_server "API listen" dockerd --config-file $home/daemon.json --host unix://$home/docker.sock \
+  --containerd $home/containerd.sock --data-root $home/data --exec-root $home/exec --pidfile $home/docker.lock \
+  --storage-driver vfs --bridge none --iptables=false --ip-forward=false --ip-masq=false
 busybox tar -c -C $home/image . |
   docker import --change 'ENTRYPOINT ["/tcpgpudmarxd/build/app/tcpgpudmarxd"]' - standin.invalid/tcpx:1
 docker run --detach --name bystander --network none --entrypoint /bin/busybox standin.invalid/tcpx:1 sleep 3600

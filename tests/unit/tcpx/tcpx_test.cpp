@@ -81,7 +81,8 @@ TEST_CASE("the example configuration is valid, and shows the built-in profiles")
   }
   const HookSettings example = settings_from(uncommented);
   const HookSettings defaults;
-  CHECK(example.problems == std::vector<std::string>{});
+  INFO(join(example.problems, "\n"));
+  CHECK(example.problems.empty());
   for (std::size_t i = 0; i < defaults.tcpx.profiles.size(); ++i) {
     for (const auto spec : {daemon_spec, installer_spec}) {
       CHECK(describe_container(spec(example, example.tcpx.profiles[i], 1)) ==
