@@ -11,16 +11,18 @@ _rdma_probe_complete() {
   # What follows the previous option's name in the help: its value's name, such as FILE or rc|srd|tcp.
   local value=
   if [[ $previous =~ ^--[a-z-]+$ ]]; then
-    value=$(sed -nE "s/^ +(-[a-zA-Z], *)?$previous ([^ ]+).*/\2/p" <<<"$help")
+    value=$(sed -nE "s/^ {2,12}(-[^ ,]+, *)*$previous(, *-[^ ,]+)* ([^ ]+).*/\3/p" <<<"$help")
   fi
-  if [[ $value == [a-z]*\|* ]]; then
+  if [[ $value == [a-z0-9]*\|* ]]; then
     words=${value//|/ }
   elif [[ -n $value ]]; then
     words=
   elif [[ $word == -* ]]; then
     words=$(sed -nE 's/^ {2,12}(-[a-zA-Z], *)?(--[a-z0-9-]+).*/\2/p' <<<"$help" && echo --help --version)
   else
-    words=$(sed -nE 's/^  ([a-z][a-z.-]+) .*/\1/p' <<<"$help")
+    # Listed words, or an argument described as "this, that or another".
+    words=$(sed -nE -e 's/^  ([a-z][a-z.-]+) .*/\1/p' \
+      -e 's/^  [A-Z][A-Z .]* +(([a-z-]+, )+[a-z-]+) or ([a-z-]+).*/\1 \3/p' <<<"$help" | tr -d ,)
   fi
   mapfile -t COMPREPLY < <(compgen -W "$words" -- "$word" | sort -u)
 }

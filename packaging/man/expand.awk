@@ -21,7 +21,7 @@ function read_help(program, arguments, lines,    command, count, line) {
   return count
 }
 
-# An entry starts near the margin, and its description follows after two blanks or on deeply indented lines.
+# An entry starts near the margin, and its description follows after two blanks, in column 31, or on indented lines.
 function options(program, arguments,    lines, count, i, line, hidden, text) {
   count = read_help(program, arguments, lines)
   for (i = 1; i <= count; i++) {
@@ -31,7 +31,8 @@ function options(program, arguments,    lines, count, i, line, hidden, text) {
     text = substr(line, RLENGTH + 1)
     if (RLENGTH < 20) {
       if ((hidden = text ~ /^(-h, *--help|--version)/)) continue
-      sub(/, *--/, ", --", text)
+      if (text !~ /  / && substr(line, 30) ~ /^ [^ ]+ /) text = substr(line, 3, 28) substr(line, 30)
+      gsub(/, *--/, ", --", text)
       sub(/ REQUIRED/, "", text)
       match(text "  ", /  +/)
       emit(".TP\n\\fB" escaped(substr(text, 1, RSTART - 1)) "\\fR")

@@ -66,6 +66,9 @@ def test_manual_pages_list_every_option(prefix):
     ("rdma-probe do", ["doctor"]),
     ("rdma-probe doctor --s", ["--sysroot"]),
     ("rdma-probe doctor --sysroot ''", []),
+    ("rdma-probe run m", ["matrix"]),
+    ("rdma-probe run --transport ''", ["auto", "rc", "srd", "tcp"]),
+    ("rdma-probe export moon", ["mooncake", "mooncake-nics"]),
     ("slurm-nodeconf gr", ["gres.conf"]),
     ("slurm-nodeconf slurm.conf --include-", ["--include-gpu-types", "--include-hyperthreads"]),
 ])
