@@ -1,0 +1,91 @@
+"""Running the probe on a lab, and reading what it reported."""
+
+import json
+import shutil
+import subprocess
+import uuid
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from lab import USER, Lab
+from lab.errors import wait_until
+from report_schema import check_report
+
+Json = dict[str, Any]
+# Enough to get a figure, for tests that are about something else.
+BRIEF = ["--rdma-duration=30ms"]
+
+
+@dataclass
+class Probe:
+    process: "subprocess.CompletedProcess[str]"
+    report: Json
+
+    @property
+    def status(self) -> int:
+        return self.process.returncode
+
+    @property
+    def text(self) -> str:
+        """Everything printed, with the report's line breaks undone."""
+        return " ".join((self.process.stdout + " " + self.process.stderr).split())
+
+    def expect(self, status: int) -> "Probe":
+        assert self.status == status, self.process.stdout + self.process.stderr
+        return self
+
+    def results(self, test: str | None = None, status: str = "ok") -> list[Json]:
+        """Without retests."""
+        return [result for result in self.report["results"] if result["purpose"] != "retest"
+                and result["status"] == status and test in (None, result["test"])]
+
+    def links(self, test: str | None = None) -> set[tuple[str, str]]:
+        return {(port(result["server"]), port(result["client"])) for result in self.results(test)}
+
+    def warned(self, code: str) -> list[str]:
+        return [warning.get("node", "") for warning in self.report["warnings"] if warning["code"] == code]
+
+
+def port(end: Json) -> str:
+    return f"{end['node']}/{end['device']}"
+
+
+def report_path(lab: Lab) -> Path:
+    return lab.scratch / f"{uuid.uuid4().hex}.json"
+
+
+def with_report(process: "subprocess.CompletedProcess[str]", path: Path) -> Probe:
+    assert path.exists(), f"no report, status {process.returncode}:\n{process.stdout}{process.stderr}"
+    report = json.loads(path.read_text())
+    check_report(report)
+    return Probe(process, report)
+
+
+def probe(lab: Lab, *options: str, mode: str = "", env: Mapping[str, str] | None = None, user: str = USER,
+          input: str | None = None) -> Probe:
+    """`srun --rdma-probe OPTIONS...`, as an ordinary user."""
+    path = report_path(lab)
+    argv = ["srun", f"--rdma-probe={mode}" if mode else "--rdma-probe", f"--rdma-output={path}", *options]
+    return with_report(lab.run(argv, user=user, env=env, input=input), path)
+
+
+def run_without_plugin(lab: Lab, *options: str, user: str = USER) -> Probe:
+    path = report_path(lab)
+    return with_report(lab.run(["rdma-probe", "run", f"--output={path}", *options], user=user), path)
+
+
+def stand_in(lab: Lab, build_dir: Path, name: str) -> Path:
+    """A copy that the ordinary user can load on every node."""
+    return Path(shutil.copy(build_dir / "standins" / f"{name}.so", lab.scratch))
+
+
+def agents_on(lab: Lab, node: str) -> list[int]:
+    """Namespace nodes share a process table, so a node's own are those in its network namespace."""
+    found = lab.on(node, "pgrep --ns $$ --nslist net -f '^[^ ]*rdma-probe agent'", check=False).stdout
+    return [int(pid) for pid in found.split()]
+
+
+def eventually(condition: Callable[[], object], what: str) -> None:
+    wait_until(lambda: bool(condition()), 60, lambda: f"never happened: {what}")

@@ -1,0 +1,11 @@
+if(NOT CMAKE_CXX_COMPILER_ID MATCHES "Clang")
+  return()
+endif()
+
+add_custom_target(fuzzers)
+foreach(name hostlist options slurm_config wire)
+  add_executable(fuzz_${name} EXCLUDE_FROM_ALL ${name}.cpp)
+  target_link_libraries(fuzz_${name} PRIVATE run nodeconf)
+  target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  add_dependencies(fuzzers fuzz_${name})
+endforeach()

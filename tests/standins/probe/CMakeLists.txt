@@ -1,0 +1,10 @@
+foreach(name container_plugin instant_device verbs_faults)
+  add_library(${name} MODULE ${name}.cpp)
+  target_link_libraries(${name} PRIVATE ${CMAKE_DL_LIBS})
+  set_target_properties(${name} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/standins")
+endforeach()
+target_include_directories(container_plugin SYSTEM PRIVATE "${SLURM_INCLUDE_DIR}")
+
+add_executable(agent_swarm agent_swarm.cpp)
+target_link_libraries(agent_swarm PRIVATE run)
+set_target_properties(agent_swarm PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/standins")

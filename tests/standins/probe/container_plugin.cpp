@@ -1,0 +1,18 @@
+// Stands in for pyxis: a SPANK plugin that moves each task into another mount namespace in task_init.
+
+#include <sched.h>
+
+#include <cstdint>
+extern "C" {
+#include <slurm/spank.h>
+
+extern const char plugin_name[] = "container";
+extern const char plugin_type[] = "spank";
+extern const unsigned int plugin_version = SLURM_VERSION_NUMBER;
+extern const unsigned int spank_plugin_version = 1;
+}
+
+int slurm_spank_task_init(spank_t spank, int /*argc*/, char** /*argv*/) {
+  if (unshare(CLONE_NEWNS) != 0 && unshare(CLONE_NEWUSER | CLONE_NEWNS) != 0) return -1;
+  return spank_setenv(spank, "IN_CONTAINER", "1", 1);
+}

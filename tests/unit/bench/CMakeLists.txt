@@ -1,0 +1,1 @@
+add_unit_test(bench SOURCES statistics_test.cpp USES bench)
