@@ -2,6 +2,7 @@
 
 #include "bench/end.hpp"
 #include "node/addresses.hpp"
+#include "report/report.hpp"
 #include "run/merge_ends.hpp"
 #include "run/schedule.hpp"
 
@@ -15,7 +16,6 @@ Phase phase_of(const Measurement& measurement) {
   return is_latency(measurement.test) ? Phase::latency : Phase::bandwidth;
 }
 
-constexpr std::array both_sides{Side::server, Side::client};
 constexpr Side other(Side side) { return side == Side::client ? Side::server : Side::client; }
 constexpr std::size_t index_of(Side side) { return static_cast<std::size_t>(side); }
 constexpr std::uint32_t task_number(std::uint32_t serial, Side side) { return serial * 2 + index_of(side); }
