@@ -9,6 +9,7 @@ namespace rdma_probe {
 namespace {
 
 constexpr CudaDriver::Result cuda_error_no_device = 100;
+constexpr CudaDriver::Result cuda_error_system_not_ready = 802;
 
 [[noreturn]] void throw_no_gpu() { throw Error("the step has no GPU; ask for one with --gpus-per-node or --gres"); }
 
@@ -33,6 +34,9 @@ CudaDriver load_cuda_driver() {
   library.bind_if_present(cuda.export_range, "cuMemGetHandleForAddressRange");
   const CudaDriver::Result started = cuda.init(0);
   if (started == cuda_error_no_device) throw_no_gpu();
+  if (started == cuda_error_system_not_ready) {
+    throw Error("cannot start the NVIDIA driver: {}; check that nvidia-fabricmanager runs", cuda.describe(started));
+  }
   cuda.check(started, "start the NVIDIA driver");
   return cuda;
 }

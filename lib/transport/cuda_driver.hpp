@@ -11,6 +11,7 @@ struct CudaDriver {
   using Result = int;
   using Pointer = unsigned long long;
   using Context = void*;
+  static constexpr int attribute_gpu_direct_rdma_supported = 116;
   static constexpr int attribute_dma_buf_supported = 124;
   static constexpr int pointer_attribute_sync_memops = 6;
   static constexpr int range_handle_dma_buf_fd = 1;

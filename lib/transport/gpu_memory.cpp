@@ -6,8 +6,10 @@
 namespace rdma_probe {
 namespace {
 
-// Smaller allocations are carved out of a shared block; whole GPU pages are aligned as both methods need.
-constexpr std::size_t gpu_page_bytes = std::size_t{2} << 20;
+// Both methods pin whole pages of up to this size, and cuMemAlloc promises no such alignment.
+constexpr std::size_t pinned_page_bytes = std::size_t{64} << 10;
+// Smaller allocations are carved out of a block that they share, and would be pinned together.
+constexpr std::size_t gpu_block_bytes = std::size_t{2} << 20;
 
 class PrimaryContext {
  public:
@@ -19,7 +21,11 @@ class PrimaryContext {
   PrimaryContext& operator=(const PrimaryContext&) = delete;
   ~PrimaryContext() { cuda_.release_context(device_); }
 
-  int device() const { return device_; }
+  // False too where the driver is older than the attribute.
+  bool lacks(int attribute) const {
+    int value = 0;
+    return cuda_.device_attribute(&value, attribute, device_) == 0 && value == 0;
+  }
   // The current context belongs to a thread, and each measurement has a new one.
   const CudaDriver& enter() const {
     cuda_.set_context(context_);
@@ -34,13 +40,15 @@ class PrimaryContext {
 
 class GpuMemory final : public Memory {
  public:
-  GpuMemory(std::size_t size, int ordinal) : context_(ordinal), size_(round_up(size, gpu_page_bytes)) {
+  GpuMemory(std::size_t size, int ordinal) : context_(ordinal), size_(round_up(size, pinned_page_bytes)) {
     const CudaDriver& cuda = context_.enter();
-    cuda.check(cuda.allocate(&pointer_, size_), "allocate GPU memory");
+    cuda.check(cuda.allocate(&allocation_, round_up(size_ + pinned_page_bytes, gpu_block_bytes)),
+               "allocate GPU memory");
+    pointer_ = round_up(allocation_, pinned_page_bytes);
     const unsigned on = 1;
-    cuda.set_pointer_attribute(&on, CudaDriver::pointer_attribute_sync_memops, pointer_);
+    cuda.set_pointer_attribute(&on, CudaDriver::pointer_attribute_sync_memops, allocation_);
   }
-  ~GpuMemory() override { context_.enter().free(pointer_); }
+  ~GpuMemory() override { context_.enter().free(allocation_); }
 
   std::uint64_t address() const override { return pointer_; }
   std::byte* host_bytes() const override { return nullptr; }
@@ -66,18 +74,19 @@ class GpuMemory final : public Memory {
     });
     if (region) return {std::move(region), "peer-memory"};
     const std::string peer_memory_problem = explain_resource_error(errno);
+    if (context_.lacks(CudaDriver::attribute_gpu_direct_rdma_supported)) {
+      throw Error("cannot register GPU memory with {}: the GPU has no GPUDirect RDMA; use host memory", device.name());
+    }
     throw Error(
         "cannot register GPU memory with {}. dmabuf: {} (it needs NVIDIA's open kernel driver 515 and Linux 5.12, or "
-        "later). Peer memory: {} (it needs the nvidia-peermem module)",
-        device.name(), dmabuf_problem, peer_memory_problem);
+        "later). Peer memory: {} (it needs the {} module)",
+        device.name(), dmabuf_problem, peer_memory_problem, device.efa() ? "efa_nv_peermem" : "nvidia-peermem");
   }
 
  private:
   Owned<ibv_mr> register_dmabuf(const Device& device, std::string& problem) {
     const CudaDriver& cuda = context_.enter();
-    int supported = 0;
-    cuda.device_attribute(&supported, CudaDriver::attribute_dma_buf_supported, context_.device());
-    if (cuda.export_range == nullptr || supported == 0) {
+    if (cuda.export_range == nullptr || context_.lacks(CudaDriver::attribute_dma_buf_supported)) {
       problem = "the GPU's driver does not offer it";
       return nullptr;
     }
@@ -96,6 +105,7 @@ class GpuMemory final : public Memory {
 
   PrimaryContext context_;
   std::size_t size_;
+  CudaDriver::Pointer allocation_ = 0;
   CudaDriver::Pointer pointer_ = 0;
 };
 
