@@ -1,0 +1,1 @@
+from standins.efa.cluster import cluster  # noqa: F401
