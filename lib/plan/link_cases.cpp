@@ -127,8 +127,8 @@ std::optional<Fault> LinkCases::fault_of(const Case& entry, const Odds& odds) co
     fault.code = "transient";
     sequel = "measured alone, " + series_.describe(series_.at(entry.retests.back()));
   } else if (excuse != Excuse::none) {
-    fault.code = excuse == Excuse::busy ? "busy" : "limited";
-    sequel = excuse == Excuse::busy ? "a port also carried other traffic" : "the step's CPUs or placement limited it";
+    fault.code = name_of(excuse);
+    sequel = describe_excuse(excuse);
   } else if (!ends_cleared(seen)) {
     return std::nullopt;
   } else {

@@ -42,6 +42,9 @@ void Remarks::conclude(Assessment& assessment) {
   }
   const bool measured = std::any_of(assessment.trials.begin(), assessment.trials.end(),
                                     [](const Trial& trial) { return !trial.outcome.failure; });
+  if (!measured && findings_.empty() && warnings_.empty()) {
+    warnings_.push_back(about_fabric("no-peer", "no two nodes have NICs of a kind that could be paired"));
+  }
   assessment.verdict = !findings_.empty()         ? Verdict::faulty
                        : incomplete_ || !measured ? Verdict::untested
                                                   : Verdict::healthy;

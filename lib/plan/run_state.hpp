@@ -47,7 +47,8 @@ struct RunState {
         ledger(planned, run_round, gathered),
         faults(planned.ports.size()),
         reachability(planned.ports.size()),
-        unused_rails(planned.rails.size()) {}
+        unused_rails(planned.rails.size()),
+        broken_groups(planned.group_count) {}
 
   bool takes_part(PortId id) const {
     const Port& port = fabric.ports[id];
@@ -60,7 +61,8 @@ struct RunState {
   Ledger ledger;
   Faults faults;
   Reachability reachability;
-  std::vector<bool> unused_rails;  // isolated on every node
+  std::vector<bool> unused_rails;   // isolated on every node
+  std::vector<bool> broken_groups;  // found to break down on every link, which one finding says for all tests
 };
 
 }  // namespace rdma_probe

@@ -38,9 +38,10 @@ std::uint64_t loss_events(const EndFacts& end) {
   return events;
 }
 
-double loss_share(const Outcome& outcome, double bandwidth_gbps) {
+double loss_share(const Outcome& outcome, double bandwidth_gbps, const Nic& nic) {
   const std::uint64_t events = std::max(loss_events(outcome.client), loss_events(outcome.server));
-  const double packets = bandwidth_gbps * 1e9 / 8 * outcome.duration_s / outcome.mtu_bytes.value_or(1500);
+  const double packets =
+      bandwidth_gbps * 1e9 / 8 * outcome.duration_s / outcome.mtu_bytes.value_or(nic.mtu_bytes.value_or(1500));
   return events < fewest_loss_events ? 0 : events / (packets + events);
 }
 
@@ -66,14 +67,14 @@ Series::Series(RunState& run, const Step& step, Aspect aspect, std::size_t first
   set_yardsticks();
 }
 
-std::optional<double> Series::score_of(const Outcome& outcome) const {
+std::optional<double> Series::score_of(const Outcome& outcome, const Nic& nic) const {
   if (outcome.failure) {
     const bool counts_failures = aspect_ == Aspect::bandwidth || aspect_ == Aspect::median_latency;
     return counts_failures && fabric_failed(outcome) ? std::optional(0.0) : std::nullopt;
   }
   if (aspect_ == Aspect::bandwidth) return outcome.bandwidth_gbps;
   if (aspect_ == Aspect::loss && outcome.bandwidth_gbps) {
-    return 1 / (loss_share(outcome, *outcome.bandwidth_gbps) + loss_allowance);
+    return 1 / (loss_share(outcome, *outcome.bandwidth_gbps, nic) + loss_allowance);
   }
   if (aspect_ == Aspect::loss || !outcome.latency_us) return std::nullopt;
   if (aspect_ == Aspect::least_latency) return 1 / (outcome.latency_us->min + latency_allowance_us);
@@ -82,9 +83,10 @@ std::optional<double> Series::score_of(const Outcome& outcome) const {
 
 std::optional<std::uint32_t> Series::add(std::uint32_t trial, bool retest) {
   const Trial& made = run_.ledger.trials()[trial];
-  const std::optional<double> score = score_of(made.outcome);
   const Link link = run_.ledger.link_of(made);
+  const std::optional<double> score = score_of(made.outcome, run_.fabric.ports[link.client].nic());
   if (!score || run_.faults.condemned(link)) return std::nullopt;
+  if (*score == 0 && run_.broken_groups[run_.fabric.ports[link.client].group]) return std::nullopt;
   const bool pulls = directed_ && verb_of(step_.test) == Verb::read;
   const SideId from = (pulls ? link.server : link.client) * 2;
   const SideId to = opposite(from, pulls ? link.client : link.server);

@@ -18,6 +18,11 @@ enum class Aspect : std::uint8_t {
 
 // Why a poor figure says nothing about the NICs.
 enum class Excuse : std::uint8_t { none, limited, busy };
+RDMA_PROBE_ENUM_NAMES(Excuse, "none", "limited", "busy")
+
+constexpr std::string_view describe_excuse(Excuse excuse) {
+  return excuse == Excuse::busy ? "a port also carried other traffic" : "the step's CPUs, memory or GPUs limited it";
+}
 
 // A NIC's sending or receiving half. Where the aspect has no direction, each NIC has only the first.
 using SideId = std::uint32_t;
@@ -96,7 +101,7 @@ class Series {
   };
 
   std::optional<std::uint32_t> add(std::uint32_t trial, bool retest);
-  std::optional<double> score_of(const Outcome& outcome) const;
+  std::optional<double> score_of(const Outcome& outcome, const Nic& nic) const;
   void set_yardsticks();
   double floor_of(const Observation& seen, double share, double expected_score) const;
   std::string figure(double score) const;

@@ -134,6 +134,7 @@ void Suspects::record(const Retest& retest, std::optional<std::uint32_t> observa
   if (retest.purpose != Retest::For::suspect) return;
   Case& entry = cases_[retest.subject];
   ++entry.attempts;
+  if (observation && series_.at(*observation).excuse != Excuse::none) entry.excuse = series_.at(*observation).excuse;
   if (!observation || entry.observations.back() != *observation) ++entry.void_attempts;
 }
 
@@ -158,6 +159,11 @@ void Suspects::report_port(const std::vector<SideId>& sides, Standing standing) 
                      ? fmt::format("{}, with each of {} good peers, also when measured alone",
                                    series_.describe_shortfall(*best), witnesses)
                      : series_.describe_shortfall(*best) + "; the retests could neither confirm nor clear it";
+  if (const Excuse excuse = cases_[sides.front()].excuse; standing != Standing::confirmed && excuse != Excuse::none) {
+    fault.standing = Standing::doubt;
+    fault.code = name_of(excuse);
+    fault.reason = fmt::format("{}; {}", series_.describe_shortfall(*best), describe_excuse(excuse));
+  }
   run_.faults.add(std::move(fault));
 }
 

@@ -48,6 +48,7 @@ class Suspects {
     State state = State::unsuspected;
     std::uint8_t attempts = 0;
     std::uint8_t void_attempts = 0;
+    Excuse excuse = Excuse::none;  // of the latest retest that had one
     bool stranded = false;
     bool only_known_peers = false;
   };

@@ -116,10 +116,14 @@ class GroupJudge {
     if (series_.aspect() == Aspect::bandwidth && typical > 0 && alone->score > worthwhile_gain * typical) {
       raise_yardstick(entry, *alone);
     }
-    const Observation best = best_of(entry);
+    Observation best = best_of(entry);
     if (best.score < series_.bound(entry.group)) {
-      report(entry, best, Standing::confirmed, series_.code_for(best), series_.describe_shortfall(best));
+      const bool busy = alone->excuse == Excuse::busy;
+      if (busy) best = *alone;
+      report(entry, best, busy ? Standing::doubt : Standing::confirmed, busy ? "busy" : series_.code_for(best),
+             series_.describe_shortfall(best));
       series_.waive_bound(entry.group);
+      if (best.score == 0) run_.broken_groups[entry.group] = true;
     } else if (entry.misses_line && alone->score < least_line_share * line_gbps(*alone)) {
       report_line_rate(entry, *alone);
     }
@@ -153,12 +157,10 @@ class GroupJudge {
       return std::all_of(entry.observations.begin(), entry.observations.end(),
                          [&](std::uint32_t index) { return holds(series_.link_of(series_.at(index))); });
     };
-    const std::string excuse = best.excuse == Excuse::limited ? "; the step's CPUs or placement limited it"
-                               : best.excuse == Excuse::busy  ? "; the port also carried other traffic"
-                                                              : "";
+    const bool blameless = best.excuse != Excuse::none;
+    const std::string excuse = blameless ? fmt::format("; {}", describe_excuse(best.excuse)) : "";
     const std::string reason =
         fmt::format("{}{}{}", shortfall, best.retest ? ", also when measured alone" : "", excuse);
-    const bool blameless = best.excuse != Excuse::none;
     if (everywhere([&](const Link& other) { return other.key() == link.key(); }) &&
         !(blameless && link.server == link.client)) {
       const bool undecided = link.server != link.client && standing == Standing::confirmed && !blameless;

@@ -2,15 +2,15 @@ add_library(simulated_fabric STATIC simulated_fabric.cpp)
 target_link_libraries(simulated_fabric PUBLIC plan)
 
 add_unit_test(plan
-  SOURCES matching_test.cpp modes_test.cpp mooncake_sample.cpp selection_test.cpp verdict_test.cpp
+  SOURCES matching_test.cpp modes_test.cpp mooncake_sample.cpp property_test.cpp selection_test.cpp verdict_test.cpp
   USES simulated_fabric)
 
 add_executable(plan_scale scale.cpp)
 target_link_libraries(plan_scale PRIVATE simulated_fabric)
-add_test(NAME unit.plan_scenarios COMMAND plan_scale 256 1)
+add_test(NAME unit.plan_scenarios COMMAND plan_scale 512 1)
 set_tests_properties(unit.plan_scenarios PROPERTIES LABELS unit TIMEOUT 300)
 # Too slow and too large without optimisation, or under a sanitizer.
 if(CMAKE_BUILD_TYPE MATCHES "^Rel" AND NOT CMAKE_CXX_FLAGS MATCHES "sanitize")
-  add_test(NAME unit.plan_16384_nodes COMMAND plan_scale 16384 1 switches storage congested)
+  add_test(NAME unit.plan_16384_nodes COMMAND plan_scale 16384 1 switches storage tapered)
   set_tests_properties(unit.plan_16384_nodes PROPERTIES LABELS unit TIMEOUT 300)
 endif()

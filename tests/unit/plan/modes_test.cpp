@@ -165,6 +165,15 @@ TEST_CASE("in a matrix only a NIC that reaches nothing while its counterpart wor
   CHECK(separate.assess({.mode = Mode::matrix}).verdict == Verdict::faulty);
 }
 
+TEST_CASE("nodes with nothing in common are untested, and it says why") {
+  SimulatedFabric fabric(2, 1, Addressing::efa);
+  fabric.nic(1, 0).kind = NicKind::infiniband;
+  const Assessment result = fabric.assess({.mode = GENERATE(Mode::pair, Mode::matrix)});
+  CHECK(result.verdict == Verdict::untested);
+  CHECK(result.warnings.at(0).code == "no-peer");
+  CHECK(fabric.rounds.empty());
+}
+
 TEST_CASE("the matrix's matching avoids delayed pairs") {
   SimulatedFabric fabric(2, 2, Addressing::flat);
   fabric.tamper = [](const Measurement& made, Outcome& outcome) {

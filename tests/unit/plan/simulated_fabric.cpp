@@ -155,7 +155,7 @@ void SimulatedFabric::run_together(const Round& round, const std::vector<std::si
     const auto [server, client] = std::pair(round.measurements[index].server, round.measurements[index].client);
     std::vector<std::uint64_t>& used = uses.emplace_back();
     const bool crosses = leaf_of(server) != leaf_of(client);
-    if (round.measurements[index].purpose == Purpose::retest && server != client) {
+    if (round.measurements[index].purpose == Purpose::retest && server.node != client.node) {
       used = {key(node, server.node), key(node, client.node)};
       if (crosses && !nodes[0].switches.empty())
         used.insert(used.end(), {key(leaf, leaf_of(server)), key(leaf, leaf_of(client))});

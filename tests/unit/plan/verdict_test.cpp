@@ -135,6 +135,15 @@ TEST_CASE("a uniformly slow fabric is caught by the line rate, where that is a f
   CHECK(SimulatedFabric(fabric).assess({.mode = Mode::matrix}).verdict == Verdict::healthy);
 }
 
+TEST_CASE("a fabric that carries small messages only is one finding, whatever the tests") {
+  SimulatedFabric fabric(16, 2);
+  fabric.tamper = [](const Measurement& made, Outcome& outcome) {
+    if (made.size_bytes > 1024) fail(outcome, FailureKind::broken);
+  };
+  CHECK(findings_of(fabric, {.sizes_bytes = {64, 4096, 65536}}) == Lines{"fabric broken"});
+  CHECK(fabric.rounds.size() == 3);
+}
+
 TEST_CASE("queue pairs and size are raised before anything is called slow") {
   SimulatedFabric fabric(GENERATE(2, 16), 4);
   fabric.one_qp_share = 0.4;
@@ -198,6 +207,11 @@ TEST_CASE("what vanishes on retest, or has an excuse, is a warning") {
     if (made.client.node == 3) scale_bandwidth(outcome, 0.3), outcome.client.foreign_gbps = 250;
   };
   CHECK(warnings() == on_links_of_n3("busy"));
+  fabric.tamper = [](const Measurement& made, Outcome& outcome) {
+    if (made.client.node == 3) scale_bandwidth(outcome, 0.3);
+    if (made.client.node == 3 && made.purpose == Purpose::retest) outcome.client.foreign_gbps = 250;
+  };
+  CHECK(warnings() == Lines{"nic busy n3 nic0 send"});
   fabric.tamper = [&](const Measurement& made, Outcome& outcome) {
     if (fabric.rounds.size() == 1 && joins(made, {2, 0}, {3, 0})) fail(outcome, FailureKind::unreachable);
   };
