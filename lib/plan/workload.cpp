@@ -53,6 +53,11 @@ std::vector<Test> Workload::choose_tests(const Link& link, const NicAbilities& c
   for (const Test wanted : asked ? fabric_.settings.tests : std::vector{Test::write_bw, Test::read_lat}) {
     const Verb verb = verb_of(wanted);
     Test test = wanted;
+    if (!offers(can, verb) && fabric_.settings.tests.size() == enum_names(Test{}).size()) {
+      remarks_.note(
+          fmt::format("Of all tests, those of RDMA {} were left out where a device lacks it.", name_of(verb)));
+      continue;
+    }
     if (!offers(can, verb)) {
       const Transport transport = fabric_.transport_of(link.server);
       const Verb nearest = can.read ? Verb::read : Verb::send;

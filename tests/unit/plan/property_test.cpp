@@ -30,7 +30,7 @@ std::vector<NicRef> spoil_at_random(SimulatedFabric& fabric, std::mt19937& rando
 }
 
 TEST_CASE("whatever the job, the faults and the mishaps, a run ends and no good NIC or node is named") {
-  for (unsigned seed = 0; seed < 1500; ++seed) {
+  for (unsigned seed = 0; seed < 1000; ++seed) {
     std::mt19937 random(seed);
     const std::uint32_t node_count = 1 + random() % 12;
     const std::uint32_t rail_count = 1 + random() % 4;

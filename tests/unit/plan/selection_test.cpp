@@ -170,6 +170,15 @@ TEST_CASE("tests and sizes follow what the devices can do") {
   CHECK_THROWS_WITH(SimulatedFabric(2, 1, Addressing::tcp).assess({.tests = {Test::atomic_bw}}), Mentions("TCP"));
 }
 
+TEST_CASE("asking for all tests gives those that can run") {
+  PlanSettings all;
+  for (const std::string_view name : enum_names(Test{})) all.tests.push_back(enum_named<Test>(name).value());
+  CHECK(SimulatedFabric(2, 1).assess(all).trials.size() == 8);
+  CHECK(SimulatedFabric(2, 1, Addressing::efa).assess(all).trials.size() == 6);
+  CHECK(steps_run(SimulatedFabric(2, 1, Addressing::tcp).assess(all)) ==
+        Lines{"tcp send_bw 65536 x4", "tcp send_lat 2 x1"});
+}
+
 TEST_CASE("every mode takes 32 EFAs a node, and never pairs one with another kind") {
   SimulatedFabric fabric(3, 32, Addressing::efa);
   fabric.add_rail(Addressing::flat, 400);
