@@ -142,12 +142,12 @@ def test_a_port_that_is_down_is_named(guests):
 
 
 def test_the_ends_choose_their_own_gid_and_the_smaller_mtu(guests):
-    address = guests.address("n2", 1)
-    shift = f"ip addr del {address}/24 dev rail1; ip addr add 198.51.100.2/24 dev rail1; " \
-            f"ip addr add {address}/24 dev rail1; ip link set rail1 mtu 1500"
+    address = guests.on("n2", "ip -4 -o address show rail1").stdout.split()[3]
+    shift = f"ip addr del {address} dev rail1; ip addr add 198.51.100.2/24 dev rail1; " \
+            f"ip addr add {address} dev rail1; ip link set rail1 mtu 1500"
     mtu = guests.on("n2", "cat /sys/class/net/rail1/mtu").stdout.strip()
-    undo = f"ip addr del 198.51.100.2/24 dev rail1; ip addr del {address}/24 dev rail1; " \
-           f"ip addr add {address}/24 dev rail1; ip link set rail1 mtu {mtu}"
+    undo = f"ip addr del 198.51.100.2/24 dev rail1; ip addr del {address} dev rail1; " \
+           f"ip addr add {address} dev rail1; ip link set rail1 mtu {mtu}"
     with changed(guests, "n2", shift, undo):
         result = probe(guests, *ONE_RAIL).expect(0).results()[0]
     assert result["server"]["gid_index"] != result["client"]["gid_index"] and result["mtu_bytes"] == 1024
