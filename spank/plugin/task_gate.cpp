@@ -3,6 +3,7 @@
 #include <linux/futex.h>
 #include <poll.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -157,6 +158,8 @@ void remember_mount_namespace() {
 void pass_gate(spank_t spank) {
   if (!task_variable(spank, gate_variable)) return;
   if (gate != nullptr) {
+    // proctrack/linuxproc passes no signal to a process named slurmstepd, so scancel would miss this task.
+    prctl(PR_SET_NAME, "rdma-probe-gate");
     int local_task = 0;
     spank_get_item(spank, S_TASK_ID, &local_task);
     if (local_task == 0) lead(spank);

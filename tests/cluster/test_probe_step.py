@@ -65,7 +65,7 @@ def test_a_step_inside_sbatch_and_a_nested_srun_that_does_not_probe(namespaces):
     script = f"srun --rdma-probe {' '.join(RAIL)} sh -c 'srun --overlap -N1 -n1 echo nested'"
     namespaces.run(["sbatch", "--wait", "-N2", "-o", "out", "--wrap", script], user=USER, check=True)
     output = (namespaces.scratch / "out").read_text()
-    assert output.count("nested") == 2 and output.count("send_bw") == 1
+    assert output.count("nested") == 2 and output.count("TCP send_bw") == 1
 
 
 def test_sbatch_has_no_such_option(namespaces):
