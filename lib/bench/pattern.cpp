@@ -37,7 +37,7 @@ void check_pattern(std::span<const std::byte> bytes, std::uint64_t message, std:
     throw MeasurementError(
         FailureKind::corrupt,
         "message {} arrived changed: the first bad byte is at offset {} ({:#04x} for {:#04x}); check "
-        "the NIC's firmware, the PCIe path and the memory",
+        "the NIC's firmware, the memory and the PCIe path (to a GPU: ACS and the IOMMU)",
         ordinal, offset + (bad - found.begin()), std::to_integer<unsigned>(*bad), std::to_integer<unsigned>(*good));
   }
 }

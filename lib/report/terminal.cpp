@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <map>
 #include <set>
 
+#include "base/hostlist.hpp"
 #include "base/text.hpp"
 #include "report/blame.hpp"
 #include "report/moved_counters.hpp"
@@ -141,6 +143,22 @@ std::string verdict_text(const Report& report) {
   return hint + fmt::format("Verdict: {} ({})\n", name_of(report.assessment.verdict), verdict_details(report));
 }
 
+// What is wrong in the same way on many nodes, such as a step without GPUs, is said once.
+std::vector<Finding> fold_node_warnings(const std::vector<Finding>& warnings) {
+  const auto folds = [](const Finding& each) { return each.kind == "node" && each.node && each.evidence.empty(); };
+  std::map<std::string, std::vector<std::string>> nodes;
+  std::vector<Finding> folded;
+  for (const Finding& warning : warnings) {
+    auto* alike = folds(warning) ? &nodes[warning.code + warning.reason] : nullptr;
+    if (alike == nullptr || alike->empty()) folded.push_back(warning);
+    if (alike != nullptr) alike->push_back(*warning.node);
+  }
+  for (Finding& warning : folded) {
+    if (folds(warning)) warning.node = fold_hostlist(nodes[warning.code + warning.reason]);
+  }
+  return folded;
+}
+
 }  // namespace
 
 std::string render_terminal(const Report& report, Detail detail) {
@@ -157,7 +175,7 @@ std::string render_terminal(const Report& report, Detail detail) {
   return paragraph_text("rdma-probe: ", run_summary(report)) + results.text + "\n" +
          list_text("Counter: ", moved_counters(report), budget.counter_lines, counter_item) +
          list_text("Note:    ", notes, budget.note_lines, note_item) +
-         list_text("Warning: ", report.assessment.warnings, budget.warning_lines, finding_item) +
+         list_text("Warning: ", fold_node_warnings(report.assessment.warnings), budget.warning_lines, finding_item) +
          list_text("FAULT:   ", report.assessment.findings, budget.finding_lines, finding_item) + verdict_text(report);
 }
 

@@ -61,6 +61,9 @@ Queues::Queues(const Device& device, const LinkSpec& spec, bool host_memory) : d
     if (entries <= device.limits().max_cqe) {
       completions_.reset(ibv_create_cq(device.context(), static_cast<int>(entries), nullptr, channel_.get(), 0));
     }
+    if (!completions_ && channel_ && errno == EOPNOTSUPP) {
+      throw Error("{} offers no completion events; use --completion poll", device.name());
+    }
     if (!completions_ && !halve_depths()) {
       throw Error("cannot create a completion queue on {}: {}", device.name(), explain_resource_error(errno));
     }
