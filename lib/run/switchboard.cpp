@@ -1,9 +1,5 @@
 #include "run/switchboard.hpp"
 
-#include <sys/epoll.h>
-
-#include <array>
-
 #include "base/socket.hpp"
 
 namespace rdma_probe {
@@ -153,17 +149,18 @@ void Switchboard::flush() {
 void Switchboard::turn(Deadline deadline) {
   flush();
   ended_.clear();
-  std::array<epoll_event, 1024> events;
-  const int count = epoll_wait(epoll_.get(), events.data(), static_cast<int>(events.size()), deadline.remaining_ms());
+  // Everything that is ready, so that each socket's frames leave in as few writes as can be.
+  events_.resize(sockets_.size() + watched_.size() + 1);
+  const int count = epoll_wait(epoll_.get(), events_.data(), static_cast<int>(events_.size()), deadline.remaining_ms());
   for (int i = 0; i < count; ++i) {
-    const int fd = events[i].data.fd;
+    const int fd = events_[i].data.fd;
     if (fd == listener_.get()) {
       accept_all();
     } else if (const auto watcher = watched_.find(fd); watcher != watched_.end()) {
       if (!watcher->second()) control(EPOLL_CTL_DEL, fd, 0);
     } else {
-      if (Socket* socket = find(fd); socket != nullptr && (events[i].events & EPOLLOUT) != 0) write(fd, *socket);
-      if ((events[i].events & ~EPOLLOUT) != 0) read(fd);
+      if (Socket* socket = find(fd); socket != nullptr && (events_[i].events & EPOLLOUT) != 0) write(fd, *socket);
+      if ((events_[i].events & ~EPOLLOUT) != 0) read(fd);
     }
   }
   if (!next_sweep_.expired() || !listener_) return;

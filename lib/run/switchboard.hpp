@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/epoll.h>
+
 #include <functional>
 #include <memory>
 #include <vector>
@@ -67,6 +69,7 @@ class Switchboard {
   std::vector<std::unique_ptr<Socket>> sockets_;  // by descriptor number
   std::vector<std::unique_ptr<Socket>> ended_;    // kept to the end of the turn, so that no number is reused within it
   std::vector<Line> queued_;
+  std::vector<epoll_event> events_;
   std::map<int, std::function<bool()>> watched_;
   Deadline next_sweep_{Duration::zero()};
 };

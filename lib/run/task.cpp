@@ -11,6 +11,7 @@ namespace {
 
 // Below this a core's distance from the NIC shows in the figure; above it only the buffer's does.
 constexpr std::uint64_t core_sensitive_bytes = 4096;
+constexpr Duration default_counter_lifespan = 10ms;
 
 // Traffic on the port while we send none. The quieter of two spells, since our last measurement may still be draining.
 std::optional<double> foreign_traffic_gbps(const Nic& nic) {
@@ -66,7 +67,9 @@ class TaskRun {
 
   void close_counters() {
     if (!counters_before_) return;
-    std::this_thread::sleep_for(std::min<Duration>(counters_before_->lifespan, 1s));
+    // A peer that has ended has already waited out its own cache, which by default is as long as ours.
+    const Duration waited = rendezvous_.peer_ended() ? default_counter_lifespan : Duration::zero();
+    std::this_thread::sleep_for(std::min<Duration>(counters_before_->lifespan, 1s) - waited);
     facts_.counters = counter_deltas(*counters_before_, read_counters(nic()));
   }
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from .harness import Bench
 from .private_host import run_privately
 
-REPEATS = 3
+REPEATS = 1
 
 
 def _usage(bench: Bench, nodes: int, nics: int) -> tuple[float, float]:

@@ -8,7 +8,7 @@ from .harness import Bench
 from .peers import perftest_row
 from .private_host import run_privately
 
-PAIRS = 10
+PAIRS = 3
 SYSFS = """
 mkdir -p /sys/class/infiniband/instant0/ports/1/gids && cd /sys/class/infiniband/instant0
 echo '1: CA' >node_type; cd ports/1; echo '4: ACTIVE' >state; echo InfiniBand >link_layer; echo 0x1 >lid

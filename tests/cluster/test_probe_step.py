@@ -8,7 +8,7 @@ import re
 import pytest
 
 from lab import USER
-from probing import BRIEF, probe, report_path, run_without_plugin, stand_in, with_report
+from probing import BRIEF, agents_on, eventually, probe, report_path, run_without_plugin, stand_in, with_report
 
 RAIL = ["--rdma-dev=rail1", *BRIEF]
 
@@ -179,3 +179,22 @@ def test_ssh_names_a_host_that_refuses_and_keeps_names_as_text(namespaces):
                              "-d", "rail1", "-D", "30ms").expect(3)
     assert run.links() == {("n1/rail1", "n2/rail1")} and "n3" in run.warned("no-agent")
     assert "Connection refused" in run.text and not (namespaces.scratch / "made").exists()
+
+
+def test_ssh_is_retried_and_sudo_is_asked_for(namespaces):
+    wrapper = namespaces.scratch / "ssh"
+    wrapper.write_text('#!/bin/bash\necho "$*" >>calls\n[ "$(wc -l <calls)" -gt 2 ] || exit 255\n'
+                       'exec /usr/bin/ssh "${@/#sudo -n /}"\n')
+    wrapper.chmod(0o755)
+    namespaces.run("PATH=$PWD:$PATH rdma-probe run --launcher ssh --sudo --launcher-args '-o Compression=no' -w n1 "
+                   "-d rail1 -D 30ms", user=USER, check=True)
+    calls = (namespaces.scratch / "calls").read_text().splitlines()
+    assert len(calls) == 3 and "Compression=no" in calls[-1] and "n1 sudo -n /" in calls[-1]
+
+
+@pytest.mark.parametrize("launcher", ["srun", "ssh"])
+def test_agents_end_with_their_coordinator(namespaces, launcher):
+    coordinator = namespaces.start(["rdma-probe", "run", "-w", "n1,n2", "--launcher", launcher, "-D", "100"], user=USER)
+    eventually(lambda: agents_on(namespaces, "n1") and agents_on(namespaces, "n2"), "the agents starting")
+    coordinator.kill()
+    eventually(lambda: not agents_on(namespaces, "n1") and not agents_on(namespaces, "n2"), "the agents ending")

@@ -85,6 +85,7 @@ ibv_qp* new_pair(ibv_pd* domain, ibv_cq* completions) {
   pair.wr_start = [](ibv_qp_ex*) {};
   pair.wr_complete = [](ibv_qp_ex*) { return 0; };
   pair.wr_set_sge = set_piece;
+  pair.wr_set_inline_data = [](ibv_qp_ex* self, void* /*bytes*/, std::size_t length) { set_piece(self, 0, 0, length); };
   pair.wr_rdma_write = [](ibv_qp_ex* self, std::uint32_t rkey, std::uint64_t address) {
     begin_entry(own(self), IBV_WR_RDMA_WRITE, self->wr_id, self->wr_flags, rkey, address);
   };
