@@ -57,8 +57,9 @@ std::vector<Pairing> ring(std::uint32_t count) {
   if (count <= 4) return round_robin(count);
   std::vector<Pairing> pairings;
   pairings.reserve(count);
-  for (std::uint32_t i = 0; i + 1 < count; ++i) pairings.push_back({i, i + 1, i % 2});
-  pairings.push_back({count - 1, 0, count % 2 == 0 ? 1U : 2U});
+  // The even places serve, so each NIC receives and sends by turns, and a queue has time to drain in between.
+  for (std::uint32_t i = 0; i + 1 < count; ++i) pairings.push_back({i + i % 2, i + 1 - i % 2, i % 2});
+  pairings.push_back({0, count - 1, count % 2 == 0 ? 1U : 2U});
   return pairings;
 }
 

@@ -17,11 +17,12 @@ constexpr double unsteady_share = 0.60;
 constexpr double noisiest_share = 0.60;
 constexpr double latency_or_loss_share = 0.20;
 
+constexpr std::size_t sides_that_show_spread = 32;
 constexpr double any_score = 1e-12;
 // Added before comparing, so that five times next to nothing is not a fault.
 constexpr double latency_allowance_us = 4;
 constexpr double loss_allowance = 0.001;
-constexpr std::uint64_t fewest_loss_events = 8;
+constexpr std::uint64_t fewest_loss_events = 3;
 
 // A receiver that is not ready is the host's doing, not the link's.
 bool counts_lost_packets(std::string_view name) {
@@ -156,7 +157,9 @@ double Series::floor_of(const Observation& seen, double share, double expected_s
   const Yardstick& theirs = yardsticks_[group_of(seen.to)];
   if (aspect_ != Aspect::bandwidth) share = std::min(share, latency_or_loss_share);
   share = std::min(share, std::max(noisiest_share, 1 - 3 * std::max(ours.spread, theirs.spread)));
-  if (seen.unsteady) share = std::min(share, unsteady_share);
+  // Among many RDMA links their spread shows the noise better than any one result does.
+  if (seen.unsteady && (run_.fabric.tcp || side_count_ < sides_that_show_spread))
+    share = std::min(share, unsteady_share);
   return std::max(std::min(ours.bound, theirs.bound), share * expected_score);
 }
 
