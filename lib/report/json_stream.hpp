@@ -71,7 +71,7 @@ class JsonStream {
 
   template <Record T>
   void fields(const T& record) {
-    record.visit_fields([this](std::string_view name, const auto& item) { field(name, item); });
+    record.visit_fields([this](std::string_view name, const auto& item) { this->field(name, item); });
   }
 
   // An array with each element on a line of its own.

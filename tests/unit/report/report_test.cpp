@@ -85,10 +85,10 @@ TEST_CASE("JSON has the public names, and nothing for what was not measured") {
 }
 
 TEST_CASE("JSON follows the schema") {
-  const ProcessSpec python{{"/usr/bin/python3", "-B", "-c",
-                            "import json, sys; sys.path.append(sys.argv[1]); import report_schema; "
-                            "report_schema.check_report(json.load(sys.stdin))",
-                            (source_dir() / "tests").string()}};
+  const std::string script =
+      "import json, sys; sys.path.append(sys.argv[1]); import report_schema; "
+      "report_schema.check_report(json.load(sys.stdin))";
+  const ProcessSpec python{{"/usr/bin/python3", "-B", "-c", script, (source_dir() / "tests").string()}};
   const ProcessOutput checked = run_process(python, render_json(full_report()), Deadline(120s));
   INFO(checked.err);
   CHECK(checked.status == 0);
