@@ -1,0 +1,23 @@
+"""What real runs save, and what the other commands make of it."""
+
+import csv
+import json
+
+from report_schema import check_report
+
+
+def test_a_run_saves_every_format_and_its_report_reads_back(namespaces):
+    lab = namespaces
+    lab.shape_all(100)
+    lab.cut("n3", 2)
+    run = lab.run(["srun", "--rdma-probe", "-N5", "--rdma-dev=rail1,rail2", "--rdma-output=a.json,a.csv,a.html,a.prom"])
+    assert run.returncode == 1, run.stdout + run.stderr
+    document = json.loads((lab.scratch / "a.json").read_text())
+    check_report(document)
+    assert document["exclude"] == "n3" and "--exclude=n3\n" in run.stdout
+    assert lab.run(["rdma-probe", "report", "a.json"], check=True).stdout.splitlines()[-2:-1] == [
+        "To keep jobs off them: --exclude=n3"]
+    assert len(list(csv.DictReader((lab.scratch / "a.csv").read_text().splitlines()))) == len(document["results"])
+    assert "NIC n3 rail2" in (lab.scratch / "a.html").read_text()
+    assert 'rdma_probe_nic_faulty{node="n3",device="rail2",port="1"} 1' in (lab.scratch / "a.prom").read_text()
+    assert "NCCL_SOCKET_IFNAME==rail1\n" in lab.run(["rdma-probe", "export", "nccl", "a.json"], check=True).stdout
