@@ -1,7 +1,5 @@
 """Whole runs on EFA nodes: what is chosen, paired, refused and blamed."""
 
-import shutil
-
 import pytest
 
 from standins.efa.cluster import EfaCluster, Probe
@@ -110,8 +108,8 @@ def test_a_scan_names_the_one_efa_that_is_cut_off(cluster):
 
 def test_srun_probes_efa_nodes(namespaces, build_dir):
     cluster = EfaCluster(namespaces.scratch, build_dir).add_nodes(2, nics=2)
-    environment = {"EFA_STANDIN_FABRIC": str(cluster.folder), "LD_PRELOAD": shutil.copy(cluster.library, cluster.folder)}
-    namespaces.on_each({node: f"mount --bind {sysfs.root}/sys/class /sys/class" for node, sysfs in cluster.nodes.items()})
+    environment = {"EFA_STANDIN_FABRIC": str(cluster.folder), "LD_PRELOAD": str(cluster.library)}
+    namespaces.on_each({node: f"mount --bind {cluster.folder}/{node}/sys/class /sys/class" for node in cluster.nodes})
     try:
         argv = ["srun", "--rdma-probe", "-w", "n1,n2", "--rdma-args=--verify", "--rdma-output=efa.json"]
         probe = Probe.collect(namespaces.run(argv, env=environment), namespaces.scratch / "efa.json")

@@ -39,8 +39,11 @@ def test_every_test_of_a_device_passes_verification(cluster, generation):
     "--inline=220 --size=32,64",
 ])
 def test_settings_hold_on_srd(cluster, options):
-    results = cluster.add_nodes(2).probe(ALL_TESTS, "--verify", "--iters=40", "--warmup=4", *options.split())
-    assert len({result["test"] for result in results.healthy_results()}) == 6
+    probe = cluster.add_nodes(2).probe(ALL_TESTS, "--verify", "--iters=24", "--warmup=4", *options.split())
+    assert len({result["test"] for result in probe.healthy_results()}) == 6
+    for result in probe.results():
+        ways = 2 if probe.report.get("bidirectional") and result["test"].endswith("_bw") else 1
+        assert result["messages"] == 24 * result["qps"] * ways
 
 
 def test_settings_that_srd_lacks_are_named_and_left_out(cluster):

@@ -3,7 +3,7 @@
 The traits of the stand-in driver:
   gpu-dmabuf    the driver can export a dmabuf          nic-dmabuf    the NIC can import one
   export-fails  it says so, but then cannot             peer-memory   the peer-memory module is loaded
-  no-gpudirect  the GPU has no GPUDirect RDMA           misrouted     registering works, but the NIC reaches other memory
+  no-gpudirect  the GPU has no GPUDirect RDMA           misrouted     it registers, but the NIC reaches other memory
   slow          completions of GPU traffic come late    full          no GPU memory is free
   not-ready     the driver does not start
 """
