@@ -8,7 +8,7 @@ from pathlib import Path
 from .harness import Bench
 from .private_host import run_privately
 
-REPEATS = 1
+REPEATS = 5
 
 
 def _usage(bench: Bench, nodes: int, nics: int) -> tuple[float, float]:

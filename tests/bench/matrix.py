@@ -25,6 +25,6 @@ def run(bench: Bench) -> None:
 
     lab.shape_all(40)
     cells = [result for result in measured(probe(lab, "--rdma-probe=matrix")) if result["test"] == "write_bw"]
-    ratios = [figure(cell) / perftest(lab, "write_bw", "-n 200 -t 4", cell["server"]["device"], cell["client"]["device"])
-              for cell in cells]
+    ratios = [figure(cell) / perftest(lab, "write_bw", "-n 200 -t 4", cell["server"]["device"],
+                                      cell["client"]["device"]) for cell in cells]
     bench.record("matrix cell / ib_write_bw at 40 Mbit/s", ratios, 0.98, 1.02)

@@ -8,7 +8,7 @@ from .harness import Bench
 from .peers import perftest_row
 from .private_host import run_privately
 
-PAIRS = 3
+PAIRS = 20
 SYSFS = """
 mkdir -p /sys/class/infiniband/instant0/ports/1/gids && cd /sys/class/infiniband/instant0
 echo '1: CA' >node_type; cd ports/1; echo '4: ACTIVE' >state; echo InfiniBand >link_layer; echo 0x1 >lid
@@ -19,13 +19,15 @@ PERFTEST_BEST = "-t 512 -l 256 -Q 256 -n 20480000 --use_old_post_send"
 
 
 def _environment(bench: Bench, extended: bool) -> dict[str, str]:
-    return {"STAND_IN": str(bench.build_dir / "standins/instant_device.so")} | ({"INSTANT_EXTENDED": "1"} if extended else {})
+    stand_in = {"STAND_IN": str(bench.build_dir / "standins/instant_device.so")}
+    return stand_in | {"INSTANT_EXTENDED": "1"} if extended else stand_in
 
 
 def _ours(bench: Bench, extended: bool, options: str) -> float:
     with tempfile.TemporaryDirectory() as folder:
         run_privately(SYSFS + f"LD_PRELOAD=$STAND_IN {bench.build_dir}/bin/rdma-probe run --launcher local "
-                      f"--test write_bw -s 64 -D 200ms {options} --output {folder}/r.json", _environment(bench, extended))
+                      f"--test write_bw -s 64 -D 200ms {options} --output {folder}/r.json",
+                      _environment(bench, extended))
         return float(json.loads(Path(folder, "r.json").read_text())["results"][0]["message_rate_mpps"])
 
 

@@ -15,7 +15,8 @@ def run(bench: Bench) -> None:
                      f"from {min(shares):.3f} to {max(shares):.3f}")
     lab.restore()
     bench.difference("two rails, beyond srun true", lambda: seconds(lambda: probe(lab, "--rdma-probe")),
-                     lambda: seconds(lambda: lab.run(["srun", "-w", "n1,n2", "true"], check=True)), "s", 10, at_most=2.5)
+                     lambda: seconds(lambda: lab.run(["srun", "-w", "n1,n2", "true"], check=True)),
+                     "s", 10, at_most=2.5)
     lab.cut("n2", 1)
     bench.record("a dead link, from the step's start to the report (s)",
                  [probe(lab, "--rdma-probe", "--rdma-dev=rxe1", status=1)["elapsed_s"] for _ in range(5)], at_most=3)

@@ -89,7 +89,8 @@ def test_a_sweep_keeps_every_size_in_its_units(guests):
                 "--rdma-duration=5ms").expect(0)
     assert [result["size_bytes"] for result in run.results()] == [2, 16384, 32768, 65536, 131072]
     for result in run.results():
-        assert result["bandwidth_gbps"] == pytest.approx(result["message_rate_mpps"] * result["size_bytes"] * 8e-3, 0.01)
+        bits_per_s = result["message_rate_mpps"] * 1e6 * result["size_bytes"] * 8
+        assert result["bandwidth_gbps"] == pytest.approx(bits_per_s / 1e9, rel=0.01)
 
 
 def test_huge_pages_are_used_or_missed(guests):
