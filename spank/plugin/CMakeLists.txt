@@ -1,11 +1,21 @@
-# It loads into every srun and slurmstepd, so it links nothing but `base`. Slurm's functions resolve from the host
-# process. Of lib/run it uses only headers of constants.
+# It loads into every srun and slurmstepd, where each shared library costs time. So it has its own copy of the parts of
+# `base` that it needs, with fmt and toml++ as headers, and of lib/run it uses only headers. Slurm's functions resolve
+# from the host process.
+set(base_sources config_file.cpp descriptor.cpp error.cpp files.cpp process.cpp socket.cpp text.cpp units.cpp)
+list(TRANSFORM base_sources PREPEND "${PROJECT_SOURCE_DIR}/lib/base/")
 add_library(spank_rdma_probe MODULE dispatch.cpp job_environment.cpp program_path.cpp srun_arguments.cpp srun_side.cpp
-                                    task_gate.cpp)
-target_include_directories(spank_rdma_probe PRIVATE "${PROJECT_BINARY_DIR}/lib/run/include")
-target_include_directories(spank_rdma_probe SYSTEM PRIVATE "${SLURM_INCLUDE_DIR}")
-target_compile_definitions(spank_rdma_probe PRIVATE INSTALLED_BINDIR="${CMAKE_INSTALL_FULL_BINDIR}")
-target_link_libraries(spank_rdma_probe PRIVATE base ${CMAKE_DL_LIBS})
+                                    task_gate.cpp ${base_sources})
+target_include_directories(spank_rdma_probe PRIVATE "${PROJECT_BINARY_DIR}/lib/base/include"
+                                                    "${PROJECT_BINARY_DIR}/lib/run/include")
+target_include_directories(spank_rdma_probe SYSTEM PRIVATE "${SLURM_INCLUDE_DIR}" ${toml_INCLUDE_DIRS})
+target_compile_definitions(spank_rdma_probe PRIVATE INSTALLED_BINDIR="${CMAKE_INSTALL_FULL_BINDIR}"
+                                                    RDMA_PROBE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(spank_rdma_probe PRIVATE fmt::fmt-header-only ${CMAKE_DL_LIBS})
+include(CheckLinkerFlag)
+check_linker_flag(CXX "-static-libstdc++;-static-libgcc" has_static_runtime)
+if(has_static_runtime)
+  target_link_options(spank_rdma_probe PRIVATE -static-libstdc++ -static-libgcc)
+endif()
 # nodelete: our exit handler runs after srun has unloaded its plugins.
 target_link_options(spank_rdma_probe PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map"
                     LINKER:-z,nodelete)

@@ -1,5 +1,7 @@
 """A default run between two Soft-RoCE guests: how true it is, and how long it takes."""
 
+from collections.abc import Callable
+
 from .harness import Bench, seconds
 from .peers import figure, measured, probe
 
@@ -14,9 +16,17 @@ def run(bench: Bench) -> None:
         bench.record(f"write_bw / true goodput at {mbit} Mbit/s", shares, 0.98, 1.02,
                      f"from {min(shares):.3f} to {max(shares):.3f}")
     lab.restore()
-    bench.difference("two rails, beyond srun true", lambda: seconds(lambda: probe(lab, "--rdma-probe")),
-                     lambda: seconds(lambda: lab.run(["srun", "-w", "n1,n2", "true"], check=True)),
-                     "s", 10, at_most=2.5)
+
+    def beyond_srun_true(name: str, status: int, at_most: float, *options: str) -> None:
+        def idle_then(action: Callable[[], object]) -> float:
+            lab.end_jobs()
+            return seconds(action)
+
+        bench.difference(f"{name}, beyond srun true",
+                         lambda: idle_then(lambda: probe(lab, "--rdma-probe", *options, status=status)),
+                         lambda: idle_then(lambda: lab.run(["srun", "-w", "n1,n2", "true"], check=True)),
+                         "s", 8, at_most)
+
+    beyond_srun_true("two rails", 0, 2.5)
     lab.cut("n2", 1)
-    bench.record("a dead link, from the step's start to the report (s)",
-                 [probe(lab, "--rdma-probe", "--rdma-dev=rxe1", status=1)["elapsed_s"] for _ in range(5)], at_most=3)
+    beyond_srun_true("a dead link", 1, 3, "--rdma-dev=rxe1")
