@@ -13,14 +13,15 @@ namespace {
 constexpr std::uint64_t core_sensitive_bytes = 4096;
 constexpr Duration default_counter_lifespan = 10ms;
 
-// Traffic on the port while we send none. The quieter of two spells, since our last measurement may still be draining.
+// Traffic on the port while we send none. One quiet spell clears it, since our last measurement may still be draining.
 std::optional<double> foreign_traffic_gbps(const Nic& nic) {
-  constexpr double notable_gbps = 0.001;
+  constexpr int max_spells = 16;
+  const double notable_gbps = std::max(0.001, 0.02 * nic.rate_gbps.value_or(0));
   double least_gbps = std::numeric_limits<double>::max();
   CounterSnapshot before = read_counters(nic);
-  for (int spell = 0; spell < 2 && least_gbps >= notable_gbps; ++spell) {
+  for (int spell = 0; spell < max_spells && least_gbps >= notable_gbps; ++spell) {
     const Clock::time_point start = Clock::now();
-    std::this_thread::sleep_for(std::max<Duration>(3 * before.lifespan, 60ms));
+    std::this_thread::sleep_for(std::max<Duration>(3 * before.lifespan, 50ms));
     CounterSnapshot after = read_counters(nic);
     const CounterValues moved = counter_deltas(before, after);
     const std::uint64_t bytes = std::max(bytes_sent(moved).value_or(0), bytes_received(moved).value_or(0));
