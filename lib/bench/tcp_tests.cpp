@@ -194,12 +194,17 @@ void measure_tcp_bandwidth(const End& end, TcpLink& link) {
   if ((thread_cpu_time() - cpu_before) * 10 > (Clock::now() - began) * 9) {
     end.report_cpu_limit("one core drives all the streams of an interface");
   }
-  if (!end.both_ways()) return;
-  pump.set_budget(UINT64_MAX);
-  end.rendezvous.send(true);
-  pump.run_until([&] { return end.rendezvous.has_message(); });
-  end.rendezvous.receive<bool>();
-  end.rendezvous.barrier();
+  if (end.both_ways()) {
+    pump.set_budget(UINT64_MAX);
+    end.rendezvous.send(true);
+    pump.run_until([&] { return end.rendezvous.has_message(); });
+    end.rendezvous.receive<bool>();
+    end.rendezvous.barrier();
+  }
+  // What is queued along the path still arrives, and must not take the next measurement's share of the link.
+  constexpr double longest_drain_s = 2;
+  const double bytes_per_s = end.outcome.bandwidth_gbps.value_or(1) * 1e9 / 8;
+  std::this_thread::sleep_for(from_seconds(std::min(static_cast<double>(link.close()) / bytes_per_s, longest_drain_s)));
 }
 
 void measure_tcp_latency(const End& end, TcpLink& link) {

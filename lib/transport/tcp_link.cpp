@@ -124,14 +124,26 @@ std::size_t TcpLink::discard(std::size_t stream) {
   return moved(recv(streams_[stream].get(), nullptr, most_bytes, MSG_TRUNC), received_bytes_);
 }
 
-std::uint64_t TcpLink::acknowledged_bytes() const {
+std::uint64_t TcpLink::queued_bytes(unsigned long request) const {
   std::uint64_t queued = 0;
   for (const Descriptor& stream : streams_) {
     int bytes = 0;
-    if (ioctl(stream.get(), SIOCOUTQ, &bytes) != 0) throw_errno("cannot read a stream's queue length");
+    if (ioctl(stream.get(), request, &bytes) != 0) throw_errno("cannot read a stream's queue length");
     queued += bytes;
   }
-  return sent_bytes_ - std::min(queued, sent_bytes_);
+  return queued;
+}
+
+std::uint64_t TcpLink::acknowledged_bytes() const {
+  return sent_bytes_ - std::min(queued_bytes(SIOCOUTQ), sent_bytes_);
+}
+
+std::uint64_t TcpLink::close() {
+  const std::uint64_t unacknowledged = queued_bytes(SIOCOUTQ);
+  const std::uint64_t unsent = queued_bytes(SIOCOUTQNSD);
+  streams_.clear();
+  watched_.clear();
+  return unacknowledged - std::min(unsent, unacknowledged);
 }
 
 void TcpLink::wait(short events, Duration limit) {

@@ -28,6 +28,8 @@ class TcpLink {
   std::uint64_t received_bytes() const { return received_bytes_; }
   // Of those sent, the bytes that the peer's kernel has acknowledged.
   std::uint64_t acknowledged_bytes() const;
+  // Resets the streams, and gives the bytes that had left for the peer and were not yet acknowledged.
+  std::uint64_t close();
   // Waits until a stream is ready for one of `events`, or `limit` has passed.
   void wait(short events, Duration limit);
   bool ready(std::size_t stream, short events) const { return (watched_[stream].revents & (events | POLLERR)) != 0; }
@@ -36,6 +38,7 @@ class TcpLink {
  private:
   void accept_streams(Rendezvous& rendezvous);
   void dial_streams(Rendezvous& rendezvous);
+  std::uint64_t queued_bytes(unsigned long request) const;
   std::size_t moved(ssize_t count, std::uint64_t& total) const;
   [[noreturn]] void fail(FailureKind kind, std::string_view what) const;
 
