@@ -70,6 +70,7 @@ class EfaCluster:
     def probe(self, *options: str, env: Mapping[str, str] | None = None, preload: Sequence[Path] = ()) -> Probe:
         environment = {"PATH": f"{Path(__file__).parent}:/usr/bin:/bin",
                        "RDMA_PROBE_CONFIG": os.devnull,
+                       "RDMA_PROBE_TIMEOUT": "30s",  # unlike a real device, this one waits its turn for a CPU
                        "EFA_STANDIN_FABRIC": str(self.folder),
                        "NODE_PRELOAD": ":".join(map(str, [*preload, self.library])), **(env or {})}
         report = self.folder / "report.json"
