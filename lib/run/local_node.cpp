@@ -61,8 +61,15 @@ void LocalNode::add_nic(const Nic& nic) {
   }
 }
 
+// Where only one side uses GPU memory, a node without a GPU can still be the other.
 void LocalNode::find_step_gpus() {
-  step_gpus_ = cuda_pci_addresses();
+  try {
+    step_gpus_ = cuda_pci_addresses();
+  } catch (const Error& error) {
+    if (settings_.client_memory.gpu && settings_.server_memory.gpu) throw;
+    no_gpu_reason_ = error.what();
+    return;
+  }
   for (const MemoryChoice& memory : {settings_.client_memory, settings_.server_memory}) {
     if (memory.cuda_ordinal < static_cast<int>(step_gpus_.size())) continue;
     throw Error("the step has no cuda:{}; its GPUs are numbered 0 to {}", memory.cuda_ordinal.value_or(0),
@@ -85,6 +92,7 @@ PciDistance LocalNode::distance_to(const std::string& gpu_pci, const Nic& nic) c
 }
 
 GpuChoice LocalNode::gpu_for(std::uint32_t nic, const MemoryChoice& memory) const {
+  if (step_gpus_.empty()) throw Error("{}", no_gpu_reason_);
   const auto nearest_to = [&](std::uint32_t index) {
     std::vector<int> nearest;
     PciDistance best = PciDistance::remote;

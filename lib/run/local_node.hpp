@@ -52,6 +52,7 @@ class LocalNode {
   Inventory inventory_;
   std::deque<Port> ports_;
   std::vector<std::string> step_gpus_;  // PCI addresses, by CUDA ordinal
+  std::string no_gpu_reason_;
 };
 
 }  // namespace rdma_probe
