@@ -1,6 +1,7 @@
 """Debian's kernel for the guests, and the initial RAM disk that mounts this machine's files as their root."""
 
 import lzma
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -36,6 +37,14 @@ def _unpack(folder: Path) -> None:
 def kernel_folder() -> Path:
     """Holds vmlinux and lib/modules."""
     return cached("kernel", _unpack)
+
+
+def clock_argument() -> str:
+    """A guest's cycle counter is the host's. Left to measure its rate on a busy host, a guest can be far out."""
+    bogomips = re.search(r"^bogomips\s*: ([\d.]+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    if not bogomips:
+        return "clocksource=hpet"
+    return f"tsc=reliable tsc_early_khz={round(float(bogomips[1]) * 500)}"
 
 
 def write_initrd(kernel: Path, initrd: Path) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from . import faults
 from .accounts import CONTROL_PORT
 from .errors import LabError
-from .kernel import kernel_folder, write_initrd
+from .kernel import clock_argument, kernel_folder, write_initrd
 from .network import IN_SWITCH, LINKS, RAILS, Nic, ip_batch
 from .sandbox import Sandbox
 
@@ -55,7 +55,7 @@ class Guests(Nodes):
 
     # Besides what only matters on real hardware, this leaves out self-tests that take seconds under emulation.
     KERNEL_ARGUMENTS = ("console=ttyS0 quiet mitigations=off cryptomgr.notests init_on_alloc=0 apparmor=0 audit=0 "
-                        "no_timer_check tsc=reliable nowatchdog")
+                        "no_timer_check nowatchdog")
 
     def cgroup_conf(self) -> str:
         return "CgroupPlugin=cgroup/v1\nConstrainCores=yes\n"
@@ -76,7 +76,7 @@ class Guests(Nodes):
                 "-cpu", "max,la57=off,erms=off", "-smp", "2,sockets=2", "-m", "2048", "-nodefaults", "-daemonize",
                 "-display", "none", "-serial", f"file:{self.folder}/shared/logs/{node}-console.log",
                 "-kernel", f"{kernel}/vmlinux", "-initrd", f"{self.folder}/initrd",
-                "-append", f"{self.KERNEL_ARGUMENTS} LAB={self.folder} NODE={node} KERNEL={kernel}",
+                "-append", f"{self.KERNEL_ARGUMENTS} {clock_argument()} LAB={self.folder} NODE={node} KERNEL={kernel}",
                 "-virtfs", "local,path=/,mount_tag=root,security_model=none,readonly=on,multidevs=remap",
                 "-virtfs", f"local,path={self.folder}/shared,mount_tag=shared,security_model=passthrough"]
         for numa, rail in enumerate(RAILS):
