@@ -19,7 +19,7 @@ class Waiter {
         rendezvous_(rendezvous),
         manner_(manner),
         patience_(patience),
-        spin_mask_(manner == Manner::spin || manner == Manner::nap ? 63 : 0) {}
+        spin_mask_(manner == Manner::spin ? 4095 : (manner == Manner::nap ? 63 : 0)) {}
 
   void progress() { ++busy_polls_; }
   // True now and then, when it has looked at the clock.
