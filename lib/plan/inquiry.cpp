@@ -125,7 +125,8 @@ class Inquiry {
       plan(in_turn, link_retests, retests);
       round.max_concurrent = 1;
     }
-    for (const Retest& retest : retests) round.measurements.push_back(series_.retest_of(retest.from, retest.to));
+    for (const Retest& retest : retests)
+      round.measurements.push_back(series_.retest_of(retest.from, retest.to, retest.first_try));
     std::vector<Outcome> outcomes = run_.ledger.run(round);
     for (std::size_t i = 0; i < retests.size(); ++i) record(retests[i], round.measurements[i], std::move(outcomes[i]));
     return true;

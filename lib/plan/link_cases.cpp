@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 #include <unordered_map>
 
 namespace rdma_probe {
@@ -46,7 +47,7 @@ std::vector<Retest> LinkCases::wanted() const {
   for (std::uint32_t index = 0; index < cases_.size(); ++index) {
     const Observation& seen = series_.at(cases_[index].first);
     if (cases_[index].state != State::open || !is_links_own(seen)) continue;
-    const Retest retest{seen.from, seen.to, Retest::For::link, index};
+    const Retest retest{seen.from, seen.to, Retest::For::link, index, cases_[index].retests.empty()};
     if (!cases_[index].retests.empty() || !ends_cleared(seen)) {
       begun.push_back(retest);
       continue;
@@ -142,6 +143,34 @@ std::optional<Fault> LinkCases::fault_of(const Case& entry, const Odds& odds) co
   return fault;
 }
 
+// A NIC that fails by fits and starts is cleared by one lucky score, and its links then take the blame.
+void LinkCases::blame_shared_ends(const std::vector<Fault>& faults) const {
+  std::map<PortId, std::vector<const Fault*>> bad_links;
+  for (const Fault& fault : faults) {
+    if (fault.standing != Standing::confirmed || !fault.peer) continue;
+    for (const PortId port : {fault.port, *fault.peer}) bad_links[port].push_back(&fault);
+  }
+  if (bad_links.empty()) return;
+  std::vector<int> balance(fabric_.ports.size());  // above 0 where over two thirds of its scores are poor
+  for (const Observation& seen : series_.observations()) {
+    for (const SideId side : {seen.from, seen.to}) balance[port_of(side)] += series_.is_poor(seen) ? 1 : -2;
+  }
+  for (const auto& entry : bad_links) {
+    const PortId port = entry.first;
+    const auto peer_is_sound = [&](const Fault* fault) {
+      return bad_links.at(fault->port == port ? *fault->peer : fault->port).size() == 1;
+    };
+    const auto witnesses = std::count_if(entry.second.begin(), entry.second.end(), peer_is_sound);
+    if (witnesses < 2 || balance[port] <= 0) continue;
+    const Fault& example = *entry.second.front();
+    run_.faults.add({.port = port,
+                     .code = example.code,
+                     .reason = fmt::format("it fails most of the time, with {} good peers: {}", witnesses,
+                                           example.reason.substr(0, example.reason.rfind(';'))),
+                     .trials = example.trials});
+  }
+}
+
 void LinkCases::report(const Odds& odds) const {
   std::vector<Fault> faults;
   std::unordered_map<std::uint64_t, std::size_t> position_of;
@@ -159,6 +188,7 @@ void LinkCases::report(const Odds& odds) const {
       earlier.direction = "both";
     }
   }
+  blame_shared_ends(faults);
   for (Fault& fault : faults) run_.faults.add(std::move(fault));
 }
 

@@ -33,6 +33,8 @@ class LinkCases {
   std::optional<Fault> fault_of(const Case& entry, const Odds& odds) const;
   Fault confirmed_fault(const Case& entry, Fault fault, const Odds& odds) const;
 
+  void blame_shared_ends(const std::vector<Fault>& faults) const;
+
   RunState& run_;
   const Fabric& fabric_;
   const Series& series_;

@@ -78,8 +78,8 @@ bool Odds::stands_out(std::vector<std::uint32_t> observations) const {
   if (good.size() < fewest_samples && !series_.has_line_rate(seen)) return false;
   // A real limit keeps the suspect's own retests level, and so their scatter counts too.
   std::erase_if(observations, [&](std::uint32_t index) { return !series_.at(index).retest; });
-  const double scatter = std::max(deviation_of(good), deviation_of(shares_of(observations)));
-  return (good.empty() ? 1 : std::min(1.0, mean_of(good))) - best > clear_deviations * scatter;
+  const double margin = std::max(clear_deviations * deviation_of(good), deviation_of(shares_of(observations)));
+  return (good.empty() ? 1 : std::min(1.0, mean_of(good))) - best > margin;
 }
 
 double Odds::of_bad_luck(SideId side, const std::vector<std::uint32_t>& observations) const {

@@ -22,13 +22,14 @@ constexpr double any_score = 1e-12;
 // Added before comparing, so that five times next to nothing is not a fault.
 constexpr double latency_allowance_us = 4;
 constexpr double loss_allowance = 0.001;
-constexpr std::uint64_t fewest_loss_events = 3;
+// A short measurement that lost nothing proves less than a long one.
+constexpr double unseen_losses = 0.25;
 
-// A receiver that is not ready is the host's doing, not the link's.
+// A receiver that is not ready is the host's doing, not the link's, and one late acknowledgement makes many duplicates.
 bool counts_lost_packets(std::string_view name) {
   const CounterClass kind = counter_meaning(name).kind;
   return (kind == CounterClass::error || kind == CounterClass::retry) && !name.ends_with("bytes") &&
-         name.find("rnr") == std::string_view::npos && name != "out_of_buffer";
+         name.find("rnr") == std::string_view::npos && name != "out_of_buffer" && name != "duplicate_request";
 }
 
 std::uint64_t loss_events(const EndFacts& end) {
@@ -43,7 +44,7 @@ double loss_share(const Outcome& outcome, double bandwidth_gbps, const Nic& nic)
   const std::uint64_t events = std::max(loss_events(outcome.client), loss_events(outcome.server));
   const double packets =
       bandwidth_gbps * 1e9 / 8 * outcome.duration_s / outcome.mtu_bytes.value_or(nic.mtu_bytes.value_or(1500));
-  return events < fewest_loss_events ? 0 : events / (packets + events);
+  return (events + unseen_losses) / (packets + events + 1);
 }
 
 Excuse excuse_of(const Outcome& outcome) {
@@ -137,9 +138,9 @@ Link Series::link_of(SideId from, SideId to) const {
   return {port_of(to), port_of(from)};
 }
 
-Measurement Series::retest_of(SideId from, SideId to) const {
-  const bool raise = aspect_ == Aspect::bandwidth && step_.headline;
+Measurement Series::retest_of(SideId from, SideId to, bool first_try) const {
   const double expected_gbps = std::max({expected({from, to}), best_[from], best_[to]});
+  const bool raise = aspect_ == Aspect::bandwidth && step_.headline && (first_try || expected_gbps >= slow_link_gbps);
   return run_.workload.retest(link_of(from, to), step_, raise ? expected_gbps : 0);
 }
 

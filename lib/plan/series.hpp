@@ -59,7 +59,8 @@ class Series {
 
   Link link_of(SideId from, SideId to) const;
   Link link_of(const Observation& seen) const { return link_of(seen.from, seen.to); }
-  Measurement retest_of(SideId from, SideId to) const;
+  // On a slow link only the first try is made with more in flight.
+  Measurement retest_of(SideId from, SideId to, bool first_try) const;
   // Keeps the trial. Gives the new observation's index, unless the outcome says nothing about the fabric.
   std::optional<std::uint32_t> add_retest(const Measurement& measurement, Outcome outcome);
 

@@ -123,7 +123,8 @@ bool Suspects::plan(QuietRound& round, std::vector<Retest>& retests) const {
     round.claim({port, *peer});
     for (const SideId side : sides) {
       const SideId other = series_.opposite(side, *peer);
-      retests.push_back({receives(side) ? other : side, receives(side) ? side : other, Retest::For::suspect, side});
+      retests.push_back({receives(side) ? other : side, receives(side) ? side : other, Retest::For::suspect, side,
+                         !was_retested(side)});
     }
   }
   return served == queue.size();

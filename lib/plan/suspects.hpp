@@ -16,6 +16,7 @@ struct Retest {
   SideId to = 0;
   For purpose = For::control;
   std::uint32_t subject = 0;  // the suspect's side, or the index of the link's case
+  bool first_try = false;
 };
 
 // The sides that have yet to show one good score, and the case against each.

@@ -95,7 +95,8 @@ class GroupJudge {
 
     Round round{.max_concurrent = 1};
     for (auto index = chosen.begin(); index != last; ++index) {
-      round.measurements.push_back(series_.retest_of(series_.at(*index).from, series_.at(*index).to));
+      round.measurements.push_back(
+          series_.retest_of(series_.at(*index).from, series_.at(*index).to, index == chosen.begin()));
     }
     std::vector<Outcome> outcomes = run_.ledger.run(round);
     std::optional<Observation> best;

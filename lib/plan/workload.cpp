@@ -145,7 +145,7 @@ Measurement Workload::retest(const Link& link, const Step& step, double expected
   Measurement again = measurement(link, step);
   if (step.purpose == Purpose::measure) again.purpose = Purpose::retest;
   if (expected_gbps <= 0 || fabric_.settings.qps || fabric_.mode == Mode::matrix) return again;
-  again.qps = fabric_.tcp ? raised_tcp_streams : raised_qps;
+  again.qps = fabric_.tcp ? raised_tcp_streams : expected_gbps < slow_link_gbps ? 2 : raised_qps;
   if (fabric_.settings.sizes_bytes.empty() && verb_of(step.test) != Verb::atomic &&
       expected_gbps >= raised_size_min_gbps) {
     again.size_bytes = std::min(raised_size_bytes, size_limit(shared_abilities(link), step.test));

@@ -8,6 +8,9 @@
 
 namespace rdma_probe {
 
+// Below this one queue pair fills any link, and more of them only queue up until they time out.
+inline constexpr double slow_link_gbps = 1;
+
 // One kind of measurement that a link gets.
 struct Step {
   Test test = Test::write_bw;

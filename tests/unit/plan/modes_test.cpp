@@ -202,7 +202,7 @@ TEST_CASE("Mooncake's healthy 8 x 8 sample raises no finding in any mode") {
     if (outcome.latency_us) outcome.latency_us = {.min = us, .median = us, .mean = us};
   };
   CAPTURE(mode, shift);
-  CHECK(summaries(fabric.assess({.mode = mode}).findings) == Lines{});
+  CHECK(summaries(fabric.assess({.mode = mode}).findings) == no_lines);
 }
 
 }  // namespace

@@ -82,5 +82,7 @@ bool joins(const Measurement& measurement, NicRef one, NicRef other);
 void fail(Outcome& outcome, FailureKind kind, std::optional<Side> side = {}, const std::string& reason = "it failed");
 
 using Lines = std::vector<std::string>;
+// Comparing with this shows the lines when a check fails.
+inline const Lines no_lines;
 
 }  // namespace rdma_probe

@@ -44,6 +44,17 @@ TEST_CASE("each kind of bad NIC is named exactly, and no peer with it") {
   CHECK(with({.dead = true}) == Lines{"nic unreachable n2 nic1"});
 }
 
+TEST_CASE("a NIC that is good once by luck is still named, and not its links") {
+  SimulatedFabric fabric(GENERATE(4, 12), 1);
+  std::set<bool> lucky_ways;
+  fabric.tamper = [&](const Measurement& made, Outcome& outcome) {
+    if (!outcome.bandwidth_gbps || (made.client.node != 2 && made.server.node != 2)) return;
+    if (made.purpose != Purpose::retest || !lucky_ways.insert(made.client.node == 2).second)
+      scale_bandwidth(outcome, 0.4);
+  };
+  CHECK(findings_of(fabric) == Lines{"nic slow n2 nic0"});
+}
+
 TEST_CASE("the direction is that of the payload, also for reads") {
   SimulatedFabric fabric(6, 1);
   fabric.truth[2][0].send_share = 0.5;
@@ -224,8 +235,8 @@ TEST_CASE("links bound by a busy CPU vary by a third, and still come out healthy
     SimulatedFabric fabric = shaped_lab(node_count, Addressing::flat, seed);
     fabric.noise = 0.3;
     CAPTURE(node_count, seed);
-    REQUIRE(summaries(fabric.assess().findings) == Lines{});
-    if (node_count == 2) REQUIRE(summaries(fabric.assess({.mode = Mode::matrix}).findings) == Lines{});
+    REQUIRE(summaries(fabric.assess().findings) == no_lines);
+    if (node_count == 2) REQUIRE(summaries(fabric.assess({.mode = Mode::matrix}).findings) == no_lines);
   }
 }
 
@@ -296,7 +307,7 @@ TEST_CASE("a failure to prepare is one warning per cause, and no evidence") {
   const Assessment result = fabric.assess();
   CHECK(result.verdict == Verdict::untested);
   REQUIRE(summaries(result.warnings) == Lines{"fabric setup"});
-  CHECK_THAT(result.warnings[0].reason, Mentions("n[0-11]") && Mentions("cannot lock memory"));
+  CHECK_THAT(result.warnings[0].reason, Mentions("n[1,3,5,7,9,11]") && Mentions("cannot lock memory"));
 }
 
 TEST_CASE("an interrupted run keeps what it has, and accuses nobody unconfirmed") {
