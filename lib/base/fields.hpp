@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <optional>
@@ -34,7 +35,7 @@ void visit_named(Visitor& visitor, std::string_view names, Fields&... fields) {
   } else {
     const auto next_name = [&names] {
       const std::string_view name = names.substr(0, names.find(','));
-      names.remove_prefix(name.size() == names.size() ? name.size() : names.find_first_not_of(", ", name.size()));
+      names.remove_prefix(std::min(names.find_first_not_of(", ", name.size()), names.size()));
       return name;
     };
     (visitor(next_name(), fields), ...);
