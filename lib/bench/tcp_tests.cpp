@@ -191,6 +191,8 @@ void measure_tcp_bandwidth(const End& end, TcpLink& link) {
   const Clock::time_point began = Clock::now();
   const Duration cpu_before = thread_cpu_time();
   time_streams(end, pump);
+  // TCP hides a lossy link well, and the interface's counters know nothing of it.
+  if (const std::uint64_t resent = link.retransmitted_packets()) end.facts().counters["retrans_pkts"] = resent;
   if ((thread_cpu_time() - cpu_before) * 10 > (Clock::now() - began) * 9) {
     end.report_cpu_limit("one core drives all the streams of an interface");
   }

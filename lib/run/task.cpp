@@ -71,7 +71,7 @@ class TaskRun {
     // A peer that has ended has already waited out its own cache, which by default is as long as ours.
     const Duration waited = rendezvous_.peer_ended() ? default_counter_lifespan : Duration::zero();
     std::this_thread::sleep_for(std::min<Duration>(counters_before_->lifespan, 1s) - waited);
-    facts_.counters = counter_deltas(*counters_before_, read_counters(nic()));
+    facts_.counters.merge(counter_deltas(*counters_before_, read_counters(nic())));
   }
 
  private:

@@ -146,6 +146,16 @@ std::uint64_t TcpLink::close() {
   return unacknowledged - std::min(unsent, unacknowledged);
 }
 
+std::uint64_t TcpLink::retransmitted_packets() const {
+  std::uint64_t packets = 0;
+  for (const Descriptor& stream : streams_) {
+    tcp_info info{};
+    socklen_t size = sizeof info;
+    if (getsockopt(stream.get(), IPPROTO_TCP, TCP_INFO, &info, &size) == 0) packets += info.tcpi_total_retrans;
+  }
+  return packets;
+}
+
 void TcpLink::wait(short events, Duration limit) {
   for (pollfd& stream : watched_) stream = {stream.fd, events, 0};
   const timespec timeout{limit / 1s, (limit % 1s).count()};

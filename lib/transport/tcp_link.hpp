@@ -30,6 +30,7 @@ class TcpLink {
   std::uint64_t acknowledged_bytes() const;
   // Resets the streams, and gives the bytes that had left for the peer and were not yet acknowledged.
   std::uint64_t close();
+  std::uint64_t retransmitted_packets() const;
   // Waits until a stream is ready for one of `events`, or `limit` has passed.
   void wait(short events, Duration limit);
   bool ready(std::size_t stream, short events) const { return (watched_[stream].revents & (events | POLLERR)) != 0; }
