@@ -49,16 +49,32 @@ void excuse_node(spank_t spank, Role role) {
   dial_coordinator([&](const char* name) { return task_variable(spank, name); }, role);
 }
 
-std::vector<std::string> agent_environment(spank_t spank) {
+std::vector<std::string> task_environment(spank_t spank) {
   char** entries = nullptr;
   spank_get_item(spank, S_JOB_ENV, &entries);
   std::vector<std::string> environment;
-  char* cores = nullptr;
-  if (spank_get_item(spank, S_STEP_ALLOC_CORES, &cores) == ESPANK_SUCCESS && cores != nullptr) {
-    environment.push_back(fmt::format("{}={}", cores_variable, cores));
-  }
   for (; entries != nullptr && *entries != nullptr; ++entries) environment.emplace_back(*entries);
   return environment;
+}
+
+std::vector<std::string> agent_environment(spank_t spank) {
+  std::vector<std::string> environment = task_environment(spank);
+  char* cores = nullptr;
+  if (spank_get_item(spank, S_STEP_ALLOC_CORES, &cores) == ESPANK_SUCCESS && cores != nullptr) {
+    environment.insert(environment.begin(), fmt::format("{}={}", cores_variable, cores));
+  }
+  return environment;
+}
+
+// An srun inside the command must not probe, and the command has no use for the token. Newer Slurm releases also
+// leave a variable for each option.
+void remove_probe_variables(spank_t spank) {
+  for (const std::string& entry : task_environment(spank)) {
+    const std::string name = entry.substr(0, entry.find('='));
+    if (name.starts_with("SLURM_RDMA_PROBE_") || name.find("_SLURM_SPANK_OPTION_rdma_probe_") != std::string::npos) {
+      spank_unsetenv(spank, name.c_str());
+    }
+  }
 }
 
 struct AgentEnd {
@@ -165,8 +181,7 @@ void pass_gate(spank_t spank) {
     if (local_task == 0) lead(spank);
     if (const int status = await_status(); status != 0 || !gate->command_follows) _exit(status);
   }
-  // An srun inside the command must not probe, and the command has no use for the token.
-  for (const char* name : {gate_variable, port_variable, token_variable}) spank_unsetenv(spank, name);
+  remove_probe_variables(spank);
 }
 
 }  // namespace rdma_probe
