@@ -129,7 +129,8 @@ NodeName=n5 CPUs=8 Gres=gpu:4
     check = ["slurm-nodeconf", "--check", lab.conf / "slurm.conf", "--sysroot", root, "--hostname"]
     foretold = {node: lab.run([*check, node]).returncode == 1 for node in machines}
     lab.configure("GresTypes=gpu")  # clears the drains, which the lab would take for a failure
-    assert foretold == drained == {"n1": True, "n2": True, "n3": True, "n4": False, "n5": False}
+    needs_whole_sockets = lab.run(["slurmd", "-V"]).stdout.split()[-1] >= "24.11"
+    assert foretold == drained == {"n1": True, "n2": True, "n3": True, "n4": needs_whole_sockets, "n5": False}
 
 
 def test_a_dynamic_node_registers(lab):
