@@ -7,6 +7,7 @@ add_unit_test(plan
 
 add_executable(plan_scale scale.cpp)
 target_link_libraries(plan_scale PRIVATE simulated_fabric)
+add_dependencies(unit_tests plan_scale)
 add_test(NAME unit.plan_scenarios COMMAND plan_scale 512 1)
 set_tests_properties(unit.plan_scenarios PROPERTIES LABELS unit TIMEOUT 300)
 # Too slow and too large without optimisation, or under a sanitizer.

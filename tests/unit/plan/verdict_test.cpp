@@ -299,6 +299,8 @@ TEST_CASE("absent and lost nodes are named once, and the others finish") {
 TEST_CASE("a failure to prepare is one warning per cause, and no evidence") {
   SimulatedFabric fabric(12, 4);
   const bool in_reach_check = GENERATE(false, true);
+  // A reach check has one client for each link, and bandwidth is measured both ways.
+  const std::string clients = in_reach_check ? "n[1,3,5,7,9,11]" : "n[0-11]";
   fabric.tamper = [&](const Measurement& made, Outcome& outcome) {
     if (!in_reach_check && made.purpose == Purpose::reach) return;
     fail(outcome, FailureKind::setup, Side::client,
@@ -307,7 +309,7 @@ TEST_CASE("a failure to prepare is one warning per cause, and no evidence") {
   const Assessment result = fabric.assess();
   CHECK(result.verdict == Verdict::untested);
   REQUIRE(summaries(result.warnings) == Lines{"fabric setup"});
-  CHECK_THAT(result.warnings[0].reason, Mentions("n[1,3,5,7,9,11]") && Mentions("cannot lock memory"));
+  CHECK_THAT(result.warnings[0].reason, Mentions(clients) && Mentions("cannot lock memory"));
 }
 
 TEST_CASE("an interrupted run keeps what it has, and accuses nobody unconfirmed") {
