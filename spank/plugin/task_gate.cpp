@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include <array>
 #include <atomic>
 #include <csignal>
 
@@ -28,6 +29,35 @@ struct Gate {
   std::atomic<unsigned> leader_pulse = 0;
   int fallback_status = 0;
   bool command_follows = true;
+};
+
+// Lets scancel and Ctrl-C end a task that is still a fork of slurmstepd, as they would end its command.
+class Cancellable {
+ public:
+  Cancellable() {
+    // proctrack/linuxproc passes no signal to a process named slurmstepd.
+    prctl(PR_SET_NAME, "rdma-probe-gate");
+    // From Slurm 24.11 the daemon's own handlers are still in place here.
+    const struct sigaction by_default {};
+    sigset_t ending;
+    sigemptyset(&ending);
+    for (std::size_t i = 0; i < ending_signals.size(); ++i) {
+      sigaction(ending_signals[i], &by_default, &actions_[i]);
+      sigaddset(&ending, ending_signals[i]);
+    }
+    sigprocmask(SIG_UNBLOCK, &ending, &mask_);
+  }
+  Cancellable(const Cancellable&) = delete;
+  Cancellable& operator=(const Cancellable&) = delete;
+  ~Cancellable() {
+    sigprocmask(SIG_SETMASK, &mask_, nullptr);
+    for (std::size_t i = 0; i < ending_signals.size(); ++i) sigaction(ending_signals[i], &actions_[i], nullptr);
+  }
+
+ private:
+  static constexpr std::array ending_signals{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+  std::array<struct sigaction, ending_signals.size()> actions_{};
+  sigset_t mask_{};
 };
 
 Gate* gate = nullptr;
@@ -174,8 +204,7 @@ void remember_mount_namespace() {
 void pass_gate(spank_t spank) {
   if (!task_variable(spank, gate_variable)) return;
   if (gate != nullptr) {
-    // proctrack/linuxproc passes no signal to a process named slurmstepd, so scancel would miss this task.
-    prctl(PR_SET_NAME, "rdma-probe-gate");
+    const Cancellable while_waiting;
     int local_task = 0;
     spank_get_item(spank, S_TASK_ID, &local_task);
     if (local_task == 0) lead(spank);
