@@ -77,10 +77,14 @@ void raise_soft_limit(int resource) {
   setrlimit(resource, &limit);
 }
 
-std::string local_host_name() {
+std::string kernel_host_name() {
   utsname system{};
   uname(&system);
-  const std::string name = system.nodename;
+  return system.nodename;
+}
+
+std::string local_host_name() {
+  const std::string name = kernel_host_name();
   return name.substr(0, name.find('.'));
 }
 

@@ -24,7 +24,8 @@ struct ProcessSpec {
 std::vector<std::string> environment_with(const std::vector<std::pair<std::string, std::string>>& variables);
 // To the hard limit. `resource` is an RLIMIT_ constant.
 void raise_soft_limit(int resource);
-// Up to the first dot.
+std::string kernel_host_name();
+// That, up to the first dot.
 std::string local_host_name();
 
 // A child with default signal handling, killed and reaped if it still runs when the object goes.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -24,6 +25,7 @@ RDMA_PROBE_ENUM_NAMES(FailureKind, "unreachable", "broken", "corrupt", "setup", 
 
 enum class Side : std::uint8_t { client, server };
 RDMA_PROBE_ENUM_NAMES(Side, "client", "server")
+inline constexpr std::array both_sides{Side::server, Side::client};
 
 struct Failure {
   FailureKind kind = FailureKind::unreachable;

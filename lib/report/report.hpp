@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -81,8 +80,6 @@ struct Report {
   const ReportDevice& device(NicRef nic) const { return nodes[nic.node].devices[nic.nic]; }
   const std::vector<Trial>& trials() const { return assessment.trials; }
 };
-
-inline constexpr std::array both_sides{Side::server, Side::client};
 
 // A value for every NIC of a report.
 template <class T>

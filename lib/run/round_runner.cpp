@@ -2,7 +2,6 @@
 
 #include "bench/end.hpp"
 #include "node/addresses.hpp"
-#include "report/report.hpp"
 #include "run/merge_ends.hpp"
 #include "run/schedule.hpp"
 

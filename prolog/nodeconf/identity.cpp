@@ -2,12 +2,12 @@
 
 #include <arpa/inet.h>
 #include <netdb.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cctype>
 
+#include "base/process.hpp"
 #include "node/addresses.hpp"
 #include "node/patience.hpp"
 #include "node/sysfs.hpp"
@@ -27,9 +27,7 @@ std::string full_host_name(const NodeconfRequest& request) {
   if (!is_live(request.source.sysroot)) {
     if (auto name = read_attribute(request.source.sysroot / "proc/sys/kernel/hostname")) return std::move(*name);
   }
-  std::array<char, 256> name{};
-  if (gethostname(name.data(), name.size() - 1) != 0) throw_errno("cannot read the host name");
-  return name.data();
+  return kernel_host_name();
 }
 
 // Whether other nodes could reach an IP address; absent for text that is not one.
