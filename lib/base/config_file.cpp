@@ -75,4 +75,14 @@ std::vector<ConfigEntry> read_config(const Path& path) {
   return entries;
 }
 
+std::vector<ConfigEntry> salvage_top_level(const Path& path) {
+  std::vector<ConfigEntry> entries;
+  for (const std::string& line : split(read_attribute(path).value_or(""), "\r\n")) {
+    if (line.starts_with('[')) break;
+    const auto words = split(line, "=\"'");
+    if (words.size() >= 2) entries.push_back({.key = words[0], .value = words[1], .items = {words[1]}});
+  }
+  return entries;
+}
+
 }  // namespace rdma_probe

@@ -23,5 +23,8 @@ Path config_path();
 // The file's settings in line order. A missing file has none, unless $RDMA_PROBE_CONFIG names it.
 // Throws UsageError with the file and line when it is not TOML.
 std::vector<ConfigEntry> read_config(const Path& path);
+// The values above the first section of a file that is not TOML. Without `state_dir`, a slip made while jobs run would
+// hide their state from their tasks and their epilog.
+std::vector<ConfigEntry> salvage_top_level(const Path& path);
 
 }  // namespace rdma_probe

@@ -158,18 +158,6 @@ void apply_section_entry(const ConfigEntry& entry, HookSettings& settings) {
   }
 }
 
-// The values above the first section of a file that is not TOML. Without `state_dir`, an edit made while
-// jobs run would hide their daemon from the epilog.
-std::vector<ConfigEntry> salvage_top_level(const Path& config_file) {
-  std::vector<ConfigEntry> entries;
-  for (const std::string& line : split(read_attribute(config_file).value_or(""), "\r\n")) {
-    if (line.starts_with('[')) break;
-    const auto words = split(line, "=\"'");
-    if (words.size() >= 2) entries.push_back({.key = words[0], .value = words[1], .items = {words[1]}});
-  }
-  return entries;
-}
-
 }  // namespace
 
 HookSettings load_hook_settings(const Path& config_file) {

@@ -45,6 +45,12 @@ def test_tasks_read_the_cache_and_the_epilog_removes_it(namespaces, a3_on_n1):
     assert "job-" not in namespaces.on("n2", "ls /run/rdma-probe").stdout and not a3_on_n1.engine.calls
 
 
+def test_tasks_find_the_cache_although_the_configuration_has_a_slip(namespaces, a3_on_n1):
+    namespaces.set_config('state_dir = "/run/rdma-probe/site"\n[probe\n')
+    path = namespaces.run(["srun", "-wn2", "sh", "-c", 'ls "$RDMA_PROBE_TOPOLOGY"'], user=USER, check=True).stdout
+    assert path.startswith("/run/rdma-probe/site/job-")
+
+
 def test_the_agent_uses_the_cache_unless_it_is_damaged(namespaces, a3_on_n1):
     def gpus_seen(variables):
         namespaces.run(["srun", "--rdma-probe", "-wn1,n2", "--rdma-test=send_lat", "--rdma-output=report.json"],
