@@ -136,11 +136,14 @@ ResultsText results_text(const Report& report, Detail detail) {
   return results;
 }
 
-std::string verdict_text(const Report& report) {
-  const std::string exclude = exclude_option(report);
-  // Never folded or cut, because it is meant to be pasted.
-  const std::string hint = exclude.empty() ? "" : "To keep jobs off them: " + printable(exclude) + "\n";
-  return hint + fmt::format("Verdict: {} ({})\n", name_of(report.assessment.verdict), verdict_details(report));
+// The list is meant to be pasted, so it is never folded or cut. One that would push the report off the screen goes
+// above it.
+std::string with_exclude_option(const std::string& body, const Report& report) {
+  const std::string option = printable(exclude_option(report));
+  if (option.empty()) return body;
+  const std::string lead_in = "To keep jobs off them: ";
+  if (lead_in.size() + option.size() <= 2 * screen_columns) return body + lead_in + option + "\n";
+  return option + "\n" + body + lead_in + "use the long line above this report\n";
 }
 
 // What is wrong in the same way on many nodes, such as a step without GPUs, is said once.
@@ -172,11 +175,13 @@ std::string render_terminal(const Report& report, Detail detail) {
   }
   const auto counter_item = [&](const MovedCounter& counter) { return ListItem{counter_sentence(report, counter)}; };
   const auto note_item = [](const std::string& note) { return ListItem{note}; };
-  return paragraph_text("rdma-probe: ", run_summary(report)) + results.text + "\n" +
+  const std::string body = paragraph_text("rdma-probe: ", run_summary(report)) + results.text + "\n" +
          list_text("Counter: ", moved_counters(report), budget.counter_lines, counter_item) +
          list_text("Note:    ", notes, budget.note_lines, note_item) +
          list_text("Warning: ", fold_node_warnings(report.assessment.warnings), budget.warning_lines, finding_item) +
-         list_text("FAULT:   ", report.assessment.findings, budget.finding_lines, finding_item) + verdict_text(report);
+         list_text("FAULT:   ", report.assessment.findings, budget.finding_lines, finding_item);
+  return with_exclude_option(body, report) +
+         fmt::format("Verdict: {} ({})\n", name_of(report.assessment.verdict), verdict_details(report));
 }
 
 }  // namespace rdma_probe

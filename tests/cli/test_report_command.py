@@ -97,6 +97,13 @@ def test_scan_fits_a_screen_whatever_went_wrong(desk):
     assert desk.run("report", document, "--all").stdout.count("FAULT:") == 18
 
 
+def test_a_long_exclude_list_is_whole_and_leaves_the_report_on_the_screen(desk):
+    bad = range(0, 200, 2)
+    first, *rest = desk.run("report", scan_report(200, 1, slow=tuple((index, 0) for index in bad))).stdout.splitlines()
+    assert first == "--exclude=gpu[" + ",".join(f"{index:04}" for index in bad) + "]"
+    assert len(rest) <= 40 and max(map(len, rest)) <= 124 and "above this report" in rest[-2]
+
+
 def test_exclude_list_covers_links_and_leaf_switches_but_not_doubts(desk):
     document = scan_report(8, 1, slow=((0, 0),))
     for index, node in enumerate(document["nodes"]):
