@@ -15,6 +15,7 @@ class ReachJudge {
       for (const PortId peer : known_.peers_of(port)) {
         anything_works_ = true;
         routing_seen_ |= fabric_.ports[peer].subnet != fabric_.ports[port].subnet;
+        rails_meet_ |= rail_of(peer) != rail_of(port);
       }
     }
   }
@@ -36,7 +37,12 @@ class ReachJudge {
     }
     for (PortId port = 0; port < fabric_.ports.size(); ++port) judge_nic(port);
     for (const Link& link : failed) {
-      if (log_.dead(link) && !run_.faults.condemned(link) && !dead_rails_[rail_of(link.server)]) judge_link(link);
+      if (run_.faults.condemned(link) || dead_rails_[rail_of(link.server)]) continue;
+      if (log_.dead(link)) {
+        judge_link(link);
+      } else if (fabric_.mode == Mode::matrix && known_.failed(link)) {
+        judge_cell(link);
+      }
     }
   }
 
@@ -122,6 +128,14 @@ class ReachJudge {
     }
   }
 
+  // A dead cell is normal between separate rails. It was checked only once, so elsewhere it is no more than a doubt.
+  void judge_cell(const Link& link) {
+    const bool one_network = fabric_.ports[link.server].subnet == fabric_.ports[link.client].subnet;
+    if (!rails_meet_ || !one_network || !known_.works(link.server) || !known_.works(link.client)) return;
+    add(link, Standing::doubt, "partly-reachable",
+        "the NICs seem to be on one network, and reach others but not each other: " + reason_of(link));
+  }
+
   RunState& run_;
   const Fabric& fabric_;
   const Reachability& known_;
@@ -130,6 +144,7 @@ class ReachJudge {
   std::unordered_map<std::uint64_t, std::uint32_t> trial_of_;
   bool anything_works_ = false;
   bool routing_seen_ = false;
+  bool rails_meet_ = false;
 };
 
 }  // namespace

@@ -165,6 +165,17 @@ TEST_CASE("in a matrix only a NIC that reaches nothing while its counterpart wor
   CHECK(separate.assess({.mode = Mode::matrix}).verdict == Verdict::faulty);
 }
 
+TEST_CASE("a dead cell is a warning where the rails are one network, and nothing where they are apart") {
+  SimulatedFabric joined(2, 3, GENERATE(Addressing::flat, Addressing::efa));
+  joined.tamper = [](const Measurement& made, Outcome& outcome) {
+    if (joins(made, {0, 0}, {1, 2})) fail(outcome, FailureKind::unreachable);
+  };
+  const Assessment result = joined.assess({.mode = Mode::matrix});
+  CHECK(result.verdict == Verdict::healthy);
+  CHECK(summaries(result.warnings) == Lines{"link partly-reachable n0 nic0 n1 nic2"});
+  CHECK(summaries(SimulatedFabric(2, 3, Addressing::infiniband).assess({.mode = Mode::matrix}).warnings) == no_lines);
+}
+
 TEST_CASE("nodes with nothing in common are untested, and it says why") {
   SimulatedFabric fabric(2, 1, Addressing::efa);
   fabric.nic(1, 0).kind = NicKind::infiniband;
