@@ -66,7 +66,10 @@ std::string read_file(const Path& path, std::size_t max_bytes) {
 }
 
 std::string read_text_file(const Path& path, std::size_t max_bytes) {
-  std::string text = read_file(path, max_bytes);
+  return clean_text(read_file(path, max_bytes), path);
+}
+
+std::string clean_text(std::string text, const Path& path) {
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) text = utf16_to_utf8(text, path);
   while (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
   unify_line_ends(text);

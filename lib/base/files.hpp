@@ -17,6 +17,8 @@ using Path = std::filesystem::path;
 std::string read_file(const Path& path, std::size_t max_bytes);
 // A file that a person wrote or brought: UTF-8 with LF line ends, whatever mark, UTF-16 form or line ends it had.
 std::string read_text_file(const Path& path, std::size_t max_bytes);
+// The same for bytes that are already read. `path` is for messages.
+std::string clean_text(std::string text, const Path& path);
 // A small sysfs or procfs file, trimmed. Absent when it cannot be read, with the cause left in errno.
 std::optional<std::string> read_attribute(const Path& path);
 // The names in a folder in natural order; none when it cannot be read.

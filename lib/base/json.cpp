@@ -21,13 +21,17 @@ void refuse_deep_nesting(std::string_view text, std::string_view origin) {
 
 }  // namespace
 
+void throw_invalid_json(const Json::exception& error, std::string_view origin) {
+  const std::string_view message = error.what();
+  throw UsageError("{} is not valid JSON: {}", origin, printable(message.substr(message.find("] ") + 2, 300)));
+}
+
 Json parse_json(std::string_view text, std::string_view origin) {
   refuse_deep_nesting(text, origin);
   try {
     return Json::parse(text);
   } catch (const Json::exception& error) {
-    const std::string_view message = error.what();
-    throw UsageError("{} is not valid JSON: {}", origin, printable(message.substr(message.find("] ") + 2, 300)));
+    throw_invalid_json(error, origin);
   }
 }
 

@@ -15,7 +15,8 @@ namespace rdma_probe {
 
 using Json = nlohmann::ordered_json;
 
-// Throws UsageError with `origin`, the line and the column.
+// These throw UsageError with `origin`, the line and the column.
+[[noreturn]] void throw_invalid_json(const Json::exception& error, std::string_view origin);
 Json parse_json(std::string_view text, std::string_view origin);
 Json read_json_file(const Path& path, std::size_t max_bytes);
 // Indented by `indent`, or on one line for -1, with a final newline. Invalid UTF-8 is replaced, never an error.

@@ -24,6 +24,10 @@ std::string printable(std::string_view text);
 std::string shell_quote(std::string_view word);
 // Words as a shell would split them, with quotes and backslashes but no expansion.
 std::vector<std::string> split_shell_words(std::string_view line);
+inline std::optional<std::string> unless_empty(const std::string& text) {
+  return text.empty() ? std::nullopt : std::optional(text);
+}
+
 std::string random_hex(std::size_t byte_count);
 // A variable that is set and not empty.
 std::optional<std::string> environment_value(const char* name);

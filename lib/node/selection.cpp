@@ -6,35 +6,27 @@
 #include "base/text.hpp"
 
 namespace rdma_probe {
-namespace {
 
-struct PortPattern {
-  std::string text;
-  std::string name;
-  std::optional<int> port;
-
-  bool matches(const Nic& nic) const { return nic.name == name && port.value_or(nic.port) == nic.port; }
-};
-
-PortPattern parse_port_pattern(const std::string& text) {
-  const std::size_t colon = text.find(':');
-  PortPattern pattern{text, text.substr(0, colon)};
-  if (colon != std::string::npos) pattern.port = parse_number<std::uint8_t>(text.substr(colon + 1));
-  if (pattern.name.empty() || (colon != std::string::npos && !pattern.port)) {
-    throw UsageError("'{}' is not a device; write NAME or NAME:PORT, such as mlx5_0:1", text);
+PortPatterns parse_port_patterns(const std::vector<std::string>& items) {
+  PortPatterns patterns;
+  for (const std::string& item : items) {
+    const bool excludes = item.starts_with('^');
+    const std::string text = item.substr(excludes ? 1 : 0);
+    const std::size_t colon = text.find(':');
+    PortPattern pattern{text, text.substr(0, colon)};
+    if (colon != std::string::npos) pattern.port = parse_number<std::uint8_t>(text.substr(colon + 1));
+    if (pattern.name.empty() || (colon != std::string::npos && pattern.port.value_or(0) < 1)) {
+      throw UsageError("'{}' is not a device; write NAME, NAME:PORT such as mlx5_0:1, or ^NAME to leave one out",
+                       printable(item));
+    }
+    (excludes ? patterns.excluded : patterns.wanted).push_back(std::move(pattern));
   }
-  return pattern;
+  return patterns;
 }
 
-}  // namespace
-
 PortSelection select_ports(const NodeModel& model, std::string_view list) {
-  std::vector<PortPattern> wanted;
-  std::vector<PortPattern> excluded;
-  for (const std::string& item : split(list, ",")) {
-    (item.starts_with('^') ? excluded : wanted)
-        .push_back(parse_port_pattern(item.substr(item.starts_with('^') ? 1 : 0)));
-  }
+  const PortPatterns given = parse_port_patterns(split(list, ","));
+  const std::vector<PortPattern>& wanted = given.wanted;
   const auto any_matches = [](const std::vector<PortPattern>& patterns, const Nic& nic) {
     return std::any_of(patterns.begin(), patterns.end(),
                        [&](const PortPattern& pattern) { return pattern.matches(nic); });
@@ -49,8 +41,12 @@ PortSelection select_ports(const NodeModel& model, std::string_view list) {
     if (std::none_of(selection.ports.begin(), selection.ports.end(), matches))
       selection.missing.push_back(pattern.text);
   }
-  std::erase_if(selection.ports, [&](const Nic& nic) { return any_matches(excluded, nic); });
+  std::erase_if(selection.ports, [&](const Nic& nic) { return any_matches(given.excluded, nic); });
   return selection;
+}
+
+std::string device_label(std::string_view name, int port) {
+  return port == 1 ? std::string(name) : fmt::format("{}:{}", name, port);
 }
 
 std::string port_name(const Nic& nic) { return nic.is_rdma() ? fmt::format("{}:{}", nic.name, nic.port) : nic.name; }

@@ -1,8 +1,8 @@
 #include "plan/fabric.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
+
+#include "node/selection.hpp"
 
 namespace rdma_probe {
 
@@ -34,7 +34,7 @@ std::vector<SwitchId> Fabric::uplinks_of(const Link& link) const {
 
 std::string Fabric::device_label(PortId port) const {
   const Nic& nic = ports[port].nic();
-  return nic.port == 1 ? nic.name : fmt::format("{}:{}", nic.name, nic.port);
+  return rdma_probe::device_label(nic.name, nic.port);
 }
 
 std::string Fabric::label(PortId port) const { return node_name(port) + " " + device_label(port); }

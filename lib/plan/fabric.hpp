@@ -72,7 +72,6 @@ struct Fabric {
   Transport transport_of(PortId port) const;
   std::vector<SwitchId> uplinks_of(const Link& link) const;
 
-  // "mlx5_0", or "mlx4_0:2" for a port other than the first.
   std::string device_label(PortId port) const;
   // "gpu01 mlx5_0".
   std::string label(PortId port) const;

@@ -1,78 +1,63 @@
 #include "plan/selection.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <set>
 #include <unordered_map>
 
-#include "base/error.hpp"
 #include "base/text.hpp"
 #include "node/rates.hpp"
+#include "node/selection.hpp"
 
 namespace rdma_probe {
 namespace {
 
-struct NamePattern {
-  std::string text;
-  std::string name;
-  std::optional<int> port;
-  bool matched = false;
-};
-
 // What `dev`, `netdev` and the port setting let through.
 class NameFilter {
  public:
-  explicit NameFilter(const PlanSettings& settings) : port_(settings.port) {
-    for (const std::string& text : settings.devices) {
-      const bool excludes = text.starts_with('^');
-      (excludes ? excluded_ : devices_).push_back(parse(text.substr(excludes ? 1 : 0)));
-    }
+  explicit NameFilter(const PlanSettings& settings)
+      : devices_(parse_port_patterns(settings.devices)), port_(settings.port) {
     for (const std::string& name : settings.netdevs) netdevs_.push_back({name, name});
   }
 
   bool allows(const Nic& nic) {
-    const auto is_device = [&](const NamePattern& p) { return p.name == nic.name && (!p.port || p.port == nic.port); };
-    const auto is_netdev = [&](const NamePattern& p) {
+    const auto is_device = [&](const PortPattern& p) { return p.matches(nic); };
+    const auto is_netdev = [&](const PortPattern& p) {
       return p.name == nic.netdev || (!nic.is_rdma() && p.name == nic.name) ||
              std::any_of(nic.addresses.begin(), nic.addresses.end(), [&](auto& a) { return a.netdev == p.name; });
     };
-    const bool by_device = mark(devices_, is_device) || devices_.empty();
+    const bool by_device = mark(devices_.wanted, is_device) || devices_.wanted.empty();
     const bool by_netdev = mark(netdevs_, is_netdev) || netdevs_.empty();
-    return by_device && by_netdev && !mark(excluded_, is_device) && (!port_ || !nic.is_rdma() || port_ == nic.port);
+    return by_device && by_netdev && !mark(devices_.excluded, is_device) &&
+           (!port_ || !nic.is_rdma() || port_ == nic.port);
   }
 
   std::vector<std::string> unknown_names() const {
     std::vector<std::string> names;
-    for (const auto* patterns : {&devices_, &netdevs_}) {
-      for (const NamePattern& pattern : *patterns) {
-        if (!pattern.matched) names.push_back(pattern.text);
+    for (const auto* patterns : {&devices_.wanted, &netdevs_}) {
+      for (const PortPattern& pattern : *patterns) {
+        if (!matched_.contains(&pattern)) names.push_back(pattern.text);
       }
     }
     return names;
   }
 
  private:
-  static NamePattern parse(const std::string& text) {
-    const std::size_t colon = text.find(':');
-    NamePattern pattern{text, text.substr(0, colon)};
-    if (colon != std::string::npos) pattern.port = parse_number<int>(std::string_view(text).substr(colon + 1));
-    if (pattern.name.empty() || (colon != std::string::npos && pattern.port.value_or(0) < 1)) {
-      throw UsageError("'{}' is not a device: write NAME, NAME:PORT, or ^NAME to leave one out", printable(text));
-    }
-    return pattern;
-  }
-
   template <class Matches>
-  static bool mark(std::vector<NamePattern>& patterns, const Matches& matches) {
+  bool mark(const std::vector<PortPattern>& patterns, const Matches& matches) {
     bool any = false;
-    for (NamePattern& pattern : patterns) {
-      if (matches(pattern)) any = pattern.matched = true;
+    for (const PortPattern& pattern : patterns) {
+      if (!matches(pattern)) continue;
+      any = true;
+      matched_.insert(&pattern);
     }
     return any;
   }
 
-  std::vector<NamePattern> devices_;
-  std::vector<NamePattern> excluded_;
-  std::vector<NamePattern> netdevs_;
+  PortPatterns devices_;
+  std::vector<PortPattern> netdevs_;
+  std::set<const PortPattern*> matched_;
   std::optional<int> port_;
 };
 
@@ -91,7 +76,7 @@ std::string describe_choices(const Fabric& fabric, const Inventory& node) {
   std::set<std::string> others;
   for (const InventoryNic& entry : node.nics) {
     const Nic& nic = entry.nic;
-    std::string name = nic.port == 1 ? nic.name : fmt::format("{}:{}", nic.name, nic.port);
+    const std::string name = device_label(nic.name, nic.port);
     if (!transport_drives(fabric, nic.kind)) {
       others.insert(nic.kind == NicKind::ethernet ? "tcp" : nic.kind == NicKind::efa ? "srd" : "rc");
       if (nic.kind == NicKind::other) others.erase("rc");

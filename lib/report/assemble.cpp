@@ -5,6 +5,7 @@
 #include <ctime>
 #include <utility>
 
+#include "base/text.hpp"
 #include "node/rates.hpp"
 
 namespace rdma_probe {
@@ -12,10 +13,6 @@ namespace {
 
 // For each NIC of the inventories, its index among its node's devices in the report, if it is listed there.
 using DeviceIndexes = std::vector<std::vector<std::optional<std::uint32_t>>>;
-
-std::optional<std::string> unless_empty(const std::string& text) {
-  return text.empty() ? std::nullopt : std::optional(text);
-}
 
 ReportDevice describe_device(const Nic& nic) {
   return {.name = nic.name,

@@ -118,8 +118,7 @@ class ReportReader {
     try {
       return Json::parse(text, on_event);
     } catch (const Json::exception& error) {
-      const std::string_view message = error.what();
-      throw UsageError("{} is not valid JSON: {}", origin_, message.substr(message.find("] ") + 2, 300));
+      throw_invalid_json(error, origin_);
     }
   }
 

@@ -175,11 +175,12 @@ std::string render_terminal(const Report& report, Detail detail) {
   }
   const auto counter_item = [&](const MovedCounter& counter) { return ListItem{counter_sentence(report, counter)}; };
   const auto note_item = [](const std::string& note) { return ListItem{note}; };
-  const std::string body = paragraph_text("rdma-probe: ", run_summary(report)) + results.text + "\n" +
-         list_text("Counter: ", moved_counters(report), budget.counter_lines, counter_item) +
-         list_text("Note:    ", notes, budget.note_lines, note_item) +
-         list_text("Warning: ", fold_node_warnings(report.assessment.warnings), budget.warning_lines, finding_item) +
-         list_text("FAULT:   ", report.assessment.findings, budget.finding_lines, finding_item);
+  const std::string body =
+      paragraph_text("rdma-probe: ", run_summary(report)) + results.text + "\n" +
+      list_text("Counter: ", moved_counters(report), budget.counter_lines, counter_item) +
+      list_text("Note:    ", notes, budget.note_lines, note_item) +
+      list_text("Warning: ", fold_node_warnings(report.assessment.warnings), budget.warning_lines, finding_item) +
+      list_text("FAULT:   ", report.assessment.findings, budget.finding_lines, finding_item);
   return with_exclude_option(body, report) +
          fmt::format("Verdict: {} ({})\n", name_of(report.assessment.verdict), verdict_details(report));
 }

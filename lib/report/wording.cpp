@@ -20,10 +20,6 @@ std::string counted(std::size_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
-std::string device_label(std::string_view name, int port) {
-  return port == 1 ? std::string(name) : fmt::format("{}:{}", name, port);
-}
-
 std::string nic_label(const Report& report, NicRef nic) {
   return report.nodes[nic.node].name + " " + device_label(report.device(nic));
 }

@@ -3,6 +3,7 @@
 #include <string>
 #include <string_view>
 
+#include "node/selection.hpp"
 #include "report/figures.hpp"
 
 // How things are named for people. The text is raw: each rendering escapes it in its own way.
@@ -12,8 +13,6 @@ namespace rdma_probe {
 std::string figure_text(double figure);
 // "1 node", "2 nodes".
 std::string counted(std::size_t count, std::string_view noun);
-// "mlx5_0", with ":2" for any port but the first.
-std::string device_label(std::string_view name, int port);
 inline std::string device_label(const ReportDevice& device) { return device_label(device.name, device.port); }
 // "gpu01 mlx5_0".
 std::string nic_label(const Report& report, NicRef nic);

@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "node/selection.hpp"
 #include "run/option_table.hpp"
 
 namespace rdma_probe {
@@ -49,6 +50,13 @@ std::vector<std::uint64_t> parse_sizes(std::string_view list) {
   std::sort(sizes.begin(), sizes.end());
   sizes.erase(std::unique(sizes.begin(), sizes.end()), sizes.end());
   return sizes;
+}
+
+// Checked here, so that a slip is refused before the job waits for its nodes.
+std::vector<std::string> parse_devices(std::string_view list) {
+  std::vector<std::string> items = split(list, ",");
+  parse_port_patterns(items);
+  return items;
 }
 
 std::pair<MemoryChoice, MemoryChoice> parse_memory(std::string_view text) {
@@ -195,7 +203,7 @@ PlanSettings plan_settings(const TypedOptions& typed, const AgentSettings& agent
           .tests = typed.parsed("test", parse_tests).value_or(std::vector<Test>()),
           .sizes_bytes = typed.parsed("size", parse_sizes).value_or(std::vector<std::uint64_t>()),
           .qps = typed.count<std::uint32_t>("qps"),
-          .devices = typed.list("dev"),
+          .devices = typed.parsed("dev", parse_devices).value_or(std::vector<std::string>()),
           .port = typed.count<int>("ib-port"),
           .netdevs = typed.list("netdev"),
           .gid_index = typed.count<int>("gid-index"),

@@ -47,8 +47,7 @@ std::string read_standard_input() {
     if (text.size() > max_fold_bytes) throw UsageError("standard input is larger than the limit of 256 MiB");
     if (!wait_for(STDIN_FILENO, POLLIN, Deadline(24h))) throw Error("nothing arrived on standard input for a day");
   }
-  if (text.find('\n') == std::string::npos) std::replace(text.begin(), text.end(), '\r', '\n');
-  return text.substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0);
+  return clean_text(std::move(text), "standard input");
 }
 
 NodeLines fold_input(const std::vector<std::string>& files) {

@@ -4,7 +4,7 @@
 set(base_sources config_file.cpp descriptor.cpp error.cpp files.cpp process.cpp socket.cpp text.cpp units.cpp)
 list(TRANSFORM base_sources PREPEND "${PROJECT_SOURCE_DIR}/lib/base/")
 add_library(spank_rdma_probe MODULE dispatch.cpp job_environment.cpp program_path.cpp srun_arguments.cpp srun_side.cpp
-                                    task_gate.cpp ${base_sources})
+                                    task_facts.cpp task_gate.cpp ${base_sources})
 target_include_directories(spank_rdma_probe PRIVATE "${PROJECT_BINARY_DIR}/lib/base/include"
                                                     "${PROJECT_BINARY_DIR}/lib/run/include")
 target_include_directories(spank_rdma_probe SYSTEM PRIVATE "${SLURM_INCLUDE_DIR}" ${toml_INCLUDE_DIRS})

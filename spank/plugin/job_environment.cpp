@@ -62,15 +62,6 @@ std::optional<std::string> new_value(std::string_view action, const std::string&
 
 }  // namespace
 
-std::optional<std::string> task_variable(spank_t spank, const std::string& name) {
-  char** entries = nullptr;
-  spank_get_item(spank, S_JOB_ENV, &entries);
-  for (const std::string prefix = name + "="; entries != nullptr && *entries != nullptr; ++entries) {
-    if (std::string_view(*entries).starts_with(prefix)) return *entries + prefix.size();
-  }
-  return std::nullopt;
-}
-
 void apply_job_environment(spank_t spank) {
   std::uint32_t job = 0;
   std::uint32_t nodes = 0;

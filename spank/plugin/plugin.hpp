@@ -8,6 +8,7 @@ extern "C" {
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/files.hpp"
 
@@ -29,7 +30,8 @@ void remember_mount_namespace();
 void pass_gate(spank_t spank);
 void apply_job_environment(spank_t spank);
 
-// A variable of the task, which is not in this process's own environment.
+// The task's environment, which is not this process's own.
+std::vector<std::string> task_environment(spank_t spank);
 std::optional<std::string> task_variable(spank_t spank, const std::string& name);
 bool is_srun_step(spank_t spank);
 // rdma-probe, in the same prefix as this plugin.

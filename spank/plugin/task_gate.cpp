@@ -79,14 +79,6 @@ void excuse_node(spank_t spank, Role role) {
   dial_coordinator([&](const char* name) { return task_variable(spank, name); }, role);
 }
 
-std::vector<std::string> task_environment(spank_t spank) {
-  char** entries = nullptr;
-  spank_get_item(spank, S_JOB_ENV, &entries);
-  std::vector<std::string> environment;
-  for (; entries != nullptr && *entries != nullptr; ++entries) environment.emplace_back(*entries);
-  return environment;
-}
-
 std::vector<std::string> agent_environment(spank_t spank) {
   std::vector<std::string> environment = task_environment(spank);
   char* cores = nullptr;
@@ -180,13 +172,6 @@ int await_status() {
 }
 
 }  // namespace
-
-bool is_srun_step(spank_t spank) {
-  constexpr std::uint32_t first_special_step = 0xFFFFFFF0;  // batch, extern and interactive
-  std::uint32_t step = first_special_step;
-  spank_get_item(spank, S_JOB_STEPID, &step);
-  return step < first_special_step;
-}
 
 void prepare_gate(spank_t spank) {
   const auto terms = task_variable(spank, gate_variable);

@@ -99,8 +99,7 @@ std::string latency_charts_html(const Report& report) {
   if (html.empty()) return "";
   return "<p class=\"key\">The line runs from the least sample to the greatest. The dot is the median, the bar ends at "
          "the 99th percentile and the tick is the 99.9th. Half the round trip for write and send, the whole for read "
-         "and "
-         "atomics.</p>" +
+         "and atomics.</p>" +
          side_by_side_html(html);
 }
 

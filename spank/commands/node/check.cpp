@@ -6,7 +6,7 @@
 #include "base/units.hpp"
 #include "commands/node/documents.hpp"
 #include "commands/node/machine.hpp"
-#include "job/settings.hpp"
+#include "job/state.hpp"
 #include "node/fabric.hpp"
 
 namespace rdma_probe {
@@ -54,13 +54,15 @@ void add_check_options(CommandLine& line, CheckRequest& request) {
 
 // A mistake in the configuration file must not drain the node.
 Path default_state_file() {
-  std::vector<std::string> problems;
-  JobSettings settings;
+  std::vector<ConfigEntry> entries;
   try {
-    settings = job_settings(read_config(config_path()), problems);
+    entries = read_config(config_path());
   } catch (const UsageError& error) {
     print_note(error.what());
+    entries = salvage_top_level(config_path());
   }
+  std::vector<std::string> ignored;
+  const JobSettings settings = job_settings(entries, ignored);
   mkdir(settings.state_dir.c_str(), 0755);
   return settings.state_dir / "check.json";
 }
@@ -82,8 +84,7 @@ ErrorCounts earlier_errors(const Path& file, const std::string& boot, bool chose
 std::vector<HealthFault> check_error_counters(const CheckRequest& request, const std::vector<Nic>& ports,
                                               const Path& sysroot, NodeModel& model) {
   const Path file = request.state_file ? Path(*request.state_file) : default_state_file();
-  const std::string boot =
-      sysroot.string() + " " + read_attribute(sysroot / "proc/sys/kernel/random/boot_id").value_or("");
+  const std::string boot = sysroot.string() + " " + current_boot_id(sysroot);
   const ErrorCounts before = earlier_errors(file, boot, request.state_file.has_value());
   CheckState state{check_state_schema, boot, before};  // ports that another --dev covers keep their entries
   std::vector<HealthFault> faults;

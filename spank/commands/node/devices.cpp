@@ -1,5 +1,6 @@
 #include <infiniband/verbs.h>
 
+#include "base/text.hpp"
 #include "commands/node/documents.hpp"
 #include "commands/node/machine.hpp"
 #include "node/addresses.hpp"

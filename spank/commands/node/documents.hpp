@@ -126,8 +126,4 @@ std::string document_text(const CheckState& state);
 // Throws UsageError.
 CheckState read_check_state(const Path& file);
 
-inline std::optional<std::string> unless_empty(const std::string& text) {
-  return text.empty() ? std::nullopt : std::optional(text);
-}
-
 }  // namespace rdma_probe

@@ -1,0 +1,40 @@
+// What slurmstepd tells the plugin about a step and its task.
+
+#include <span>
+
+#include "plugin.hpp"
+
+namespace rdma_probe {
+namespace {
+
+std::span<char*> environment_entries(spank_t spank) {
+  char** entries = nullptr;
+  spank_get_item(spank, S_JOB_ENV, &entries);
+  std::size_t count = 0;
+  while (entries != nullptr && entries[count] != nullptr) ++count;
+  return {entries, count};
+}
+
+}  // namespace
+
+std::vector<std::string> task_environment(spank_t spank) {
+  const std::span<char*> entries = environment_entries(spank);
+  return {entries.begin(), entries.end()};
+}
+
+std::optional<std::string> task_variable(spank_t spank, const std::string& name) {
+  const std::string prefix = name + "=";
+  for (const std::string_view entry : environment_entries(spank)) {
+    if (entry.starts_with(prefix)) return std::string(entry.substr(prefix.size()));
+  }
+  return std::nullopt;
+}
+
+bool is_srun_step(spank_t spank) {
+  constexpr std::uint32_t first_special_step = 0xFFFFFFF0;  // batch, extern and interactive
+  std::uint32_t step = first_special_step;
+  spank_get_item(spank, S_JOB_STEPID, &step);
+  return step < first_special_step;
+}
+
+}  // namespace rdma_probe
