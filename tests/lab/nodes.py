@@ -9,6 +9,7 @@ from pathlib import Path
 from . import faults
 from .accounts import CONTROL_PORT
 from .errors import LabError
+from .hot_files import write_hot_files
 from .kernel import clock_argument, kernel_folder, write_initrd
 from .network import IN_SWITCH, LINKS, RAILS, Nic, ip_batch
 from .sandbox import Sandbox
@@ -54,8 +55,9 @@ class Guests(Nodes):
     slurm_lines = "ProctrackType=proctrack/cgroup\nTaskPlugin=task/cgroup,task/affinity"
 
     # Besides what only matters on real hardware, this leaves out self-tests that take seconds under emulation.
+    # With addresses randomised, QEMU would translate each program anew at every start.
     KERNEL_ARGUMENTS = ("console=ttyS0 quiet mitigations=off cryptomgr.notests init_on_alloc=0 apparmor=0 audit=0 "
-                        "no_timer_check nowatchdog")
+                        "no_timer_check nowatchdog norandmaps")
 
     def cgroup_conf(self) -> str:
         return "CgroupPlugin=cgroup/v1\nConstrainCores=yes\n"
@@ -63,6 +65,7 @@ class Guests(Nodes):
     def boot(self) -> None:
         kernel = kernel_folder()
         write_initrd(kernel, self.folder / "initrd")
+        write_hot_files(self.folder / "hot-files.tar")
         shutil.copy(HERE / "guest-boot.sh", self.folder)
         taps = []
         for nic in (Nic(node, link) for node in self.names for link in LINKS):
