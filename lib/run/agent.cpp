@@ -31,7 +31,7 @@ class Agent {
     for (Deadline silence(coordinator_silence_limit); !verdict_;) {
       if (next_heartbeat.expired()) {
         next_heartbeat = Deadline(heartbeat_interval);
-        send(FrameType::heartbeat, 0, "");
+        if (!spoke_lately_.exchange(false)) send(FrameType::heartbeat, 0, "");
         if (start_.under_plugin) write_all(plugin_socket, {&agent_alive, 1}, next_heartbeat);
       }
       std::array<pollfd, 2> watched{{{in_, POLLIN, 0}, {start_.under_plugin ? plugin_socket : -1, POLLIN, 0}}};
@@ -122,6 +122,7 @@ class Agent {
   void send(FrameType type, std::uint32_t task, std::string_view payload) {
     std::string frame;
     append_frame(frame, type, task, payload);
+    if (type != FrameType::heartbeat) spoke_lately_ = true;
     const std::lock_guard lock(out_mutex_);
     try {
       if (!out_broken_) write_all(out_, frame, Deadline(coordinator_silence_limit));
@@ -137,6 +138,7 @@ class Agent {
   bool greeted_ = false;
   std::optional<int> verdict_;
   std::atomic<LocalNode*> node_ = nullptr;
+  std::atomic<bool> spoke_lately_ = false;  // any frame is a sign of life
   std::mutex out_mutex_;
   bool out_broken_ = false;
   std::mutex tasks_mutex_;

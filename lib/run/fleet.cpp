@@ -166,7 +166,7 @@ bool Fleet::anyone_unreached() const {
 
 void Fleet::keep_alive() {
   const bool beats = next_heartbeat_.expired();
-  if (beats) next_heartbeat_ = Deadline(5s);
+  if (beats) next_heartbeat_ = Deadline(15s);
   std::vector<Member*> frozen;
   for (const auto& [line, member] : member_on_line_) {
     if (beats) switchboard_.send(line, FrameType::heartbeat);

@@ -1,12 +1,15 @@
 #include "run/round_runner.hpp"
 
 #include "bench/end.hpp"
-#include "node/addresses.hpp"
 #include "run/merge_ends.hpp"
 #include "run/schedule.hpp"
 
 namespace rdma_probe {
 namespace {
+
+// With more under way, a server is started together with its client's first message. That saves a third of the writes,
+// which are then the coordinator's main cost, and costs each measurement one end's set-up time.
+constexpr std::size_t most_started_at_both_ends = 64;
 
 enum class Phase { reach, latency, bandwidth };
 
@@ -16,10 +19,10 @@ Phase phase_of(const Measurement& measurement) {
 }
 
 constexpr Side other(Side side) { return side == Side::client ? Side::server : Side::client; }
-constexpr std::size_t index_of(Side side) { return static_cast<std::size_t>(side); }
-constexpr std::uint32_t task_number(std::uint32_t serial, Side side) { return serial * 2 + index_of(side); }
 
-Failure interruption() { return {FailureKind::interrupted, std::nullopt, "the run was interrupted"}; }
+Outcome interruption() {
+  return {.failure = Failure{FailureKind::interrupted, std::nullopt, "the run was interrupted"}};
+}
 
 }  // namespace
 
@@ -27,7 +30,7 @@ RoundRunner::RoundRunner(Fleet& fleet, const std::vector<Inventory>& nodes, cons
                          Progress& progress)
     : fleet_(fleet), nodes_(nodes), settings_(settings), progress_(progress) {
   fleet_.on_frame = [this](std::uint32_t node, const Frame& frame) { take_frame_from(node, frame); };
-  fleet_.on_loss = [this](std::uint32_t node) { lost_.push_back(node); };
+  fleet_.on_loss = [this](std::uint32_t /*node*/) { node_lost_ = true; };
 }
 
 RoundRunner::~RoundRunner() {
@@ -41,11 +44,13 @@ std::vector<Outcome> RoundRunner::run(const Round& round) {
   done_ = 0;
   ++rounds_;
   for (const Phase phase : {Phase::reach, Phase::latency, Phase::bandwidth}) {
+    first_serial_ += phase_.size();
     phase_.clear();
     finished_.clear();
     for (std::size_t index = 0; index < round.measurements.size(); ++index) {
       if (phase_of(round.measurements[index]) == phase) phase_.push_back(index);
     }
+    running_.assign(phase_.size(), std::nullopt);
     if (phase == Phase::reach) {
       run_reach_checks();
     } else if (!phase_.empty()) {
@@ -57,7 +62,7 @@ std::vector<Outcome> RoundRunner::run(const Round& round) {
 
 void RoundRunner::run_reach_checks() {
   for (std::size_t position = 0; position < phase_.size(); ++position) start(position);
-  while (!running_.empty()) wait();
+  while (running_count_ > 0) wait();
 }
 
 void RoundRunner::run_scheduled(std::optional<std::uint32_t> max_concurrent) {
@@ -72,7 +77,7 @@ void RoundRunner::run_scheduled(std::optional<std::uint32_t> max_concurrent) {
   Schedule schedule(std::move(needs), std::move(cores), max_concurrent);
   for (;;) {
     while (const auto position = schedule.start_next()) start(*position);
-    if (finished_.empty() && running_.empty()) return;
+    if (finished_.empty() && running_count_ == 0) return;
     if (finished_.empty()) wait();
     for (const std::size_t position : finished_) schedule.finish(position);
     finished_.clear();
@@ -87,17 +92,24 @@ Failure RoundRunner::loss_of(std::uint32_t node, Side side) const {
   return {FailureKind::agent_lost, side, fleet_.absence(node).value_or(Absence{}).reason};
 }
 
-void RoundRunner::fail(std::size_t position, Failure failure) {
-  outcomes_[phase_[position]].failure = std::move(failure);
+void RoundRunner::finish(std::size_t position, Outcome outcome) {
+  if (std::exchange(running_[position], std::nullopt)) --running_count_;
+  outcomes_[phase_[position]] = std::move(outcome);
   finished_.push_back(position);
   ++done_;
 }
 
+// A task's number is twice its measurement's serial number, plus its side.
+void RoundRunner::send(std::size_t position, Side side, FrameType type, std::string_view payload) {
+  const auto task = static_cast<std::uint32_t>((first_serial_ + position) * 2 + static_cast<std::size_t>(side));
+  fleet_.send(end_of(position, side).node, type, task, payload);
+}
+
 void RoundRunner::start(std::size_t position) {
-  if (fleet_.interrupted()) return fail(position, interruption());
+  if (fleet_.interrupted()) return finish(position, interruption());
   for (const Side side : both_sides) {
     const std::uint32_t node = end_of(position, side).node;
-    if (fleet_.absence(node)) return fail(position, loss_of(node, side));
+    if (fleet_.absence(node)) return finish(position, {.failure = loss_of(node, side)});
   }
   const Measurement& planned = measurement(position);
   const Nic& server = nodes_[planned.server.node].nics[planned.server.nic].nic;
@@ -105,75 +117,87 @@ void RoundRunner::start(std::size_t position) {
   const AddressWishes wishes{settings_.plan.gid_index, settings_.plan.netdevs};
   const auto addresses = choose_addresses(server, client, wishes);
   if (!addresses) {
-    return fail(position, {FailureKind::unreachable, std::nullopt, explain_no_address_pair(server, client, wishes)});
+    const std::string reason = explain_no_address_pair(server, client, wishes);
+    return finish(position, {.failure = Failure{FailureKind::unreachable, std::nullopt, reason}});
   }
-  const BenchSettings& bench = settings_.agent.bench;
+  const Deadline deadline(longest_measurement(settings_.agent.bench, planned.size_bytes, planned.qps));
+  Running& running = running_[position].emplace(Running{deadline, *addresses});
+  running.server_started = ++running_count_ <= most_started_at_both_ends;
+  if (running.server_started) start_end(position, running, Side::server);
+  start_end(position, running, Side::client);
+}
+
+void RoundRunner::start_end(std::size_t position, const Running& running, Side side) {
+  const Measurement& planned = measurement(position);
   const bool shares_core = planned.client.node == planned.server.node && nodes_[planned.client.node].cores < 2 &&
-                           bench.server_is_busy(planned.test);
-  const std::uint32_t serial = next_serial_++;
-  running_.emplace(serial, Running{position, Deadline(longest_measurement(bench, planned.size_bytes, planned.qps))});
-  outcomes_[phase_[position]].client.address = addresses->client;
-  outcomes_[phase_[position]].server.address = addresses->server;
-  for (const Side side : both_sides) {
-    const NicRef end = end_of(position, side);
-    const std::uint32_t address = side == Side::client ? addresses->client : addresses->server;
-    const Task task{side,    planned.test, planned.transport,  planned.purpose, end.nic,
-                    address, planned.qps,  planned.size_bytes, shares_core};
-    fleet_.send(end.node, FrameType::start, task_number(serial, side), encode(task));
-  }
+                           settings_.agent.bench.server_is_busy(planned.test);
+  const Task task{.side = side,
+                  .test = planned.test,
+                  .transport = planned.transport,
+                  .purpose = planned.purpose,
+                  .nic = end_of(position, side).nic,
+                  .address = side == Side::client ? running.addresses.client : running.addresses.server,
+                  .qps = planned.qps,
+                  .size_bytes = planned.size_bytes,
+                  .shares_core = shares_core};
+  send(position, side, FrameType::start, encode(task));
+}
+
+void RoundRunner::tell_other_end(std::size_t position, Running& running, Side side, FrameType type,
+                                 std::string_view payload) {
+  if (!std::exchange(running.server_started, true)) start_end(position, running, Side::server);
+  send(position, other(side), type, payload);
 }
 
 void RoundRunner::take_frame_from(std::uint32_t node, const Frame& frame) {
-  const std::uint32_t serial = frame.task / 2;
+  const std::uint32_t position = frame.task / 2 - first_serial_;
   const auto side = static_cast<Side>(frame.task % 2);
-  const auto found = running_.find(serial);
-  if (found == running_.end()) return;
-  const std::size_t position = found->second.position;
+  if (position >= running_.size()) return;
+  std::optional<Running>& running = running_[position];
+  if (!running || running->reported == side) return;
   if (end_of(position, side).node != node) throw DecodeError();
   if (frame.type == FrameType::relay) {
-    fleet_.send(end_of(position, other(side)).node, FrameType::relay, task_number(serial, other(side)), frame.payload);
+    tell_other_end(position, *running, side, FrameType::relay, frame.payload);
   } else if (frame.type == FrameType::result) {
-    take_result(serial, side, decode<Outcome>(frame.payload));
+    take_result(position, *running, side, decode<Outcome>(frame.payload));
   }
 }
 
-void RoundRunner::take_result(std::uint32_t serial, Side side, Outcome outcome) {
-  Running& running = running_.at(serial);
-  auto& [client, server] = running.ends;
-  running.ends[index_of(side)] = std::move(outcome);
-  if (!client || !server) {
-    return fleet_.send(end_of(running.position, other(side)).node, FrameType::stop, task_number(serial, other(side)));
+void RoundRunner::take_result(std::size_t position, Running& running, Side side, Outcome outcome) {
+  Outcome& waiting = outcomes_[phase_[position]];
+  if (!running.reported) {
+    running.reported = side;
+    waiting = std::move(outcome);
+    return tell_other_end(position, running, side, FrameType::stop);
   }
-  const Measurement& planned = measurement(running.position);
-  Outcome& result = outcomes_[phase_[running.position]];
-  client->client.address = result.client.address;
-  server->server.address = result.server.address;
+  Outcome& client = side == Side::client ? outcome : waiting;
+  Outcome& server = side == Side::client ? waiting : outcome;
+  client.client.address = running.addresses.client;
+  server.server.address = running.addresses.server;
+  const Measurement& planned = measurement(position);
   const bool both_ways = planned.purpose != Purpose::reach && settings_.agent.bench.both_ways(planned.test);
-  result = merge_ends(std::move(*client), std::move(*server), both_ways);
-  finished_.push_back(running.position);
-  ++done_;
-  running_.erase(serial);
+  finish(position, merge_ends(std::move(client), std::move(server), both_ways));
 }
 
-void RoundRunner::take_loss(std::uint32_t node) {
-  std::vector<std::pair<std::uint32_t, Side>> unfinished;
-  for (const auto& [serial, running] : running_) {
+void RoundRunner::take_losses() {
+  for (std::size_t position = 0; position < running_.size(); ++position) {
     for (const Side side : both_sides) {
-      if (end_of(running.position, side).node == node && !running.ends[index_of(side)]) {
-        unfinished.emplace_back(serial, side);
-      }
+      std::optional<Running>& running = running_[position];
+      if (!running || running->reported == side) continue;
+      const std::uint32_t node = end_of(position, side).node;
+      if (fleet_.absence(node)) take_result(position, *running, side, {.failure = loss_of(node, side)});
     }
   }
-  for (const auto& [serial, side] : unfinished) take_result(serial, side, {.failure = loss_of(node, side)});
 }
 
 // An agent can keep up its heartbeat while a measuring thread is stuck in a driver.
 void RoundRunner::give_up_on_overdue() {
-  for (const auto& entry : running_) {
-    const Running& running = entry.second;
-    if (!running.deadline.expired()) continue;
-    const Side late = running.ends[index_of(Side::client)] ? Side::server : Side::client;
-    fleet_.lose(end_of(running.position, late).node, "never finished a measurement");
+  const Clock::time_point now = Clock::now();
+  for (std::size_t position = 0; position < running_.size(); ++position) {
+    const std::optional<Running>& running = running_[position];
+    if (!running || now < running->deadline.when()) continue;
+    const Side late = running->reported == Side::client ? Side::server : Side::client;
+    fleet_.lose(end_of(position, late).node, "never finished a measurement");
   }
 }
 
@@ -183,9 +207,9 @@ void RoundRunner::wait() {
     next_overdue_check_ = Deadline(1s);
     give_up_on_overdue();
   }
-  for (const std::uint32_t node : std::exchange(lost_, {})) take_loss(node);
-  if (fleet_.interrupted()) {
-    for (const auto& entry : std::exchange(running_, {})) fail(entry.second.position, interruption());
+  if (std::exchange(node_lost_, false)) take_losses();
+  for (std::size_t position = 0; fleet_.interrupted() && position < running_.size(); ++position) {
+    if (running_[position]) finish(position, interruption());
   }
   progress_.show(fmt::format("round {}, measurements", rounds_), done_, outcomes_.size());
 }

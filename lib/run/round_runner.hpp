@@ -1,8 +1,6 @@
 #pragma once
 
-#include <array>
-#include <unordered_map>
-
+#include "node/addresses.hpp"
 #include "plan/campaign.hpp"
 #include "run/fleet.hpp"
 #include "run/progress.hpp"
@@ -21,19 +19,24 @@ class RoundRunner {
   std::vector<Outcome> run(const Round& round);
 
  private:
+  // A position is an index into the phase.
   struct Running {
-    std::size_t position;  // in the phase
     Deadline deadline;
-    std::array<std::optional<Outcome>, 2> ends;  // by Side
+    AddressPair addresses;
+    std::optional<Side> reported;  // the end whose outcome waits, in the measurement's place, for the other's
+    bool server_started = false;
   };
 
   void run_reach_checks();
   void run_scheduled(std::optional<std::uint32_t> max_concurrent);
   void start(std::size_t position);
-  void fail(std::size_t position, Failure failure);
+  void start_end(std::size_t position, const Running& running, Side side);
+  void finish(std::size_t position, Outcome outcome);
+  void send(std::size_t position, Side side, FrameType type, std::string_view payload = {});
+  void tell_other_end(std::size_t position, Running& running, Side side, FrameType type, std::string_view payload = {});
   void take_frame_from(std::uint32_t node, const Frame& frame);
-  void take_result(std::uint32_t serial, Side side, Outcome outcome);
-  void take_loss(std::uint32_t node);
+  void take_result(std::size_t position, Running& running, Side side, Outcome outcome);
+  void take_losses();
   void wait();
   void give_up_on_overdue();
   const Measurement& measurement(std::size_t position) const { return round_->measurements[phase_[position]]; }
@@ -46,11 +49,12 @@ class RoundRunner {
   Progress& progress_;
   const Round* round_ = nullptr;
   std::vector<Outcome> outcomes_;
-  std::vector<std::size_t> phase_;  // indexes into the round
-  std::unordered_map<std::uint32_t, Running> running_;
+  std::vector<std::size_t> phase_;               // indexes into the round
+  std::vector<std::optional<Running>> running_;  // by position
+  std::size_t running_count_ = 0;
   std::vector<std::size_t> finished_;  // positions, since the schedule last looked
-  std::vector<std::uint32_t> lost_;    // nodes, since the last wait
-  std::uint32_t next_serial_ = 0;
+  bool node_lost_ = false;             // since the last wait
+  std::uint32_t first_serial_ = 0;     // of the phase, so that a late frame of an earlier one matches nothing
   std::uint32_t rounds_ = 0;
   std::size_t done_ = 0;
   Deadline next_overdue_check_{Duration::zero()};

@@ -113,11 +113,12 @@ void Switchboard::read(Line line) {
   std::string_view bytes = socket->inbox;
   try {
     if (socket->greeted || admit(line, *socket, bytes)) {
+      const Clock::time_point now = Clock::now();
       while (find(line) != nullptr) {
         const auto frame = take_frame(bytes);
         if (!frame) break;
         // Only whole frames count as a sign of life, so a half-sent one cannot hold a run up.
-        socket->heard_at = Clock::now();
+        socket->heard_at = now;
         handlers_.received(line, *frame);
       }
     }

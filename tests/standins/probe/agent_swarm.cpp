@@ -72,6 +72,7 @@ class SwarmAgent {
 
   int fd() const { return socket_.get(); }
   void beat() {
+    if (std::exchange(spoke_lately_, false)) return;
     append_frame(outbox_, FrameType::heartbeat, 0, "");
     flush();
   }
@@ -86,6 +87,7 @@ class SwarmAgent {
       take(*frame);
     }
     inbox_.erase(0, inbox_.size() - bytes.size());
+    spoke_lately_ = spoke_lately_ || !outbox_.empty();
     flush();
     return true;
   }
@@ -124,6 +126,7 @@ class SwarmAgent {
   std::string inbox_;
   std::string outbox_;
   bool greeted_ = false;
+  bool spoke_lately_ = false;
   std::unordered_map<std::uint32_t, Running> running_;
 };
 

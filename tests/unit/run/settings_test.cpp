@@ -56,6 +56,11 @@ TEST_CASE("every option of the table is checked") {
   CHECK_THAT(probe_config_problems({probe_entry("dration", "1")}).at(0), Mentions("duration"));
 }
 
+TEST_CASE("a malformed device is refused with the other options") {
+  CHECK_THROWS_WITH(settings_of("--dev mlx5_0,^mlx5_1:x"), Mentions("'^mlx5_1:x' is not a device"));
+  CHECK(settings_of("--dev mlx5_0:2,^mlx5_1").plan.devices == std::vector<std::string>{"mlx5_0:2", "^mlx5_1"});
+}
+
 TEST_CASE("of duration and iters the nearer source wins") {
   Options site;
   site.read_config_entry(probe_entry("duration", "5s"));
