@@ -5,7 +5,7 @@
 namespace rdma_probe {
 
 bool LatencySampler::review() {
-  constexpr Duration time_limit = 100ms;
+  const Duration time_limit = settings_.brisk ? 30ms : 100ms;
   constexpr std::uint64_t min_samples = 10;
   constexpr std::uint64_t first_median_samples = 500;
   const std::uint64_t count = histogram_.count();

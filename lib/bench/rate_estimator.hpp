@@ -13,8 +13,10 @@ namespace rdma_probe {
 class RateEstimator {
  public:
   struct Pace {
-    Duration slice;  // the least time between two looks at the estimate
-    Duration limit;  // when to give up on it settling
+    Duration slice;                          // the least time between two looks at the estimate
+    Duration limit;                          // when to give up on it settling
+    Duration early_limit = Duration::max();  // the same, once `early_count` have been counted
+    std::uint64_t early_count = 0;
   };
 
   // With `fixed` the span is that long. It never ends before `min_count` more have been counted.

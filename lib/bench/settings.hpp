@@ -21,8 +21,9 @@ struct BenchSettings {
   double timeout_s = 1;
   bool bidirectional = false;
   bool verify = false;
+  bool brisk = false;  // many measurements wait their turn, so give up early on a figure that does not settle
   RDMA_PROBE_FIELDS(link, duration_s, iterations, warmup_messages, warmup_s, post_list, signal_every, semantic,
-                    timeout_s, bidirectional, verify)
+                    timeout_s, bidirectional, verify, brisk)
 
   bool both_ways(Test test) const { return bidirectional && !is_latency(test); }
   // Whether the serving end has work to do while the clock runs, and so needs a core.

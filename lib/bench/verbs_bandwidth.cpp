@@ -6,6 +6,7 @@ namespace rdma_probe {
 namespace {
 
 constexpr RateEstimator::Pace verbs_pace{.slice = 500us, .limit = 500ms};
+constexpr RateEstimator::Pace brisk_verbs_pace{verbs_pace.slice, verbs_pace.limit, 80ms, 64};
 constexpr Duration min_queue_time = 40ms;
 constexpr Duration min_warmup = 2ms;
 constexpr std::uint64_t unlimited = UINT64_MAX;
@@ -142,7 +143,8 @@ Clock::time_point warm_up(const End& end, const VerbsLink& link, Pump& pump) {
 
 RateEstimator estimate_rate(const End& end, const VerbsLink& link, Pump& pump, Clock::time_point start) {
   // Completions seen late at the start would count for too much in a span that is short beside the window.
-  RateEstimator estimator(verbs_pace, end.settings.duration_s, 2 * pump.window().size(), link.completed(), start);
+  RateEstimator estimator(end.settings.brisk ? brisk_verbs_pace : verbs_pace, end.settings.duration_s,
+                          2 * pump.window().size(), link.completed(), start);
   pump.set_budget(unlimited);
   pump.run([&](Clock::time_point now) { return estimator.observe(link.completed(), now); });
   end.outcome.steady = estimator.steady();

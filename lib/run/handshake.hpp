@@ -12,7 +12,7 @@
 namespace rdma_probe {
 
 // The number after the slash changes whenever a message does.
-inline constexpr std::string_view wire_version = RDMA_PROBE_VERSION "/1";
+inline constexpr std::string_view wire_version = RDMA_PROBE_VERSION "/2";
 inline constexpr std::string_view greeting_word = "rdma-probe";
 
 // The SLURM_ prefix gets a variable past --export=NONE. The token is never on a command line.

@@ -230,6 +230,7 @@ RunSettings make_settings(const Options& options, std::string_view mode) {
   }
   settings.plan = plan_settings(typed, agent);
   if (!mode.empty()) settings.plan.mode = parse_named<Mode>(mode, "mode");
+  agent.bench.brisk = settings.plan.mode == Mode::matrix;
   const auto& sizes = settings.plan.sizes_bytes;
   agent.largest_size_bytes = sizes.empty() ? default_size_bytes(Test::write_bw) : sizes.back();
   agent.tcp_only = settings.plan.transport == Transport::tcp;

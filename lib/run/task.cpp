@@ -1,5 +1,6 @@
 #include "run/task.hpp"
 
+#include <ctime>
 #include <thread>
 
 #include "bench/end.hpp"
@@ -12,6 +13,12 @@ namespace {
 // Below this a core's distance from the NIC shows in the figure; above it only the buffer's does.
 constexpr std::uint64_t core_sensitive_bytes = 4096;
 constexpr Duration default_counter_lifespan = 10ms;
+
+Duration kernel_tick() {
+  timespec resolution{};
+  clock_getres(CLOCK_MONOTONIC_COARSE, &resolution);
+  return Duration(resolution.tv_nsec);
+}
 
 // Traffic on the port while we send none. One quiet spell clears it, since our last measurement may still be draining.
 std::optional<double> foreign_traffic_gbps(const Nic& nic) {
@@ -57,12 +64,14 @@ class TaskRun {
     if (gpu) note_gpu(*gpu, *region);
     if (task_.purpose == Purpose::retest) facts_.foreign_gbps = foreign_traffic_gbps(nic());
     if (!reach_only_) counters_before_ = read_counters(nic());
+    counters_opened_at_ = Clock::now();
     const LinkSpec spec{bench_.link,   nic(),       nic().addresses.at(task_.address),
                         task_.side,    test,        lanes,
                         size_bytes,    reach_only_, patience_for(bench_, size_bytes, lanes, reach_only_),
                         outcome_.notes};
     BenchSettings settings = bench_;
     settings.bidirectional = settings.bidirectional && !reach_only_;
+    settings.brisk = brisk();
     run_end({settings, spec, node_.device(task_.nic), *region, rendezvous_, verify, task_.shares_core, outcome_});
   }
 
@@ -70,12 +79,17 @@ class TaskRun {
     if (!counters_before_) return;
     // A peer that has ended has already waited out its own cache, which by default is as long as ours.
     const Duration waited = rendezvous_.peer_ended() ? default_counter_lifespan : Duration::zero();
-    std::this_thread::sleep_for(std::min<Duration>(counters_before_->lifespan, 1s) - waited);
+    const Duration lifespan = std::min<Duration>(counters_before_->lifespan, 1s);
+    Duration wait = lifespan - waited;
+    // Only another program's read, just before the traffic ended, can have made the cache last longer than this.
+    if (brisk()) wait = std::min(wait, counters_opened_at_ + lifespan + kernel_tick() - Clock::now());
+    std::this_thread::sleep_for(wait);
     facts_.counters.merge(counter_deltas(*counters_before_, read_counters(nic())));
   }
 
  private:
   const Nic& nic() const { return entry_.nic; }
+  bool brisk() const { return bench_.brisk && task_.purpose != Purpose::retest; }
   const MemoryChoice& memory() const {
     return task_.side == Side::client ? node_.settings().client_memory : node_.settings().server_memory;
   }
@@ -125,6 +139,7 @@ class TaskRun {
   const BenchSettings& bench_;
   bool reach_only_;
   std::optional<CounterSnapshot> counters_before_;
+  Clock::time_point counters_opened_at_;
 };
 
 }  // namespace

@@ -1,14 +1,36 @@
-"""A 2 x 2 matrix between Soft-RoCE guests, beside stock perftest run pair by pair."""
+"""A 2 x 2 matrix between Soft-RoCE guests beside stock perftest, and an 8 x 8 one on a stand-in for 400 Gb/s."""
 
 import itertools
+import json
+import tempfile
+from pathlib import Path
 
-from .harness import Bench, seconds
+from .harness import Bench, Pairs, seconds
 from .peers import figure, measured, perftest, probe
+from .private_host import instant_devices, run_privately
 
 DEVICE_PAIRS = list(itertools.product(("rxe1", "rxe2"), repeat=2))
 
 
+def _eight_by_eight(bench: Bench) -> None:
+    reports = []
+    for _ in range(10):
+        with tempfile.TemporaryDirectory() as folder:
+            run_privately(instant_devices(8) + f"LD_PRELOAD={bench.build_dir}/standins/instant_device.so "
+                          f"{bench.build_dir}/bin/rdma-probe run matrix --launcher local --output {folder}/r.json",
+                          {"INSTANT_PACED": "1"})
+            reports.append(json.loads(Path(folder, "r.json").read_text()))
+    assert all(len(measured(report)) == 128 for report in reports)
+    windows_s = [sum(result["duration_s"] for result in measured(report)) for report in reports]
+    bench.record("8 x 8 on a 400 Gb/s stand-in (s)", [report["elapsed_s"] for report in reports], at_most=3)
+    bench.record("of that, timed windows (s)", windows_s)
+    bench.record("its worst cell's error (%)",
+                 [max(abs(figure(cell) / 4 - 100) for cell in measured(report) if cell["test"] == "write_bw")
+                  for report in reports], at_most=2)
+
+
 def run(bench: Bench) -> None:
+    _eight_by_eight(bench)
     lab = bench.lab("guests", 2)
     lab.set_fabric("flat")
 
@@ -17,11 +39,14 @@ def run(bench: Bench) -> None:
         for (server, client), test in itertools.product(DEVICE_PAIRS, ("write_bw", "read_lat")):
             perftest(lab, test, "", server, client)
 
-    ours_s = [seconds(lambda: probe(lab, "--rdma-probe=matrix")) for _ in range(3)]
-    perftest_s = seconds(pair_by_pair)
-    ours_s += [seconds(lambda: probe(lab, "--rdma-probe=matrix")) for _ in range(3)]
-    bench.record("perftest pair by pair / matrix, wall clock", [perftest_s / took for took in ours_s], at_least=15,
-                 note=f"perftest {perftest_s:.1f} s, ours {min(ours_s):.2f} to {max(ours_s):.2f} s")
+    def matrix_s() -> float:
+        lab.end_jobs()
+        return seconds(lambda: probe(lab, "--rdma-probe=matrix"))
+
+    matrix_s()  # The first start of a program also pays for its translation.
+    timed = Pairs.measure(matrix_s, lambda: seconds(pair_by_pair), 5)
+    bench.record("perftest pair by pair / matrix, wall clock", [1 / ratio for ratio in timed.ratios()], at_least=15,
+                 note=f"{timed} s")
 
     lab.shape_all(40)
     cells = [result for result in measured(probe(lab, "--rdma-probe=matrix")) if result["test"] == "write_bw"]

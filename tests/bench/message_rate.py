@@ -6,14 +6,9 @@ from pathlib import Path
 
 from .harness import Bench
 from .peers import perftest_row
-from .private_host import run_privately
+from .private_host import instant_devices, run_privately
 
 PAIRS = 20
-SYSFS = """
-mkdir -p /sys/class/infiniband/instant0/ports/1/gids && cd /sys/class/infiniband/instant0
-echo '1: CA' >node_type; cd ports/1; echo '4: ACTIVE' >state; echo InfiniBand >link_layer; echo 0x1 >lid
-echo fe80:0000:0000:0000:0000:0000:0000:0001 >gids/0
-"""
 # The fastest of post lists 16 to 1,024 with depths 128 to 4,096, with either posting interface.
 PERFTEST_BEST = "-t 512 -l 256 -Q 256 -n 20480000 --use_old_post_send"
 
@@ -25,8 +20,8 @@ def _environment(bench: Bench, extended: bool) -> dict[str, str]:
 
 def _ours(bench: Bench, extended: bool, options: str) -> float:
     with tempfile.TemporaryDirectory() as folder:
-        run_privately(SYSFS + f"LD_PRELOAD=$STAND_IN {bench.build_dir}/bin/rdma-probe run --launcher local "
-                      f"--test write_bw -s 64 -D 200ms {options} --output {folder}/r.json",
+        run_privately(instant_devices(1) + f"LD_PRELOAD=$STAND_IN {bench.build_dir}/bin/rdma-probe run "
+                      f"--launcher local --test write_bw -s 64 -D 200ms {options} --output {folder}/r.json",
                       _environment(bench, extended))
         return float(json.loads(Path(folder, "r.json").read_text())["results"][0]["message_rate_mpps"])
 

@@ -63,6 +63,20 @@ TEST_CASE("a rate that never settles ends at the limit and says so") {
   CHECK(estimator.steady() == false);
 }
 
+TEST_CASE("an early limit ends an unsettled fast link sooner, and leaves a slow link its time") {
+  // A stall of 10 ms at the start keeps the estimate rising.
+  const auto span_with_gap = [](Duration gap) {
+    RateEstimator estimator({test_pace.slice, test_pace.limit, 80ms, 64}, std::nullopt, 4, 0, at(0));
+    int count = 1;
+    while (!estimator.observe(count, at(0.01) + count * gap)) ++count;
+    CHECK(estimator.steady() == false);
+    return estimator.elapsed();
+  };
+  CHECK(span_with_gap(1ms) == 80ms);
+  CHECK(span_with_gap(5ms) == 330ms);
+  CHECK(span_with_gap(25ms) == 510ms);
+}
+
 TEST_CASE("the window follows the link, and a burst at the start does not inflate it") {
   SendWindow slow(2, 128, 40ms, at(0));
   for (std::uint64_t count = 1; count <= 40; ++count) {
