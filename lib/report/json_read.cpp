@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "base/json.hpp"
 #include "base/text.hpp"
@@ -89,6 +90,11 @@ T stored(const Json& json) {
   return value;
 }
 
+template <NamedEnum Enum>
+std::optional<Enum> kind_named(std::string_view name) {
+  return enum_named<Enum>(to_lower(trim(name)));
+}
+
 // Takes each node and result as soon as the parser has it, so that a large report is never one document tree.
 class ReportReader {
  public:
@@ -99,6 +105,7 @@ class ReportReader {
     check_schema(rest);
     if (damage_) throw UsageError("{}: {} should be {}", origin_, damage_->path, damage_->expected);
     take_run(rest);
+    note_unlisted_nodes();
     return std::move(report_);
   }
 
@@ -164,9 +171,20 @@ class ReportReader {
     }
   }
 
+  // A name that was retyped in one place makes two nodes of one.
+  void note_unlisted_nodes() {
+    std::vector<std::string> names;
+    for (std::uint32_t node = 0; node < report_.nodes.size(); ++node) {
+      if (!listed_nodes_.contains(node)) names.push_back(report_.nodes[node].name);
+    }
+    if (names.empty()) return;
+    report_.run.notes.push_back(
+        fmt::format("Results name nodes that the report does not list, such as '{}'.", names[0]));
+  }
+
   template <class Enum>
   Enum known_or(const std::string& name, Enum fallback, std::string_view what) {
-    if (const auto known = enum_named<Enum>(name)) return *known;
+    if (const auto known = kind_named<Enum>(name)) return *known;
     report_.run.notes.push_back(
         fmt::format("The {} '{}' is unknown to this release, and is shown as {}.", what, name, name_of(fallback)));
     return fallback;
@@ -190,6 +208,7 @@ class ReportReader {
     if (stored<ReportNode>(json).name.empty()) throw JsonShapeError{"/name", "the node's name"};
     const std::uint32_t node = node_named(json["name"].get<std::string>());
     read_json_value(json, report_.nodes[node]);
+    listed_nodes_.insert(node);
     const auto list = json.find("devices");
     if (list == json.end() || list->is_null()) return;
     std::vector<ReportDevice> devices;
@@ -217,7 +236,7 @@ class ReportReader {
     facts = {.address = adopt(report_.nodes[nic.node].devices[nic.nic], end.address, end.gid_index),
              .cpu = end.cpu,
              .buffer_numa_node = end.buffer_numa_node,
-             .limit = enum_named<Limit>(end.limit),
+             .limit = kind_named<Limit>(end.limit),
              .gpu = std::move(end.gpu),
              .foreign_gbps = end.foreign_gbps,
              .counters = std::move(counters)};
@@ -235,24 +254,25 @@ class ReportReader {
                     .duration_s = result.duration_s,
                     .notes = std::move(result.notes)};
     if (failed) {
-      outcome.failure = {enum_named<FailureKind>(result.error_kind).value_or(FailureKind::broken),
-                         enum_named<Side>(result.error_side), std::move(result.error)};
+      outcome.failure = {kind_named<FailureKind>(result.error_kind).value_or(FailureKind::broken),
+                         kind_named<Side>(result.error_side), std::move(result.error)};
     }
     return outcome;
   }
 
   void take_result(const Json& json) {
     const auto kind = stored<StoredKind>(json);
-    const auto test = enum_named<Test>(kind.test);
-    const auto transport = enum_named<Transport>(kind.transport);
-    const auto purpose = enum_named<Purpose>(kind.purpose);
-    const bool known = test && transport && purpose && (kind.status == "ok" || kind.status == "failed");
+    const auto test = kind_named<Test>(kind.test);
+    const auto transport = kind_named<Transport>(kind.transport);
+    const auto purpose = kind_named<Purpose>(kind.purpose);
+    const std::string status = to_lower(trim(kind.status));
+    const bool known = test && transport && purpose && (status == "ok" || status == "failed");
     auto result = known ? stored<StoredResult>(json) : StoredResult{};
     if (!known || !result.server.node || !result.server.device || !result.client.node || !result.client.device) {
       ++passed_over_;
       return;
     }
-    Trial trial{.outcome = outcome_of(result, kind.status == "failed"),
+    Trial trial{.outcome = outcome_of(result, status == "failed"),
                 .round = result.round,
                 .rail = result.rail,
                 .matched = result.matched};
@@ -269,6 +289,7 @@ class ReportReader {
   std::string_view origin_;
   Report report_;
   std::unordered_map<std::string, std::uint32_t> node_indexes_;
+  std::unordered_set<std::uint32_t> listed_nodes_;
   std::string section_;
   std::size_t element_index_ = 0;
   std::size_t passed_over_ = 0;

@@ -237,6 +237,16 @@ def test_later_releases_are_read_and_copied_whole(desk):
     assert json.loads(desk.convert(document, "json").read_text()) == document
 
 
+def test_keywords_read_in_any_case_and_a_retyped_node_is_pointed_out(desk):
+    document = pair_report()
+    clean = desk.run("report", document).stdout
+    document["verdict"] = "Healthy"
+    document["results"][0] |= {"transport": " RC", "test": "WRITE_BW", "status": "OK"}
+    assert desk.run("report", document).stdout == clean and "does not list" not in clean
+    document["results"][0]["server"]["node"] = "A"
+    assert "does not list, such as 'A'" in desk.run("report", document).stdout
+
+
 @pytest.mark.parametrize("change", [{"status": "failed"}, {"undocumented": 1}, {"bandwidth_gbps": None},
                                     {"status": "failed", "error": "but it has a figure"}])
 def test_schema_refuses_a_wrong_result(change):
