@@ -21,7 +21,7 @@ bool RateEstimator::observe(std::uint64_t count, Clock::time_point now) {
     slice_end_ = elapsed_ + pace_.slice;
     steady_ = settled();
   }
-  const bool had_its_chance = count_ >= pace_.early_count && elapsed_ >= pace_.early_limit;
+  const bool had_its_chance = !fixed_ && count_ >= pace_.early_count && elapsed_ >= pace_.early_limit;
   return count_ >= min_count_ && (steady_ || had_its_chance || elapsed_ >= pace_.limit);
 }
 

@@ -77,6 +77,13 @@ TEST_CASE("an early limit ends an unsettled fast link sooner, and leaves a slow 
   CHECK(span_with_gap(25ms) == 510ms);
 }
 
+TEST_CASE("an early limit does not shorten a duration that was asked for") {
+  RateEstimator estimator({test_pace.slice, test_pace.limit, 80ms, 64}, 2.0, 4, 0, at(0));
+  int count = 1;
+  while (!estimator.observe(count, at(0) + count * 1ms)) ++count;
+  CHECK(estimator.elapsed() == 2s);
+}
+
 TEST_CASE("the window follows the link, and a burst at the start does not inflate it") {
   SendWindow slow(2, 128, 40ms, at(0));
   for (std::uint64_t count = 1; count <= 40; ++count) {
