@@ -6,7 +6,7 @@ namespace rdma_probe {
 
 RateEstimator::RateEstimator(Pace pace, std::optional<double> fixed_s, std::uint64_t min_count, std::uint64_t count,
                              Clock::time_point now)
-    : pace_{pace.slice, fixed_s ? from_seconds(*fixed_s) : pace.limit, pace.early_limit, pace.early_count},
+    : pace_(fixed_s ? Pace{.slice = pace.slice, .limit = from_seconds(*fixed_s)} : pace),
       fixed_(fixed_s),
       min_count_(std::max<std::uint64_t>(min_count, 1)),
       first_count_(count),
@@ -21,7 +21,7 @@ bool RateEstimator::observe(std::uint64_t count, Clock::time_point now) {
     slice_end_ = elapsed_ + pace_.slice;
     steady_ = settled();
   }
-  const bool had_its_chance = !fixed_ && count_ >= pace_.early_count && elapsed_ >= pace_.early_limit;
+  const bool had_its_chance = count_ >= pace_.early_count && elapsed_ >= pace_.early_limit;
   return count_ >= min_count_ && (steady_ || had_its_chance || elapsed_ >= pace_.limit);
 }
 

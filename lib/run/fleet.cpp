@@ -60,7 +60,7 @@ void Fleet::set_absence(Member& member, Absence absence) {
   if (member.absence) return;
   if (!member.inventory) ++accounted_for_;
   member.absence = std::move(absence);
-  if (member.number && on_loss) on_loss(*member.number);
+  if (member.number && on_loss) on_loss();
 }
 
 void Fleet::disconnect(Member& member) {

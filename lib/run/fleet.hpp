@@ -33,7 +33,7 @@ class Fleet {
   const std::optional<Absence>& absence(std::uint32_t node) const { return roll_[node]->absence; }
   void lose(std::uint32_t node, std::string_view why);
   std::function<void(std::uint32_t node, const Frame&)> on_frame;
-  std::function<void(std::uint32_t node)> on_loss;
+  std::function<void()> on_loss;
   // Tells every agent, and each that arrives later, the status that its tasks must end with.
   void announce(int status);
   bool anyone_connected() const { return !member_on_line_.empty(); }

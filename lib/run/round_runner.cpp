@@ -30,7 +30,7 @@ RoundRunner::RoundRunner(Fleet& fleet, const std::vector<Inventory>& nodes, cons
                          Progress& progress)
     : fleet_(fleet), nodes_(nodes), settings_(settings), progress_(progress) {
   fleet_.on_frame = [this](std::uint32_t node, const Frame& frame) { take_frame_from(node, frame); };
-  fleet_.on_loss = [this](std::uint32_t /*node*/) { node_lost_ = true; };
+  fleet_.on_loss = [this] { node_lost_ = true; };
 }
 
 RoundRunner::~RoundRunner() {
