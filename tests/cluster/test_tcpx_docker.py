@@ -3,6 +3,7 @@
 n1 plays an A3. n2's metadata server names another machine type, so jobs have two nodes at the cost of one dockerd."""
 
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -50,6 +51,13 @@ class Cluster:
     def log(self):
         return (self.lab.logs / "n1.log").read_text()
 
+    def wait_for(self, what, condition):
+        def complaint():
+            jobs = self.slurm("squeue", "--noheader", "--format=job %i: %T, %r")
+            return "\n".join(["n1 logged:", *self.log().splitlines()[-20:], jobs, f"never happened: {what}"])
+
+        wait_until(condition, 180, complaint)
+
     def submit(self):
         """A job that writes down what it finds in its socket folder, and stays."""
         script = "cat /run/tcpx-$SLURM_JOB_ID/* >seen-$SLURM_JOB_ID.${SLURM_RESTART_COUNT:-0}; exec sleep 900"
@@ -58,15 +66,15 @@ class Cluster:
 
     def await_start(self, job, restart_count=0):
         seen = self.lab.scratch / f"seen-{job}.{restart_count}"
-        wait_until(lambda: seen.exists() and seen.read_text(), 180, self.log)
+        self.wait_for(f"job {job} finding its sockets", lambda: seen.exists() and seen.read_text())
         return seen.read_text()
 
     def cancel(self, job):
         self.slurm("scancel", str(job))
-        wait_until(lambda: self.job_state(job) in ("CANCELLED", "FAILED"), 180, self.log)
+        self.wait_for(f"job {job} ending", lambda: self.job_state(job) in ("CANCELLED", "FAILED"))
 
     def recover_from_failed_prolog(self, job):
-        wait_until(lambda: self.lab.node_states()["n1"].startswith("drained"), 180, self.log)
+        self.wait_for("n1 being drained", lambda: self.lab.node_states()["n1"].startswith("drained"))
         self.cancel(job)
         self.slurm("scontrol", "update", "NodeName=n1", "State=RESUME")
 
@@ -113,7 +121,7 @@ def two_jobs_share_one_daemon(cluster):
     conf = cluster.lab.conf / "slurm.conf"
     conf.write_text(conf.read_text().replace("FirstJobId=12", "FirstJobId=123"))
     cluster.slurm("scontrol", "reconfigure")
-    wait_until(lambda: "= 123" in cluster.lab.run("scontrol show config | grep NEXT_JOB_ID").stdout, 60, cluster.log)
+    cluster.wait_for("a new job id", lambda: "= 123" in cluster.lab.run("scontrol show config | grep NEXT_JOB").stdout)
     assert cluster.submit() == 123
     cluster.await_start(123)
     cluster.cancel(12)
@@ -124,7 +132,9 @@ def two_jobs_share_one_daemon(cluster):
 
 def a_requeued_job_gets_a_new_daemon(cluster):
     cluster.slurm("scontrol", "requeue", "123")
-    wait_until(lambda: cluster.job_state(123) == "PENDING", 180, cluster.log)
+    cluster.wait_for("the requeue", lambda: cluster.job_state(123) == "PENDING")
+    # Before 23.02, slurmd skips the prolog of a job that comes back within 2 s (Slurm bug 15656).
+    time.sleep(2.5)
     cluster.slurm("scontrol", "update", "JobId=123", "StartTime=now")
     cluster.await_start(123, restart_count=1)
     cluster.cancel(123)
@@ -144,7 +154,7 @@ def the_next_job_is_served(cluster):
     result = cluster.lab.run(["srun", "-N2", "sh", "-c", task], user=USER, timeout_s=240, check=True,
                              env={"NCCL_ALGO": "Tree", "LD_LIBRARY_PATH": "/own"})
     assert "n1 GPUDirectTCPX_v7 Tree /var/lib/tcpx/lib64:/own rx_rule_manager" in result.stdout.splitlines()
-    wait_until(lambda: not cluster.slurm("squeue", "--noheader"), 180, cluster.log)
+    cluster.wait_for("an empty queue", lambda: not cluster.slurm("squeue", "--noheader"))
     cluster.assert_clean()
 
 
