@@ -35,7 +35,7 @@ void run_verbs_end(const End& end) {
     verify_verbs(end, link, waiter);
   }
   Waiter waiter(link, end.rendezvous, manner_of_waiting(end, link), patience);
-  link.start_receiving();
+  link.start_receiving(end.settings.is_ping_pong(end.spec.test) ? Flow::ping_pong : Flow::stream);
   end.wait_for_start();
   if (!end.is_client() && (end.spec.reach_only || !end.settings.server_is_busy(end.spec.test))) {
     end.rendezvous.wait_until_peer_ends();

@@ -26,6 +26,9 @@ struct BenchSettings {
                     timeout_s, bidirectional, verify, brisk)
 
   bool both_ways(Test test) const { return bidirectional && !is_latency(test); }
+  bool is_ping_pong(Test test) const {
+    return (test == Test::write_lat || test == Test::send_lat) && semantic != Semantic::transmit;
+  }
   // Whether the serving end has work to do while the clock runs, and so needs a core.
   bool server_is_busy(Test test) const {
     if (verb_of(test) == Verb::send || both_ways(test)) return true;

@@ -17,7 +17,7 @@ class Pinger {
 
   void post() {
     Lane& lane = link_.lanes()[next_lane_];
-    while (lane.outstanding == link_.send_depth()) waiter_.step();
+    while (lane.outstanding == link_.send_depth() || lane.allowance == 0) waiter_.step();
     link_.post(lane, chain_, 1, lane.unsignalled + 1 >= signal_every_);
     if (++next_lane_ == link_.lanes().size()) next_lane_ = 0;
     ++posted_;
@@ -39,10 +39,13 @@ constexpr std::uint32_t ping_signal_every = 8;
 void time_completions(const End& end, VerbsLink& link, Waiter& waiter) {
   Pinger pinger(link, waiter, link.test_request(), 1);
   LatencySampler sampler(end.settings);
-  sampler.run([&] { pinger.post(); },
-              [&] {
-                while (link.completed() < pinger.posted()) waiter.step();
-              });
+  const auto send = [&] {
+    pinger.post();
+    link.replenish();
+  };
+  sampler.run(send, [&] {
+    while (link.completed() < pinger.posted()) waiter.step();
+  });
   sampler.report(end.outcome, 1);
 }
 
@@ -96,14 +99,13 @@ bool can_watch_last_byte(const End& end, const VerbsLink& link) {
 }  // namespace
 
 void measure_verbs_latency(const End& end, VerbsLink& link, Waiter& waiter) {
-  const Verb verb = verb_of(end.spec.test);
-  if (verb == Verb::read || verb == Verb::atomic || end.settings.semantic == Semantic::transmit) {
+  if (!end.settings.is_ping_pong(end.spec.test)) {
     if (end.is_client()) {
       time_completions(end, link, waiter);
     } else {
       receive_verbs(link, waiter);
     }
-  } else if (verb == Verb::write && can_watch_last_byte(end, link)) {
+  } else if (end.spec.test == Test::write_lat && can_watch_last_byte(end, link)) {
     ping_pong_by_last_byte(end, link, waiter);
   } else {
     ping_pong_by_completion(end, link, waiter);

@@ -87,8 +87,6 @@ VerbsLink::VerbsLink(const Device& device, const Region& region, const LinkSpec&
   } else {
     connect_rc(connection_, rendezvous);
   }
-  // iWARP, and EFA without RNR retry, fail a send that finds no receive instead of trying it again.
-  uses_credits_ = spec.test == Test::send_bw && (device.through_cm() || device.efa());
   for (std::uint32_t index = 0; index < spec.lanes; ++index) {
     ibv_qp* pair = connection_.queues.pairs()[index].get();
     lanes_.push_back({.pair = pair,
@@ -169,9 +167,11 @@ void VerbsLink::take_receive(Lane& lane, const ibv_wc& completion) {
                          connection_.spec.size_bytes, completion.byte_len, connection_.describe());
 }
 
-void VerbsLink::start_receiving() {
+void VerbsLink::start_receiving(Flow flow) {
   const Region& region = connection_.region;
   const bool takes_data = verb_of(connection_.spec.test) == Verb::send;
+  // iWARP, and EFA without RNR retry, fail a send that finds no receive instead of trying it again.
+  uses_credits_ = takes_data && flow == Flow::stream && (connection_.device.through_cm() || connection_.device.efa());
   const std::size_t offset = takes_data ? region.target_offset() : region.signal_offset() + max_signal_bytes;
   receive_piece_ = {region.memory().address() + offset, receive_bytes(), region.keys().lkey};
   receive_chain_.assign(connection_.own.receive_depth, {.sg_list = &receive_piece_, .num_sge = 1});

@@ -11,6 +11,9 @@ namespace rdma_probe {
 // Short sends that carry no payload. They are told apart from data, and from each other, by their length.
 enum class Signal : std::uint8_t { fence, fence_reply, credit };
 
+// Whether a sender waits for an answer to each message, and so cannot outrun the receiver.
+enum class Flow : std::uint8_t { stream, ping_pong };
+
 // One request, with offsets into the local region and an address in the peer's.
 struct Request {
   ibv_wr_opcode opcode = IBV_WR_SEND;
@@ -96,7 +99,7 @@ class VerbsLink {
   std::uint64_t signals(Signal signal) const { return signals_[static_cast<std::size_t>(signal)]; }
 
   // Fills the receive queues, which replenish() then keeps full.
-  void start_receiving();
+  void start_receiving(Flow flow);
   void replenish() {
     if (needs_replenishing_) repost_receives();
   }

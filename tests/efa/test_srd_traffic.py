@@ -53,10 +53,12 @@ def test_settings_that_srd_lacks_are_named_and_left_out(cluster):
         assert all(option.strip("-").split("=")[0] in note for option in options)
 
 
-def test_a_sender_never_outruns_a_device_without_rnr_retry(cluster):
-    cluster.add_nodes(2, Efa(rnr_retry=False, delay_us=0))
-    probe = cluster.probe("--test=send_bw", "--size=8", "--rx-depth=16", "--iters=2000")
-    assert probe.healthy_results()[0]["messages"] == 2000
+@pytest.mark.parametrize("test", ["send_bw", "send_lat"])
+def test_a_sender_never_outruns_a_device_without_rnr_retry(cluster, test):
+    cluster.add_node(Efa(rnr_retry=False, delay_us=0, receive_stall_ms=20))
+    cluster.add_node(Efa(rnr_retry=False, delay_us=0))
+    probe = cluster.probe(f"--test={test}", "--semantic=transmit", "--size=8", "--rx-depth=16", "--iters=200")
+    assert probe.healthy_results()[0]["messages"] == 200
 
 
 def test_events_on_a_device_without_them_point_at_polling(cluster):

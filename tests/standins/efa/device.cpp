@@ -39,9 +39,9 @@ void read_device(Device& device, const char* name) {
   const std::string folder = folder_of(device);
   const auto number = [&](const char* key) { return std::atol(first_word(folder + "/standin/" + key).c_str()); };
   const auto flag = [&](const char* key) { return number(key) != 0; };
-  device.traits = {flag("read"),       flag("write"),       flag("rnr_retry"),        flag("events"),
-                   flag("blocked"),    flag("other_zone"),  number("max_rdma_bytes"), number("mbit"),
-                   number("delay_us"), number("give_up_ms")};
+  device.traits = {flag("read"),       flag("write"),        flag("rnr_retry"),         flag("events"),
+                   flag("blocked"),    flag("other_zone"),   number("max_rdma_bytes"),  number("mbit"),
+                   number("delay_us"), number("give_up_ms"), number("receive_stall_ms")};
   device.is_efa = device.traits.mbit > 0;
   inet_pton(AF_INET6, first_word(folder + "/ports/1/gids/0").c_str(), device.gid.raw);
 }

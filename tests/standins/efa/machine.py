@@ -25,6 +25,7 @@ class Efa:
     mbit: int = 400  # slow enough for the clock, not the CPU, to set the pace
     delay_us: int = 300  # from a request's last bit to its completion
     give_up_ms: int = 60_000  # until an unanswered request ends in an error
+    receive_stall_ms: int = 0  # for which a thread that posts receives loses its core
 
 
 def root_port(slot: int) -> str:

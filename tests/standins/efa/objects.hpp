@@ -47,7 +47,7 @@ constexpr Status never_answered{IBV_WC_RESP_TIMEOUT_ERR, 15};
 // The files of a device's `standin` folder; `Efa` in machine.py says what each means.
 struct Traits {
   bool read, write, rnr_retry, events, blocked, other_zone;
-  long max_rdma_bytes, mbit, delay_us, give_up_ms;
+  long max_rdma_bytes, mbit, delay_us, give_up_ms, receive_stall_ms;
 };
 
 struct Device : ibv_device {

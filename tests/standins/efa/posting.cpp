@@ -1,5 +1,7 @@
 // What the provider checks when a request is posted. The device's own checks end in completions, elsewhere.
 
+#include <thread>
+
 #include "objects.hpp"
 
 namespace efa_standin {
@@ -126,6 +128,7 @@ int post_sends(ibv_qp* pair, ibv_send_wr* request, ibv_send_wr** refused) {
 }
 
 int post_receives(ibv_qp* pair, ibv_recv_wr* request, ibv_recv_wr** refused) {
+  std::this_thread::sleep_for(std::chrono::milliseconds(device_of(pair->context).traits.receive_stall_ms));
   return post_list(pair, request, refused, post_one_receive);
 }
 
