@@ -85,6 +85,14 @@ def test_an_efa_is_never_paired_with_another_kind_of_nic(cluster, mode):
     assert kinds == {("rdma", "rdma", "srd", "ok"), ("mlx5", "mlx5", "rc", "failed")}
 
 
+def test_ports_that_wait_for_a_subnet_manager_are_named_and_not_tried(cluster):
+    for _ in range(2):
+        cluster.add_node().add_infiniband(0, state="2: INIT")
+    probe = cluster.probe()
+    assert probe.status == 3 and "subnet manager" in " ".join(probe.text.split())
+    assert not probe.report["results"]
+
+
 @pytest.mark.parametrize("efa, symptom", [
     (Efa(blocked=True), "no answer"),
     (Efa(blocked=True, give_up_ms=0), "vendor code 0xf"),

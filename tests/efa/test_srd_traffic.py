@@ -93,6 +93,20 @@ def test_counters_account_for_every_message_though_they_overtake_each_other(clus
         assert result["counters"]["server"][received] == count * result["size_bytes"]
 
 
+@pytest.mark.parametrize("test", ["read_bw", "read_lat"])
+@pytest.mark.parametrize("options, least_uncounted", [([], 2), (["--warmup=50", "--iters=10"], 50)])
+def test_a_warm_up_is_sent_and_not_counted(cluster, test, options, least_uncounted):
+    [result] = cluster.add_nodes(2).probe(f"--test={test}", *options).healthy_results()
+    assert result["counters"]["client"]["rdma_read_wrs"] >= result["messages"] + least_uncounted
+
+
+def test_a_default_run_gives_its_share_of_the_line_rate(cluster):
+    probe = cluster.add_nodes(2).probe("--test=write_bw")
+    [result] = probe.healthy_results()
+    line_rate_gbps = probe.report["nodes"][0]["devices"][0]["line_rate_gbps"]
+    assert result["line_rate_percent"] == pytest.approx(100 * result["bandwidth_gbps"] / line_rate_gbps, abs=0.01)
+
+
 def test_default_sizes_follow_the_device(cluster):
     cluster.add_nodes(2, Efa(max_rdma_bytes=32 << 10))
     results = cluster.probe("--test=send_bw,write_bw,read_bw", "--iters=10").healthy_results()

@@ -57,9 +57,9 @@ class Sysfs(Machine):
         self.write(port / "hw_counters", {"lifespan": 1, **dict.fromkeys(COUNTERS, 0)})
         self.write(port.parent.parent / "standin", {name: int(value) for name, value in asdict(efa).items()})
 
-    def add_infiniband(self, slot: int) -> None:
-        """A port that opens and looks healthy, but makes no queue pair."""
-        self._add_nic(f"mlx5_{slot}", slot, MELLANOX, "fe80::2:c903:0")
+    def add_infiniband(self, slot: int, state: str = "4: ACTIVE") -> None:
+        """A port that opens, but makes no queue pair."""
+        self.write(self._add_nic(f"mlx5_{slot}", slot, MELLANOX, "fe80::2:c903:0"), {"state": state})
 
     def add_gpu(self, address: str, below: str, numa_node: int = -1) -> None:
         """`below` is a host bridge and a root port, as root_port() gives them."""
