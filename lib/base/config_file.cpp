@@ -42,6 +42,16 @@ void collect_entries(const toml::table& table, const std::string& section, const
   }
 }
 
+std::vector<ConfigEntry> salvage_top_level(const Path& path) {
+  std::vector<ConfigEntry> entries;
+  for (const std::string& line : split(read_attribute(path).value_or(""), "\r\n")) {
+    if (line.starts_with('[')) break;
+    const auto words = split(line, "=\"'");
+    if (words.size() >= 2) entries.push_back({.key = words[0], .value = words[1], .items = {words[1]}});
+  }
+  return entries;
+}
+
 }  // namespace
 
 std::string ConfigEntry::name() const {
@@ -75,14 +85,12 @@ std::vector<ConfigEntry> read_config(const Path& path) {
   return entries;
 }
 
-std::vector<ConfigEntry> salvage_top_level(const Path& path) {
-  std::vector<ConfigEntry> entries;
-  for (const std::string& line : split(read_attribute(path).value_or(""), "\r\n")) {
-    if (line.starts_with('[')) break;
-    const auto words = split(line, "=\"'");
-    if (words.size() >= 2) entries.push_back({.key = words[0], .value = words[1], .items = {words[1]}});
+SalvagedConfig read_or_salvage_config(const Path& path) {
+  try {
+    return {read_config(path)};
+  } catch (const Error& error) {
+    return {salvage_top_level(path), error.what()};
   }
-  return entries;
 }
 
 }  // namespace rdma_probe

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,8 +24,13 @@ Path config_path();
 // The file's settings in line order. A missing file has none, unless $RDMA_PROBE_CONFIG names it.
 // Throws UsageError with the file and line when it is not TOML.
 std::vector<ConfigEntry> read_config(const Path& path);
-// The values above the first section of a file that is not TOML. Without `state_dir`, a slip made while jobs run would
-// hide their state from their tasks and their epilog.
-std::vector<ConfigEntry> salvage_top_level(const Path& path);
+
+struct SalvagedConfig {
+  std::vector<ConfigEntry> entries;
+  std::optional<std::string> problem;
+};
+// For programs that must go on. Where read_config() would throw, it gives the values above the first section: without
+// `state_dir`, a slip made while jobs run would hide their state from their tasks and their epilog.
+SalvagedConfig read_or_salvage_config(const Path& path);
 
 }  // namespace rdma_probe

@@ -173,13 +173,12 @@ class ReportReader {
 
   // A name that was retyped in one place makes two nodes of one.
   void note_unlisted_nodes() {
-    std::vector<std::string> names;
     for (std::uint32_t node = 0; node < report_.nodes.size(); ++node) {
-      if (!listed_nodes_.contains(node)) names.push_back(report_.nodes[node].name);
+      if (listed_nodes_.contains(node)) continue;
+      report_.run.notes.push_back(
+          fmt::format("Results name nodes that the report does not list, such as '{}'.", report_.nodes[node].name));
+      return;
     }
-    if (names.empty()) return;
-    report_.run.notes.push_back(
-        fmt::format("Results name nodes that the report does not list, such as '{}'.", names[0]));
   }
 
   template <class Enum>

@@ -162,14 +162,13 @@ void apply_section_entry(const ConfigEntry& entry, HookSettings& settings) {
 
 HookSettings load_hook_settings(const Path& config_file) {
   HookSettings settings;
-  std::vector<ConfigEntry> entries;
-  try {
-    entries = read_config(config_file);
-  } catch (const Error& error) {
+  SalvagedConfig config = read_or_salvage_config(config_file);
+  std::vector<ConfigEntry>& entries = config.entries;
+  if (config.problem) {
     settings.tcpx.enabled = false;
-    settings.problems.push_back(fmt::format("{}; no TCPX daemon starts until the file is mended", error.what()));
+    settings.problems.push_back(fmt::format("{}; no TCPX daemon starts until the file is mended", *config.problem));
     std::vector<std::string> ignored;
-    settings.job = job_settings(salvage_top_level(config_file), ignored);
+    settings.job = job_settings(entries, ignored);
     return settings;
   }
   settings.job = job_settings(entries, settings.problems);

@@ -18,14 +18,9 @@ constexpr off_t max_environment_file_bytes = 1 << 20;
 
 // From slurmstepd's own environment and the site's file, never the job's. The prolog reports a wrong file.
 Path state_folder() {
-  std::vector<ConfigEntry> entries;
-  try {
-    entries = read_config(config_path());
-  } catch (const Error& error) {
-    slurm_debug("rdma-probe: %s", error.what());
-    entries = salvage_top_level(config_path());
-  }
-  for (const ConfigEntry& entry : entries) {
+  const SalvagedConfig config = read_or_salvage_config(config_path());
+  if (config.problem) slurm_debug("rdma-probe: %s", config.problem->c_str());
+  for (const ConfigEntry& entry : config.entries) {
     if (entry.section.empty() && entry.name() == "state_dir" && entry.value.starts_with('/')) return entry.value;
   }
   return "/run/rdma-probe";

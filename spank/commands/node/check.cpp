@@ -54,15 +54,10 @@ void add_check_options(CommandLine& line, CheckRequest& request) {
 
 // A mistake in the configuration file must not drain the node.
 Path default_state_file() {
-  std::vector<ConfigEntry> entries;
-  try {
-    entries = read_config(config_path());
-  } catch (const UsageError& error) {
-    print_note(error.what());
-    entries = salvage_top_level(config_path());
-  }
+  const SalvagedConfig config = read_or_salvage_config(config_path());
+  if (config.problem) print_note(*config.problem);
   std::vector<std::string> ignored;
-  const JobSettings settings = job_settings(entries, ignored);
+  const JobSettings settings = job_settings(config.entries, ignored);
   mkdir(settings.state_dir.c_str(), 0755);
   return settings.state_dir / "check.json";
 }
