@@ -60,11 +60,12 @@ bool Suspects::convincing(SideId side, const Evidence& evidence, const Odds& odd
   const auto retests = std::count_if(evidence.observations.begin(), evidence.observations.end(),
                                      [&](std::uint32_t index) { return series_.at(index).retest; });
   if (retests == 0) return false;
-  if (!odds.well_sampled(series_.group_of(side)) && series_.best(side) > 0 &&
-      (retests < 2 || !odds.stands_out(evidence.observations)))
+  const bool by_odds_alone = odds.well_sampled(series_.group_of(side));
+  if (!by_odds_alone && series_.best(side) > 0 && (retests < 2 || !odds.stands_out(evidence.observations)))
     return false;
-  return odds.of_bad_luck(side, evidence.observations) * static_cast<double>(series_.side_count()) <
-         false_accusations_per_run;
+  // A case is judged anew after each retest, and every look is another chance for bad luck.
+  const double looks = static_cast<double>(series_.side_count()) * (by_odds_alone ? most_attempts : 1);
+  return odds.of_bad_luck(side, evidence.observations) * looks < false_accusations_per_run;
 }
 
 void Suspects::review(Odds& odds) {
