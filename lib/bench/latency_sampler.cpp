@@ -22,7 +22,13 @@ bool LatencySampler::review() {
   }
   next_review_count_ = std::max(2 * count, first_median_samples);
   next_review_time_ = time_limit;
-  return *steady_ || (elapsed_ >= time_limit && count >= min_samples);
+  return *steady_ || (elapsed_ >= time_limit && count >= min_samples && !wants_more_of_a_slow_link());
+}
+
+// The median of a slow link's first few dozen samples reads high. Slow TCP means busy hosts, which time does not cure.
+bool LatencySampler::wants_more_of_a_slow_link() const {
+  constexpr std::uint64_t ample_samples = 300;
+  return !over_tcp_ && !settings_.brisk && histogram_.count() < ample_samples && elapsed_ < 500ms;
 }
 
 void LatencySampler::report(Outcome& outcome, double scale) const {

@@ -8,7 +8,7 @@ namespace rdma_probe {
 // Times one exchange after another, through the warm-up and until the median is steady or the user's length is up.
 class LatencySampler {
  public:
-  explicit LatencySampler(const BenchSettings& settings) : settings_(settings) {}
+  explicit LatencySampler(const End& end) : settings_(end.settings), over_tcp_(end.device == nullptr) {}
 
   // `start` sends, and `finish` waits for the answer. A sample runs from one start to the next, as perftest's does,
   // and is filed while the following message is on the wire.
@@ -53,8 +53,10 @@ class LatencySampler {
 
   // True when there are enough samples; otherwise sets when to look again.
   bool review();
+  bool wants_more_of_a_slow_link() const;
 
   const BenchSettings& settings_;
+  bool over_tcp_;
   LatencyHistogram histogram_;
   Duration elapsed_{};
   std::uint64_t next_review_count_ = 0;
@@ -70,7 +72,7 @@ void play_ping_pong(const End& end, Send send, Await await) {
     await();
     send();
   }
-  LatencySampler sampler(end.settings);
+  LatencySampler sampler(end);
   sampler.run(send, await);
   sampler.report(end.outcome, 0.5);
 }

@@ -38,7 +38,7 @@ constexpr std::uint32_t ping_signal_every = 8;
 
 void time_completions(const End& end, VerbsLink& link, Waiter& waiter) {
   Pinger pinger(link, waiter, link.test_request(), 1);
-  LatencySampler sampler(end.settings);
+  LatencySampler sampler(end);
   const auto send = [&] {
     pinger.post();
     link.replenish();

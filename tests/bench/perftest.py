@@ -5,7 +5,7 @@ from collections import defaultdict
 from .harness import Bench, Pairs
 from .peers import figure, measured, perftest, probe
 
-ROUNDS = 20
+ROUNDS = 40
 TESTS = [f"{verb}_{kind}" for verb in ("write", "read", "send", "atomic") for kind in ("bw", "lat")]
 # About as long as the probe's own windows; perftest's 5,000 writes would take ten seconds here.
 ITERATIONS = {"write_bw": 400, "read_bw": 400, "send_bw": 400, "atomic_bw": 3000}

@@ -80,6 +80,11 @@ def test_no_latency_is_below_the_delay_of_the_link(cluster):
         assert result["latency_us"]["min"] >= 4900, result["test"]
 
 
+def test_a_slow_link_gets_more_time_for_its_latency(cluster):
+    [result] = cluster.add_nodes(2, Efa(delay_us=5000)).probe("--test=read_lat").healthy_results()
+    assert result["duration_s"] >= 0.5 and not result["steady"]
+
+
 def test_counters_account_for_every_message_though_they_overtake_each_other(cluster):
     count = 48
     options = ["--test=write_bw,read_bw,send_bw", "--size=2K,4K,8K", f"--iters={count}", "--warmup=0", "--tx-depth=16"]
