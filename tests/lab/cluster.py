@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -96,9 +97,29 @@ class Lab(Links):
             ln -s {self.folder}/munge /run/munge
             ln -s {self.folder}/shared/plugstack/login.conf /run/plugstack.conf
             munged --force --key-file {self.folder}/munge.key --log-file /run/munged.log --seed-file /run/munge/seed
-            """ + network.switch_script() + "slurmctld -c")
+            """ + network.switch_script())
+        self._start_controller()
         self._backend.boot()
         self._wait_for_nodes()
+
+    def _log_tails(self, *prefixes: str) -> str:
+        return "".join(f"--- {log.name}\n{log.read_text(errors='replace')[-2000:]}"
+                       for log in sorted(self.logs.iterdir()) if log.name.startswith(prefixes))
+
+    def _start_controller(self) -> None:
+        """slurmctld forks before it can fail, so only an answer shows that it runs."""
+        def starts() -> bool:
+            self._sandbox.shell(STOP_DAEMON.format("slurmctld") + "rm -rf /run/slurmctld\nslurmctld -c")
+            try:
+                wait_until(lambda: " is UP" in self.run(["scontrol", "ping"]).stdout, 15,
+                           lambda: self._log_tails("slurmctld"))
+            except LabError as silence:
+                warnings.warn(f"slurmctld does not answer: {silence}")
+                return False
+            return True
+
+        # Longer than the minute for which a closed socket can hold a port.
+        wait_until(starts, 90, lambda: f"slurmctld has not started:\n{self._log_tails('slurmctld')}")
 
     def node_states(self) -> dict[str, str]:
         listing = self.run(["sinfo", "--noheader", "--Node", "--format=%N %T %E"], check=True).stdout
@@ -107,9 +128,7 @@ class Lab(Links):
 
     def _wait_for_nodes(self) -> None:
         def complaint() -> str:
-            logs = "".join(f"--- {log.name}\n{log.read_text(errors='replace')[-2000:]}"
-                           for log in sorted(self.logs.iterdir()) if log.name.startswith(("n1.", "n1-", "slurmctld")))
-            return f"not every node has registered: {self.node_states()}\n{logs}"
+            return f"not every node has registered: {self.node_states()}\n{self._log_tails('n1.', 'n1-', 'slurmctld')}"
 
         wait_until(lambda: not any("unknown" in state for state in self.node_states().values()), 240, complaint)
 
@@ -167,7 +186,7 @@ class Lab(Links):
         self._state.configured = bool(slurm or files or ipv6)
         self._save()
         self._write_conf(slurm, files or {}, ipv6)
-        self._sandbox.shell(STOP_DAEMON.format("slurmctld") + "rm -rf /run/slurmctld\nslurmctld -c")
+        self._start_controller()
         self.on_each({node: STOP_DAEMON.format("slurmd") + "rm -f /run/slurmd/cred_state*\nslurmd -c"
                       for node in self.nodes})
         self._wait_for_nodes()

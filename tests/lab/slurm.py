@@ -4,10 +4,11 @@ from pathlib import Path
 
 USER = "alice"
 
+# The daemon's port stays bound until the last of its threads has ended.
 STOP_DAEMON = """
 pid=$(cat /run/{0}.pid 2>/dev/null) || pid=
 if [ -n "$pid" ] && kill -9 "$pid" 2>/dev/null; then
-  while [ -e "/proc/$pid/fd/0" ]; do sleep 0.05; done
+  while grep -qs '^State:.[^ZX]' /proc/"$pid"/task/*/status; do sleep 0.05; done
 fi
 rm -f /run/{0}.pid
 """
