@@ -1,7 +1,6 @@
 #include "plan/schedule.hpp"
 
 #include <algorithm>
-#include <tuple>
 
 namespace rdma_probe {
 namespace {
@@ -121,8 +120,9 @@ std::vector<Link> propose_links(const Fabric& fabric) {
     for (const std::vector<PortId>& rail : fabric.rails) add_rail_links(fabric, rail, links);
   }
   // Node by node within a phase, so that each pass over a large job fetches a node's data once, not once per rail.
-  const auto rank = [&](const Link& link) { return std::tuple(link.round, link.phase, fabric.node_of(link.server)); };
-  std::stable_sort(links.begin(), links.end(), [&](const Link& a, const Link& b) { return rank(a) < rank(b); });
+  std::stable_sort(links.begin(), links.end(), [&](const Link& a, const Link& b) {
+    return runs_before(a, b) || (!runs_before(b, a) && fabric.node_of(a.server) < fabric.node_of(b.server));
+  });
   return links;
 }
 

@@ -48,7 +48,7 @@ def restart(lab, machines, node_lines, gres_lines, slurmd_options=""):
     conf.write_text("".join(kept) + node_lines + "PartitionName=lab Nodes=ALL Default=YES State=UP\n")
     (lab.conf / "gres.conf").write_text(gres_lines)
     lab.on_each(dict.fromkeys(lab.nodes, STOP_DAEMON.format("slurmd")))
-    lab.run(STOP_DAEMON.format("slurmctld") + "rm -rf /run/slurmctld\nPATH=$PATH:/usr/sbin slurmctld -c", check=True)
+    lab.restart_controller()
     for node, (source, *_) in machines.items():
         view = f"HWLOC_XMLFILE={source}" if source else ""
         if source and source.is_dir():

@@ -98,7 +98,7 @@ class Lab(Links):
             ln -s {self.folder}/shared/plugstack/login.conf /run/plugstack.conf
             munged --force --key-file {self.folder}/munge.key --log-file /run/munged.log --seed-file /run/munge/seed
             """ + network.switch_script())
-        self._start_controller()
+        self.restart_controller()
         self._backend.boot()
         self._wait_for_nodes()
 
@@ -106,7 +106,7 @@ class Lab(Links):
         return "".join(f"--- {log.name}\n{log.read_text(errors='replace')[-2000:]}"
                        for log in sorted(self.logs.iterdir()) if log.name.startswith(prefixes))
 
-    def _start_controller(self) -> None:
+    def restart_controller(self) -> None:
         """slurmctld forks before it can fail, so only an answer shows that it runs."""
         def starts() -> bool:
             self._sandbox.shell(STOP_DAEMON.format("slurmctld") + "rm -rf /run/slurmctld\nslurmctld -c")
@@ -186,7 +186,7 @@ class Lab(Links):
         self._state.configured = bool(slurm or files or ipv6)
         self._save()
         self._write_conf(slurm, files or {}, ipv6)
-        self._start_controller()
+        self.restart_controller()
         self.on_each({node: STOP_DAEMON.format("slurmd") + "rm -f /run/slurmd/cred_state*\nslurmd -c"
                       for node in self.nodes})
         self._wait_for_nodes()
