@@ -13,7 +13,7 @@
 #include "base/error.hpp"
 #include "base/fields.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::inline base {
 
 class DecodeError : public Error {
  public:
@@ -133,4 +133,4 @@ T decode(std::string_view bytes) {
   return value;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::inline base

@@ -8,7 +8,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::inline base {
 namespace {
 
 constexpr std::size_t max_config_bytes = std::size_t{1} << 20;
@@ -93,4 +93,4 @@ SalvagedConfig read_or_salvage_config(const Path& path) {
   }
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::inline base

@@ -4,7 +4,7 @@
 #include <chrono>
 #include <climits>
 
-namespace rdma_probe {
+namespace rdma_probe::inline base {
 
 using Clock = std::chrono::steady_clock;
 using Duration = std::chrono::nanoseconds;
@@ -33,4 +33,4 @@ class Deadline {
   Clock::time_point when_;
 };
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::inline base

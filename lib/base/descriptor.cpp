@@ -8,7 +8,7 @@
 
 #include "base/error.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::inline base {
 
 std::pair<Descriptor, Descriptor> make_socket_pair() {
   std::array<int, 2> ends{};
@@ -50,4 +50,4 @@ ReadStatus read_some(int fd, std::string& into) {
   return ReadStatus::data;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::inline base

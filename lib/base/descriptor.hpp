@@ -8,7 +8,7 @@
 
 #include "base/deadline.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::inline base {
 
 // An owned file descriptor.
 class Descriptor {
@@ -45,4 +45,4 @@ enum class ReadStatus { data, would_block, closed };
 // Appends what one read() gives. An error counts as closed.
 ReadStatus read_some(int fd, std::string& into);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::inline base

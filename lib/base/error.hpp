@@ -6,7 +6,7 @@
 #include <stdexcept>
 #include <string>
 
-namespace rdma_probe {
+namespace rdma_probe::inline base {
 
 enum class ExitStatus { healthy = 0, fault = 1, usage = 2, untested = 3 };
 
@@ -32,4 +32,4 @@ template <class... Args>
   throw Error("{}: {}", fmt::format(format, std::forward<Args>(args)...), errno_text(code));
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::inline base

@@ -25,7 +25,7 @@
 #define RDMA_PROBE_ENUM_NAMES(Enum, ...) \
   constexpr auto enum_names(Enum) { return std::to_array<std::string_view>({__VA_ARGS__}); }
 
-namespace rdma_probe {
+namespace rdma_probe::inline base {
 
 template <class Visitor, class... Fields>
 void visit_named(Visitor& visitor, std::string_view names, Fields&... fields) {
@@ -76,4 +76,4 @@ inline constexpr bool is_optional = false;
 template <class T>
 inline constexpr bool is_optional<std::optional<T>> = true;
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::inline base

@@ -13,7 +13,7 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::inline base {
 namespace {
 
 constexpr Duration file_wait = 30s;
@@ -118,4 +118,4 @@ void write_file_atomically(const Path& path, std::string_view content, const Wri
   }
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::inline base

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-namespace rdma_probe {
+namespace rdma_probe::inline base {
 
 using Path = std::filesystem::path;
 
@@ -31,4 +31,4 @@ struct WriteOptions {
 // Readers see the old content or the new, never a part.
 void write_file_atomically(const Path& path, std::string_view content, const WriteOptions& options = {});
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::inline base

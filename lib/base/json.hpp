@@ -11,7 +11,7 @@
 #include "base/fields.hpp"
 #include "base/files.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::inline base {
 
 using Json = nlohmann::ordered_json;
 
@@ -127,4 +127,4 @@ T from_json_value(const Json& json, std::string_view origin) {
   return value;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::inline base

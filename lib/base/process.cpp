@@ -13,7 +13,7 @@
 #include "base/descriptor.hpp"
 #include "base/error.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::inline base {
 namespace {
 
 std::vector<char*> pointers_to(const std::vector<std::string>& words) {
@@ -147,4 +147,4 @@ ProcessOutput run_process(ProcessSpec spec, std::string_view input, Deadline dea
   return {*status, memory_file_content(out), memory_file_content(err)};
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::inline base

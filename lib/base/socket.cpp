@@ -8,7 +8,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::inline base {
 namespace {
 
 void set_socket_flag(const Descriptor& socket, int level, int name, int value) {
@@ -92,4 +92,4 @@ int connect_socket(const Descriptor& socket, SocketAddress peer, Deadline deadli
   return code;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::inline base

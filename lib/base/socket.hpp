@@ -9,7 +9,7 @@
 #include "base/descriptor.hpp"
 #include "base/fields.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::inline base {
 
 struct PortRange {
   std::uint16_t first = 0;
@@ -45,4 +45,4 @@ std::uint16_t local_port(const Descriptor& socket);
 // 0, or an errno value, which is ETIMEDOUT at the deadline.
 int connect_socket(const Descriptor& socket, SocketAddress peer, Deadline deadline);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::inline base

@@ -7,7 +7,7 @@
 
 #include "base/error.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::inline base {
 namespace {
 
 constexpr std::string_view blanks = " \t\r\n\v\f";
@@ -153,4 +153,4 @@ std::optional<std::string> environment_value(const char* name) {
   return value;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::inline base

@@ -6,7 +6,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::inline base {
 namespace {
 
 struct Quantity {
@@ -65,4 +65,4 @@ std::string format_duration(Duration duration) {
   return seconds < 0.9995 ? fmt::format("{:.3g} ms", seconds * 1e3) : fmt::format("{:.3g} s", seconds);
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::inline base

@@ -3,7 +3,7 @@
 #include "bench/pattern.hpp"
 #include "bench/tests.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::bench {
 namespace {
 
 double seconds_on_slowest_link(std::uint64_t size_bytes, std::uint32_t lanes) {
@@ -11,22 +11,22 @@ double seconds_on_slowest_link(std::uint64_t size_bytes, std::uint32_t lanes) {
   return static_cast<double>(size_bytes) * lanes / slowest_link_bytes_per_s;
 }
 
-Waiter::Manner manner_of_waiting(const End& end, const VerbsLink& link) {
+Waiter::Manner manner_of_waiting(const End& end, const transport::VerbsLink& link) {
   if (link.connection().queues.channel() != nullptr) return Waiter::Manner::event;
   if (end.shares_core) return Waiter::Manner::yield;
   return is_latency(end.spec.test) && !end.spec.reach_only ? Waiter::Manner::spin : Waiter::Manner::nap;
 }
 
 // The acknowledgement of one message proves the path in both directions.
-void check_verbs_reach(const End& end, VerbsLink& link, Waiter& waiter) {
-  RequestChain chain(link.connection(), link.test_request(), 1);
+void check_verbs_reach(const End& end, transport::VerbsLink& link, Waiter& waiter) {
+  transport::RequestChain chain(link.connection(), link.test_request(), 1);
   link.post(link.lanes()[0], chain, 1, true);
   while (link.completed() == 0) waiter.step();
   end.outcome.messages = 1;
 }
 
 void run_verbs_end(const End& end) {
-  VerbsLink link(*end.device, end.region, end.spec, end.rendezvous);
+  transport::VerbsLink link(*end.device, end.region, end.spec, end.rendezvous);
   if (!end.device->efa()) end.outcome.mtu_bytes = link.connection().mtu_bytes;
   // Only an end that drives can tell silence from a client that is busy with something else.
   const Duration patience = end.drives() ? end.spec.patience : end.rendezvous.deadline().remaining();
@@ -35,7 +35,7 @@ void run_verbs_end(const End& end) {
     verify_verbs(end, link, waiter);
   }
   Waiter waiter(link, end.rendezvous, manner_of_waiting(end, link), patience);
-  link.start_receiving(end.settings.is_ping_pong(end.spec.test) ? Flow::ping_pong : Flow::stream);
+  link.start_receiving(end.settings.is_ping_pong(end.spec.test) ? transport::Flow::ping_pong : transport::Flow::stream);
   end.wait_for_start();
   if (!end.is_client() && (end.spec.reach_only || !end.settings.server_is_busy(end.spec.test))) {
     end.rendezvous.wait_until_peer_ends();
@@ -100,4 +100,4 @@ Duration longest_measurement(const BenchSettings& settings, std::uint64_t size_b
   return from_seconds(std::min(60 + 10 * settings.timeout_s + settings.warmup_s.value_or(0) + timed_s, month_s));
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::bench

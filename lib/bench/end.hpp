@@ -4,15 +4,15 @@
 #include "transport/region.hpp"
 #include "transport/rendezvous.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::bench {
 
 // One end of one measurement: what to run, with what, and where the result goes.
 struct End {
   const BenchSettings& settings;
-  const LinkSpec& spec;
-  const Device* device;  // null for TCP
-  const Region& region;
-  Rendezvous& rendezvous;
+  const transport::LinkSpec& spec;
+  const transport::Device* device;  // null for TCP
+  const transport::Region& region;
+  transport::Rendezvous& rendezvous;
   bool verify;       // with the user's settings for its length, or just enough to prove the path
   bool shares_core;  // with the other end
   Outcome& outcome;
@@ -41,4 +41,4 @@ Duration patience_for(const BenchSettings& settings, std::uint64_t size_bytes, s
 // After this long a measurement cannot be making progress any more.
 Duration longest_measurement(const BenchSettings& settings, std::uint64_t size_bytes, std::uint32_t lanes);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::bench

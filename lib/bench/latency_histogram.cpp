@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace rdma_probe {
+namespace rdma_probe::bench {
 
 double LatencyHistogram::middle_of(std::size_t bucket) {
   const std::size_t dropped = std::max<std::size_t>(bucket >> (precision_bits - 1), 1) - 1;
@@ -33,4 +33,4 @@ LatencyFigures LatencyHistogram::figures_us(double scale) const {
           .max = static_cast<double>(max_seen_ns_) * us};
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::bench

@@ -6,7 +6,7 @@
 
 #include "model/outcome.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::bench {
 
 // Every sample counts, in fixed memory. Minimum, maximum, mean and deviation are exact; a percentile is exact below
 // 1,024 ns and within 0.1% above.
@@ -49,4 +49,4 @@ class LatencyHistogram {
   double sum_of_squares_ = 0;
 };
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::bench

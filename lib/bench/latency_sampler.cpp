@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-namespace rdma_probe {
+namespace rdma_probe::bench {
 
 bool LatencySampler::review() {
   const Duration time_limit = settings_.brisk ? 30ms : 100ms;
@@ -38,4 +38,4 @@ void LatencySampler::report(Outcome& outcome, double scale) const {
   outcome.steady = steady_;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::bench

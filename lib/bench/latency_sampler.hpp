@@ -3,7 +3,7 @@
 #include "bench/end.hpp"
 #include "bench/latency_histogram.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::bench {
 
 // Times one exchange after another, through the warm-up and until the median is steady or the user's length is up.
 class LatencySampler {
@@ -77,4 +77,4 @@ void play_ping_pong(const End& end, Send send, Await await) {
   sampler.report(end.outcome, 0.5);
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::bench

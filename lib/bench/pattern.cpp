@@ -7,7 +7,7 @@
 
 #include "transport/failure.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::bench {
 namespace {
 
 constexpr std::size_t word_bytes = sizeof(std::uint64_t);
@@ -34,7 +34,7 @@ void check_pattern(std::span<const std::byte> bytes, std::uint64_t message, std:
     const auto found = bytes.subspan(offset, std::min(word_bytes, bytes.size() - offset));
     const auto [bad, good] = std::mismatch(found.begin(), found.end(), expected);
     if (bad == found.end()) continue;
-    throw MeasurementError(
+    throw transport::MeasurementError(
         FailureKind::corrupt,
         "message {} arrived changed: the first bad byte is at offset {} ({:#04x} for {:#04x}); check "
         "the NIC's firmware, the memory and the PCIe path (to a GPU: ACS and the IOMMU)",
@@ -46,4 +46,4 @@ std::uint32_t verify_slots(std::uint64_t size_bytes) {
   return static_cast<std::uint32_t>(std::clamp<std::uint64_t>((512 << 10) / size_bytes, 1, 32));
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::bench

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-namespace rdma_probe {
+namespace rdma_probe::bench {
 
 RateEstimator::RateEstimator(Pace pace, std::optional<double> fixed_s, std::uint64_t min_count, std::uint64_t count,
                              Clock::time_point now)
@@ -35,4 +35,4 @@ bool RateEstimator::settled() const {
                      [latest](float earlier) { return std::abs(earlier - latest) < tolerance * latest; });
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::bench

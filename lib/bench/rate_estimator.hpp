@@ -6,7 +6,7 @@
 
 #include "base/deadline.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::bench {
 
 // The rate of a rising count, from one observation to a later one. Neither filling nor draining a queue is part of
 // that span, so a slow link reads as true as a fast one.
@@ -47,4 +47,4 @@ class RateEstimator {
   bool steady_ = false;
 };
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::bench

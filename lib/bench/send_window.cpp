@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-namespace rdma_probe {
+namespace rdma_probe::bench {
 
 void SendWindow::observe(std::uint64_t completed, Clock::time_point now) {
   const Duration elapsed = now - epoch_start_;
@@ -21,4 +21,4 @@ void SendWindow::observe(std::uint64_t completed, Clock::time_point now) {
   epoch_start_ = now;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::bench

@@ -4,7 +4,7 @@
 
 #include "base/deadline.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::bench {
 
 // How many messages to keep in flight: as many as the link has lately completed within a short horizon. That fills a
 // fast link's queue in microseconds, and never queues seconds of traffic on a slow one. It counts and does not
@@ -31,4 +31,4 @@ class SendWindow {
   bool round_trip_known_ = false;
 };
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::bench

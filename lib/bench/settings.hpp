@@ -2,7 +2,7 @@
 
 #include "transport/link_spec.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::bench {
 
 // When the clock stops: at the sender's completion, or once the receiver has the data.
 enum class Semantic : std::uint8_t { transmit, delivery };
@@ -10,7 +10,7 @@ RDMA_PROBE_ENUM_NAMES(Semantic, "transmit", "delivery")
 
 // The user's choices for every measurement of a run.
 struct BenchSettings {
-  LinkSettings link;
+  transport::LinkSettings link;
   std::optional<double> duration_s;
   std::optional<std::uint64_t> iterations;  // per queue pair or stream, for bandwidth
   std::optional<std::uint64_t> warmup_messages;
@@ -43,4 +43,4 @@ struct BenchSettings {
   bool skips_warmup() const { return warm(0, Duration::zero(), false); }
 };
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::bench

@@ -7,7 +7,7 @@
 #include "bench/verification.hpp"
 #include "transport/tcp_link.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::bench {
 namespace {
 
 // Longer than for verbs: acknowledgements come in bursts, and congestion control needs time.
@@ -18,7 +18,7 @@ constexpr Duration tcp_tick = 5ms;
 // Gives up on streams that have stopped moving.
 class Watchdog {
  public:
-  Watchdog(const End& end, const TcpLink& link)
+  Watchdog(const End& end, const transport::TcpLink& link)
       : rendezvous_(end.rendezvous), link_(link), patience_(end.spec.patience * (end.drives() ? 1 : 3)) {}
 
   void check(std::uint64_t progress, Clock::time_point now) {
@@ -28,8 +28,8 @@ class Watchdog {
   }
 
  private:
-  const Rendezvous& rendezvous_;
-  const TcpLink& link_;
+  const transport::Rendezvous& rendezvous_;
+  const transport::TcpLink& link_;
   Duration patience_;
   std::uint64_t progress_ = UINT64_MAX;
   Clock::time_point moved_at_;
@@ -38,7 +38,7 @@ class Watchdog {
 // Whole messages, one at a time, for latency and verification.
 class Messenger {
  public:
-  Messenger(const End& end, TcpLink& link, bool spins) : link_(link), watchdog_(end, link), spins_(spins) {}
+  Messenger(const End& end, transport::TcpLink& link, bool spins) : link_(link), watchdog_(end, link), spins_(spins) {}
 
   void send(std::size_t stream, std::span<const std::byte> bytes) {
     while (!(bytes = bytes.subspan(link_.send(stream, bytes))).empty()) pause(POLLOUT);
@@ -57,14 +57,14 @@ class Messenger {
     }
   }
 
-  TcpLink& link_;
+  transport::TcpLink& link_;
   Watchdog watchdog_;
   bool spins_;
 };
 
 class TcpBatch {
  public:
-  TcpBatch(const End& end, TcpLink& link)
+  TcpBatch(const End& end, transport::TcpLink& link)
       : messenger_(end, link, false), streams_(link.streams()), bytes_(end.spec.size_bytes) {}
 
   std::uint32_t size() const { return verify_slots(bytes_.size()); }
@@ -100,10 +100,10 @@ std::span<std::byte> message_area(const End& end, std::size_t offset) {
 // Keeps the streams full if this end drives, and empties them if the other does.
 class StreamPump {
  public:
-  StreamPump(const End& end, TcpLink& link)
+  StreamPump(const End& end, transport::TcpLink& link)
       : link_(link),
         watchdog_(end, link),
-        message_(message_area(end, Region::source_offset)),
+        message_(message_area(end, transport::Region::source_offset)),
         receives_(!end.is_client() || end.both_ways()),
         budget_bytes_(link.streams()),
         verified_bytes_(link.sent_bytes()) {}
@@ -151,7 +151,7 @@ class StreamPump {
     }
   }
 
-  TcpLink& link_;
+  transport::TcpLink& link_;
   Watchdog watchdog_;
   std::span<const std::byte> message_;
   bool receives_;
@@ -185,7 +185,7 @@ void time_streams(const End& end, StreamPump& pump) {
   end.outcome.steady = estimator.steady();
 }
 
-void measure_tcp_bandwidth(const End& end, TcpLink& link) {
+void measure_tcp_bandwidth(const End& end, transport::TcpLink& link) {
   StreamPump pump(end, link);
   if (!end.drives()) return pump.run_until([] { return false; });
   const Clock::time_point began = Clock::now();
@@ -209,19 +209,19 @@ void measure_tcp_bandwidth(const End& end, TcpLink& link) {
   std::this_thread::sleep_for(from_seconds(std::min(static_cast<double>(link.close()) / bytes_per_s, longest_drain_s)));
 }
 
-void measure_tcp_latency(const End& end, TcpLink& link) {
-  Messenger messenger(end, link, end.settings.link.completion == Completion::poll);
+void measure_tcp_latency(const End& end, transport::TcpLink& link) {
+  Messenger messenger(end, link, end.settings.link.completion == transport::Completion::poll);
   std::size_t sent = 0;
   std::size_t received = 0;
   play_ping_pong(
-      end, [&] { messenger.send(sent++ % link.streams(), message_area(end, Region::source_offset)); },
+      end, [&] { messenger.send(sent++ % link.streams(), message_area(end, transport::Region::source_offset)); },
       [&] { messenger.receive(received++ % link.streams(), message_area(end, end.region.target_offset())); });
 }
 
 }  // namespace
 
 void run_tcp_end(const End& end) {
-  TcpLink link(end.spec, end.rendezvous);
+  transport::TcpLink link(end.spec, end.rendezvous);
   if (end.verify) {
     TcpBatch batch(end, link);
     verify_each_way(end, batch);
@@ -236,4 +236,4 @@ void run_tcp_end(const End& end) {
   }
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::bench

@@ -2,7 +2,7 @@
 #include "bench/send_window.hpp"
 #include "bench/tests.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::bench {
 namespace {
 
 constexpr RateEstimator::Pace verbs_pace{.slice = 500us, .limit = 500ms};
@@ -12,16 +12,16 @@ constexpr Duration min_warmup = 2ms;
 constexpr std::uint64_t unlimited = UINT64_MAX;
 
 // Replies once a fence has come down every lane, behind that lane's data.
-void answer_fences(VerbsLink& link, std::uint64_t& answered) {
-  if (link.signals(Signal::fence) < answered + link.lanes().size()) return;
+void answer_fences(transport::VerbsLink& link, std::uint64_t& answered) {
+  if (link.signals(transport::Signal::fence) < answered + link.lanes().size()) return;
   answered += link.lanes().size();
-  link.send_signal(link.lanes()[0], Signal::fence_reply);
+  link.send_signal(link.lanes()[0], transport::Signal::fence_reply);
 }
 
 // Keeps the send queues as full as the window allows.
 class Pump {
  public:
-  Pump(const End& end, VerbsLink& link, Waiter& waiter)
+  Pump(const End& end, transport::VerbsLink& link, Waiter& waiter)
       : settings_(end.settings),
         link_(link),
         waiter_(waiter),
@@ -40,7 +40,7 @@ class Pump {
   bool often_ran_dry() const { return dry_checks_ > checks_ / 4; }
 
   void set_budget(std::uint64_t messages_per_lane) {
-    for (Lane& lane : lanes_) lane.budget = messages_per_lane;
+    for (transport::Lane& lane : lanes_) lane.budget = messages_per_lane;
   }
 
   // Runs until `finished(now)`, which is asked only just after completions, and not after every one.
@@ -62,26 +62,26 @@ class Pump {
   void finish_budget() {
     run_until([this] {
       return std::all_of(lanes_.begin(), lanes_.end(),
-                         [](const Lane& lane) { return lane.budget == 0 && lane.outstanding == 0; });
+                         [](const transport::Lane& lane) { return lane.budget == 0 && lane.outstanding == 0; });
     });
   }
 
   // An unsignalled tail needs one more, signalled, request behind it to be seen complete.
   void drain() {
-    for (Lane& lane : lanes_) lane.budget = lane.unsignalled > 0 ? 1 : 0;
+    for (transport::Lane& lane : lanes_) lane.budget = lane.unsignalled > 0 ? 1 : 0;
     finish_budget();
   }
 
  private:
   bool turn() {
-    for (Lane& lane : lanes_) fill(lane);
+    for (transport::Lane& lane : lanes_) fill(lane);
     if (!waiter_.step()) return false;
     link_.replenish();
     answer_fences(link_, fences_answered_);
     return true;
   }
 
-  void fill(Lane& lane) {
+  void fill(transport::Lane& lane) {
     while (lane.outstanding + batch_ <= lane_window_) {
       const auto count = static_cast<std::uint32_t>(std::min({std::uint64_t{batch_}, lane.budget, lane.allowance}));
       if (count == 0) return;
@@ -96,7 +96,8 @@ class Pump {
     checked_at_ = now;
     next_check_ = link_.completed() + stride_;
     ++checks_;
-    dry_checks_ += std::all_of(lanes_.begin(), lanes_.end(), [](const Lane& lane) { return lane.outstanding == 0; });
+    dry_checks_ +=
+        std::all_of(lanes_.begin(), lanes_.end(), [](const transport::Lane& lane) { return lane.outstanding == 0; });
     window_.observe(link_.completed(), now);
     retune();
   }
@@ -109,16 +110,16 @@ class Pump {
     signal_every_ = full ? std::min(settings_.signal_every.value_or(batch_), window - batch_ + 1) : 1;
     // A lane must always have room to post the request that ends its unsignalled run.
     lane_window_ = window;
-    for (const Lane& lane : lanes_) lane_window_ = std::max(lane_window_, lane.unsignalled + batch_);
+    for (const transport::Lane& lane : lanes_) lane_window_ = std::max(lane_window_, lane.unsignalled + batch_);
   }
 
   const BenchSettings& settings_;
-  VerbsLink& link_;
+  transport::VerbsLink& link_;
   Waiter& waiter_;
-  std::span<Lane> lanes_;
+  std::span<transport::Lane> lanes_;
   std::uint64_t most_;
   std::uint32_t max_batch_;
-  RequestChain chain_;
+  transport::RequestChain chain_;
   Clock::time_point checked_at_ = Clock::now();
   SendWindow window_;
   std::uint32_t lane_window_ = 1;
@@ -131,7 +132,7 @@ class Pump {
   std::uint64_t fences_answered_ = 0;
 };
 
-Clock::time_point warm_up(const End& end, const VerbsLink& link, Pump& pump) {
+Clock::time_point warm_up(const End& end, const transport::VerbsLink& link, Pump& pump) {
   const Clock::time_point start = Clock::now();
   if (end.settings.skips_warmup()) return start;
   pump.set_budget(unlimited);
@@ -141,7 +142,7 @@ Clock::time_point warm_up(const End& end, const VerbsLink& link, Pump& pump) {
   });
 }
 
-RateEstimator estimate_rate(const End& end, const VerbsLink& link, Pump& pump, Clock::time_point start) {
+RateEstimator estimate_rate(const End& end, const transport::VerbsLink& link, Pump& pump, Clock::time_point start) {
   // Completions seen late at the start would count for too much in a span that is short beside the window.
   RateEstimator estimator(end.settings.brisk ? brisk_verbs_pace : verbs_pace, end.settings.duration_s,
                           2 * pump.window().size(), link.completed(), start);
@@ -152,7 +153,7 @@ RateEstimator estimate_rate(const End& end, const VerbsLink& link, Pump& pump, C
 }
 
 // From the first post on an empty queue to the last completion, or to the receiver's word that it has everything.
-void measure_whole_transfer(const End& end, VerbsLink& link, Pump& pump, bool fenced) {
+void measure_whole_transfer(const End& end, transport::VerbsLink& link, Pump& pump, bool fenced) {
   pump.drain();
   const std::uint64_t completed_before = link.completed();
   const Clock::time_point start = Clock::now();
@@ -164,8 +165,8 @@ void measure_whole_transfer(const End& end, VerbsLink& link, Pump& pump, bool fe
     pump.drain();
   }
   if (fenced) {
-    for (Lane& lane : link.lanes()) link.send_signal(lane, Signal::fence);
-    pump.run_until([&] { return link.signals(Signal::fence_reply) > 0; });
+    for (transport::Lane& lane : link.lanes()) link.send_signal(lane, transport::Signal::fence);
+    pump.run_until([&] { return link.signals(transport::Signal::fence_reply) > 0; });
   }
   end.report_bandwidth(static_cast<double>(link.completed() - completed_before), Clock::now() - start);
 }
@@ -183,7 +184,7 @@ void finish_both_ways(const End& end, Pump& pump) {
   meet();
 }
 
-void drive(const End& end, VerbsLink& link, Waiter& waiter) {
+void drive(const End& end, transport::VerbsLink& link, Waiter& waiter) {
   Pump pump(end, link, waiter);
   const Clock::time_point began = Clock::now();
   const Duration cpu_before = thread_cpu_time();
@@ -211,7 +212,7 @@ void drive(const End& end, VerbsLink& link, Waiter& waiter) {
 
 }  // namespace
 
-void receive_verbs(VerbsLink& link, Waiter& waiter) {
+void receive_verbs(transport::VerbsLink& link, Waiter& waiter) {
   for (std::uint64_t fences_answered = 0;;) {
     if (!waiter.step()) continue;
     link.replenish();
@@ -219,7 +220,7 @@ void receive_verbs(VerbsLink& link, Waiter& waiter) {
   }
 }
 
-void measure_verbs_bandwidth(const End& end, VerbsLink& link, Waiter& waiter) {
+void measure_verbs_bandwidth(const End& end, transport::VerbsLink& link, Waiter& waiter) {
   if (end.drives()) {
     drive(end, link, waiter);
   } else {
@@ -227,4 +228,4 @@ void measure_verbs_bandwidth(const End& end, VerbsLink& link, Waiter& waiter) {
   }
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::bench

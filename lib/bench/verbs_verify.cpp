@@ -5,7 +5,7 @@
 #include "bench/verification.hpp"
 #include "transport/failure.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::bench {
 namespace {
 
 // Eight equal bytes read the same in either byte order, which devices disagree on for atomics.
@@ -15,7 +15,7 @@ std::uint64_t atomic_word(std::uint64_t first, std::uint32_t step) {
 
 class VerbsBatch {
  public:
-  VerbsBatch(const End& end, VerbsLink& link, Waiter& waiter)
+  VerbsBatch(const End& end, transport::VerbsLink& link, Waiter& waiter)
       : link_(link),
         waiter_(waiter),
         region_(end.region),
@@ -39,7 +39,7 @@ class VerbsBatch {
     if (verb_ == Verb::atomic) return transfer_atomics(first);
     if (verb_ != Verb::read) store_patterns(first);
     for (std::uint32_t slot = 0; slot < size_; ++slot) {
-      Request request = link_.test_request();
+      transport::Request request = link_.test_request();
       request.local_offset += slot * bytes_.size();
       request.remote_address += slot * bytes_.size();
       post(lane(slot), request);
@@ -55,28 +55,28 @@ class VerbsBatch {
 
   void inspect(std::uint64_t first) {
     if (verb_ == Verb::write || verb_ == Verb::send) check_patterns(first);
-    if (verb_ == Verb::atomic) check_word(Region::source_offset, atomic_word(first, size_), size_ - 1);
+    if (verb_ == Verb::atomic) check_word(transport::Region::source_offset, atomic_word(first, size_), size_ - 1);
   }
 
  private:
-  Lane& lane(std::uint32_t slot) { return link_.lanes()[(ordinal + slot) % link_.lanes().size()]; }
+  transport::Lane& lane(std::uint32_t slot) { return link_.lanes()[(ordinal + slot) % link_.lanes().size()]; }
   std::size_t target(std::uint32_t slot) const { return region_.target_offset() + slot * bytes_.size(); }
 
-  void post(Lane& lane, const Request& request) {
+  void post(transport::Lane& lane, const transport::Request& request) {
     while (lane.outstanding == link_.send_depth()) waiter_.step();
-    RequestChain chain(link_.connection(), request, 1);
+    transport::RequestChain chain(link_.connection(), request, 1);
     link_.post(lane, chain, 1, true);
   }
 
   void settle() {
-    for (const Lane& lane : link_.lanes()) {
+    for (const transport::Lane& lane : link_.lanes()) {
       while (lane.outstanding > 0) waiter_.step();
     }
   }
 
   // A write's completion does not say that the data is in the peer's memory; that of a read behind it does.
   void flush_writes() {
-    for (Lane& lane : link_.lanes()) {
+    for (transport::Lane& lane : link_.lanes()) {
       post(lane, {IBV_WR_RDMA_READ, region_.signal_offset(), link_.connection().peer.target_address, 1});
     }
   }
@@ -84,7 +84,7 @@ class VerbsBatch {
   void store_patterns(std::uint64_t first) {
     for (std::uint32_t slot = 0; slot < size_; ++slot) {
       fill_pattern(bytes_, first + slot);
-      region_.memory().store(Region::source_offset + slot * bytes_.size(), bytes_);
+      region_.memory().store(transport::Region::source_offset + slot * bytes_.size(), bytes_);
     }
   }
 
@@ -106,7 +106,7 @@ class VerbsBatch {
 
   void transfer_atomics(std::uint64_t first) {
     for (std::uint32_t step = 0; step < size_; ++step) {
-      Request request = link_.test_request();
+      transport::Request request = link_.test_request();
       const bool adds = request.opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
       request.compare_or_add = adds ? atomic_word(0, 0) : atomic_word(first, step);
       request.swap = atomic_word(first, step + 1);
@@ -117,7 +117,7 @@ class VerbsBatch {
   }
 
   void store_word(std::uint64_t word) {
-    region_.memory().store(Region::source_offset, std::as_bytes(std::span(&word, 1)));
+    region_.memory().store(transport::Region::source_offset, std::as_bytes(std::span(&word, 1)));
   }
 
   // A pattern of eight bytes is just its number.
@@ -126,9 +126,9 @@ class VerbsBatch {
     check_pattern(bytes_, expected, ordinal + step);
   }
 
-  VerbsLink& link_;
+  transport::VerbsLink& link_;
   Waiter& waiter_;
-  const Region& region_;
+  const transport::Region& region_;
   Verb verb_;
   std::vector<std::byte> bytes_;
   std::uint32_t size_;
@@ -137,10 +137,10 @@ class VerbsBatch {
 
 }  // namespace
 
-void verify_verbs(const End& end, VerbsLink& link, Waiter& waiter) {
+void verify_verbs(const End& end, transport::VerbsLink& link, Waiter& waiter) {
   VerbsBatch batch(end, link, waiter);
   verify_each_way(end, batch);
   link.forget_traffic();
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::bench

@@ -2,7 +2,7 @@
 
 #include "bench/end.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::bench {
 
 // The rounds of a verification, in step at both ends. It runs apart from the timed loop, so checking costs no figure.
 //   prepare(first)  the target, before a batch      transfer(first)  the initiator
@@ -41,4 +41,4 @@ void verify_each_way(const End& end, Batch& batch) {
   if (answers || end.both_ways()) verify_in_batches(end, batch, !end.is_client());
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::bench

@@ -3,7 +3,7 @@
 #include <ctime>
 #include <thread>
 
-namespace rdma_probe {
+namespace rdma_probe::bench {
 
 void Waiter::pass_time() {
   const Clock::time_point now = Clock::now();
@@ -29,4 +29,4 @@ Duration thread_cpu_time() {
   return std::chrono::seconds(used.tv_sec) + Duration(used.tv_nsec);
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::bench

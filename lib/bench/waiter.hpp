@@ -2,7 +2,7 @@
 
 #include "transport/verbs_link.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::bench {
 
 // What a timed loop does when a poll finds nothing: pass the time, and give up on a silent peer.
 class Waiter {
@@ -14,7 +14,7 @@ class Waiter {
     event,  // sleep until the NIC raises a completion event
   };
 
-  Waiter(VerbsLink& link, Rendezvous& rendezvous, Manner manner, Duration patience)
+  Waiter(transport::VerbsLink& link, transport::Rendezvous& rendezvous, Manner manner, Duration patience)
       : link_(link),
         rendezvous_(rendezvous),
         manner_(manner),
@@ -46,8 +46,8 @@ class Waiter {
  private:
   void pass_time();
 
-  VerbsLink& link_;
-  Rendezvous& rendezvous_;
+  transport::VerbsLink& link_;
+  transport::Rendezvous& rendezvous_;
   Manner manner_;
   Duration patience_;
   std::uint64_t spin_mask_;
@@ -61,4 +61,4 @@ class Waiter {
 // The processor time that the calling thread has used.
 Duration thread_cpu_time();
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::bench

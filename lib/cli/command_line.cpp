@@ -4,7 +4,7 @@
 
 #include "base/text.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::cli {
 namespace {
 
 std::string option_names(const CLI::App& app) {
@@ -79,4 +79,4 @@ void CommandLine::parse(const Arguments& arguments) {
   }
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::cli

@@ -12,7 +12,7 @@ namespace CLI {
 class App;
 }
 
-namespace rdma_probe {
+namespace rdma_probe::cli {
 
 // CLI11 behind a small header, because it adds ten seconds to every file that includes it.
 // `names` are CLI11's: "-w,--nodelist" for an option, "FILE" for a positional argument.
@@ -41,4 +41,4 @@ class CommandLine {
   std::unique_ptr<CLI::App> app_;
 };
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::cli

@@ -4,7 +4,7 @@
 
 #include "base/text.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::cli {
 
 ExitStatus status_or_complaint(std::string_view program, const std::function<ExitStatus()>& work) {
   try {
@@ -49,4 +49,4 @@ ExitStatus dispatch(std::string_view program, std::string_view description, cons
   return ExitStatus::healthy;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::cli

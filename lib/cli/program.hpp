@@ -7,7 +7,7 @@
 
 #include "base/error.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::cli {
 
 using Arguments = std::vector<std::string>;
 
@@ -29,4 +29,4 @@ int run_program(std::string_view program, int argc, char** argv,
 ExitStatus dispatch(std::string_view program, std::string_view description, const std::vector<Command>& commands,
                     const Arguments& arguments);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::cli

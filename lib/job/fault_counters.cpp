@@ -8,7 +8,7 @@
 #include "node/patience.hpp"
 #include "node/sysfs.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::job {
 namespace {
 
 constexpr Duration counter_read_limit = 250ms;
@@ -17,7 +17,7 @@ struct PortCounters {
   std::string device;
   int port = 1;
   bool rdma = false;
-  CounterValues values;
+  node::CounterValues values;
   RDMA_PROBE_FIELDS(device, port, rdma, values)
 };
 
@@ -48,41 +48,41 @@ std::vector<PortCounters> counted_ports(const Path& sysroot) {
 }
 
 // Only the files that matter are opened: on some cards each read is a command to the firmware.
-void add_fault_counters(const Path& path, CounterValues& values) {
-  Problems ignored;
-  const SysfsFolder folder(path, ignored);
+void add_fault_counters(const Path& path, node::CounterValues& values) {
+  node::Problems ignored;
+  const node::SysfsFolder folder(path, ignored);
   for (const std::string& name : list_folder(path)) {
-    const CounterClass kind = counter_meaning(name).kind;
-    if (kind != CounterClass::error && kind != CounterClass::retry) continue;
+    const node::CounterClass kind = node::counter_meaning(name).kind;
+    if (kind != node::CounterClass::error && kind != node::CounterClass::retry) continue;
     if (const auto value = parse_number<std::uint64_t>(folder.text(name).value_or(""))) values[name] = *value;
   }
 }
 
 // The same ports with their values as they are now, and with none where the device does not answer.
 std::vector<PortCounters> read_port_counters(std::vector<PortCounters> ports, const Path& sysroot) {
-  std::vector<std::function<CounterValues()>> readings;
+  std::vector<std::function<node::CounterValues()>> readings;
   readings.reserve(ports.size());
   for (const PortCounters& port : ports) {
     const Path rdma = sysroot / "sys/class/infiniband" / port.device / fmt::format("ports/{}", port.port);
     readings.emplace_back([folders = port.rdma ? std::vector{rdma / "counters", rdma / "hw_counters"}
                                                : std::vector{sysroot / "sys/class/net" / port.device / "statistics"}] {
-      CounterValues values;
+      node::CounterValues values;
       for (const Path& folder : folders) add_fault_counters(folder, values);
       return values;
     });
   }
-  auto results = run_with_patience(std::move(readings), counter_read_limit);
+  auto results = node::run_with_patience(std::move(readings), counter_read_limit);
   for (std::size_t i = 0; i < ports.size(); ++i) {
     if (!results[i]) log_warning("skipped: the counters of {} did not answer in time", ports[i].device);
-    ports[i].values = std::move(results[i]).value_or(CounterValues{});
+    ports[i].values = std::move(results[i]).value_or(node::CounterValues{});
   }
   return ports;
 }
 
 void log_port_rise(const PortCounters& before, const PortCounters& now) {
   std::vector<std::string> risen;
-  for (const auto& [name, rise] : counter_deltas({before.values}, {now.values})) {
-    risen.push_back(fmt::format("{} +{} ({})", name, rise, counter_meaning(name).explanation));
+  for (const auto& [name, rise] : node::counter_deltas({before.values}, {now.values})) {
+    risen.push_back(fmt::format("{} +{} ({})", name, rise, node::counter_meaning(name).explanation));
   }
   if (risen.empty()) return;
   const std::string port = before.rdma ? fmt::format(" port {}", before.port) : "";
@@ -104,4 +104,4 @@ void log_risen_counters(const JobSettings& settings, JobId job) {
   for (std::size_t i = 0; i < now.size(); ++i) log_port_rise(record->ports[i], now[i]);
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::job

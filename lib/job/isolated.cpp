@@ -9,7 +9,7 @@
 #include "base/error.hpp"
 #include "job/log.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::job {
 namespace {
 
 // Follows the child's last message. The end of the stream would come only once all its threads had gone.
@@ -52,4 +52,4 @@ void IsolatedWork::finish(Deadline deadline) {
   log_warning("{} {}, and is skipped", what_, open ? "did not end within cache_timeout_s" : "crashed");
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::job

@@ -7,7 +7,7 @@
 
 #include "base/descriptor.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::job {
 
 // Work in a forked child, which can crash or hang without harm to the job. A thread would not do: one stuck in a
 // driver keeps its process from ending, and slurmd waits both for that and for the end of its output.
@@ -28,4 +28,4 @@ class IsolatedWork {
   Descriptor messages_;
 };
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::job

@@ -5,7 +5,7 @@
 #include "base/text.hpp"
 #include "job/log.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::job {
 namespace {
 
 std::optional<int> count_variable(const char* name) {
@@ -79,4 +79,4 @@ Job job_from_environment() {
           .gpus = job_gpus()};
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::job

@@ -8,7 +8,7 @@
 
 #include "base/files.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::job {
 
 // A number, so that nothing else can reach a path or a container's name through it.
 using JobId = std::uint32_t;
@@ -32,4 +32,4 @@ std::vector<JobId> job_ids_in(const Path& folder, std::string_view prefix);
 // Throws UsageError without a valid SLURM_JOB_ID. Other variables that are not valid are logged and left out.
 Job job_from_environment();
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::job

@@ -9,7 +9,7 @@
 #include "base/descriptor.hpp"
 #include "base/text.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::job {
 namespace {
 
 struct LogTarget {
@@ -59,4 +59,4 @@ void write_log(Severity severity, std::string_view message) {
   std::fputs(fmt::format("{}: {}", target.program, text).c_str(), stderr);
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::job

@@ -7,7 +7,7 @@
 
 #include "base/files.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::job {
 
 // The values are syslog's.
 enum class Severity { error = 3, warning = 4, info = 6 };
@@ -32,4 +32,4 @@ void log_error(fmt::format_string<Args...> format, Args&&... args) {
   write_log(Severity::error, fmt::format(format, std::forward<Args>(args)...));
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::job

@@ -8,7 +8,7 @@
 
 #include "base/error.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::job {
 namespace {
 
 // `path` serves for listing and messages. What is removed is always reached through `parent`.
@@ -69,4 +69,4 @@ std::optional<Descriptor> lock_file(const Path& path, Deadline deadline) {
   return file;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::job

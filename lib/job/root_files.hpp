@@ -8,7 +8,7 @@
 
 // File handling for a program that runs as root. Everything here throws Error with the path.
 
-namespace rdma_probe {
+namespace rdma_probe::job {
 
 // Creates the folder if need be. Refuses one in which another user could plant a file.
 void make_trusted_folder(const Path& folder);
@@ -21,4 +21,4 @@ bool path_present(const Path& path);
 // Held until the descriptor closes, which `kill -9` does too. Absent if another process has it at the deadline.
 std::optional<Descriptor> lock_file(const Path& path, Deadline deadline);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::job

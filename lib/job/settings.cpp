@@ -3,7 +3,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::job {
 namespace {
 
 void apply_job_setting(const ConfigEntry& entry, JobSettings& settings) {
@@ -56,4 +56,4 @@ Duration seconds_setting(const ConfigEntry& entry) {
   return from_seconds(*seconds);
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::job

@@ -6,7 +6,7 @@
 #include "base/config_file.hpp"
 #include "base/deadline.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::job {
 
 // The keys at the top of the configuration file.
 struct JobSettings {
@@ -24,4 +24,4 @@ JobSettings job_settings(const std::vector<ConfigEntry>& entries, std::vector<st
 Path absolute_path_setting(const ConfigEntry& entry);
 Duration seconds_setting(const ConfigEntry& entry);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::job

@@ -7,7 +7,7 @@
 #include "base/text.hpp"
 #include "job/log.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::job {
 namespace {
 
 Path find_squeue() {
@@ -53,4 +53,4 @@ std::optional<std::set<JobId>> jobs_on_node(const JobSettings& settings, const s
   }
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::job

@@ -7,7 +7,7 @@
 #include "job/slurm_jobs.hpp"
 #include "job/stored.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::job {
 namespace {
 
 constexpr std::string_view job_prefix = "job-";
@@ -107,4 +107,4 @@ void sweep_job_folders(const JobSettings& settings, const Job& current) {
   }
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::job

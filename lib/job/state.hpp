@@ -5,7 +5,7 @@
 #include "job/job.hpp"
 #include "job/settings.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::job {
 
 // Changes with every boot. Empty where it cannot be read.
 std::string current_boot_id(const Path& sysroot);
@@ -21,4 +21,4 @@ void remove_job_folder(const JobSettings& settings, JobId job);
 // Slurm is asked at most once in `sweep_interval`, and only if there is another job's folder.
 void sweep_job_folders(const JobSettings& settings, const Job& current);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::job

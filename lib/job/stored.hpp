@@ -7,7 +7,7 @@
 #include "base/json.hpp"
 #include "job/root_files.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::job {
 
 // One of our own state files, as a record with a `schema` field. Absent if it is damaged or of another schema.
 template <class T>
@@ -33,4 +33,4 @@ std::string stored_text(const T& record) {
   return dump_json(to_json_value(record), -1);
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::job

@@ -3,7 +3,7 @@
 #include "base/text.hpp"
 #include "job/log.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::job {
 
 bool is_valid_variable(std::string_view name, std::string_view value) {
   return !name.empty() && (name.front() < '0' || name.front() > '9') &&
@@ -24,4 +24,4 @@ std::string task_environment_text(const std::vector<TaskVariable>& variables) {
   return text;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::job

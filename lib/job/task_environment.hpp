@@ -5,7 +5,7 @@
 
 #include "base/fields.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::job {
 
 // `nccl` is only for steps on several nodes, and not with RDMA_PROBE_NCCL_ENV=0.
 enum class VariableScope { all, nccl };
@@ -29,4 +29,4 @@ bool is_valid_variable(std::string_view name, std::string_view value);
 // The content of job-<id>/env. A variable that is not valid is logged and left out.
 std::string task_environment_text(const std::vector<TaskVariable>& variables);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::job

@@ -8,7 +8,7 @@
 #include "node/discovery.hpp"
 #include "nodeconf/lines.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::job {
 namespace {
 
 struct JobTopology {
@@ -17,8 +17,8 @@ struct JobTopology {
   std::string node_name;
   std::string boot_id;
   std::vector<int> job_gpus;
-  NodeModel node;
-  std::vector<GpuAffinity> affinity;
+  node::NodeModel node;
+  std::vector<node::GpuAffinity> affinity;
   std::optional<std::string> slurm_conf;
   std::optional<std::string> gres_conf;
   std::vector<std::string> notes;  // what those lines assume, or why they are absent
@@ -30,7 +30,7 @@ struct SlowDiscovery {
   std::string schema = "rdma-probe-discovery/1";
   std::string signature;
   std::uintmax_t xml_bytes = 0;
-  NodeModel node;
+  node::NodeModel node;
   RDMA_PROBE_FIELDS(schema, signature, xml_bytes, node)
 };
 
@@ -68,7 +68,7 @@ SlowDiscovery slow_discovery(const JobSettings& settings) {
       kept->xml_bytes == std::filesystem::file_size(shared_xml_path(settings), missing)) {
     return std::move(*kept);
   }
-  NodeCapture capture = capture_node({.sysroot = settings.sysroot});
+  node::NodeCapture capture = node::capture_node({.sysroot = settings.sysroot});
   SlowDiscovery found{.signature = signature, .xml_bytes = capture.hwloc_xml.size(), .node = std::move(capture.model)};
   for (Nic& nic : found.node.nics) nic.addresses.clear();  // read anew for each job, and slow to parse
   make_trusted_folder(file.parent_path());
@@ -80,9 +80,9 @@ SlowDiscovery slow_discovery(const JobSettings& settings) {
 void add_node_lines(JobTopology& topology) {
   try {
     if (topology.node_name.empty()) throw Error("SLURMD_NODENAME is not set");
-    const NodeOptions options{.name = topology.node_name};
-    NodeLines lines = slurm_conf_lines(topology.node, options);
-    topology.gres_conf = gres_conf_lines(topology.node, options).text;
+    const nodeconf::NodeOptions options{.name = topology.node_name};
+    nodeconf::NodeLines lines = nodeconf::slurm_conf_lines(topology.node, options);
+    topology.gres_conf = nodeconf::gres_conf_lines(topology.node, options).text;
     topology.slurm_conf = std::move(lines.text);
     topology.notes = std::move(lines.notes);
   } catch (const Error& error) {
@@ -101,9 +101,9 @@ void write_job_topology(const JobSettings& settings, const Job& job) {
                        .boot_id = current_boot_id(settings.sysroot),
                        .job_gpus = job.gpus,
                        .node = std::move(slow.node)};
-  refresh_ports(topology.node, settings.sysroot);
+  node::refresh_ports(topology.node, settings.sysroot);
   for (const std::string& problem : topology.node.unreadable) log_warning("skipped: {}", problem);
-  topology.affinity = gpu_affinity(topology.node);
+  topology.affinity = node::gpu_affinity(topology.node);
   add_node_lines(topology);
   // A second name is enough: the shared file is only ever replaced, never changed.
   const Path xml = job_folder(settings, job.id) / "hwloc.xml";
@@ -113,17 +113,17 @@ void write_job_topology(const JobSettings& settings, const Job& job) {
   publish_file(job_topology_path(settings, job.id), stored_text(topology));
 }
 
-std::optional<NodeModel> read_job_topology(const Path& file, const Path& sysroot) {
+std::optional<node::NodeModel> read_job_topology(const Path& file, const Path& sysroot) {
   auto topology = load_stored<JobTopology>(file);
   if (!topology || topology->node.cpus.cores.empty()) return std::nullopt;
   if (is_other_boot(topology->boot_id, current_boot_id(sysroot))) return std::nullopt;
   return std::move(topology->node);
 }
 
-std::optional<NodeModel> load_job_topology(const Path& file, const Path& sysroot) {
+std::optional<node::NodeModel> load_job_topology(const Path& file, const Path& sysroot) {
   auto model = read_job_topology(file, sysroot);
-  if (model) refresh_ports(*model, sysroot);
+  if (model) node::refresh_ports(*model, sysroot);
   return model;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::job

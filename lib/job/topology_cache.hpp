@@ -6,7 +6,7 @@
 #include "job/settings.hpp"
 #include "node/model.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::job {
 
 // <state_dir>/job-<id>/topology.json
 Path job_topology_path(const JobSettings& settings, JobId job);
@@ -15,8 +15,8 @@ Path job_topology_path(const JobSettings& settings, JobId job);
 void write_job_topology(const JobSettings& settings, const Job& job);
 
 // The model in a topology.json as the prolog saw it. Absent if the file is missing, damaged or of another boot.
-std::optional<NodeModel> read_job_topology(const Path& file, const Path& sysroot = "/");
+std::optional<node::NodeModel> read_job_topology(const Path& file, const Path& sysroot = "/");
 // The same with the ports as they are now. Neither function throws.
-std::optional<NodeModel> load_job_topology(const Path& file, const Path& sysroot = "/");
+std::optional<node::NodeModel> load_job_topology(const Path& file, const Path& sysroot = "/");
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::job

@@ -4,7 +4,7 @@
 
 #include "job/log.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::job {
 
 Watchdog::Watchdog(Duration limit, int exit_status)
     : deadline_(limit), exit_status_(exit_status), thread_([this] { watch(); }) {}
@@ -33,4 +33,4 @@ void Watchdog::watch() {
   _exit(exit_status_);
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::job

@@ -6,7 +6,7 @@
 
 #include "base/deadline.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::job {
 
 // The last resort against a call that ignores its own deadline, such as a read from a hung file system: logs, and
 // ends the process.
@@ -29,4 +29,4 @@ class Watchdog {
   std::thread thread_;
 };
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::job

@@ -5,7 +5,7 @@
 
 #include "base/fields.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::inline model {
 
 enum class Test : std::uint8_t { write_bw, write_lat, read_bw, read_lat, send_bw, send_lat, atomic_bw, atomic_lat };
 RDMA_PROBE_ENUM_NAMES(Test, "write_bw", "write_lat", "read_bw", "read_lat", "send_bw", "send_lat", "atomic_bw",
@@ -53,4 +53,4 @@ struct Measurement {
   std::uint64_t size_bytes = 0;
 };
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::inline model

@@ -9,7 +9,7 @@
 
 #include "base/fields.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::inline model {
 
 enum class FailureKind : std::uint8_t {
   unreachable,  // nothing got through, or the two ends have no addresses that could meet
@@ -88,4 +88,4 @@ struct Outcome {
                     duration_s, notes, client, server)
 };
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::inline model

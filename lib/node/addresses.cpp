@@ -9,7 +9,7 @@
 
 #include "base/text.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::node {
 namespace {
 
 struct ParsedAddress {
@@ -163,4 +163,4 @@ std::string explain_no_address_pair(const Nic& server, const Nic& client, const 
       server.name, list_addresses(server, wishes), client.name, list_addresses(client, wishes));
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::node

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "node/nic.hpp"
+#include "model/nic.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::node {
 
 struct AddressWishes {
   std::optional<int> gid_index;      // only this slot, on NICs that have a GID table
@@ -37,4 +37,4 @@ std::string explain_no_address(const Nic& nic, const AddressWishes& wishes = {})
 // Why choose_addresses gives nothing, with the remedy.
 std::string explain_no_address_pair(const Nic& server, const Nic& client, const AddressWishes& wishes = {});
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::node

@@ -4,7 +4,7 @@
 #include <map>
 #include <utility>
 
-namespace rdma_probe {
+namespace rdma_probe::node {
 namespace {
 
 using Devices = std::vector<const Nic*>;
@@ -125,4 +125,4 @@ std::vector<GpuAffinity> gpu_affinity(const NodeModel& model) {
   return result;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::node

@@ -6,7 +6,7 @@
 
 #include "node/model.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::node {
 
 PciDistance pci_distance(const Gpu& gpu, const Nic& nic);
 // Absent without GPUs, or for a NIC that is not on PCI.
@@ -26,4 +26,4 @@ std::vector<const Nic*> fabric_devices(const NodeModel& model);
 // One entry for each of `model.gpus`. GPUs that have the same nearest NICs share them out evenly.
 std::vector<GpuAffinity> gpu_affinity(const NodeModel& model);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::node

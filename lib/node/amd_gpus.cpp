@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-namespace rdma_probe {
+namespace rdma_probe::node {
 namespace {
 
 // A GPU or a partition, as the compute driver (KFD) lists it.
@@ -108,4 +108,4 @@ void ask_amd_driver(std::vector<Gpu>& gpus, const Path& sysroot, Problems& probl
   gpus = std::move(result);
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::node

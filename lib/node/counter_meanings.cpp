@@ -2,7 +2,7 @@
 
 #include "node/counters.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::node {
 namespace {
 
 // The standard counters, mlx5's, EFA's, Soft-RoCE's and those of plain interfaces.
@@ -124,4 +124,4 @@ CounterMeaning counter_meaning(std::string_view name) {
   return {};
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::node

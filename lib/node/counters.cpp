@@ -7,7 +7,7 @@
 #include "node/patience.hpp"
 #include "node/sysfs.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::node {
 namespace {
 
 // "N/A (no PMA)" and the like are no value, and no reason to lose the others.
@@ -100,4 +100,4 @@ std::optional<std::uint64_t> bytes_received(const CounterValues& deltas) {
   return first_counter_of(deltas, {"port_rcv_bytes", "rx_bytes"});
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::node

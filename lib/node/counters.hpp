@@ -9,9 +9,9 @@
 
 #include "base/deadline.hpp"
 #include "base/files.hpp"
-#include "node/nic.hpp"
+#include "model/nic.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::node {
 
 using CounterValues = std::map<std::string, std::uint64_t>;
 
@@ -52,4 +52,4 @@ struct CounterMeaning {
 };
 CounterMeaning counter_meaning(std::string_view name);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::node

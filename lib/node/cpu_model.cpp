@@ -6,7 +6,7 @@
 
 #include "node/sysfs.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::node {
 namespace {
 
 struct ArmCore {
@@ -56,4 +56,4 @@ std::string cpu_model_in_cpuinfo(std::string_view cpuinfo) {
   return x86 ? *x86 : find_field(cpuinfo, "cpu", ':').value_or("");
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::node

@@ -8,7 +8,7 @@
 #include "node/gpus.hpp"
 #include "node/topology.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::node {
 namespace {
 
 // hwloc assumes a machine of its own when it finds no CPUs, so a sysroot without them is not shown to it.
@@ -119,4 +119,4 @@ NodeCapture capture_node(const Source& source) {
   return {build_model(source, topology), topology ? topology->xml() : ""};
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::node

@@ -7,7 +7,7 @@
 #include "base/files.hpp"
 #include "node/model.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::node {
 
 // Where to learn about a machine. An XML file may describe any machine, so with one the sysroot "/" is not read; any
 // other sysroot ("/." too) adds what its drivers and ports say.
@@ -43,4 +43,4 @@ void refresh_ports(NodeModel& model, const Path& sysroot, Duration limit = 250ms
 // number here. It does not throw on what it reads.
 NodeModel discover_fabric(const Path& sysroot);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::node

@@ -10,7 +10,7 @@
 #include "node/patience.hpp"
 #include "node/ports.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::node {
 namespace {
 
 struct DeviceReading {
@@ -155,4 +155,4 @@ NodeModel discover_fabric(const Path& sysroot) {
   return model;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::node

@@ -4,7 +4,7 @@
 #include "base/files.hpp"
 #include "node/model.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::node {
 
 // For callers that can wait: a busy or emulated machine must not pass for a hung card.
 constexpr Duration patient_port_limit = 2s;
@@ -13,4 +13,4 @@ constexpr Duration patient_port_limit = 2s;
 void read_ports(NodeModel& model, const Path& sysroot, Duration limit, bool hurried);
 std::string read_machine_id(const Path& sysroot);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::node

@@ -8,7 +8,7 @@
 
 #include "node/addresses.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::node {
 namespace {
 
 constexpr int telling_gap_slots = 16;
@@ -119,4 +119,4 @@ std::vector<NicAddress> read_gid_table(const SysfsFolder& port, const Nic& nic, 
   return gids;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::node

@@ -6,7 +6,7 @@
 
 #include "node/interfaces.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::node {
 
 struct PortSource {
   Path sysroot;
@@ -21,4 +21,4 @@ std::optional<NicAddress> parse_gid(const std::string& gid, int index, NicKind k
 // passed a run of empty ones and found every IP address that the port's interfaces have.
 std::vector<NicAddress> read_gid_table(const SysfsFolder& port, const Nic& nic, const PortSource& source);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::node

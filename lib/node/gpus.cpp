@@ -7,7 +7,7 @@
 #include "node/amd_gpus.hpp"
 #include "node/pci.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::node {
 namespace {
 
 void add_if_gpu(const SysfsFolder& bus, const std::string& address, const Path& sysroot, std::vector<Gpu>& gpus) {
@@ -106,4 +106,4 @@ std::vector<int> gpu_memory_numa_nodes(const Path& sysroot) {
   return nodes;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::node

@@ -5,7 +5,7 @@
 #include "node/model.hpp"
 #include "node/sysfs.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::node {
 
 // Every GPU on the PCI bus, with its place only.
 std::vector<Gpu> find_gpus(const Path& sysroot, Problems& problems);
@@ -18,4 +18,4 @@ void ask_gpu_drivers(std::vector<Gpu>& gpus, const Path& sysroot, Problems& prob
 // The NUMA nodes that are really the memory of NVIDIA GPUs, as on POWER9 and Grace.
 std::vector<int> gpu_memory_numa_nodes(const Path& sysroot);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::node

@@ -5,7 +5,7 @@
 #include "base/text.hpp"
 #include "node/rates.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::node {
 namespace {
 
 HealthFault port_fault(const char* code, const Nic& nic, const std::string& what) {
@@ -86,4 +86,4 @@ std::string drain_reason(const std::vector<HealthFault>& faults) {
   return line;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::node

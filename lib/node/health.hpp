@@ -9,7 +9,7 @@
 #include "node/counters.hpp"
 #include "node/selection.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::node {
 
 // Nothing is expected unless the administrator says so.
 struct HealthExpectations {
@@ -40,4 +40,4 @@ std::vector<HealthFault> risen_errors(const Nic& nic, const CounterValues& now, 
 // One line that fits a drain reason.
 std::string drain_reason(const std::vector<HealthFault>& faults);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::node

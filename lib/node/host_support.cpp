@@ -5,7 +5,7 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::node {
 namespace {
 
 // RDMA drivers have taken dma-buf descriptors since Linux 5.12.
@@ -55,4 +55,4 @@ GpuDirectSupport gpu_direct_support(const Path& sysroot) {
   return support;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::node

@@ -7,7 +7,7 @@
 #include "base/fields.hpp"
 #include "base/files.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::node {
 
 // This process's limits on locked memory; absent is unlimited.
 struct MemlockLimits {
@@ -28,4 +28,4 @@ struct GpuDirectSupport {
 };
 GpuDirectSupport gpu_direct_support(const Path& sysroot = "/");
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::node

@@ -11,7 +11,7 @@
 
 #include "node/pci.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::node {
 namespace {
 
 const std::uint8_t* address_bytes(const sockaddr* address, int family) {
@@ -82,4 +82,4 @@ Nic read_interface(const std::string& name, const InterfaceAddresses* live, cons
   return nic;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::node

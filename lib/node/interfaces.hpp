@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
-#include "node/nic.hpp"
+#include "model/nic.hpp"
 #include "node/sysfs.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::node {
 
 struct InterfaceAddresses {
   bool running = false;
@@ -20,4 +20,4 @@ InterfaceTable list_live_interfaces();
 // `live` is null for another sysroot, whose interfaces have no addresses.
 Nic read_interface(const std::string& name, const InterfaceAddresses* live, const Path& sysroot, Problems& problems);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::node

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "node/nic.hpp"
+#include "model/nic.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::node {
 
 // Packages, caches and NUMA domains are numbered from 0 in topology order, as Slurm numbers them.
 struct Core {
@@ -69,4 +69,4 @@ struct NodeModel {
   RDMA_PROBE_FIELDS(machine_id, cpus, memory_bytes, numa_nodes, gpus, nics, interfaces, unreadable, from_xml)
 };
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::node

@@ -12,7 +12,7 @@
 
 #include "base/deadline.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::node {
 
 // Runs jobs on a few threads, and stops waiting once none has finished for `limit`. A read of sysfs can block for
 // ever when a card's firmware hangs, and nothing interrupts it, so such a thread is left behind: jobs must own all
@@ -78,4 +78,4 @@ std::vector<std::optional<Result>> run_with_patience(std::vector<std::function<R
   return results;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::node

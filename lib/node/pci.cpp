@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace rdma_probe {
+namespace rdma_probe::node {
 namespace {
 
 // 0000:06:00.0; the domain may be wider.
@@ -95,4 +95,4 @@ std::optional<GpuVendor> compute_gpu_vendor(unsigned pci_class, const PciFunctio
   return std::nullopt;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::node

@@ -6,7 +6,7 @@
 #include "node/model.hpp"
 #include "node/sysfs.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::node {
 
 // Where sysfs keeps a PCI function, and what its path says about the tree above it.
 struct PciPlace {
@@ -28,4 +28,4 @@ void read_pcie_links(const SysfsFolder& folder, PciFunction& function);
 // The vendor, if a device of this class is a GPU that computes, rather than a management display chip or a switch.
 std::optional<GpuVendor> compute_gpu_vendor(unsigned pci_class, const PciFunction& function);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::node

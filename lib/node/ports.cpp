@@ -4,7 +4,7 @@
 
 #include "node/pci.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::node {
 namespace {
 
 // "4: ACTIVE" and "100 Gb/sec (4X EDR)" both start with their number.
@@ -134,4 +134,4 @@ std::vector<Nic> read_rdma_device(const std::string& name, const PortSource& sou
   return ports;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::node

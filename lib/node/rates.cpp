@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-namespace rdma_probe {
+namespace rdma_probe::node {
 namespace {
 
 // InfiniBand's rates up to FDR are named before encoding; later ones, and Ethernet's, after it.
@@ -63,4 +63,4 @@ std::string describe_pcie_link(const PcieLink& link) {
   return fmt::format("{:g} GT/s x{}", link.speed_gtps, link.width);
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::node

@@ -3,9 +3,9 @@
 #include <optional>
 #include <string>
 
-#include "node/nic.hpp"
+#include "model/nic.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::node {
 
 // The most payload that the NIC can move one way: the lower of what its link and its PCIe link carry after encoding
 // and headers. Absent where the device has no real rate.
@@ -19,4 +19,4 @@ bool pcie_degraded(const PciFunction& pci);
 // "16 GT/s x8".
 std::string describe_pcie_link(const PcieLink& link);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::node

@@ -5,7 +5,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::node {
 
 PortPatterns parse_port_patterns(const std::vector<std::string>& items) {
   PortPatterns patterns;
@@ -51,4 +51,4 @@ std::string device_label(std::string_view name, int port) {
 
 std::string port_name(const Nic& nic) { return nic.is_rdma() ? fmt::format("{}:{}", nic.name, nic.port) : nic.name; }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::node

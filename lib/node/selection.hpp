@@ -5,7 +5,7 @@
 
 #include "node/model.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::node {
 
 struct PortPattern {
   std::string text;
@@ -37,4 +37,4 @@ std::string device_label(std::string_view name, int port);
 // "mlx5_0:1", or an interface's name.
 std::string port_name(const Nic& nic);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::node

@@ -7,7 +7,7 @@
 
 #include "base/error.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::node {
 namespace {
 
 // How drivers say that they have no such value just now.
@@ -94,4 +94,4 @@ std::vector<int> parse_cpu_list(std::string_view list) {
 
 bool is_live(const Path& sysroot) { return sysroot.lexically_normal() == "/"; }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::node

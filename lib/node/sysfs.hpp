@@ -8,7 +8,7 @@
 #include "base/files.hpp"
 #include "base/text.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::node {
 
 using Problems = std::vector<std::string>;
 
@@ -49,4 +49,4 @@ std::vector<int> parse_cpu_list(std::string_view list);
 // The running system's own sysfs, which goes with this process's network interfaces.
 bool is_live(const Path& sysroot);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::node

@@ -9,7 +9,7 @@
 #include "base/text.hpp"
 #include "node/sysfs.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::node {
 namespace {
 
 constexpr std::size_t max_xml_bytes = std::size_t{32} << 20;
@@ -154,4 +154,4 @@ std::string info_of(hwloc_obj_t object, const std::string& name) {
   return std::string(trim(value != nullptr ? value : ""));
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::node

@@ -9,7 +9,7 @@
 #include "base/files.hpp"
 #include "node/model.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::node {
 
 // A loaded hwloc topology of a whole machine. Private to this part, whose users need not have hwloc's headers.
 class Topology {
@@ -43,4 +43,4 @@ std::vector<int> cores_within(const Topology& topology, hwloc_const_cpuset_t cpu
 // Absent unless they are all in one.
 std::optional<int> package_of_cpus(const Topology& topology, hwloc_const_cpuset_t cpus);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::node

@@ -5,7 +5,7 @@
 #include "node/cpu_model.hpp"
 #include "node/topology.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::node {
 namespace {
 
 // Numbers things from 0 in the order in which cores meet them, so that those without a core are not counted.
@@ -129,4 +129,4 @@ void read_processors(const Topology& topology, const std::vector<int>& atom_cpus
   }
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::node

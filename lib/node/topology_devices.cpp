@@ -9,7 +9,7 @@
 #include "node/ports.hpp"
 #include "node/topology.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::node {
 namespace {
 
 std::string pci_address_of(hwloc_obj_t object) {
@@ -193,4 +193,4 @@ void read_io_devices(const Topology& topology, NodeModel& model) {
   std::stable_sort(model.interfaces.begin(), model.interfaces.end(), by_name);
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::node

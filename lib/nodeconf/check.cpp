@@ -6,7 +6,7 @@
 #include "base/text.hpp"
 #include "nodeconf/gres_check.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::nodeconf {
 namespace {
 
 std::vector<std::string> lower_words(const std::optional<std::string>& list) {
@@ -118,4 +118,4 @@ ConfigCheck check_gres_conf(const CheckedNode& node, const SlurmConfig& gres_con
   return check;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::nodeconf

@@ -9,7 +9,7 @@
 #include "nodeconf/cpu_shape.hpp"
 #include "nodeconf/slurm_config.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::nodeconf {
 
 struct ConfigCheck {
   std::vector<std::string> faults;  // what would drain the node or stop slurmd; each starts with its "FILE:LINE"
@@ -17,7 +17,7 @@ struct ConfigCheck {
 };
 
 struct CheckedNode {
-  const NodeModel& model;
+  const node::NodeModel& model;
   std::string name;
   SlurmRules rules;
   std::optional<std::uint64_t> tmp_disk_mib;  // of the configuration's TmpFS; not checked where unknown
@@ -30,4 +30,4 @@ ConfigCheck check_slurm_conf(const CheckedNode& node, const SlurmConfig& slurm_c
 // For a gres.conf alone.
 ConfigCheck check_gres_conf(const CheckedNode& node, const SlurmConfig& gres_conf);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::nodeconf

@@ -6,7 +6,7 @@
 #include "base/hostlist.hpp"
 #include "base/text.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::nodeconf {
 
 std::vector<std::string> listed_names(const SlurmLine& line, std::string_view key) {
   try {
@@ -79,4 +79,4 @@ ConfiguredCpus configured_cpus(const SlurmLine& line) {
   return shape;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::nodeconf

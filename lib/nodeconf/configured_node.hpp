@@ -7,7 +7,7 @@
 
 #include "nodeconf/slurm_config.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::nodeconf {
 
 // The line of the node with this NodeName or NodeHostname, after the defaults that hold for it, with its own NodeName.
 std::optional<SlurmLine> find_node_line(const SlurmConfig& slurm_conf, const std::string& name);
@@ -29,4 +29,4 @@ struct ConfiguredCpus {
 };
 ConfiguredCpus configured_cpus(const SlurmLine& line);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::nodeconf

@@ -12,19 +12,19 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::nodeconf {
 namespace {
 
-SocketKind usable_socket_kind(const Cpus& cpus, SocketKind wanted) {
-  const auto all_have = [&](std::optional<int> Core::*field) {
+SocketKind usable_socket_kind(const node::Cpus& cpus, SocketKind wanted) {
+  const auto all_have = [&](std::optional<int> node::Core::*field) {
     return std::all_of(cpus.cores.begin(), cpus.cores.end(),
-                       [&](const Core& core) { return (core.*field).has_value(); });
+                       [&](const node::Core& core) { return (core.*field).has_value(); });
   };
-  if (wanted == SocketKind::l3_cache && !all_have(&Core::l3_cache)) {
+  if (wanted == SocketKind::l3_cache && !all_have(&node::Core::l3_cache)) {
     throw UsageError("l3cache_as_socket cannot be used: the topology shows cores without an L3 cache");
   }
   // slurmd counts the level that NUMA nodes hang from, which includes a package without memory.
-  return wanted == SocketKind::numa_node && !all_have(&Core::numa_domain) ? SocketKind::package : wanted;
+  return wanted == SocketKind::numa_node && !all_have(&node::Core::numa_domain) ? SocketKind::package : wanted;
 }
 
 }  // namespace
@@ -59,13 +59,13 @@ bool SlurmRules::take_parameter(std::string_view word) {
   return true;
 }
 
-CpuShape cpu_shape(const Cpus& cpus, const SlurmRules& rules) {
+CpuShape cpu_shape(const node::Cpus& cpus, const SlurmRules& rules) {
   if (cpus.cores.empty()) throw UsageError("the topology has no cores");
   const SocketKind kind = usable_socket_kind(cpus, rules.socket);
   const bool drops_ecores = !rules.allow_ecores && rules.assumed_version() >= SlurmVersion{23, 2};
   CpuShape shape;
   std::map<std::optional<int>, int> sockets;
-  for (const Core& core : cpus.cores) {
+  for (const node::Core& core : cpus.cores) {
     std::optional<int>& socket = shape.socket_of_core.emplace_back();
     if (core.efficiency && drops_ecores) continue;
     const auto key = kind == SocketKind::package    ? core.package
@@ -84,4 +84,4 @@ CpuShape cpu_shape(const Cpus& cpus, const SlurmRules& rules) {
   return shape;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::nodeconf

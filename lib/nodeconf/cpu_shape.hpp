@@ -9,7 +9,7 @@
 
 #include "node/model.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::nodeconf {
 
 struct SlurmVersion {
   int year = 0;
@@ -49,6 +49,6 @@ struct CpuShape {
 };
 
 // Throws UsageError when the machine has no cores, or lacks what `rules` count as sockets.
-CpuShape cpu_shape(const Cpus& cpus, const SlurmRules& rules);
+CpuShape cpu_shape(const node::Cpus& cpus, const SlurmRules& rules);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::nodeconf

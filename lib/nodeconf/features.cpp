@@ -6,7 +6,7 @@
 
 #include "base/text.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::nodeconf {
 namespace {
 
 bool fits_in_feature(unsigned char c) { return (c < 128 && std::isalnum(c) != 0) || c == '_' || c == '.' || c == '-'; }
@@ -73,7 +73,7 @@ std::string gpu_feature(std::string_view model) {
   return join(words, "-");
 }
 
-std::vector<std::string> node_features(const NodeModel& model) {
+std::vector<std::string> node_features(const node::NodeModel& model) {
   std::vector<std::string> features;
   const auto add = [&features](const std::string& feature) {
     if (!feature.empty() && std::count(features.begin(), features.end(), feature) == 0) features.push_back(feature);
@@ -83,7 +83,7 @@ std::vector<std::string> node_features(const NodeModel& model) {
     add(cpu_feature(rest.substr(0, end)));
     rest.remove_prefix(std::min(end + 3, rest.size()));
   }
-  for (const Gpu& gpu : model.gpus) {
+  for (const node::Gpu& gpu : model.gpus) {
     if (gpu.unavailable.empty()) add(gpu_feature(gpu.model));
   }
   std::set<std::string> fabrics;
@@ -101,4 +101,4 @@ std::string gpu_type(std::string_view model) {
   return type;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::nodeconf

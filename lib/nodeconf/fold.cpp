@@ -7,7 +7,7 @@
 #include "base/hostlist.hpp"
 #include "base/text.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::nodeconf {
 namespace {
 
 struct ListedNode {
@@ -182,4 +182,4 @@ NodeLines fold_node_lines(std::string_view text, std::string_view origin) {
   return result;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::nodeconf

@@ -7,7 +7,7 @@
 #include "base/text.hpp"
 #include "nodeconf/features.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::nodeconf {
 namespace {
 
 bool any_mig(const std::vector<OfferedGpu>& gpus) {
@@ -16,15 +16,15 @@ bool any_mig(const std::vector<OfferedGpu>& gpus) {
 }
 
 // A capture knows no NVIDIA minors at all. Otherwise a GPU without a device file has lost its driver.
-void require_driver(const NodeModel& model, const Gpu& gpu) {
-  const bool driver_was_seen = std::any_of(model.gpus.begin(), model.gpus.end(), [&](const Gpu& other) {
+void require_driver(const node::NodeModel& model, const node::Gpu& gpu) {
+  const bool driver_was_seen = std::any_of(model.gpus.begin(), model.gpus.end(), [&](const node::Gpu& other) {
     return other.vendor == gpu.vendor && !other.device_file.empty();
   });
   if (!gpu.device_file.empty() || (model.from_xml && !driver_was_seen)) return;
   throw Error("GPU {} has no device file, since {}; load the driver, look in dmesg, or leave GPUs out with --no-gpus",
               gpu.pci.address,
-              gpu.vendor == GpuVendor::nvidia ? "proc/driver/nvidia/gpus does not list it"
-                                              : "amdgpu shows no render node for it");
+              gpu.vendor == node::GpuVendor::nvidia ? "proc/driver/nvidia/gpus does not list it"
+                                                    : "amdgpu shows no render node for it");
 }
 
 void give_types(std::vector<OfferedGpu>& gpus, std::vector<std::string>& notes) {
@@ -39,7 +39,7 @@ void give_types(std::vector<OfferedGpu>& gpus, std::vector<std::string>& notes) 
 }
 
 // Slurm numbers cores socket by socket and wants whole sockets: one from 25.11, when several were allowed before.
-std::string cores_of(const Gpu& gpu, const CpuShape& shape, const SlurmRules& rules) {
+std::string cores_of(const node::Gpu& gpu, const CpuShape& shape, const SlurmRules& rules) {
   std::set<int> sockets;
   for (const int core : gpu.cores) {
     if (const auto socket = shape.socket_of_core.at(core)) sockets.insert(*socket);
@@ -81,9 +81,9 @@ std::vector<std::string> device_files(const std::vector<OfferedGpu>& gpus, std::
   for (const OfferedGpu& offer : gpus) {
     const std::string& known = offer.gpu->device_file;
     assumed = assumed || known.empty();
-    files.push_back(!known.empty()                           ? known
-                    : offer.gpu->vendor == GpuVendor::nvidia ? fmt::format("/dev/nvidia{}", next_nvidia++)
-                                                             : fmt::format("/dev/dri/renderD{}", next_render++));
+    files.push_back(!known.empty()                                 ? known
+                    : offer.gpu->vendor == node::GpuVendor::nvidia ? fmt::format("/dev/nvidia{}", next_nvidia++)
+                                                                   : fmt::format("/dev/dri/renderD{}", next_render++));
   }
   if (assumed) {
     notes.emplace_back(
@@ -95,10 +95,10 @@ std::vector<std::string> device_files(const std::vector<OfferedGpu>& gpus, std::
 
 }  // namespace
 
-std::vector<OfferedGpu> offered_gpus(const NodeModel& model, bool with_types, std::vector<std::string>& notes) {
+std::vector<OfferedGpu> offered_gpus(const node::NodeModel& model, bool with_types, std::vector<std::string>& notes) {
   std::vector<OfferedGpu> gpus;
   for (std::size_t i = 0; i < model.gpus.size(); ++i) {
-    const Gpu& gpu = model.gpus[i];
+    const node::Gpu& gpu = model.gpus[i];
     if (gpu.unavailable.empty()) {
       require_driver(model, gpu);
       gpus.push_back({&gpu, i});
@@ -151,4 +151,4 @@ std::vector<SlurmLine> gpu_lines(const std::vector<OfferedGpu>& gpus, const CpuS
   return lines;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::nodeconf

@@ -8,15 +8,15 @@
 #include "base/text.hpp"
 #include "node/sysfs.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::nodeconf {
 namespace {
 
 // How many GPUs of each type, in lower case; "" is no type.
 using GpuCounts = std::map<std::string, std::uint64_t>;
 
-std::vector<const Gpu*> working_gpus(const NodeModel& model) {
-  std::vector<const Gpu*> gpus;
-  for (const Gpu& gpu : model.gpus) {
+std::vector<const node::Gpu*> working_gpus(const node::NodeModel& model) {
+  std::vector<const node::Gpu*> gpus;
+  for (const node::Gpu& gpu : model.gpus) {
     if (gpu.unavailable.empty() && (model.from_xml || !gpu.device_file.empty())) gpus.push_back(&gpu);
   }
   return gpus;
@@ -52,9 +52,9 @@ GpuCounts listed_gpus(const ConfiguredGpus& gpus) {
 }
 
 // A type matches a detected GPU when it is part of its name. An unknown name, or MIG's, may be anything.
-std::uint64_t detectable_gpus(const NodeModel& model, const std::string& type) {
+std::uint64_t detectable_gpus(const node::NodeModel& model, const std::string& type) {
   std::uint64_t count = 0;
-  for (const Gpu* gpu : working_gpus(model)) {
+  for (const node::Gpu* gpu : working_gpus(model)) {
     std::string name = to_lower(gpu->model);
     std::replace(name.begin(), name.end(), ' ', '_');
     if (name.empty() || gpu->mig_instances || name.find(type) != std::string::npos)
@@ -63,7 +63,7 @@ std::uint64_t detectable_gpus(const NodeModel& model, const std::string& type) {
   return count;
 }
 
-void check_device_files(const NodeModel& model, const SlurmLine& line, ConfigCheck& check) {
+void check_device_files(const node::NodeModel& model, const SlurmLine& line, ConfigCheck& check) {
   const auto files = listed_names(line, "File");
   const auto count = number_setting(line, "Count");
   if (count && !files.empty() && *count != files.size()) {
@@ -71,11 +71,11 @@ void check_device_files(const NodeModel& model, const SlurmLine& line, ConfigChe
                                        line.place, *count, files.size()));
   }
   const auto gpus = working_gpus(model);
-  if (std::any_of(gpus.begin(), gpus.end(), [](const Gpu* gpu) { return gpu->device_file.empty(); })) return;
+  if (std::any_of(gpus.begin(), gpus.end(), [](const node::Gpu* gpu) { return gpu->device_file.empty(); })) return;
   for (const std::string& file : files) {
     const bool is_gpu_file = file.starts_with("/dev/nvidia") || file.starts_with("/dev/dri/renderD");
     if (is_gpu_file &&
-        std::none_of(gpus.begin(), gpus.end(), [&](const Gpu* gpu) { return gpu->device_file == file; })) {
+        std::none_of(gpus.begin(), gpus.end(), [&](const node::Gpu* gpu) { return gpu->device_file == file; })) {
       check.faults.push_back(fmt::format(
           "{}: no GPU of this machine has the file {}; slurmd exits when a file is missing", line.place, file));
     }
@@ -102,7 +102,7 @@ void check_gpu_cores(const SlurmLine& line, const ConfiguredCpus& cpus, SlurmVer
   if (!text) return;
   std::string list = *text;
   std::erase_if(list, [](char c) { return c == '[' || c == ']'; });
-  const auto listed = parse_cpu_list(list);
+  const auto listed = node::parse_cpu_list(list);
   if (listed.empty()) throw UsageError("{}: Cores={} is not a list of core numbers", line.place, printable(*text));
   const std::set<std::uint64_t> cores(listed.begin(), listed.end());
   std::set<std::uint64_t> sockets;
@@ -188,4 +188,4 @@ void check_gpu_counts(const CheckedNode& node, const SlurmLine& node_line, const
   }
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::nodeconf

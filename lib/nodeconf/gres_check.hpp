@@ -3,7 +3,7 @@
 #include "nodeconf/check.hpp"
 #include "nodeconf/configured_node.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::nodeconf {
 
 // What gres.conf says about one node's GPUs.
 struct ConfiguredGpus {
@@ -19,4 +19,4 @@ void check_gpu_lines(const CheckedNode& node, const ConfiguredGpus& gpus, const 
 void check_gpu_counts(const CheckedNode& node, const SlurmLine& node_line, const std::optional<ConfiguredGpus>& gpus,
                       ConfigCheck& check);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::nodeconf

@@ -8,14 +8,14 @@
 #include "nodeconf/features.hpp"
 #include "nodeconf/gres.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::nodeconf {
 namespace {
 
 using Notes = std::vector<std::string>;
 
-void explain_shape(const NodeModel& model, const SlurmRules& rules, const CpuShape& shape, Notes& notes) {
+void explain_shape(const node::NodeModel& model, const SlurmRules& rules, const CpuShape& shape, Notes& notes) {
   const auto& cores = model.cpus.cores;
-  const auto ecores = std::count_if(cores.begin(), cores.end(), [](const Core& core) { return core.efficiency; });
+  const auto ecores = std::count_if(cores.begin(), cores.end(), [](const node::Core& core) { return core.efficiency; });
   if (ecores > 0 && !rules.allow_ecores) {
     const bool dropped = shape.cores < static_cast<int>(cores.size());
     notes.push_back(fmt::format(
@@ -37,7 +37,7 @@ void explain_shape(const NodeModel& model, const SlurmRules& rules, const CpuSha
   if (rules.allow_ecores && ecores > 0 && rules.assumed_version() >= SlurmVersion{23, 2}) require("allow_ecores");
 }
 
-std::uint64_t real_memory_mib(const NodeModel& model, const MemoryReserve& reserve) {
+std::uint64_t real_memory_mib(const node::NodeModel& model, const MemoryReserve& reserve) {
   if (!model.memory_bytes)
     throw UsageError("the machine's memory size is unknown: neither hwloc nor proc/meminfo gives it");
   const std::uint64_t total_mib = *model.memory_bytes >> 20;
@@ -48,7 +48,7 @@ std::uint64_t real_memory_mib(const NodeModel& model, const MemoryReserve& reser
   return left_mib;
 }
 
-void add_hardware(const NodeModel& model, const NodeOptions& options, SlurmLine& line, Notes& notes) {
+void add_hardware(const node::NodeModel& model, const NodeOptions& options, SlurmLine& line, Notes& notes) {
   const CpuShape shape = cpu_shape(model.cpus, options.rules);
   explain_shape(model, options.rules, shape, notes);
   // Without hyperthreads a CPU is a core. The true ThreadsPerCore stays, so that Slurm binds tasks to whole cores.
@@ -79,7 +79,7 @@ MemoryReserve parse_memory_reserve(std::string_view text) {
   return {.percent = *percent};
 }
 
-NodeLines slurm_conf_lines(const NodeModel& model, const NodeOptions& options) {
+NodeLines slurm_conf_lines(const node::NodeModel& model, const NodeOptions& options) {
   NodeLines result;
   SlurmLine line;
   line.add("NodeName", options.name);
@@ -90,7 +90,7 @@ NodeLines slurm_conf_lines(const NodeModel& model, const NodeOptions& options) {
   return result;
 }
 
-NodeLines dynamic_node_lines(const NodeModel& model, const NodeOptions& options) {
+NodeLines dynamic_node_lines(const node::NodeModel& model, const NodeOptions& options) {
   NodeLines result;
   SlurmLine line;
   add_hardware(model, options, line, result.notes);
@@ -98,7 +98,7 @@ NodeLines dynamic_node_lines(const NodeModel& model, const NodeOptions& options)
   return result;
 }
 
-NodeLines gres_conf_lines(const NodeModel& model, const NodeOptions& options) {
+NodeLines gres_conf_lines(const node::NodeModel& model, const NodeOptions& options) {
   NodeLines result;
   const CpuShape shape = cpu_shape(model.cpus, options.rules);
   const auto gpus = offered_gpus(model, options.gpu_types, result.notes);
@@ -110,4 +110,4 @@ NodeLines gres_conf_lines(const NodeModel& model, const NodeOptions& options) {
   return result;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::nodeconf

@@ -9,7 +9,7 @@
 #include "nodeconf/cpu_shape.hpp"
 #include "nodeconf/slurm_config.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::nodeconf {
 
 // Memory kept back for the system: `bytes` if given, else `percent`.
 struct MemoryReserve {
@@ -34,10 +34,10 @@ struct NodeLines {
 };
 
 // These are pure. They throw Error where a line would be a guess: no cores, no memory, a GPU without its driver.
-NodeLines slurm_conf_lines(const NodeModel& model, const NodeOptions& options);
+NodeLines slurm_conf_lines(const node::NodeModel& model, const NodeOptions& options);
 // Empty on a node without GPUs.
-NodeLines gres_conf_lines(const NodeModel& model, const NodeOptions& options);
+NodeLines gres_conf_lines(const node::NodeModel& model, const NodeOptions& options);
 // What `slurmd -Z --conf` takes.
-NodeLines dynamic_node_lines(const NodeModel& model, const NodeOptions& options);
+NodeLines dynamic_node_lines(const node::NodeModel& model, const NodeOptions& options);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::nodeconf

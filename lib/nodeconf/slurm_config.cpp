@@ -9,7 +9,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::nodeconf {
 namespace {
 
 constexpr std::string_view blanks = " \t\r\v\f";
@@ -202,4 +202,4 @@ Path slurm_config_path() {
   return !exists(usual, ignored) && exists(configless, ignored) ? configless : usual;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::nodeconf

@@ -7,7 +7,7 @@
 
 #include "base/files.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::nodeconf {
 
 struct SlurmSetting {
   std::string key;    // as written
@@ -45,4 +45,4 @@ SlurmConfig read_slurm_config(const Path& path);
 // $SLURM_CONF, else the first that exists of /etc/slurm/slurm.conf and a configless node's copy, else the former.
 Path slurm_config_path();
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::nodeconf

@@ -14,7 +14,7 @@
 #include "plan/schedule.hpp"
 #include "plan/selection.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 namespace {
 
 using LinkIterator = std::vector<Link>::const_iterator;
@@ -132,4 +132,4 @@ Assessment assess_fabric(const PlanSettings& settings, const std::vector<Invento
   return assessment;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

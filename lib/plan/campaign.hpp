@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "plan/assessment.hpp"
-#include "plan/inventory.hpp"
+#include "model/assessment.hpp"
+#include "model/inventory.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 
 struct PlanSettings {
   std::optional<Mode> mode;                // by default pair up to two nodes, scan above
@@ -44,4 +44,4 @@ using RunRound = std::function<std::vector<Outcome>(const Round&)>;
 // Whatever cannot be tested is a verdict with reasons; it throws UsageError only for settings that cannot apply.
 Assessment assess_fabric(const PlanSettings& settings, const std::vector<Inventory>& nodes, const RunRound& run_round);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

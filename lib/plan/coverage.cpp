@@ -6,7 +6,7 @@
 
 #include "plan/rails.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 namespace {
 
 std::string explain_state(const Nic& nic) {
@@ -26,7 +26,7 @@ Finding about_unready_port(const Fabric& fabric, PortId id) {
   const Port& port = fabric.ports[id];
   if (port.readiness == Readiness::down) return fabric.about_nic(id, "port-down", explain_state(port.nic()));
   if (port.readiness == Readiness::unusable) return fabric.about_nic(id, "unusable", port.entry->unusable.value_or(""));
-  return fabric.about_nic(id, "no-address", explain_no_address(port.nic(), fabric.wishes()));
+  return fabric.about_nic(id, "no-address", node::explain_no_address(port.nic(), fabric.wishes()));
 }
 
 void review_unready_port(const Fabric& fabric, PortId id, bool node_has_no_rail, Faults& faults, Remarks& remarks) {
@@ -129,4 +129,4 @@ void review_coverage(const Fabric& fabric, Faults& faults, Remarks& remarks) {
   review_missing_nics(fabric, remarks);
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

@@ -4,7 +4,7 @@
 
 #include "node/selection.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 
 Fabric::Fabric(const PlanSettings& plan_settings, const std::vector<Inventory>& inventories)
     : settings(plan_settings),
@@ -34,7 +34,7 @@ std::vector<SwitchId> Fabric::uplinks_of(const Link& link) const {
 
 std::string Fabric::device_label(PortId port) const {
   const Nic& nic = ports[port].nic();
-  return rdma_probe::device_label(nic.name, nic.port);
+  return node::device_label(nic.name, nic.port);
 }
 
 std::string Fabric::label(PortId port) const { return node_name(port) + " " + device_label(port); }
@@ -57,4 +57,4 @@ Finding Fabric::about_link(PortId port, PortId peer, std::string code, std::stri
   return finding;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

@@ -10,7 +10,7 @@
 #include "plan/campaign.hpp"
 #include "plan/switch_tree.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 
 using PortId = std::uint32_t;
 inline constexpr std::uint32_t no_rail = std::numeric_limits<std::uint32_t>::max();
@@ -64,7 +64,7 @@ struct Fabric {
   bool single_node() const { return nodes.size() == 1; }
   // The user named the NICs, so none of them is taken for unused.
   bool named_by_user() const;
-  AddressWishes wishes() const { return {settings.gid_index, settings.netdevs}; }
+  node::AddressWishes wishes() const { return {settings.gid_index, settings.netdevs}; }
 
   PortId id_of(NicRef ref) const;
   std::uint32_t node_of(PortId port) const { return ports[port].ref.node; }
@@ -79,4 +79,4 @@ struct Fabric {
   Finding about_link(PortId port, PortId peer, std::string code, std::string reason) const;
 };
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

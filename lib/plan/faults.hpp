@@ -7,7 +7,7 @@
 
 #include "plan/fabric.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 
 enum class Standing : std::uint8_t {
   confirmed,
@@ -52,4 +52,4 @@ class Faults {
   std::unordered_set<std::uint64_t> condemned_links_;
 };
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

@@ -8,7 +8,7 @@
 #include "node/counters.hpp"
 #include "plan/norms.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 namespace {
 
 class FindingWriter {
@@ -79,8 +79,8 @@ class FindingWriter {
         moved[name] += count;
     }
     for (const auto& [name, count] : moved) {
-      const CounterMeaning meaning = counter_meaning(name);
-      if (meaning.kind == CounterClass::traffic || meaning.kind == CounterClass::other) continue;
+      const node::CounterMeaning meaning = node::counter_meaning(name);
+      if (meaning.kind == node::CounterClass::traffic || meaning.kind == node::CounterClass::other) continue;
       evidence.push_back(fmt::format("{}: {} rose by {} ({})", fabric_.label(port), name, count, meaning.explanation));
     }
     for (const Norms::Oddity& oddity : norms_.oddities(port)) {
@@ -108,4 +108,4 @@ void write_findings(RunState& run, const std::vector<Link>& links) {
   FindingWriter(run).write(blame_switches(run, links));
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

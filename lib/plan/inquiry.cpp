@@ -4,7 +4,7 @@
 
 #include "plan/link_cases.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 namespace {
 
 // So few retests run one at a time, rather than some waiting for another round.
@@ -169,4 +169,4 @@ void hold_inquiry(RunState& run, Series& series) {
   }
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

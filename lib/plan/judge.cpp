@@ -9,7 +9,7 @@
 #include "plan/inquiry.hpp"
 #include "plan/whole_groups.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 namespace {
 
 constexpr double slow_gpu_path_share = 0.7;
@@ -102,4 +102,4 @@ void judge_measurements(RunState& run) {
   if (run.fabric.settings.gpu_memory) warn_of_slow_gpu_paths(run, first_pass_trials);
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

@@ -6,7 +6,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 namespace {
 
 // One cause reads differently on each node and NIC, but only in names and numbers.
@@ -91,4 +91,4 @@ void Ledger::close(Assessment& assessment) {
   assessment.rounds = rounds_;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

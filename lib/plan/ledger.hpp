@@ -7,7 +7,7 @@
 #include "plan/fabric.hpp"
 #include "plan/remarks.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 
 // Runs rounds and keeps the trials. Failures that say nothing about the fabric become warnings here.
 class Ledger {
@@ -48,4 +48,4 @@ class Ledger {
 // Whether the fabric failed to carry the measurement, as opposed to the measurement not being made.
 bool fabric_failed(const Outcome& outcome);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

@@ -6,7 +6,7 @@
 #include <map>
 #include <unordered_map>
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 namespace {
 
 constexpr std::size_t first_batch = 6;
@@ -192,4 +192,4 @@ void LinkCases::report(const Odds& odds) const {
   for (Fault& fault : faults) run_.faults.add(std::move(fault));
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

@@ -5,7 +5,7 @@
 
 #include "plan/suspects.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 
 // Poor scores that no NIC accounts for: both ends have been cleared, or there is no third NIC to tell them apart.
 class LinkCases {
@@ -45,4 +45,4 @@ class LinkCases {
   std::size_t passed_ = 0;
 };
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

@@ -7,7 +7,7 @@
 
 #include "base/error.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 namespace {
 
 // Compared in this order, so that no latency, however large, outweighs one more matched pair.
@@ -127,4 +127,4 @@ std::vector<PartitionMatching> match_per_numa_pair(const std::vector<MatchCell>&
   return partitions;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 
 // One NIC pair of two hosts.
 struct MatchCell {
@@ -29,4 +29,4 @@ inline constexpr std::size_t max_matched_nics = 512;
 // cell counts. Throws UsageError when one side of a partition has more than max_matched_nics.
 std::vector<PartitionMatching> match_per_numa_pair(const std::vector<MatchCell>& cells);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

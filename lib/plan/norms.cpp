@@ -8,12 +8,12 @@
 
 #include "node/rates.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 namespace {
 
 std::uint32_t model_of(const Nic& nic) { return nic.pci ? nic.pci->vendor_id * 65536U + nic.pci->device_id : 0; }
 
-double pcie_gbps(const Nic& nic) { return nic.pci && nic.pci->link ? pcie_payload_gbps(*nic.pci->link) : 0; }
+double pcie_gbps(const Nic& nic) { return nic.pci && nic.pci->link ? node::pcie_payload_gbps(*nic.pci->link) : 0; }
 
 // The live ports of each model on each rail.
 std::vector<std::vector<PortId>> counterparts(const Fabric& fabric) {
@@ -105,13 +105,13 @@ std::vector<Norms::Oddity> Norms::oddities(PortId port) const {
   const Nic& nic = fabric_.ports[port].nic();
   const Usual& usual = usual_[usual_of_[port]];
   std::vector<Oddity> found;
-  if (nic.pci && pcie_degraded(*nic.pci)) {
+  if (nic.pci && node::pcie_degraded(*nic.pci)) {
     // Many a card sits in an older slot than it could use, and still fills its link.
-    const bool matters = pcie_gbps(nic) < link_payload_gbps(nic).value_or(0) ||
+    const bool matters = pcie_gbps(nic) < node::link_payload_gbps(nic).value_or(0) ||
                          (usual.pcie != nullptr && pcie_gbps(nic) < pcie_gbps(*usual.pcie));
-    found.push_back({matters ? "degraded-pcie" : "",
-                     fmt::format("its PCIe link trained at {} where the card can do {}",
-                                 describe_pcie_link(*nic.pci->link), describe_pcie_link(*nic.pci->max_link))});
+    found.push_back({matters ? "degraded-pcie" : "", fmt::format("its PCIe link trained at {} where the card can do {}",
+                                                                 node::describe_pcie_link(*nic.pci->link),
+                                                                 node::describe_pcie_link(*nic.pci->max_link))});
   }
   if (usual.rate != nullptr && nic.rate_gbps && nic.rate_gbps < usual.rate->rate_gbps) {
     found.push_back({"odd-rate", fmt::format("its link runs at {:g} Gb/s where its counterparts run at {:g}",
@@ -128,4 +128,4 @@ std::vector<Norms::Oddity> Norms::oddities(PortId port) const {
   return found;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

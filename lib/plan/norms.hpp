@@ -6,7 +6,7 @@
 #include "plan/fabric.hpp"
 #include "plan/remarks.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 
 // Sorts the live ports into groups that should perform alike: by link type, model and line rate, and also by rail
 // where the rate says nothing. The odd NIC that trained lower than its counterparts stays in their group.
@@ -37,4 +37,4 @@ class Norms {
   std::vector<std::uint32_t> usual_of_;  // per port
 };
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

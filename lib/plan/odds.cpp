@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 namespace {
 
 constexpr std::size_t ample_samples = 100;
@@ -103,4 +103,4 @@ double Odds::of_bad_luck(SideId side, const std::vector<std::uint32_t>& observat
   return chance;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

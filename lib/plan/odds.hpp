@@ -4,7 +4,7 @@
 
 #include "plan/series.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 
 // How often good NICs score low in this very run, from which follows how many low scores it takes to blame one.
 // On a calm fabric one retest settles it; on a congested or noisy one it takes more.
@@ -40,4 +40,4 @@ class Odds {
   std::vector<Tally> groups_;
 };
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

@@ -5,7 +5,7 @@
 
 #include "plan/fabric.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 
 // The links of one round of retests. No two share a node or a known uplink, unless they run one at a time.
 class QuietRound {
@@ -41,4 +41,4 @@ class QuietRound {
   std::unordered_set<std::uint64_t> links_;
 };
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

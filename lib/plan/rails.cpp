@@ -9,7 +9,7 @@
 
 #include "base/text.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 namespace {
 
 // What a port must share with a rail to join it, beside the link type.
@@ -188,4 +188,4 @@ void propose_rails(Fabric& fabric, Remarks& remarks) {
              remarks);
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

@@ -5,7 +5,7 @@
 
 #include "plan/reach_log.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 namespace {
 
 // Bounds the search for another cabling order when a whole fabric is dead.
@@ -197,4 +197,4 @@ std::vector<Link> settle_reachability(RunState& run, const std::vector<Link>& pr
   return ReachSearch(run, proposed).settle();
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

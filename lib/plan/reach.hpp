@@ -4,7 +4,7 @@
 
 #include "plan/run_state.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 
 // Checks the proposed links, and names the NICs, links and rails that are dead. Gives the links to measure: those that
 // work, mended where nodes are cabled in another order, and in a scan new ones for NICs that lost a peer.
@@ -14,4 +14,4 @@ std::vector<Link> settle_reachability(RunState& run, const std::vector<Link>& pr
 // Whether two NICs on different rails are worth a reach check.
 bool may_share_network(const Fabric& fabric, const Link& link);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

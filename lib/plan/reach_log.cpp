@@ -1,6 +1,6 @@
 #include "plan/reach_log.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 
 void ReachLog::check(const std::vector<Link>& links) {
   Round round;
@@ -36,4 +36,4 @@ bool ReachLog::dead(const Link& link) const {
   return found != nullptr && found->tries > 1 && run_.reachability.failed(link);
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

@@ -5,7 +5,7 @@
 
 #include "plan/run_state.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 
 // Runs reach checks and remembers those that failed.
 class ReachLog {
@@ -37,4 +37,4 @@ class ReachLog {
 void judge_reach(RunState& run, const ReachLog& log, const std::vector<Link>& proposed,
                  const std::unordered_set<std::uint64_t>& excused);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

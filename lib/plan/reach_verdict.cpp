@@ -4,7 +4,7 @@
 
 #include "plan/reach_log.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 namespace {
 
 class ReachJudge {
@@ -154,4 +154,4 @@ void judge_reach(RunState& run, const ReachLog& log, const std::vector<Link>& pr
   ReachJudge(run, log).judge(proposed, excused);
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

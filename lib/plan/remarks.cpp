@@ -6,7 +6,7 @@
 
 #include "base/hostlist.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 namespace {
 
 constexpr std::size_t listed_warnings_per_code = 16;
@@ -67,4 +67,4 @@ std::string brief_hostlist(std::vector<std::string> nodes) {
   return list.size() <= longest ? list : list.substr(0, std::min(list.rfind(',', longest), longest)) + ",...";
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

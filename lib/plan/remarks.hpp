@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "plan/assessment.hpp"
+#include "model/assessment.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 
 // Gathers what a run has to say, and from it the verdict.
 class Remarks {
@@ -38,4 +38,4 @@ Finding about_node(const std::string& node, std::string code, std::string reason
 // "n[01-04]", cut short where even that is long.
 std::string brief_hostlist(std::vector<std::string> nodes);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

@@ -8,7 +8,7 @@
 #include "plan/ledger.hpp"
 #include "plan/workload.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 
 // Which pairs of NICs have been seen to talk, and which to fail.
 class Reachability {
@@ -65,4 +65,4 @@ struct RunState {
   std::vector<bool> broken_groups;  // found to break down on every link, which one finding says for all tests
 };
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 namespace {
 
 // Of nodes, or of places in a list.
@@ -130,4 +130,4 @@ bool measures_both_ways(const Fabric& fabric) {
   return (fabric.mode == Mode::scan || fabric.mode == Mode::full) && !fabric.single_node();
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

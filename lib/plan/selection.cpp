@@ -10,20 +10,20 @@
 #include "node/rates.hpp"
 #include "node/selection.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 namespace {
 
 // What `dev`, `netdev` and the port setting let through.
 class NameFilter {
  public:
   explicit NameFilter(const PlanSettings& settings)
-      : devices_(parse_port_patterns(settings.devices)), port_(settings.port) {
+      : devices_(node::parse_port_patterns(settings.devices)), port_(settings.port) {
     for (const std::string& name : settings.netdevs) netdevs_.push_back({name, name});
   }
 
   bool allows(const Nic& nic) {
-    const auto is_device = [&](const PortPattern& p) { return p.matches(nic); };
-    const auto is_netdev = [&](const PortPattern& p) {
+    const auto is_device = [&](const node::PortPattern& p) { return p.matches(nic); };
+    const auto is_netdev = [&](const node::PortPattern& p) {
       return p.name == nic.netdev || (!nic.is_rdma() && p.name == nic.name) ||
              std::any_of(nic.addresses.begin(), nic.addresses.end(), [&](auto& a) { return a.netdev == p.name; });
     };
@@ -36,7 +36,7 @@ class NameFilter {
   std::vector<std::string> unknown_names() const {
     std::vector<std::string> names;
     for (const auto* patterns : {&devices_.wanted, &netdevs_}) {
-      for (const PortPattern& pattern : *patterns) {
+      for (const node::PortPattern& pattern : *patterns) {
         if (!matched_.contains(&pattern)) names.push_back(pattern.text);
       }
     }
@@ -45,9 +45,9 @@ class NameFilter {
 
  private:
   template <class Matches>
-  bool mark(const std::vector<PortPattern>& patterns, const Matches& matches) {
+  bool mark(const std::vector<node::PortPattern>& patterns, const Matches& matches) {
     bool any = false;
-    for (const PortPattern& pattern : patterns) {
+    for (const node::PortPattern& pattern : patterns) {
       if (!matches(pattern)) continue;
       any = true;
       matched_.insert(&pattern);
@@ -55,9 +55,9 @@ class NameFilter {
     return any;
   }
 
-  PortPatterns devices_;
-  std::vector<PortPattern> netdevs_;
-  std::set<const PortPattern*> matched_;
+  node::PortPatterns devices_;
+  std::vector<node::PortPattern> netdevs_;
+  std::set<const node::PortPattern*> matched_;
   std::optional<int> port_;
 };
 
@@ -76,7 +76,7 @@ std::string describe_choices(const Fabric& fabric, const Inventory& node) {
   std::set<std::string> others;
   for (const InventoryNic& entry : node.nics) {
     const Nic& nic = entry.nic;
-    const std::string name = device_label(nic.name, nic.port);
+    const std::string name = node::device_label(nic.name, nic.port);
     if (!transport_drives(fabric, nic.kind)) {
       others.insert(nic.kind == NicKind::ethernet ? "tcp" : nic.kind == NicKind::efa ? "srd" : "rc");
       if (nic.kind == NicKind::other) others.erase("rc");
@@ -92,8 +92,8 @@ std::string describe_choices(const Fabric& fabric, const Inventory& node) {
 // Every host has a docker0 with the same address, and an interface with a link-local one alone leads nowhere.
 void drop_local_interfaces(Fabric& fabric) {
   const auto address_of = [](const Port& port) -> const NicAddress* {
-    const auto best = best_address(port.nic());
-    return best && !is_link_local(port.nic().addresses[*best]) ? &port.nic().addresses[*best] : nullptr;
+    const auto best = node::best_address(port.nic());
+    return best && !node::is_link_local(port.nic().addresses[*best]) ? &port.nic().addresses[*best] : nullptr;
   };
   std::erase_if(fabric.ports, [&](const Port& port) { return address_of(port) == nullptr; });
 
@@ -105,18 +105,19 @@ void drop_local_interfaces(Fabric& fabric) {
 }
 
 void examine_ports(Fabric& fabric) {
-  const AddressWishes wishes = fabric.wishes();
+  const node::AddressWishes wishes = fabric.wishes();
   std::unordered_map<std::string, std::uint32_t> subnets{{"", 0}};
   for (PortId id = 0; id < fabric.ports.size(); ++id) {
     Port& port = fabric.ports[id];
     const Nic& nic = port.nic();
-    const auto address = best_address(nic, wishes);
+    const auto address = node::best_address(nic, wishes);
     port.readiness = !nic.active() && nic.state != "unknown" ? Readiness::down
                      : port.entry->unusable                  ? Readiness::unusable
                      : !address                              ? Readiness::no_address
                                                              : Readiness::ready;
-    if (address) port.subnet = subnets.try_emplace(subnet_of(nic.addresses[*address]), subnets.size()).first->second;
-    port.line_gbps = line_rate_gbps(nic).value_or(0);
+    if (address)
+      port.subnet = subnets.try_emplace(node::subnet_of(nic.addresses[*address]), subnets.size()).first->second;
+    port.line_gbps = node::line_rate_gbps(nic).value_or(0);
     fabric.ports_of[port.ref.node].push_back(id);
   }
 }
@@ -174,4 +175,4 @@ void select_ports(Fabric& fabric, Remarks& remarks) {
   explain_empty_nodes(fabric, filter.unknown_names(), remarks);
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

@@ -7,7 +7,7 @@
 #include "node/counters.hpp"
 #include "plan/schedule.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 namespace {
 
 // Shares of the typical score. The first lies midway between a healthy NIC and one at 80%, each with 3% of noise.
@@ -27,8 +27,8 @@ constexpr double unseen_losses = 0.25;
 
 // A receiver that is not ready is the host's doing, not the link's, and one late acknowledgement makes many duplicates.
 bool counts_lost_packets(std::string_view name) {
-  const CounterClass kind = counter_meaning(name).kind;
-  return (kind == CounterClass::error || kind == CounterClass::retry) && !name.ends_with("bytes") &&
+  const node::CounterClass kind = node::counter_meaning(name).kind;
+  return (kind == node::CounterClass::error || kind == node::CounterClass::retry) && !name.ends_with("bytes") &&
          name.find("rnr") == std::string_view::npos && name != "out_of_buffer" && name != "duplicate_request";
 }
 
@@ -227,4 +227,4 @@ std::string Series::describe_shortfall(const Observation& seen) const {
                      figure(limit));
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

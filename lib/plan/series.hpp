@@ -6,7 +6,7 @@
 
 #include "plan/run_state.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 
 // What is judged of a step's results.
 enum class Aspect : std::uint8_t {
@@ -117,4 +117,4 @@ class Series {
   std::vector<Yardstick> yardsticks_;  // per group
 };
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

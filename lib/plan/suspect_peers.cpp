@@ -4,7 +4,7 @@
 #include "plan/reach_log.hpp"
 #include "plan/suspects.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 namespace {
 
 // Places on a rail are searched one by one this far, and then in doubling steps.
@@ -101,4 +101,4 @@ void Suspects::look_across_rails() {
   ReachLog(run_).check(links);
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 namespace {
 
 // How many good NICs a run may be expected to accuse.
@@ -186,4 +186,4 @@ void Suspects::report() const {
   }
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

@@ -6,7 +6,7 @@
 #include "plan/odds.hpp"
 #include "plan/quiet_round.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 
 // One more measurement, and whose case it serves.
 struct Retest {
@@ -77,4 +77,4 @@ class Suspects {
   std::vector<std::uint32_t> open_on_node_;
 };
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

@@ -6,7 +6,7 @@
 
 #include "plan/findings.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 namespace {
 
 // Fewer bad NICs under one leaf may well be chance.
@@ -183,4 +183,4 @@ std::vector<bool> blame_switches(RunState& run, const std::vector<Link>& links) 
   return SwitchBlame(run).blame(links);
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 
 SwitchTree::SwitchTree(const std::vector<Inventory>& nodes) : switches_(1) {
   std::map<std::pair<SwitchId, std::string>, SwitchId> known;
@@ -56,4 +56,4 @@ std::vector<std::uint32_t> SwitchTree::crossing_order(const std::vector<std::uin
   return order;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "plan/inventory.hpp"
+#include "model/inventory.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 
 using SwitchId = std::uint32_t;
 
@@ -40,4 +40,4 @@ class SwitchTree {
   std::vector<SwitchId> leaves_;
 };
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

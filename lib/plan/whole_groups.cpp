@@ -6,7 +6,7 @@
 
 #include "base/units.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 namespace {
 
 constexpr double least_line_share = 0.75;
@@ -214,4 +214,4 @@ class GroupJudge {
 
 void judge_whole_groups(RunState& run, Series& series) { GroupJudge(run, series).judge(); }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

@@ -6,7 +6,7 @@
 #include "base/error.hpp"
 #include "base/units.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 namespace {
 
 constexpr std::uint64_t any_size = std::numeric_limits<std::uint64_t>::max();
@@ -153,4 +153,4 @@ Measurement Workload::retest(const Link& link, const Step& step, double expected
   return again;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

@@ -6,7 +6,7 @@
 #include "plan/fabric.hpp"
 #include "plan/remarks.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 
 // Below this one queue pair fills any link, and more of them only queue up until they time out.
 inline constexpr double slow_link_gbps = 1;
@@ -48,4 +48,4 @@ class Workload {
   std::vector<Step> distinct_steps_;
 };
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

@@ -8,7 +8,7 @@
 #include "base/text.hpp"
 #include "node/rates.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 namespace {
 
 // For each NIC of the inventories, its index among its node's devices in the report, if it is listed there.
@@ -26,7 +26,7 @@ ReportDevice describe_device(const Nic& nic) {
           .lid = nic.lid,
           .mtu_bytes = nic.mtu_bytes,
           .rate_gbps = nic.rate_gbps,
-          .line_rate_gbps = nic.is_rdma() ? line_rate_gbps(nic) : std::nullopt};
+          .line_rate_gbps = nic.is_rdma() ? node::line_rate_gbps(nic) : std::nullopt};
 }
 
 DeviceIndexes number_devices_in_use(const std::vector<Inventory>& nodes, const Assessment& assessment) {
@@ -95,4 +95,4 @@ Report make_report(const RunFacts& run, const std::vector<Inventory>& nodes, Ass
   return report;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

@@ -7,7 +7,7 @@
 #include "base/hostlist.hpp"
 #include "base/text.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 
 PerNic<Blame> blame_nics(const Report& report) {
   PerNic<Blame> blames(report);
@@ -58,4 +58,4 @@ std::string exclude_option(const Report& report) {
   return "--exclude=" + (shell_quote(bare) == bare ? list : shell_quote(list));
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

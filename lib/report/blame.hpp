@@ -4,7 +4,7 @@
 
 #include "report/report.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 
 // What the findings and warnings say about one NIC, in rising order of gravity.
 enum class Blame : std::uint8_t {
@@ -22,4 +22,4 @@ std::string exclude_list(const Report& report);
 // "--exclude=gpu[03,17]", as Slurm writes it: quoted only for more than brackets. Empty if there are none.
 std::string exclude_option(const Report& report);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

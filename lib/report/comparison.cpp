@@ -10,7 +10,7 @@
 #include "base/text.hpp"
 #include "report/wording.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 namespace {
 
 struct Reading {
@@ -208,4 +208,4 @@ Comparison compare_reports(const Report& before, const Report& after, const Tole
   return result;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

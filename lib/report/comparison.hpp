@@ -6,7 +6,7 @@
 
 #include "report/report.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 
 // How far a figure may move, in percent of the old one, and still count as the same.
 struct Tolerances {
@@ -47,4 +47,4 @@ Comparison compare_reports(const Report& before, const Report& after, const Tole
 std::string comparison_text(const Comparison& comparison);
 std::string comparison_json(const Comparison& comparison);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

@@ -5,7 +5,7 @@
 #include "report/table.hpp"
 #include "report/wording.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 namespace {
 
 std::string state_cell(const Change& change, const std::optional<std::string>& status, std::optional<double> figure) {
@@ -51,4 +51,4 @@ std::string comparison_json(const Comparison& comparison) {
   return text + "\n";
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

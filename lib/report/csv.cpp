@@ -4,7 +4,7 @@
 
 #include "base/text.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 namespace {
 
 // A spreadsheet runs a field that starts like a formula, even a quoted one. An apostrophe makes it text.
@@ -132,4 +132,4 @@ std::string render_csv(const Report& report) {
   return text;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

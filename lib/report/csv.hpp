@@ -4,9 +4,9 @@
 
 #include "report/report.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 
 // A heading and a row for each result. What was not measured is an empty field.
 std::string render_csv(const Report& report);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 
 FigureSeries series_of(const Trial& trial) {
   return {trial.measurement.test, trial.measurement.transport, trial.measurement.size_bytes};
@@ -91,4 +91,4 @@ TrialGrid trial_grid(const Report& report, const HostPair& pair, const FigureSer
   return grid;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

@@ -7,7 +7,7 @@
 
 #include "report/report.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 
 // Figures that may be compared with one another.
 struct FigureSeries {
@@ -73,4 +73,4 @@ std::vector<HostPair> host_pairs(const Report& report);
 using TrialGrid = std::vector<std::vector<const Trial*>>;
 TrialGrid trial_grid(const Report& report, const HostPair& pair, const FigureSeries& series);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

@@ -6,7 +6,7 @@
 #include "base/files.hpp"
 #include "report/report.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 
 inline constexpr std::size_t max_report_bytes = std::size_t{512} << 20;
 
@@ -17,4 +17,4 @@ std::string render_json(const Report& report);
 Report parse_report(std::string_view text, std::string_view origin);
 Report read_report(const Path& path);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

@@ -6,7 +6,7 @@
 #include "base/text.hpp"
 #include "report/json_file.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 namespace {
 
 // The parts of the document whose shape differs from the model's. Names of kinds are read as text, so that an unknown
@@ -301,4 +301,4 @@ Report parse_report(std::string_view text, std::string_view origin) { return Rep
 
 Report read_report(const Path& path) { return parse_report(read_text_file(path, max_report_bytes), path.string()); }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

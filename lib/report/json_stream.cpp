@@ -6,7 +6,7 @@
 
 #include "base/json.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 
 void JsonStream::start_item() {
   if (needs_comma_) text_ += ',';
@@ -74,4 +74,4 @@ void JsonStream::write_number(double number) {
   write_token({digits.data(), end});
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

@@ -7,7 +7,7 @@
 
 #include "base/fields.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 
 // Appends JSON to a string as it goes. A document tree of a large run would take gigabytes and many seconds.
 class JsonStream {
@@ -99,4 +99,4 @@ class JsonStream {
   bool break_pending_ = false;
 };
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

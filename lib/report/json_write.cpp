@@ -3,7 +3,7 @@
 #include "report/json_stream.hpp"
 #include "report/moved_counters.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 namespace {
 
 void stream_address(JsonStream& json, const UsedAddress& address) {
@@ -136,4 +136,4 @@ std::string render_json(const Report& report) {
   return text;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

@@ -8,10 +8,12 @@
 #include "base/text.hpp"
 #include "report/wording.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 
 std::vector<MovedCounter> moved_counters(const Report& report) {
-  const auto telling = [](CounterClass kind) { return kind != CounterClass::traffic && kind != CounterClass::other; };
+  const auto telling = [](node::CounterClass kind) {
+    return kind != node::CounterClass::traffic && kind != node::CounterClass::other;
+  };
   std::unordered_map<std::string_view, MovedCounter> by_name;
   for (const Trial& trial : report.trials()) {
     for (const Side side : both_sides) {
@@ -20,7 +22,7 @@ std::vector<MovedCounter> moved_counters(const Report& report) {
       for (const auto& [name, increase] : facts_of(trial, side).counters) {
         const auto [place, added] = by_name.try_emplace(name);
         if (added) {
-          const CounterMeaning meaning = counter_meaning(name);
+          const node::CounterMeaning meaning = node::counter_meaning(name);
           place->second = {name, meaning.kind, std::string(meaning.explanation), {}};
         }
         if (telling(place->second.kind) && increase > 0) place->second.increases[end_of(trial, side)] += increase;
@@ -51,4 +53,4 @@ std::string counter_sentence(const Report& report, const MovedCounter& counter) 
   return fmt::format("{} ({}): {}; {}", counter.name, name_of(counter.kind), counter.meaning, join(places, ", "));
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

@@ -7,11 +7,11 @@
 #include "node/counters.hpp"
 #include "report/report.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 
 struct MovedCounter {
   std::string name;
-  CounterClass kind = CounterClass::error;
+  node::CounterClass kind = node::CounterClass::error;
   std::string meaning;
   std::map<NicRef, std::uint64_t> increases;  // over the whole run
 };
@@ -21,4 +21,4 @@ std::vector<MovedCounter> moved_counters(const Report& report);
 // "NAME (error): what it means; +12 on gpu01 mlx5_0, +3 on gpu02 mlx5_0".
 std::string counter_sentence(const Report& report, const MovedCounter& counter);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

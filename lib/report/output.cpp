@@ -14,7 +14,7 @@
 #include "report/json_file.hpp"
 #include "report/prometheus.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 namespace {
 
 using Renderer = std::string (*)(const Report&);
@@ -102,4 +102,4 @@ bool write_outputs(const Report& report, const std::vector<Path>& paths, std::op
   return !failed;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

@@ -7,7 +7,7 @@
 #include "base/files.hpp"
 #include "report/report.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 
 // Throws UsageError for an unknown extension or a path that cannot be written. It leaves nothing behind.
 void check_output_paths(const std::vector<Path>& paths);
@@ -19,4 +19,4 @@ bool write_outputs(const Report& report, const std::vector<Path>& paths,
 // The file behind any symbolic links. Throws UsageError unless it can be created or replaced.
 Path writable_target(const Path& path);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

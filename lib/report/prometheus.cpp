@@ -9,7 +9,7 @@
 #include "report/blame.hpp"
 #include "report/figures.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 namespace {
 
 constexpr double bytes_per_gigabit = 1e9 / 8;
@@ -152,4 +152,4 @@ std::string render_prometheus(const Report& report) {
          (has_fixed_pairs(report) ? link_metrics(report) : "");
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

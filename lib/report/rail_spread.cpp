@@ -11,7 +11,7 @@
 #include "base/text.hpp"
 #include "report/wording.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 namespace {
 
 struct RailFigures {
@@ -113,4 +113,4 @@ std::vector<Table> rail_spread_tables(const Report& report, std::size_t max_rail
   return tables;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

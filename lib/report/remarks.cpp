@@ -7,7 +7,7 @@
 
 #include "report/wording.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 namespace {
 
 struct Occurrences {
@@ -61,4 +61,4 @@ std::vector<std::string> result_remarks(const Report& report) {
   return remarks;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

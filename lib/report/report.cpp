@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 
 std::uint32_t ReportDevice::use_address(UsedAddress address) {
   const auto same = [&](const UsedAddress& used) {
@@ -44,4 +44,4 @@ std::optional<double> line_rate_percent(const Report& report, const Trial& trial
   return std::round(share * 1e4) / 100;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

@@ -7,10 +7,10 @@
 #include <string_view>
 #include <vector>
 
-#include "plan/assessment.hpp"
-#include "plan/inventory.hpp"
+#include "model/assessment.hpp"
+#include "model/inventory.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 
 inline constexpr std::string_view report_schema = "rdma-probe/1";
 
@@ -113,4 +113,4 @@ const UsedAddress* address_of(const Report& report, const Trial& trial, Side sid
 // The bandwidth as a share of the slower end's line rate. Absent over TCP, in loopback and without a real rate.
 std::optional<double> line_rate_percent(const Report& report, const Trial& trial);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

@@ -10,7 +10,7 @@
 #include "base/units.hpp"
 #include "report/wording.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 namespace {
 
 using Cells = std::vector<std::string>;
@@ -184,4 +184,4 @@ Table matching_table(const Report& report, const HostPair& pair, const std::vect
   return table;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

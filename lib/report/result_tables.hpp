@@ -7,7 +7,7 @@
 #include "report/table.hpp"
 
 // The tables that the terminal and the HTML page share.
-namespace rdma_probe {
+namespace rdma_probe::report {
 
 struct ResultTables {
   Table bandwidth;
@@ -23,4 +23,4 @@ Table gpu_table(const Report& report);
 // The matched NIC pairs of a matrix, by pair of NUMA nodes.
 Table matching_table(const Report& report, const HostPair& pair, const std::vector<FigureSeries>& series);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

@@ -4,7 +4,7 @@
 
 #include "base/text.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 
 std::vector<std::size_t> Table::columns_in_use() const {
   std::vector<std::size_t> used;
@@ -51,4 +51,4 @@ std::string paragraph_text(std::string_view prefix, std::string_view text) {
   return folded + "\n";
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 
 inline constexpr std::size_t screen_columns = 120;
 
@@ -31,4 +31,4 @@ std::string table_text(const Table& table);
 // Safe for a terminal and folded between words, with the later lines indented as far as `prefix` reaches.
 std::string paragraph_text(std::string_view prefix, std::string_view text);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

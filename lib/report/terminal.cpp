@@ -17,7 +17,7 @@
 #include "report/terminal_matrix.hpp"
 #include "report/wording.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 namespace {
 
 // The most that each part may take.
@@ -185,4 +185,4 @@ std::string render_terminal(const Report& report, Detail detail) {
          fmt::format("Verdict: {} ({})\n", name_of(report.assessment.verdict), verdict_details(report));
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

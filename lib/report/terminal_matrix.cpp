@@ -8,7 +8,7 @@
 #include "report/result_tables.hpp"
 #include "report/wording.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 namespace {
 
 // The last character is the mark, so that digits line up.
@@ -62,4 +62,4 @@ std::string matrix_text(const Report& report, const HostPair& pair, const std::v
   return text + table_text(matching_table(report, pair, series));
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

@@ -9,7 +9,7 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 
 std::string figure_text(double figure) {
   const double magnitude = figure > 0 ? std::floor(std::log10(figure)) : 3;
@@ -51,9 +51,10 @@ std::string_view failure_label(FailureKind kind) {
 std::string finding_label(const Finding& finding) {
   std::string label = finding.kind == "nic" ? "NIC" : finding.kind;
   if (finding.node) label += " " + *finding.node;
-  if (finding.device) label += " " + device_label(*finding.device, finding.port.value_or(1));
+  if (finding.device) label += " " + node::device_label(*finding.device, finding.port.value_or(1));
   if (finding.peer) {
-    label += fmt::format(" <-> {} {}", finding.peer->node, device_label(finding.peer->device, finding.peer->port));
+    label +=
+        fmt::format(" <-> {} {}", finding.peer->node, node::device_label(finding.peer->device, finding.peer->port));
   }
   if (finding.switch_name) label += " " + *finding.switch_name;
   label += ", " + finding.code;
@@ -87,4 +88,4 @@ std::string verdict_details(const Report& report) {
   return join(parts, ", ");
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

@@ -7,13 +7,13 @@
 #include "report/figures.hpp"
 
 // How things are named for people. The text is raw: each rendering escapes it in its own way.
-namespace rdma_probe {
+namespace rdma_probe::report {
 
 // Four significant digits, and no exponent: 391.2, 5.610, 0.01984.
 std::string figure_text(double figure);
 // "1 node", "2 nodes".
 std::string counted(std::size_t count, std::string_view noun);
-inline std::string device_label(const ReportDevice& device) { return device_label(device.name, device.port); }
+inline std::string device_label(const ReportDevice& device) { return node::device_label(device.name, device.port); }
 // "gpu01 mlx5_0".
 std::string nic_label(const Report& report, NicRef nic);
 // "gpu02 mlx5_0 -> gpu01 mlx5_0", from the client to the server.
@@ -35,4 +35,4 @@ std::string run_summary(const Report& report);
 // "2 findings, 1 warning, 0.41 s".
 std::string verdict_details(const Report& report);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

@@ -10,7 +10,7 @@
 #include "job/state.hpp"
 #include "tcpx/socket_dirs.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::tcpx {
 namespace {
 
 constexpr int last_line_count = 20;
@@ -18,13 +18,14 @@ constexpr int killed_status = 137;
 // After a fatal line the daemon still goes on to its ready line, and only then restores the NICs on SIGTERM.
 constexpr Duration wait_after_fatal_line = 2s;
 
-Labels our_labels(const HookSettings& settings, const std::string& role, JobId job) {
-  return {{role_label, role}, {job_label, std::to_string(job)}, {boot_label, current_boot_id(settings.job.sysroot)}};
+Labels our_labels(const HookSettings& settings, const std::string& role, job::JobId job) {
+  return {
+      {role_label, role}, {job_label, std::to_string(job)}, {boot_label, job::current_boot_id(settings.job.sysroot)}};
 }
 
 // Beside the libraries, so that it outlives a reboot and goes when they go.
 Path installed_stamp(const HookSettings& settings, const Profile& profile) {
-  const Path folder = path_present(profile.library_dir) ? profile.library_dir : settings.job.state_dir;
+  const Path folder = job::path_present(profile.library_dir) ? profile.library_dir : settings.job.state_dir;
   return folder / fmt::format(".rdma-probe-{}-installer", profile.name);
 }
 
@@ -57,7 +58,7 @@ void read_daemon_log(const Docker& docker, const std::string& id, const Profile&
 
 }  // namespace
 
-ContainerSpec installer_spec(const HookSettings& settings, const Profile& profile, JobId job) {
+ContainerSpec installer_spec(const HookSettings& settings, const Profile& profile, job::JobId job) {
   ContainerSpec spec{.name = fmt::format("rdma-probe-nccl-installer-{}", job),
                      .image = profile.installer_image,
                      .args = profile.installer_args,
@@ -67,7 +68,7 @@ ContainerSpec installer_spec(const HookSettings& settings, const Profile& profil
   return spec;
 }
 
-ContainerSpec daemon_spec(const HookSettings& settings, const Profile& profile, JobId job) {
+ContainerSpec daemon_spec(const HookSettings& settings, const Profile& profile, job::JobId job) {
   const Path socket_dir = socket_dir_of(settings.tcpx.socket_root, job);
   const auto filled = [&](std::vector<std::string> texts) {
     for (std::string& text : texts) text = fill_placeholders(text, profile, socket_dir);
@@ -105,17 +106,18 @@ std::string describe_container(const ContainerSpec& spec) {
   return line;
 }
 
-void install_plugin(const Docker& docker, const HookSettings& settings, const Profile& profile, JobId job,
+void install_plugin(const Docker& docker, const HookSettings& settings, const Profile& profile, job::JobId job,
                     const std::string& image_id) {
   const std::string wanted(trim(image_id + " " + join(profile.installer_args, " ")));
   if (read_attribute(installed_stamp(settings, profile)) == wanted) return;
-  log_info("installing the NCCL plugin into {} from {}", profile.library_dir.string(), profile.installer_image);
-  remove_tree(installed_stamp(settings, profile));
+  job::log_info("installing the NCCL plugin into {} from {}", profile.library_dir.string(), profile.installer_image);
+  job::remove_tree(installed_stamp(settings, profile));
   // TCPXO's installer leaves an older release's files behind. Only its own folder is emptied, never a mistyped one.
-  if (profile.library_dir.native().ends_with("/tcpxo/lib64")) remove_tree(profile.library_dir);
+  if (profile.library_dir.native().ends_with("/tcpxo/lib64")) job::remove_tree(profile.library_dir);
   run_installer(docker, installer_spec(settings, profile, job));
-  if (!path_present(profile.library_dir)) log_warning("the installer did not create {}", profile.library_dir.string());
-  publish_file(installed_stamp(settings, profile), wanted + "\n");
+  if (!job::path_present(profile.library_dir))
+    job::log_warning("the installer did not create {}", profile.library_dir.string());
+  job::publish_file(installed_stamp(settings, profile), wanted + "\n");
 }
 
 DaemonReadiness await_daemon(const Docker& docker, const std::string& id, const Profile& profile, Duration timeout) {
@@ -141,9 +143,9 @@ DaemonReadiness await_daemon(const Docker& docker, const std::string& id, const 
 
 void log_last_lines(const Docker& docker, const std::string& id, std::string_view name) {
   try {
-    for (const std::string& line : docker.last_log_lines(id, last_line_count)) log_info("{}: {}", name, line);
+    for (const std::string& line : docker.last_log_lines(id, last_line_count)) job::log_info("{}: {}", name, line);
   } catch (const Error& error) {
-    log_warning("the last lines of {} are lost: {}", name, error.what());
+    job::log_warning("the last lines of {} are lost: {}", name, error.what());
   }
 }
 
@@ -152,13 +154,13 @@ void stop_and_remove(const Docker& docker, const Container& container, Duration 
   try {
     const auto state = container.running ? docker.state(container.id) : std::nullopt;
     if (state && state->exit_code == killed_status && grace > 0s) {
-      log_warning("{} was killed {} after SIGTERM, and may not have restored the NICs", container.name,
-                  format_duration(grace));
+      job::log_warning("{} was killed {} after SIGTERM, and may not have restored the NICs", container.name,
+                       format_duration(grace));
     }
     docker.remove(container.id);
   } catch (const Error& error) {
-    log_warning("{} is stopped, but not removed: {}", container.name, error.what());
+    job::log_warning("{} is stopped, but not removed: {}", container.name, error.what());
   }
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::tcpx

@@ -6,7 +6,7 @@
 
 // Our two containers: what they are, and how each runs from start to end.
 
-namespace rdma_probe {
+namespace rdma_probe::tcpx {
 
 // Only containers with these labels are ever stopped or removed.
 inline constexpr const char* role_label = "rdma-probe.role";  // "daemon" or "installer"
@@ -14,13 +14,13 @@ inline constexpr const char* job_label = "rdma-probe.job";
 inline constexpr const char* boot_label = "rdma-probe.boot";
 inline constexpr const char* daemon_name_prefix = "receive-datapath-manager-";
 
-ContainerSpec installer_spec(const HookSettings& settings, const Profile& profile, JobId job);
-ContainerSpec daemon_spec(const HookSettings& settings, const Profile& profile, JobId job);
+ContainerSpec installer_spec(const HookSettings& settings, const Profile& profile, job::JobId job);
+ContainerSpec daemon_spec(const HookSettings& settings, const Profile& profile, job::JobId job);
 // The `docker run` line that would do the same.
 std::string describe_container(const ContainerSpec& spec);
 
 // Runs the installer, unless library_dir already holds what the image with this id installs. Throws Error.
-void install_plugin(const Docker& docker, const HookSettings& settings, const Profile& profile, JobId job,
+void install_plugin(const Docker& docker, const HookSettings& settings, const Profile& profile, job::JobId job,
                     const std::string& image_id);
 
 struct DaemonReadiness {
@@ -35,4 +35,4 @@ void log_last_lines(const Docker& docker, const std::string& id, std::string_vie
 // Throws Error if it may still be running. Failing to remove a stopped one is only logged.
 void stop_and_remove(const Docker& docker, const Container& container, Duration grace);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::tcpx

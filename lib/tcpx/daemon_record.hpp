@@ -7,10 +7,10 @@
 #include "job/job.hpp"
 #include "tcpx/settings.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::tcpx {
 
 struct DaemonUser {
-  JobId job = 0;
+  job::JobId job = 0;
   int restart_count = 0;
   std::string node_name;
   RDMA_PROBE_FIELDS(job, restart_count, node_name)
@@ -23,19 +23,19 @@ struct DaemonRecord {
   std::string boot_id;
   std::string docker_socket;
   std::string socket_root;
-  JobId owner = 0;           // the job after which the container and its socket folder are named
-  std::string container_id;  // set only while the daemon is in service
-  JobId changing_job = 0;    // the job that is starting or stopping it
+  job::JobId owner = 0;         // the job after which the container and its socket folder are named
+  std::string container_id;     // set only while the daemon is in service
+  job::JobId changing_job = 0;  // the job that is starting or stopping it
   std::vector<DaemonUser> users;
   RDMA_PROBE_FIELDS(schema, boot_id, docker_socket, socket_root, owner, container_id, changing_job, users)
 
-  bool involves(JobId job) const;
+  bool involves(job::JobId job) const;
 };
 
-Path daemon_record_path(const JobSettings& settings);
+Path daemon_record_path(const job::JobSettings& settings);
 DaemonRecord new_daemon_record(const HookSettings& settings);
 // Absent if there is none, or it is damaged. After a reboot it has no users and no daemon in service.
-std::optional<DaemonRecord> load_daemon_record(const JobSettings& settings);
-void save_daemon_record(const JobSettings& settings, const DaemonRecord& record);
+std::optional<DaemonRecord> load_daemon_record(const job::JobSettings& settings);
+void save_daemon_record(const job::JobSettings& settings, const DaemonRecord& record);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::tcpx

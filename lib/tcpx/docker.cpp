@@ -5,7 +5,7 @@
 #include "base/json.hpp"
 #include "base/text.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::tcpx {
 namespace {
 
 // Minor numbers of API 1.x. GPU requests came with 1.40, and Engines 29.0 to 29.2 refuse anything below 1.44.
@@ -257,4 +257,4 @@ void Docker::remove(const std::string& id) const {
   if (response.status != 404) require_ok(response, "remove a container");
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::tcpx

@@ -8,7 +8,7 @@
 #include "tcpx/http.hpp"
 #include "tcpx/streams.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::tcpx {
 
 using Labels = std::map<std::string, std::string>;
 
@@ -87,4 +87,4 @@ class Docker {
   std::string version_prefix_;
 };
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::tcpx

@@ -10,7 +10,7 @@
 
 #include "base/text.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::tcpx {
 namespace {
 
 constexpr std::size_t max_response_bytes = std::size_t{64} << 20;
@@ -157,4 +157,4 @@ std::string url_encode(std::string_view text) {
   return encoded;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::tcpx

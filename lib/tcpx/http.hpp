@@ -10,7 +10,7 @@
 #include "base/error.hpp"
 #include "base/files.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::tcpx {
 
 struct HttpRequest {
   std::string method = "GET";
@@ -46,4 +46,4 @@ HttpResponse http_request_with_retries(const HttpRequest& request, int attempts,
 
 std::string url_encode(std::string_view text);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::tcpx

@@ -5,7 +5,7 @@
 #include "job/log.hpp"
 #include "tcpx/system_tools.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::tcpx {
 namespace {
 
 // No message from here may quote the helper's output, which holds the secret.
@@ -31,7 +31,7 @@ std::string registry_auth(const TcpxSettings& settings, const std::string& image
     return ask_credential_helper(settings.credential_helper, parse_image_name(image).registry,
                                  deadline.within(settings.docker_timeout));
   } catch (const Error& error) {
-    log_warning("pulling without credentials: {}", error.what());
+    job::log_warning("pulling without credentials: {}", error.what());
     return "";
   }
 }
@@ -44,14 +44,14 @@ std::string provide_image(const Docker& docker, const TcpxSettings& settings, co
   if (settings.pull == PullPolicy::never) {
     throw Error("the image {} is not on this node and pull is \"never\"; load it, or change the policy", image);
   }
-  log_info("pulling {}", image);
+  job::log_info("pulling {}", image);
   // With a copy at hand, a silent registry must leave time to start from it.
   const Docker pulling = present ? docker.with_deadline(Deadline(docker.deadline().remaining() / 3)) : docker;
   try {
     pulling.pull(image, registry_auth(settings, image, pulling.deadline()));
   } catch (const Error& error) {
     if (!present) throw;
-    log_warning("{}; using the copy on this node", error.what());
+    job::log_warning("{}; using the copy on this node", error.what());
   }
   const auto id = docker.image_id(image);
   if (!id) throw Error("the pull of {} ended without an error and without the image", image);
@@ -70,4 +70,4 @@ std::string base64_url(std::string_view bytes) {
   return text;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::tcpx

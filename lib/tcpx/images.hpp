@@ -5,7 +5,7 @@
 #include "tcpx/docker.hpp"
 #include "tcpx/settings.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::tcpx {
 
 // Pulls the image if the policy asks for it, and gives its id. Throws Error if it is not there afterwards.
 std::string provide_image(const Docker& docker, const TcpxSettings& settings, const std::string& image);
@@ -13,4 +13,4 @@ std::string provide_image(const Docker& docker, const TcpxSettings& settings, co
 // The encoding of X-Registry-Auth.
 std::string base64_url(std::string_view bytes);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::tcpx

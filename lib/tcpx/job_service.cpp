@@ -13,35 +13,37 @@
 #include "tcpx/nccl_environment.hpp"
 #include "tcpx/socket_dirs.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::tcpx {
 namespace {
 
 constexpr std::size_t max_layout_bytes = std::size_t{1} << 20;
 
-GpuNicLayout read_layout(const Path& file) {
+gpu_nic::GpuNicLayout read_layout(const Path& file) {
   try {
-    return parse_gpu_nic_layout(read_text_file(file, max_layout_bytes), file.string());
+    return gpu_nic::parse_gpu_nic_layout(read_text_file(file, max_layout_bytes), file.string());
   } catch (const UsageError& error) {
     throw Error("{}; 'slurm-nodeconf gpu-nic-topology' prints this file for the node", error.what());
   }
 }
 
-std::vector<std::string> checked_data_interfaces(const Path& file, const std::optional<NodeModel>& model) {
-  const GpuNicLayout layout = read_layout(file);
-  for (const std::string& fault : layout_faults(layout)) log_warning("{}: {}", file.string(), fault);
+std::vector<std::string> checked_data_interfaces(const Path& file, const std::optional<node::NodeModel>& model) {
+  const gpu_nic::GpuNicLayout layout = read_layout(file);
+  for (const std::string& fault : gpu_nic::layout_faults(layout)) job::log_warning("{}: {}", file.string(), fault);
   if (model) {
-    const auto mismatches = layout_mismatches(layout, *model);
-    if (!mismatches.empty()) log_warning("{} does not match the hardware: {}", file.string(), join(mismatches, "; "));
+    const auto mismatches = gpu_nic::layout_mismatches(layout, *model);
+    if (!mismatches.empty())
+      job::log_warning("{} does not match the hardware: {}", file.string(), join(mismatches, "; "));
   }
   std::vector<std::string> names;
-  for (const NicQueues& nic : layout.gpu_rxq_configs) names.push_back(nic.ifname);
+  for (const gpu_nic::NicQueues& nic : layout.gpu_rxq_configs) names.push_back(nic.ifname);
   return names;
 }
 
-std::vector<std::string> interfaces_beside_gpus(const NodeModel& model) {
+std::vector<std::string> interfaces_beside_gpus(const node::NodeModel& model) {
   std::map<std::string, std::string> by_address;
   for (const Nic& nic : model.interfaces) {
-    if (nearest_gpu_distance(model.gpus, nic) == PciDistance::pcie_switch) by_address[nic.pci->address] = nic.name;
+    if (node::nearest_gpu_distance(model.gpus, nic) == PciDistance::pcie_switch)
+      by_address[nic.pci->address] = nic.name;
   }
   std::vector<std::string> names;
   names.reserve(by_address.size());
@@ -50,7 +52,7 @@ std::vector<std::string> interfaces_beside_gpus(const NodeModel& model) {
 }
 
 JobInterfaces job_interfaces(const HookSettings& settings, const Profile& profile,
-                             const std::optional<NodeModel>& model) {
+                             const std::optional<node::NodeModel>& model) {
   JobInterfaces interfaces{.control = default_route_interface(settings.job.sysroot)};
   if (!profile.gpu_nic_topology.empty()) {
     interfaces.data = checked_data_interfaces(profile.gpu_nic_topology, model);
@@ -61,15 +63,15 @@ JobInterfaces job_interfaces(const HookSettings& settings, const Profile& profil
 }
 
 // The daemon would stop reading at a byte-order mark, and start with no NICs.
-void use_copy_if_marked(const JobSettings& settings, Path& file) {
+void use_copy_if_marked(const job::JobSettings& settings, Path& file) {
   if (file.empty() || static_cast<unsigned char>(read_file(file, max_layout_bytes)[0]) < 0x80) return;
   const Path copy = settings.state_dir / "gpu-nic-topology" / file.filename();
-  make_trusted_folder(copy.parent_path());
-  publish_file(copy, read_text_file(file, max_layout_bytes));
+  job::make_trusted_folder(copy.parent_path());
+  job::publish_file(copy, read_text_file(file, max_layout_bytes));
   file = copy;
 }
 
-std::vector<std::string> other_users(const std::optional<DaemonRecord>& record, JobId job) {
+std::vector<std::string> other_users(const std::optional<DaemonRecord>& record, job::JobId job) {
   std::vector<std::string> others;
   if (!record) return others;
   for (const DaemonUser& user : record->users) {
@@ -80,8 +82,8 @@ std::vector<std::string> other_users(const std::optional<DaemonRecord>& record, 
 
 }  // namespace
 
-std::vector<TaskVariable> provide_tcpx(const HookSettings& settings, Profile profile, const Job& job,
-                                       const std::optional<NodeModel>& model) {
+std::vector<job::TaskVariable> provide_tcpx(const HookSettings& settings, Profile profile, const job::Job& job,
+                                            const std::optional<node::NodeModel>& model) {
   const JobInterfaces interfaces = job_interfaces(settings, profile, model);
   use_copy_if_marked(settings.job, profile.gpu_nic_topology);
   acquire_daemon(settings, profile, job);
@@ -89,8 +91,8 @@ std::vector<TaskVariable> provide_tcpx(const HookSettings& settings, Profile pro
   return nccl_environment(profile, interfaces, socket_dir_of(record.socket_root, job.id));
 }
 
-std::vector<std::string> describe_tcpx_start(const HookSettings& settings, const Profile& profile, const Job& job,
-                                             const std::optional<NodeModel>& model) {
+std::vector<std::string> describe_tcpx_start(const HookSettings& settings, const Profile& profile, const job::Job& job,
+                                             const std::optional<node::NodeModel>& model) {
   const JobInterfaces interfaces = job_interfaces(settings, profile, model);
   std::vector<std::string> steps;
   const auto record = load_daemon_record(settings.job);
@@ -106,13 +108,13 @@ std::vector<std::string> describe_tcpx_start(const HookSettings& settings, const
                          profile.ready_marker)};
   }
   const Path socket_dir = socket_dir_of(settings.tcpx.socket_root, job.id);
-  for (const TaskVariable& variable : nccl_environment(profile, interfaces, socket_dir)) {
+  for (const job::TaskVariable& variable : nccl_environment(profile, interfaces, socket_dir)) {
     steps.push_back(fmt::format("would give multi-node steps {}={}", variable.name, variable.value));
   }
   return steps;
 }
 
-std::string describe_tcpx_stop(const HookSettings& settings, const Job& job) {
+std::string describe_tcpx_stop(const HookSettings& settings, const job::Job& job) {
   const auto record = load_daemon_record(settings.job);
   if (!record) return "no TCPX daemon is on record, so none would be stopped";
   const auto others = other_users(record, job.id);
@@ -121,4 +123,4 @@ std::string describe_tcpx_stop(const HookSettings& settings, const Job& job) {
                      join(others, ", "));
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::tcpx

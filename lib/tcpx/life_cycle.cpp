@@ -12,7 +12,7 @@
 #include "tcpx/socket_dirs.hpp"
 #include "tcpx/system_tools.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::tcpx {
 namespace {
 
 constexpr Duration slurm_answer_wait = 10s;
@@ -34,15 +34,15 @@ bool is_foreign_daemon(const Container& container) {
           container.command.find("/tcpgpudmarxd") != std::string::npos);
 }
 
-std::optional<Descriptor> lock_daemon(const JobSettings& settings, Deadline deadline) {
-  make_trusted_folder(settings.state_dir);
-  return lock_file(settings.state_dir / "tcpx.lock", deadline);
+std::optional<Descriptor> lock_daemon(const job::JobSettings& settings, Deadline deadline) {
+  job::make_trusted_folder(settings.state_dir);
+  return job::lock_file(settings.state_dir / "tcpx.lock", deadline);
 }
 
 // The node's daemon as one job sees it. The caller holds the lock.
 class DaemonKeeper {
  public:
-  DaemonKeeper(const HookSettings& settings, const Job& job) : settings_(settings), job_(job) {
+  DaemonKeeper(const HookSettings& settings, const job::Job& job) : settings_(settings), job_(job) {
     const auto stored = load_daemon_record(settings.job);
     record_lost_ = !stored;
     record_ = stored.value_or(new_daemon_record(settings));
@@ -65,7 +65,7 @@ class DaemonKeeper {
     drop_this_job_and_those_gone();
     if (in_service && (repeated || !record_.users.empty())) {
       join(profile);
-      log_info("shares {}{}, which is running", daemon_name_prefix, record_.owner);
+      job::log_info("shares {}{}, which is running", daemon_name_prefix, record_.owner);
     } else {
       save_as_out_of_service(job_.id);
       stop_ours(docker, containers, settings_.tcpx.stop_timeout);
@@ -77,7 +77,7 @@ class DaemonKeeper {
   // Gives whether the daemon is now for this job to stop.
   bool leave() {
     if (record_lost_ && !recover_record(connect(Deadline(settings_.tcpx.docker_timeout)).containers())) {
-      remove_tree(daemon_record_path(settings_.job));
+      job::remove_tree(daemon_record_path(settings_.job));
       return false;
     }
     const bool was_involved = record_.involves(job_.id);
@@ -87,7 +87,7 @@ class DaemonKeeper {
     if (record_.changing_job == job_.id) return true;
     unlink_socket_dir(record_, job_.id);
     save();
-    if (was_involved) log_info("leaves the daemon to the node's other jobs");
+    if (was_involved) job::log_info("leaves the daemon to the node's other jobs");
     return false;
   }
 
@@ -95,7 +95,7 @@ class DaemonKeeper {
     try {
       save_as_out_of_service(on_behalf_of_this_job ? job_.id : record_.changing_job);
     } catch (const Error& error) {
-      log_warning("{}", error.what());  // a full /run is no reason to leave the daemon running
+      job::log_warning("{}", error.what());  // a full /run is no reason to leave the daemon running
     }
     const Docker docker = connect(Deadline(clean_up_limit(settings_.tcpx)));
     stop_ours(docker, docker.containers(), settings_.tcpx.stop_timeout);
@@ -106,7 +106,7 @@ class DaemonKeeper {
     remove_socket_dirs(record_);
     record_.container_id.clear();
     record_.owner = record_.changing_job = 0;
-    if (record_.users.empty()) return remove_tree(daemon_record_path(settings_.job));
+    if (record_.users.empty()) return job::remove_tree(daemon_record_path(settings_.job));
     save();
   }
 
@@ -114,7 +114,7 @@ class DaemonKeeper {
   Docker connect(Deadline deadline) const { return {record_.docker_socket, settings_.tcpx.docker_timeout, deadline}; }
   void save() const { save_daemon_record(settings_.job, record_); }
 
-  void save_as_out_of_service(JobId changing_job) const {
+  void save_as_out_of_service(job::JobId changing_job) const {
     DaemonRecord changing = record_;
     changing.container_id.clear();
     changing.changing_job = changing_job;
@@ -131,21 +131,21 @@ class DaemonKeeper {
           "the old prolog script out, and once its job has ended run 'docker stop {0}'",
           foreign->name);
     }
-    log_warning("{} was started for this job by something else, and is left to it; take the old prolog script out",
-                foreign->name);
+    job::log_warning("{} was started for this job by something else, and is left to it; take the old prolog script out",
+                     foreign->name);
     return true;
   }
 
   // A lost record is no evidence that the daemon's jobs are gone. Its labels and the links to it name them.
   bool recover_record(const std::vector<Container>& containers) {
     for (const Container& container : containers) {
-      const auto owner = parse_job_id(label_of(container, job_label));
+      const auto owner = job::parse_job_id(label_of(container, job_label));
       if (!owner || label_of(container, role_label) != "daemon") continue;
       record_.owner = *owner;
-      if (!container.running || is_other_boot(label_of(container, boot_label), record_.boot_id)) continue;
-      log_warning("the record of {} was lost, and is made again from its labels", container.name);
+      if (!container.running || job::is_other_boot(label_of(container, boot_label), record_.boot_id)) continue;
+      job::log_warning("the record of {} was lost, and is made again from its labels", container.name);
       record_.container_id = container.id;
-      for (const JobId job : jobs_with_socket_dir(record_)) record_.users.push_back({.job = job});
+      for (const job::JobId job : jobs_with_socket_dir(record_)) record_.users.push_back({.job = job});
       break;
     }
     return record_.owner != 0;
@@ -159,11 +159,11 @@ class DaemonKeeper {
   void drop_this_job_and_those_gone() {
     std::erase_if(record_.users, [this](const DaemonUser& user) { return user.job == job_.id; });
     if (record_.users.empty()) return;
-    const auto running = jobs_on_node(settings_.job, job_.node_name, Deadline(slurm_answer_wait));
+    const auto running = job::jobs_on_node(settings_.job, job_.node_name, Deadline(slurm_answer_wait));
     std::erase_if(record_.users, [&](const DaemonUser& user) {
       const bool answer_applies = running && (user.node_name.empty() || user.node_name == job_.node_name);
       if (!answer_applies || running->contains(user.job)) return false;
-      log_warning("job {} used the daemon and had no epilog; Slurm no longer has it on this node", user.job);
+      job::log_warning("job {} used the daemon and had no epilog; Slurm no longer has it on this node", user.job);
       unlink_socket_dir(record_, user.job);
       return true;
     });
@@ -180,21 +180,21 @@ class DaemonKeeper {
     for (const Container& container : containers) {
       if (!is_ours(container)) continue;
       if (!container.running && container.id == record_.container_id) {
-        log_warning("{} ended while it was in use", container.name);
+        job::log_warning("{} ended while it was in use", container.name);
         log_last_lines(docker, container.id, container.name);
       }
       stop_and_remove(docker, container, label_of(container, role_label) == "daemon" ? grace : 0s);
-      log_info("{} {}", container.running ? "stopped" : "removed", container.name);
+      job::log_info("{} {}", container.running ? "stopped" : "removed", container.name);
     }
   }
 
   void load_kernel_module(const Profile& profile, Deadline deadline) const {
     if (profile.kernel_module.empty()) return;
-    if (path_present(settings_.job.sysroot / profile.module_device.relative_path())) return;
+    if (job::path_present(settings_.job.sysroot / profile.module_device.relative_path())) return;
     try {
       run_system_tool({settings_.tcpx.modprobe, profile.kernel_module}, "", deadline);
     } catch (const Error& error) {
-      log_warning("the daemon needs {}: {}", profile.module_device.string(), error.what());
+      job::log_warning("the daemon needs {}: {}", profile.module_device.string(), error.what());
     }
   }
 
@@ -227,7 +227,7 @@ class DaemonKeeper {
       undo_start(docker.with_deadline(Deadline(clean_up_limit(settings_.tcpx))), id, spec.name, readiness.marker_seen);
       throw;
     }
-    log_info("{} is ready after {:.1f} s", spec.name, to_seconds(Clock::now() - began));
+    job::log_info("{} is ready after {:.1f} s", spec.name, to_seconds(Clock::now() - began));
   }
 
   void undo_start(const Docker& docker, const std::string& id, const std::string& name, bool was_ready) {
@@ -238,32 +238,32 @@ class DaemonKeeper {
       stop_ours(docker, docker.containers(), was_ready ? grace : std::min(grace, grace_before_ready));
       forget_daemon();
     } catch (const Error& error) {
-      log_warning("cleaning up is left to the epilog: {}", error.what());
+      job::log_warning("cleaning up is left to the epilog: {}", error.what());
     }
   }
 
   const HookSettings& settings_;
-  const Job& job_;
+  const job::Job& job_;
   DaemonRecord record_;
   bool record_lost_ = false;
 };
 
 }  // namespace
 
-void acquire_daemon(const HookSettings& settings, const Profile& profile, const Job& job) {
+void acquire_daemon(const HookSettings& settings, const Profile& profile, const job::Job& job) {
   const Deadline deadline(settings.tcpx.start_timeout);
   const auto lock = lock_daemon(settings.job, deadline);
   if (!lock) throw Error("another prolog or epilog held the daemon for all of start_timeout_s");
   DaemonKeeper(settings, job).acquire(profile, deadline);
 }
 
-bool may_have_daemon(const HookSettings& settings, JobId job) {
+bool may_have_daemon(const HookSettings& settings, job::JobId job) {
   if (load_daemon_record(settings.job)) return true;
-  return settings.tcpx.enabled && (path_present(daemon_record_path(settings.job)) ||
-                                   path_present(socket_dir_of(settings.tcpx.socket_root, job)));
+  return settings.tcpx.enabled && (job::path_present(daemon_record_path(settings.job)) ||
+                                   job::path_present(socket_dir_of(settings.tcpx.socket_root, job)));
 }
 
-bool release_daemon(const HookSettings& settings, const Job& job) {
+bool release_daemon(const HookSettings& settings, const job::Job& job) {
   if (!may_have_daemon(settings, job.id)) return true;
   const auto record = load_daemon_record(settings.job);
   // A job that never used the daemon only tidies up: it neither waits its turn nor fails.
@@ -273,7 +273,7 @@ bool release_daemon(const HookSettings& settings, const Job& job) {
     const auto lock = lock_daemon(settings.job, Deadline(involved ? settings.tcpx.start_timeout : 0s));
     if (!lock && involved) throw Error("another prolog or epilog held the daemon for all of start_timeout_s");
     // A concurrent epilog of the same job may have finished meanwhile.
-    if (!lock || (record && !path_present(daemon_record_path(settings.job)))) return true;
+    if (!lock || (record && !job::path_present(daemon_record_path(settings.job)))) return true;
     DaemonKeeper keeper(settings, job);
     must_stop = false;
     if (!keeper.leave()) return true;
@@ -282,8 +282,9 @@ bool release_daemon(const HookSettings& settings, const Job& job) {
     must_stop = false;
     keeper.forget_daemon();
   } catch (const std::exception& error) {
-    write_log(must_stop ? Severity::error : Severity::warning,
-              fmt::format("{}: {}", must_stop ? "cannot stop the TCPX daemon" : "cannot tidy up TCPX", error.what()));
+    job::write_log(
+        must_stop ? job::Severity::error : job::Severity::warning,
+        fmt::format("{}: {}", must_stop ? "cannot stop the TCPX daemon" : "cannot tidy up TCPX", error.what()));
   }
   return !must_stop;
 }
@@ -292,4 +293,4 @@ Duration life_cycle_limit(const TcpxSettings& settings) {
   return settings.start_timeout + slurm_answer_wait + settings.docker_timeout + clean_up_limit(settings);
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::tcpx

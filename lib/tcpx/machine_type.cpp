@@ -9,7 +9,7 @@
 #include "job/stored.hpp"
 #include "tcpx/http.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::tcpx {
 namespace {
 
 // By address, so that the answer does not depend on DNS.
@@ -55,16 +55,16 @@ std::string ask_metadata_server(const std::string& host, Duration timeout) {
 // Throws Error when it is unknown.
 std::string machine_type_from(const std::string& host, const HookSettings& settings, bool remember) {
   const Path file = settings.job.state_dir / "machine-type.json";
-  MachineTypeRecord record{.boot_id = current_boot_id(settings.job.sysroot), .metadata_host = host};
-  const auto known = load_stored<MachineTypeRecord>(file);
+  MachineTypeRecord record{.boot_id = job::current_boot_id(settings.job.sysroot), .metadata_host = host};
+  const auto known = job::load_stored<MachineTypeRecord>(file);
   if (known && known->boot_id == record.boot_id && known->metadata_host == host && !known->machine_type.empty()) {
     return known->machine_type;
   }
   record.machine_type = ask_metadata_server(host, settings.tcpx.metadata_timeout);
   try {
-    if (remember) publish_file(file, stored_text(record));
+    if (remember) job::publish_file(file, job::stored_text(record));
   } catch (const Error& error) {
-    log_warning("{}", error.what());
+    job::log_warning("{}", error.what());
   }
   return record.machine_type;
 }
@@ -82,7 +82,7 @@ std::string node_machine_type(const HookSettings& settings, bool remember) {
     if (h100_count(settings.job.sysroot) >= a3_gpu_count) {
       throw Error("{}, and this node has an A3's eight H100s; set machine_type under [tcpx]", problem);
     }
-    log_warning("{}; no daemon is started, since this node does not have an A3's eight H100s", problem);
+    job::log_warning("{}; no daemon is started, since this node does not have an A3's eight H100s", problem);
     return "";
   }
 }
@@ -94,8 +94,8 @@ const Profile* profile_for_node(const HookSettings& settings, bool remember) {
   for (const Profile& profile : settings.tcpx.profiles) {
     if (std::count(profile.machine_types.begin(), profile.machine_types.end(), type) > 0) return &profile;
   }
-  if (type.starts_with("a3-")) log_info("no profile lists the machine type {}, so no daemon is started", type);
+  if (type.starts_with("a3-")) job::log_info("no profile lists the machine type {}, so no daemon is started", type);
   return nullptr;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::tcpx

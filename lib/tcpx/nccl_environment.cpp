@@ -8,7 +8,7 @@
 #include "job/log.hpp"
 #include "tcpx/system_tools.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::tcpx {
 namespace {
 
 using Variables = std::map<std::string, std::string>;
@@ -81,14 +81,15 @@ Variables installed_variables(const Path& library_dir) {
       if (wanted) variables[entry.substr(0, equals)] = entry.substr(equals + 1);
     }
   } catch (const Error& error) {
-    log_warning("{} is passed over: {}", script.string(), error.what());
+    job::log_warning("{} is passed over: {}", script.string(), error.what());
   }
   return variables;
 }
 
-VariableAction action_for(const std::string& name, const std::string& value) {
-  if (name == "LD_LIBRARY_PATH") return VariableAction::prepend;
-  return value.find("{socket_dir}") == std::string::npos ? VariableAction::set_default : VariableAction::per_job;
+job::VariableAction action_for(const std::string& name, const std::string& value) {
+  if (name == "LD_LIBRARY_PATH") return job::VariableAction::prepend;
+  return value.find("{socket_dir}") == std::string::npos ? job::VariableAction::set_default
+                                                         : job::VariableAction::per_job;
 }
 
 }  // namespace
@@ -104,20 +105,20 @@ std::string default_route_interface(const Path& sysroot) {
   return by_metric.empty() ? "" : by_metric.begin()->second;
 }
 
-std::vector<TaskVariable> nccl_environment(const Profile& profile, const JobInterfaces& interfaces,
-                                           const Path& socket_dir) {
+std::vector<job::TaskVariable> nccl_environment(const Profile& profile, const JobInterfaces& interfaces,
+                                                const Path& socket_dir) {
   // merge() keeps what is there, so the strongest comes first.
   Variables variables = profile.env;
   if (profile.name == "tcpxo") variables.merge(installed_variables(profile.library_dir));
   variables.merge(profile.name == "tcpxo" ? tcpxo_variables(interfaces) : tcpx_variables(interfaces));
   variables.merge(common_variables(interfaces));
-  std::vector<TaskVariable> result;
+  std::vector<job::TaskVariable> result;
   for (const auto& [name, value] : variables) {
     if (value.empty()) continue;
     result.push_back(
-        {name, fill_placeholders(value, profile, socket_dir), VariableScope::nccl, action_for(name, value)});
+        {name, fill_placeholders(value, profile, socket_dir), job::VariableScope::nccl, action_for(name, value)});
   }
   return result;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::tcpx

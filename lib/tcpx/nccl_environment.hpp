@@ -6,7 +6,7 @@
 #include "job/task_environment.hpp"
 #include "tcpx/profile.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::tcpx {
 
 struct JobInterfaces {
   std::string control;            // empty where it is not known
@@ -18,7 +18,7 @@ std::string default_route_interface(const Path& sysroot);
 
 // What NCCL needs to use the profile's daemon. Where the installer left an nccl-env-profile.sh, its NCCL_* variables
 // beat the built-in ones, and the configuration beats both.
-std::vector<TaskVariable> nccl_environment(const Profile& profile, const JobInterfaces& interfaces,
-                                           const Path& socket_dir);
+std::vector<job::TaskVariable> nccl_environment(const Profile& profile, const JobInterfaces& interfaces,
+                                                const Path& socket_dir);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::tcpx

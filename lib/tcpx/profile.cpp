@@ -1,6 +1,6 @@
 #include "tcpx/profile.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::tcpx {
 namespace {
 
 constexpr const char* nvidia_library_mount = "/var/lib/nvidia/lib64:/usr/local/nvidia/lib64";
@@ -67,4 +67,4 @@ std::string fill_placeholders(std::string text, const Profile& profile, const Pa
   return text;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::tcpx

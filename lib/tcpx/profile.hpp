@@ -6,7 +6,7 @@
 
 #include "base/files.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::tcpx {
 
 // How one GPUDirect stack is installed and run. In the daemon's lists and in `env`, {socket_dir}, {library_dir},
 // {gpu_nic_topology} and {gpu_nic_topology_dir} stand for those paths.
@@ -42,4 +42,4 @@ std::vector<Profile> builtin_profiles();
 
 std::string fill_placeholders(std::string text, const Profile& profile, const Path& socket_dir);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::tcpx

@@ -6,7 +6,7 @@
 #include "base/text.hpp"
 #include "job/task_environment.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::tcpx {
 namespace {
 
 template <class Owner, class Value>
@@ -34,7 +34,7 @@ std::string word_setting(const ConfigEntry& entry, std::string_view punctuation,
 // A colon would split the path in a Docker bind and in LD_LIBRARY_PATH.
 Path tcpx_path_setting(const ConfigEntry& entry) {
   try {
-    Path path = absolute_path_setting(entry);
+    Path path = job::absolute_path_setting(entry);
     if (path.native().find(':') == std::string::npos) return path;
     throw UsageError("the path may not hold a colon");
   } catch (const UsageError& error) {
@@ -104,7 +104,7 @@ bool apply_node_key(const ConfigEntry& entry, TcpxSettings& settings) {
     }
     settings.*paths.at(name) = path;
   } else if (timeouts.contains(name)) {
-    settings.*timeouts.at(name) = seconds_setting(entry);
+    settings.*timeouts.at(name) = job::seconds_setting(entry);
   } else if (name == "mode") {
     if (choice != "auto" && choice != "off") throw GraveMistake("'{}' is neither auto nor off", printable(choice));
     settings.enabled = settings.enabled && choice == "auto";
@@ -123,7 +123,7 @@ bool apply_node_key(const ConfigEntry& entry, TcpxSettings& settings) {
 }
 
 void apply_variable(const ConfigEntry& entry, Profile& profile) {
-  if (!is_valid_variable(entry.key, entry.value)) throw UsageError("write NAME = \"value\", on one line");
+  if (!job::is_valid_variable(entry.key, entry.value)) throw UsageError("write NAME = \"value\", on one line");
   profile.env[entry.key] = entry.value;
 }
 
@@ -168,10 +168,10 @@ HookSettings load_hook_settings(const Path& config_file) {
     settings.tcpx.enabled = false;
     settings.problems.push_back(fmt::format("{}; no TCPX daemon starts until the file is mended", *config.problem));
     std::vector<std::string> ignored;
-    settings.job = job_settings(entries, ignored);
+    settings.job = job::job_settings(entries, ignored);
     return settings;
   }
-  settings.job = job_settings(entries, settings.problems);
+  settings.job = job::job_settings(entries, settings.problems);
   // A profile's own section beats [tcpx], wherever it stands in the file.
   std::stable_partition(entries.begin(), entries.end(),
                         [](const ConfigEntry& entry) { return !entry.section.starts_with("tcpx.profiles."); });
@@ -181,4 +181,4 @@ HookSettings load_hook_settings(const Path& config_file) {
   return settings;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::tcpx

@@ -7,7 +7,7 @@
 #include "job/settings.hpp"
 #include "tcpx/profile.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::tcpx {
 
 enum class PullPolicy { missing, always, never };
 RDMA_PROBE_ENUM_NAMES(PullPolicy, "missing", "always", "never")
@@ -32,7 +32,7 @@ struct TcpxSettings {
 
 // All that the prolog and the epilog take from the configuration file.
 struct HookSettings {
-  JobSettings job;
+  job::JobSettings job;
   TcpxSettings tcpx;
   // One line for each mistake outside [probe], starting with its file, line and key.
   std::vector<std::string> problems;
@@ -41,4 +41,4 @@ struct HookSettings {
 // Never throws for what the file holds, or for a file that cannot be read: those are `problems`.
 HookSettings load_hook_settings(const Path& config_file);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::tcpx

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-namespace rdma_probe {
+namespace rdma_probe::tcpx {
 
 bool LineSplitter::feed(std::string_view bytes, const LineHandler& handle) {
   constexpr std::size_t max_line_bytes = std::size_t{64} << 10;
@@ -45,4 +45,4 @@ bool LogDecoder::finish(const LineHandler& handle) {
   return true;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::tcpx

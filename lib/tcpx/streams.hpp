@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace rdma_probe {
+namespace rdma_probe::tcpx {
 
 // Returns false to end the stream. So do the `feed` functions, once a handler has.
 using LineHandler = std::function<bool(std::string_view)>;
@@ -35,4 +35,4 @@ class LogDecoder {
   std::map<char, LineSplitter> streams_;
 };
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::tcpx

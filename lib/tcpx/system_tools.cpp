@@ -4,7 +4,7 @@
 #include "base/process.hpp"
 #include "base/text.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::tcpx {
 
 std::string run_system_tool(std::vector<std::string> argv, std::string_view input, Deadline deadline) {
   const ProcessSpec spec{.argv = std::move(argv),
@@ -17,4 +17,4 @@ std::string run_system_tool(std::vector<std::string> argv, std::string_view inpu
   return std::move(output.out);
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::tcpx

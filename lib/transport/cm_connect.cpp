@@ -11,7 +11,7 @@
 #include "transport/connection.hpp"
 #include "transport/failure.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::transport {
 
 void VerbsDeleter::operator()(rdma_cm_id* id) const { rdma_destroy_id(id); }
 void VerbsDeleter::operator()(rdma_event_channel* channel) const { rdma_destroy_event_channel(channel); }
@@ -208,4 +208,4 @@ void connect_through_cm(Connection& connection, Rendezvous& rendezvous) {
   }
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::transport

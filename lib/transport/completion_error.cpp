@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-namespace rdma_probe {
+namespace rdma_probe::transport {
 namespace {
 
 struct Explanation {
@@ -61,4 +61,4 @@ bool is_local_error(ibv_wc_status status) {
   return status == IBV_WC_LOC_LEN_ERR || status == IBV_WC_LOC_QP_OP_ERR || status == IBV_WC_RNR_RETRY_EXC_ERR;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::transport

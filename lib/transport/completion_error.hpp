@@ -4,9 +4,9 @@
 
 #include <string>
 
-#include "node/nic.hpp"
+#include "model/nic.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::transport {
 
 // What to check when a peer does not answer on this kind of fabric.
 std::string_view silent_peer_advice(NicKind kind);
@@ -15,4 +15,4 @@ std::string explain_completion(ibv_wc_status status, std::uint32_t vendor_error,
 // Whether the cause lies in this host's set-up, which says nothing about the fabric.
 bool is_local_error(ibv_wc_status status);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::transport

@@ -5,7 +5,7 @@
 
 #include "transport/failure.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::transport {
 namespace {
 
 std::string address_label(const LinkSpec& spec, std::uint16_t lid) {
@@ -84,4 +84,4 @@ std::uint8_t Connection::initiator_reads(std::uint32_t peer_responder_reads) con
   return std::min({most, peer_responder_reads, spec.settings.outstanding_reads.value_or(most)});
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::transport

@@ -7,10 +7,10 @@
 #include "transport/region.hpp"
 #include "transport/rendezvous.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::transport {
 
 // What one end tells the other.
-struct Card {
+struct QpInfo {
   std::vector<std::uint32_t> queue_pairs;
   std::uint32_t first_psn = 0;
   std::string gid;    // 16 bytes
@@ -48,8 +48,8 @@ struct Connection {
   std::vector<Owned<rdma_cm_id>> cm_ids;
   Owned<ibv_ah> srd_peer;
   Queues queues;
-  Card own;
-  Card peer;
+  QpInfo own;
+  QpInfo peer;
   int mtu_bytes = 0;
 };
 
@@ -61,4 +61,4 @@ void connect_srd(Connection& connection, Rendezvous& rendezvous);
 
 constexpr int mtu_to_bytes(ibv_mtu mtu) { return 128 << mtu; }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::transport

@@ -5,7 +5,7 @@
 #include "base/text.hpp"
 #include "transport/shared_library.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::transport {
 namespace {
 
 constexpr CudaDriver::Result cuda_error_no_device = 100;
@@ -76,4 +76,4 @@ std::vector<std::string> cuda_pci_addresses() {
   return addresses;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::transport

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-namespace rdma_probe {
+namespace rdma_probe::transport {
 
 // The part of the CUDA driver API that we use, declared here so that no toolkit is needed to build.
 struct CudaDriver {
@@ -42,4 +42,4 @@ const CudaDriver& cuda_driver();
 // The PCI addresses of the step's GPUs, by CUDA ordinal, spelt as sysfs spells them.
 std::vector<std::string> cuda_pci_addresses();
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::transport

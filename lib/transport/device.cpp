@@ -6,7 +6,7 @@
 #include "base/error.hpp"
 #include "base/units.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::transport {
 namespace {
 
 [[noreturn]] void throw_device_unlisted(const std::string& name) {
@@ -67,4 +67,4 @@ std::string explain_resource_error(int code) {
       errno_text(code), format_size(locked.rlim_cur));
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::transport

@@ -3,11 +3,11 @@
 #include <optional>
 #include <string>
 
-#include "node/nic.hpp"
+#include "model/nic.hpp"
 #include "transport/efa_library.hpp"
 #include "transport/verbs_handle.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::transport {
 
 // An opened port of an RDMA device, with its protection domain and limits. It lasts for the run.
 class Device {
@@ -44,4 +44,4 @@ class Device {
 // The text of an errno value from verbs, with the locked-memory limit and its remedy where that may be the cause.
 std::string explain_resource_error(int code);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::transport

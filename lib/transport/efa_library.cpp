@@ -4,7 +4,7 @@
 
 #include "transport/shared_library.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::transport {
 namespace {
 
 // Headers before rdma-core 46 lack the name, but a newer libefa sets the bit all the same.
@@ -49,4 +49,4 @@ ibv_qp* create_srd_queue_pair(ibv_context* context, ibv_qp_init_attr_ex& attribu
   return efa().create_qp_ex(context, &attributes, &srd, sizeof srd);
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::transport

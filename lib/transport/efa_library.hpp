@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-namespace rdma_probe {
+namespace rdma_probe::transport {
 
 struct EfaLimits {
   std::uint32_t max_send_requests = 0;
@@ -20,4 +20,4 @@ EfaLimits query_efa_limits(ibv_context* context);
 // Null with errno set on failure, like ibv_create_qp_ex.
 ibv_qp* create_srd_queue_pair(ibv_context* context, ibv_qp_init_attr_ex& attributes);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::transport

@@ -3,7 +3,7 @@
 #include "base/error.hpp"
 #include "model/outcome.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::transport {
 
 // Ends one measurement. Any other exception counts as a failure to set up.
 class MeasurementError : public Error {
@@ -18,4 +18,4 @@ class MeasurementError : public Error {
   FailureKind kind_;
 };
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::transport

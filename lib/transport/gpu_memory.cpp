@@ -3,7 +3,7 @@
 #include "transport/cuda_driver.hpp"
 #include "transport/memory.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::transport {
 namespace {
 
 // Both methods pin whole pages of up to this size, and cuMemAlloc promises no such alignment.
@@ -115,4 +115,4 @@ std::unique_ptr<Memory> allocate_gpu_memory(std::size_t bytes, int cuda_ordinal)
   return std::make_unique<GpuMemory>(bytes, cuda_ordinal);
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::transport

@@ -8,7 +8,7 @@
 #include "base/units.hpp"
 #include "transport/memory.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::transport {
 namespace {
 
 constexpr std::size_t huge_page_bytes = std::size_t{2} << 20;
@@ -74,4 +74,4 @@ std::unique_ptr<Memory> allocate_host_memory(std::size_t bytes, std::optional<in
   return std::make_unique<HostMemory>(bytes, numa_node, hugepages);
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::transport

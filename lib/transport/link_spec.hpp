@@ -6,10 +6,10 @@
 
 #include "base/socket.hpp"
 #include "model/measurement.hpp"
+#include "model/nic.hpp"
 #include "model/outcome.hpp"
-#include "node/nic.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::transport {
 
 enum class Completion : std::uint8_t { poll, event };
 RDMA_PROBE_ENUM_NAMES(Completion, "poll", "event")
@@ -56,4 +56,4 @@ struct LinkSpec {
   int traffic_class() const { return settings.traffic_class.value_or(nic.traffic_class.value_or(0)); }
 };
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::transport

@@ -8,7 +8,7 @@
 
 #include "transport/device.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::transport {
 
 struct Registration {
   Owned<ibv_mr> region;
@@ -44,4 +44,4 @@ Owned<ibv_mr> register_relaxed_if_accepted(const Device& device, Attempt attempt
 
 constexpr std::size_t round_up(std::size_t value, std::size_t step) { return (value + step - 1) / step * step; }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::transport

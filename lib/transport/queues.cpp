@@ -5,7 +5,7 @@
 #include "base/descriptor.hpp"
 #include "base/error.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::transport {
 namespace {
 
 constexpr std::uint32_t min_receive_depth = 16;
@@ -121,4 +121,4 @@ ibv_qp* Queues::add(const Create& create) {
   return pairs_.emplace_back(std::move(pair)).get();
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::transport

@@ -6,7 +6,7 @@
 #include "transport/device.hpp"
 #include "transport/link_spec.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::transport {
 
 // Send-queue entries kept free for signals, beyond the depth that data may fill.
 inline constexpr std::uint32_t signal_reserve = 8;
@@ -50,4 +50,4 @@ class Queues {
 // The depth of a link's send queues before any device limit.
 std::uint32_t wanted_send_depth(const LinkSpec& spec);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::transport

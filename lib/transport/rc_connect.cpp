@@ -4,7 +4,7 @@
 #include "transport/connection.hpp"
 #include "transport/failure.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::transport {
 namespace {
 
 void rc_to_init(const Connection& connection, ibv_qp* pair) {
@@ -71,4 +71,4 @@ void connect_rc(Connection& connection, Rendezvous& rendezvous) {
   }
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::transport

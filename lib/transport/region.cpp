@@ -1,6 +1,6 @@
 #include "transport/region.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::transport {
 
 Region::Region(const Device* device, std::size_t area_bytes, const RegionPlace& place) {
   constexpr std::size_t page_bytes = 4096;
@@ -11,4 +11,4 @@ Region::Region(const Device* device, std::size_t area_bytes, const RegionPlace& 
   if (device != nullptr) registration_ = memory_->register_with(*device);
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::transport

@@ -2,7 +2,7 @@
 
 #include "transport/memory.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::transport {
 
 struct RegionPlace {
   std::optional<int> cuda_ordinal;  // absent for host memory
@@ -31,4 +31,4 @@ class Region {
   Registration registration_;
 };
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::transport

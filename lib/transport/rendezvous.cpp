@@ -2,7 +2,7 @@
 
 #include "transport/failure.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::transport {
 
 void Rendezvous::wait_until_peer_ends() {
   std::unique_lock lock(mutex_);
@@ -41,4 +41,4 @@ std::string Rendezvous::next_message() {
   return message;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::transport

@@ -10,7 +10,7 @@
 #include "base/codec.hpp"
 #include "base/deadline.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::transport {
 
 // How the two ends of a measurement talk apart from the link under test. One thread measures, another delivers.
 class Rendezvous {
@@ -57,4 +57,4 @@ class Rendezvous {
   std::atomic<bool> peer_ended_ = false;
 };
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::transport

@@ -4,7 +4,7 @@
 
 #include "base/error.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::transport {
 
 // A library loaded at run time, so that nodes without it run the same binary. It is never unloaded.
 class SharedLibrary {
@@ -29,4 +29,4 @@ class SharedLibrary {
   void* handle_;
 };
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::transport

@@ -3,7 +3,7 @@
 #include "transport/connection.hpp"
 #include "transport/failure.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::transport {
 namespace {
 
 // SRD changes state as UD does, and refuses RC's attributes.
@@ -58,4 +58,4 @@ void connect_srd(Connection& connection, Rendezvous& rendezvous) {
                          silent_peer_advice(NicKind::efa));
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::transport

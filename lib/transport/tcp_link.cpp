@@ -12,7 +12,7 @@
 #include "transport/completion_error.hpp"
 #include "transport/failure.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::transport {
 namespace {
 
 struct TcpInvitation {
@@ -171,4 +171,4 @@ void TcpLink::fail(FailureKind kind, std::string_view what) const {
                          silent_peer_advice(NicKind::ethernet));
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::transport

@@ -8,7 +8,7 @@
 #include "transport/link_spec.hpp"
 #include "transport/rendezvous.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::transport {
 
 // TCP streams between one interface of each node.
 class TcpLink {
@@ -51,4 +51,4 @@ class TcpLink {
   std::uint64_t received_bytes_ = 0;
 };
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::transport

@@ -7,7 +7,7 @@
 struct rdma_cm_id;
 struct rdma_event_channel;
 
-namespace rdma_probe {
+namespace rdma_probe::transport {
 
 struct VerbsDeleter {
   void operator()(ibv_context* context) const { ibv_close_device(context); }
@@ -25,4 +25,4 @@ struct VerbsDeleter {
 template <class T>
 using Owned = std::unique_ptr<T, VerbsDeleter>;
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::transport

@@ -6,16 +6,16 @@
 #include "transport/completion_error.hpp"
 #include "transport/failure.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::transport {
 namespace {
 
 constexpr std::uint32_t max_signal_bytes = 4;
 
 // Receives that credits and fences may take, beyond those that data is allowed.
-std::uint32_t data_receives(const Card& card) {
+std::uint32_t data_receives(const QpInfo& card) {
   return std::max(card.receive_depth, signal_reserve + 2) - signal_reserve;
 }
-std::uint32_t credit_step(const Card& receiver) { return data_receives(receiver) / 2; }
+std::uint32_t credit_step(const QpInfo& receiver) { return data_receives(receiver) / 2; }
 
 // `start` begins one request, and `finish` gives it its data.
 template <class Start, class Finish>
@@ -97,7 +97,7 @@ VerbsLink::VerbsLink(const Device& device, const Region& region, const LinkSpec&
 }
 
 Request VerbsLink::test_request() const {
-  const Card& peer = connection_.peer;
+  const QpInfo& peer = connection_.peer;
   const std::size_t target = connection_.region.target_offset();
   const auto size = static_cast<std::uint32_t>(connection_.spec.size_bytes);
   const bool adds = connection_.spec.settings.atomic == AtomicOperation::fetch_add;
@@ -249,4 +249,4 @@ void VerbsLink::throw_failed(const char* doing, int code) const {
   throw Error("{} failed on {}: {}", doing, connection_.device.name(), errno_text(code));
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::transport

@@ -6,7 +6,7 @@
 
 #include "transport/connection.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::transport {
 
 // Short sends that carry no payload. They are told apart from data, and from each other, by their length.
 enum class Signal : std::uint8_t { fence, fence_reply, credit };
@@ -151,4 +151,4 @@ class VerbsLink {
   bool notification_armed_ = false;
 };
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::transport

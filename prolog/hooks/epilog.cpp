@@ -7,39 +7,41 @@
 #include "tcpx/job_service.hpp"
 #include "tcpx/life_cycle.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::hooks {
 namespace {
 
-void report_counters(const JobSettings& settings, JobId job) {
-  if (!path_present(job_folder(settings, job))) return;
-  IsolatedWork work("reading the counters", [&] { log_risen_counters(settings, job); });
+void report_counters(const job::JobSettings& settings, job::JobId job) {
+  if (!job::path_present(job::job_folder(settings, job))) return;
+  job::IsolatedWork work("reading the counters", [&] { job::log_risen_counters(settings, job); });
   work.finish(Deadline(settings.cache_timeout));
 }
 
 bool run_epilog(const HookRun& run) {
-  const JobSettings& settings = run.settings.job;
+  const job::JobSettings& settings = run.settings.job;
   // Before the daemon stops, for that resets the NICs.
   attempt("reading the counters", [&] { report_counters(settings, run.job.id); });
-  attempt("removing the job's state", [&] { remove_job_folder(settings, run.job.id); });
-  attempt("sweeping old state", [&] { sweep_job_folders(settings, run.job); });
-  if (!may_have_daemon(run.settings, run.job.id)) return true;
-  const auto record = load_daemon_record(settings);
-  run.watchdog.rearm(life_cycle_limit(run.settings.tcpx), record && record->involves(run.job.id) ? drain_status : 0);
-  return release_daemon(run.settings, run.job);
+  attempt("removing the job's state", [&] { job::remove_job_folder(settings, run.job.id); });
+  attempt("sweeping old state", [&] { job::sweep_job_folders(settings, run.job); });
+  if (!tcpx::may_have_daemon(run.settings, run.job.id)) return true;
+  const auto record = tcpx::load_daemon_record(settings);
+  run.watchdog.rearm(tcpx::life_cycle_limit(run.settings.tcpx),
+                     record && record->involves(run.job.id) ? drain_status : 0);
+  return tcpx::release_daemon(run.settings, run.job);
 }
 
 bool describe_epilog(const HookRun& run) {
   report_counters(run.settings.job, run.job.id);
-  fmt::print("would remove {}\n{}\n", job_folder(run.settings.job, run.job.id).string(),
-             describe_tcpx_stop(run.settings, run.job));
+  fmt::print("would remove {}\n{}\n", job::job_folder(run.settings.job, run.job.id).string(),
+             tcpx::describe_tcpx_stop(run.settings, run.job));
   return true;
 }
 
 }  // namespace
-}  // namespace rdma_probe
+}  // namespace rdma_probe::hooks
 
 int main(int argc, char** argv) {
   using namespace rdma_probe;
+  using namespace rdma_probe::hooks;
   return run_hook({"epilog", "For Slurm's Epilog=: logs NIC errors, removes the job's state and stops its TCPX daemon.",
                    run_epilog, describe_epilog},
                   argc, argv);

@@ -8,7 +8,7 @@
 #include "cli/command_line.hpp"
 #include "job/log.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::hooks {
 namespace {
 
 // For reading the configuration, and for the steps that have no time limit of their own.
@@ -20,9 +20,9 @@ struct HookOptions {
   std::optional<std::string> sysroot;
 };
 
-HookOptions parse_hook_options(const Hook& hook, const std::string& program, const Arguments& arguments) {
+HookOptions parse_hook_options(const Hook& hook, const std::string& program, const cli::Arguments& arguments) {
   HookOptions options;
-  CommandLine line(program, hook.description);
+  cli::CommandLine line(program, hook.description);
   line.flag("-n,--dry-run", options.dry_run, "Print what would be done for $SLURM_JOB_ID, and change nothing");
   line.option("--config", options.config, "FILE", "The configuration, instead of the usual rdma-probe.toml");
   line.option("--sysroot", options.sysroot, "DIR", "Take sys/, proc/ and dev/ from this folder");
@@ -44,15 +44,16 @@ void refuse_other_contexts(const Hook& hook) {
 }
 
 ExitStatus hook_main(const Hook& hook, const std::string& program, const HookOptions& options) {
-  Watchdog watchdog(base_time_limit, 0);
-  HookRun run{load_hook_settings(options.config ? Path(*options.config) : config_path()), {}, watchdog};
+  job::Watchdog watchdog(base_time_limit, 0);
+  HookRun run{tcpx::load_hook_settings(options.config ? Path(*options.config) : config_path()), {}, watchdog};
   if (options.sysroot) run.settings.job.sysroot = std::filesystem::absolute(*options.sysroot);
-  const auto id = parse_job_id(environment_value("SLURM_JOB_ID").value_or(""));
-  open_log(program, id ? fmt::format("job {}", *id) : "", options.dry_run ? "" : run.settings.job.sysroot / "dev/log");
-  for (const std::string& problem : run.settings.problems) log_error("{}", problem);
+  const auto id = job::parse_job_id(environment_value("SLURM_JOB_ID").value_or(""));
+  job::open_log(program, id ? fmt::format("job {}", *id) : "",
+                options.dry_run ? "" : run.settings.job.sysroot / "dev/log");
+  for (const std::string& problem : run.settings.problems) job::log_error("{}", problem);
   watchdog.rearm(base_time_limit + run.settings.job.cache_timeout + run.settings.tcpx.metadata_timeout, 0);
   refuse_other_contexts(hook);
-  run.job = job_from_environment();
+  run.job = job::job_from_environment();
   return (options.dry_run ? hook.dry_run : hook.run)(run) ? ExitStatus::healthy : ExitStatus::fault;
 }
 
@@ -63,13 +64,13 @@ int run_hook(const Hook& hook, int argc, char** argv) {
   std::signal(SIGPIPE, SIG_IGN);  // a restarted slurmd no longer reads our output
   std::signal(SIGCHLD, SIG_DFL);
   const std::string program = "rdma-probe-" + hook.kind;
-  open_log(program, "", "");
-  return run_program(program, argc, argv, [&](const Arguments& arguments) {
+  job::open_log(program, "", "");
+  return cli::run_program(program, argc, argv, [&](const cli::Arguments& arguments) {
     const HookOptions options = parse_hook_options(hook, program, arguments);
     try {
       return hook_main(hook, program, options);
     } catch (const std::exception& error) {
-      log_error("{}", error.what());
+      job::log_error("{}", error.what());
       return ExitStatus::healthy;
     }
   });
@@ -80,9 +81,9 @@ bool attempt(std::string_view what, const std::function<void()>& step) {
     step();
     return true;
   } catch (const std::exception& error) {
-    log_warning("{} failed: {}", what, error.what());
+    job::log_warning("{} failed: {}", what, error.what());
     return false;
   }
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::hooks

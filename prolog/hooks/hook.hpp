@@ -8,15 +8,15 @@
 #include "job/watchdog.hpp"
 #include "tcpx/settings.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::hooks {
 
 // Any status but 0 makes Slurm drain the node.
 inline constexpr int drain_status = static_cast<int>(ExitStatus::fault);
 
 struct HookRun {
-  HookSettings settings;
-  Job job;
-  Watchdog& watchdog;
+  tcpx::HookSettings settings;
+  job::Job job;
+  job::Watchdog& watchdog;
 };
 
 struct Hook {
@@ -33,4 +33,4 @@ int run_hook(const Hook& hook, int argc, char** argv);
 // For a step that the job can do without: a failure is logged, and gives false.
 bool attempt(std::string_view what, const std::function<void()>& step);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::hooks

@@ -11,60 +11,61 @@
 #include "tcpx/life_cycle.hpp"
 #include "tcpx/machine_type.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::hooks {
 namespace {
 
-using Variables = std::vector<TaskVariable>;
+using Variables = std::vector<job::TaskVariable>;
 
-void cache_topology(const JobSettings& settings, const Job& job) {
+void cache_topology(const job::JobSettings& settings, const job::Job& job) {
   const Deadline deadline(settings.cache_timeout);
-  IsolatedWork topology("the topology cache", [&] { write_job_topology(settings, job); });
-  IsolatedWork counters("reading the counters", [&] { save_fault_counters(settings, job.id); });
+  job::IsolatedWork topology("the topology cache", [&] { job::write_job_topology(settings, job); });
+  job::IsolatedWork counters("reading the counters", [&] { job::save_fault_counters(settings, job.id); });
   counters.finish(deadline);
   topology.finish(deadline);
 }
 
 // Throws if it cannot be told whether the job needs a daemon, on a node where it probably does.
-const Profile* needed_profile(const HookRun& run, bool remember) {
+const tcpx::Profile* needed_profile(const HookRun& run, bool remember) {
   if (!run.settings.tcpx.enabled) return nullptr;
-  if (!run.job.node_count) log_info("Slurm did not say how many nodes the job has");
-  return run.job.spans_nodes() ? profile_for_node(run.settings, remember) : nullptr;
+  if (!run.job.node_count) job::log_info("Slurm did not say how many nodes the job has");
+  return run.job.spans_nodes() ? tcpx::profile_for_node(run.settings, remember) : nullptr;
 }
 
 Variables set_up_tcpx(const HookRun& run) {
-  const JobSettings& settings = run.settings.job;
-  const Profile* profile = needed_profile(run, true);
-  if (profile == nullptr && !may_have_daemon(run.settings, run.job.id)) return {};
-  run.watchdog.rearm(life_cycle_limit(run.settings.tcpx), profile != nullptr ? drain_status : 0);
+  const job::JobSettings& settings = run.settings.job;
+  const tcpx::Profile* profile = needed_profile(run, true);
+  if (profile == nullptr && !tcpx::may_have_daemon(run.settings, run.job.id)) return {};
+  run.watchdog.rearm(tcpx::life_cycle_limit(run.settings.tcpx), profile != nullptr ? drain_status : 0);
   if (profile == nullptr) {
     // A daemon left by a crash would keep GPU memory from this job.
-    release_daemon(run.settings, run.job);
+    tcpx::release_daemon(run.settings, run.job);
     return {};
   }
-  const auto model = read_job_topology(job_topology_path(settings, run.job.id), settings.sysroot);
-  return provide_tcpx(run.settings, *profile, run.job, model);
+  const auto model = job::read_job_topology(job::job_topology_path(settings, run.job.id), settings.sysroot);
+  return tcpx::provide_tcpx(run.settings, *profile, run.job, model);
 }
 
-void write_task_environment(const JobSettings& settings, JobId job, Variables variables) {
-  if (const Path topology = job_topology_path(settings, job); path_present(topology)) {
-    variables.insert(variables.begin(), {"RDMA_PROBE_TOPOLOGY", topology, VariableScope::all, VariableAction::per_job});
+void write_task_environment(const job::JobSettings& settings, job::JobId job, Variables variables) {
+  if (const Path topology = job::job_topology_path(settings, job); job::path_present(topology)) {
+    variables.insert(variables.begin(),
+                     {"RDMA_PROBE_TOPOLOGY", topology, job::VariableScope::all, job::VariableAction::per_job});
   }
-  publish_file(job_folder(settings, job) / "env", task_environment_text(variables));
+  job::publish_file(job::job_folder(settings, job) / "env", job::task_environment_text(variables));
 }
 
 bool run_prolog(const HookRun& run) {
-  const JobSettings& settings = run.settings.job;
-  const bool has_folder = attempt("making the job's folder", [&] { create_job_folder(settings, run.job); });
+  const job::JobSettings& settings = run.settings.job;
+  const bool has_folder = attempt("making the job's folder", [&] { job::create_job_folder(settings, run.job); });
   if (has_folder) {
     attempt("the topology cache", [&] { cache_topology(settings, run.job); });
-    attempt("sweeping old state", [&] { sweep_job_folders(settings, run.job); });
+    attempt("sweeping old state", [&] { job::sweep_job_folders(settings, run.job); });
   }
   Variables variables;
   try {
     variables = set_up_tcpx(run);
   } catch (const std::exception& error) {
-    log_error("cannot start the TCPX daemon: {}", error.what());
-    if (has_folder) attempt("removing the job's state", [&] { remove_job_folder(settings, run.job.id); });
+    job::log_error("cannot start the TCPX daemon: {}", error.what());
+    if (has_folder) attempt("removing the job's state", [&] { job::remove_job_folder(settings, run.job.id); });
     return false;
   }
   if (has_folder)
@@ -73,32 +74,33 @@ bool run_prolog(const HookRun& run) {
 }
 
 bool describe_prolog(const HookRun& run) {
-  const JobSettings& settings = run.settings.job;
-  fmt::print("would write topology.json, hwloc.xml and env in {}\n", job_folder(settings, run.job.id).string());
+  const job::JobSettings& settings = run.settings.job;
+  fmt::print("would write topology.json, hwloc.xml and env in {}\n", job::job_folder(settings, run.job.id).string());
   try {
-    const Profile* profile = needed_profile(run, false);
+    const tcpx::Profile* profile = needed_profile(run, false);
     if (profile == nullptr) {
       const char* reason = run.job.spans_nodes() ? "no profile is for this machine" : "the job has one node";
       fmt::print("would start no TCPX daemon: {}\n", run.settings.tcpx.enabled ? reason : "TCPX is off");
       return true;
     }
-    std::optional<NodeModel> model;
-    attempt("discovery", [&] { model = discover_node({.sysroot = settings.sysroot}); });
-    for (const std::string& step : describe_tcpx_start(run.settings, *profile, run.job, model)) {
+    std::optional<node::NodeModel> model;
+    attempt("discovery", [&] { model = node::discover_node({.sysroot = settings.sysroot}); });
+    for (const std::string& step : tcpx::describe_tcpx_start(run.settings, *profile, run.job, model)) {
       fmt::print("{}\n", printable(step));
     }
     return true;
   } catch (const std::exception& error) {
-    log_error("would fail, and drain the node: {}", error.what());
+    job::log_error("would fail, and drain the node: {}", error.what());
     return false;
   }
 }
 
 }  // namespace
-}  // namespace rdma_probe
+}  // namespace rdma_probe::hooks
 
 int main(int argc, char** argv) {
   using namespace rdma_probe;
+  using namespace rdma_probe::hooks;
   return run_hook({"prolog", "For Slurm's Prolog=: caches the node's topology, and on A3 nodes starts the TCPX daemon.",
                    run_prolog, describe_prolog},
                   argc, argv);

@@ -12,7 +12,7 @@
 #include "node/patience.hpp"
 #include "node/sysfs.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::nodeconf {
 namespace {
 
 constexpr Duration resolver_limit = 5s;
@@ -24,7 +24,7 @@ bool is_host_name(std::string_view name) {
 
 std::string full_host_name(const NodeconfRequest& request) {
   if (request.hostname) return *request.hostname;
-  if (!is_live(request.source.sysroot)) {
+  if (!node::is_live(request.source.sysroot)) {
     if (auto name = read_attribute(request.source.sysroot / "proc/sys/kernel/hostname")) return std::move(*name);
   }
   return kernel_host_name();
@@ -55,13 +55,13 @@ Nic resolved_addresses(const std::string& name) {
 
 std::optional<std::string> reachable_address_of(Nic nic) {
   std::erase_if(nic.addresses, [](const NicAddress& address) {
-    return is_link_local(address) || is_reachable_address(address.text) != true;
+    return node::is_link_local(address) || is_reachable_address(address.text) != true;
   });
-  const auto best = best_address(nic);
+  const auto best = node::best_address(nic);
   return best ? std::optional(nic.addresses[*best].text) : std::nullopt;
 }
 
-std::string address_of_interface(const std::string& name, const NodeModel& model) {
+std::string address_of_interface(const std::string& name, const node::NodeModel& model) {
   std::vector<std::string> usable;
   for (const Nic& interface : model.interfaces) {
     const auto address = reachable_address_of(interface);
@@ -91,19 +91,20 @@ std::string node_name(const NodeconfRequest& request, std::vector<std::string>& 
   if (!is_host_name(full) || to_lower(name) == "default" || name == "ALL") {
     throw UsageError("'{}' cannot be a node's name; give --hostname one of letters, digits, '-' and '_'", full);
   }
-  if (!request.hostname && (request.source.xml || !is_live(request.source.sysroot))) {
+  if (!request.hostname && (request.source.xml || !node::is_live(request.source.sysroot))) {
     notes.push_back(fmt::format("the node is assumed to be named {}; --hostname gives another name", name));
   }
   return name;
 }
 
-std::optional<std::string> node_address(const NodeconfRequest& request, const NodeModel& model,
+std::optional<std::string> node_address(const NodeconfRequest& request, const node::NodeModel& model,
                                         std::vector<std::string>& notes) {
   if (request.no_address) return std::nullopt;
   if (request.address) return given_address(*request.address);
   if (request.interface) return address_of_interface(*request.interface, model);
   const std::string name = full_host_name(request);
-  const auto answer = run_with_patience<Nic>({[name] { return resolved_addresses(name); }}, resolver_limit).front();
+  const auto answer =
+      node::run_with_patience<Nic>({[name] { return resolved_addresses(name); }}, resolver_limit).front();
   auto address = reachable_address_of(answer.value_or(Nic{}));
   if (!address) {
     notes.push_back(fmt::format("NodeAddr is left out, since {} {}; give --interface or --address", name,
@@ -115,4 +116,4 @@ std::optional<std::string> node_address(const NodeconfRequest& request, const No
   return address;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::nodeconf

@@ -10,7 +10,7 @@
 #include "nodeconf/check.hpp"
 #include "nodeconf/fold.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::nodeconf {
 namespace {
 
 using Notes = std::vector<std::string>;
@@ -21,12 +21,12 @@ void print_notes(const Notes& notes) {
   for (const std::string& note : notes) fmt::print(stderr, "slurm-nodeconf: note: {}\n", printable(note));
 }
 
-NodeModel discover(const NodeconfRequest& request) {
-  NodeModel model = discover_node(request.source);
-  require_readable(model);
+node::NodeModel discover(const NodeconfRequest& request) {
+  node::NodeModel model = node::discover_node(request.source);
+  node::require_readable(model);
   if (request.no_gpus) model.gpus.clear();
   if (request.output == NodeconfOutput::gpu_nic_topology) return model;
-  const Source& source = request.source;
+  const node::Source& source = request.source;
   const std::string origin = source.xml.value_or(source.sysroot / "sys/devices/system/cpu").string();
   if (model.cpus.cores.empty()) {
     throw UsageError(
@@ -62,9 +62,9 @@ NodeLines fold_input(const std::vector<std::string>& files) {
 
 NodeLines generate(const NodeconfRequest& request, Notes& notes) {
   if (request.output == NodeconfOutput::fold) return fold_input(request.files);
-  const NodeModel model = discover(request);
+  const node::NodeModel model = discover(request);
   if (request.output == NodeconfOutput::gpu_nic_topology)
-    return {format_gpu_nic_layout(generate_gpu_nic_layout(model))};
+    return {gpu_nic::format_gpu_nic_layout(gpu_nic::generate_gpu_nic_layout(model))};
   if (request.output == NodeconfOutput::dynamic) return dynamic_node_lines(model, request.node);
   NodeOptions options = request.node;
   options.name = node_name(request, notes);
@@ -73,9 +73,10 @@ NodeLines generate(const NodeconfRequest& request, Notes& notes) {
   return slurm_conf_lines(model, options);
 }
 
-std::optional<std::uint64_t> tmp_disk_mib(const Source& source, const SlurmConfig& config) {
+std::optional<std::uint64_t> tmp_disk_mib(const node::Source& source, const SlurmConfig& config) {
   struct statvfs disk {};
-  if (source.xml || !is_live(source.sysroot) || statvfs(config.value("TmpFS").value_or("/tmp").c_str(), &disk) != 0) {
+  if (source.xml || !node::is_live(source.sysroot) ||
+      statvfs(config.value("TmpFS").value_or("/tmp").c_str(), &disk) != 0) {
     return std::nullopt;
   }
   return std::uint64_t{disk.f_blocks} * disk.f_frsize >> 20;
@@ -99,7 +100,7 @@ ConfigCheck check_files(const NodeconfRequest& request, const Path& file, const 
 
 ExitStatus check(const NodeconfRequest& request, const Path& file) {
   Notes notes;
-  const NodeModel model = discover(request);
+  const node::NodeModel model = discover(request);
   const std::string name = node_name(request, notes);
   const ConfigCheck result = check_files(request, file, {model, name, request.node.rules});
   print_notes(notes);
@@ -109,7 +110,7 @@ ExitStatus check(const NodeconfRequest& request, const Path& file) {
   return result.faults.empty() ? ExitStatus::healthy : ExitStatus::fault;
 }
 
-ExitStatus run_nodeconf(const Arguments& arguments) {
+ExitStatus run_nodeconf(const cli::Arguments& arguments) {
   const NodeconfRequest request = parse_nodeconf_request(arguments);
   if (request.check) return check(request, *request.check);
   Notes notes;
@@ -121,8 +122,8 @@ ExitStatus run_nodeconf(const Arguments& arguments) {
 }
 
 }  // namespace
-}  // namespace rdma_probe
+}  // namespace rdma_probe::nodeconf
 
 int main(int argc, char** argv) {
-  return rdma_probe::run_program("slurm-nodeconf", argc, argv, rdma_probe::run_nodeconf);
+  return rdma_probe::cli::run_program("slurm-nodeconf", argc, argv, rdma_probe::nodeconf::run_nodeconf);
 }

@@ -3,7 +3,7 @@
 #include "base/text.hpp"
 #include "cli/command_line.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::nodeconf {
 namespace {
 
 constexpr const char* nodeconf_description = R"(Describes this machine to Slurm. Lines go to stdout, doubts to stderr.
@@ -16,7 +16,7 @@ OUTPUT is one of:
   fold [FILE...]    many nodes' lines as host ranges: srun slurm-nodeconf slurm.conf | slurm-nodeconf fold
 )";
 
-void add_line_options(CommandLine& line, NodeconfRequest& request) {
+void add_line_options(cli::CommandLine& line, NodeconfRequest& request) {
   NodeOptions& node = request.node;
   line.flag("--include-gpu-types", node.gpu_types, "Give each GPU the Type that Slurm's autodetection would");
   line.flag("--include-hyperthreads", node.hyperthreads, "Count each thread as a CPU (the default)");
@@ -62,12 +62,12 @@ void take_output(const std::vector<std::string>& words, NodeconfRequest& request
 
 }  // namespace
 
-NodeconfRequest parse_nodeconf_request(const Arguments& arguments) {
+NodeconfRequest parse_nodeconf_request(const cli::Arguments& arguments) {
   NodeconfRequest request;
   std::vector<std::string> words;
   std::optional<std::string> xml;
   std::optional<std::string> sysroot;
-  CommandLine line("slurm-nodeconf", nodeconf_description);
+  cli::CommandLine line("slurm-nodeconf", nodeconf_description);
   line.remaining("OUTPUT", words, "What to print");
   add_line_options(line, request);
   line.option("--check", request.check, "FILE",
@@ -79,8 +79,8 @@ NodeconfRequest parse_nodeconf_request(const Arguments& arguments) {
   if ((request.address ? 1 : 0) + (request.interface ? 1 : 0) + (request.no_address ? 1 : 0) > 1) {
     throw UsageError("give only one of --address, --interface and --no-address");
   }
-  request.source = source_from_options(xml, sysroot);
+  request.source = node::source_from_options(xml, sysroot);
   return request;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::nodeconf

@@ -8,7 +8,7 @@
 #include "node/discovery.hpp"
 #include "nodeconf/lines.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::nodeconf {
 
 enum class NodeconfOutput { slurm_conf, gres_conf, dynamic, gpu_nic_topology, fold };
 RDMA_PROBE_ENUM_NAMES(NodeconfOutput, "slurm.conf", "gres.conf", "dynamic", "gpu-nic-topology", "fold")
@@ -17,7 +17,7 @@ struct NodeconfRequest {
   std::optional<NodeconfOutput> output;  // absent only with `check`
   std::vector<std::string> files;        // for `fold`
   std::optional<std::string> check;
-  Source source;
+  node::Source source;
   std::optional<std::string> hostname;
   std::optional<std::string> address;
   std::optional<std::string> interface;
@@ -26,6 +26,6 @@ struct NodeconfRequest {
   NodeOptions node;  // without the name and the address, which may need a look-up
 };
 
-NodeconfRequest parse_nodeconf_request(const Arguments& arguments);
+NodeconfRequest parse_nodeconf_request(const cli::Arguments& arguments);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::nodeconf

@@ -4,11 +4,11 @@
 
 #include "cli/program.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::commands {
 
-std::vector<Command> run_commands();
-std::vector<Command> node_commands();
-std::vector<Command> report_commands();
-std::vector<Command> doctor_commands();
+std::vector<cli::Command> run_commands();
+std::vector<cli::Command> node_commands();
+std::vector<cli::Command> report_commands();
+std::vector<cli::Command> doctor_commands();
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::commands

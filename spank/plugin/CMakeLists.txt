@@ -1,12 +1,13 @@
 # It loads into every srun and slurmstepd, where each shared library costs time. So it has its own copy of the parts of
-# `base` that it needs, with fmt and toml++ as headers, and of lib/run it uses only headers. Slurm's functions resolve
+# `base` that it needs, with fmt and toml++ as headers, and of other parts it uses only headers. Slurm's functions resolve
 # from the host process.
 set(base_sources config_file.cpp descriptor.cpp error.cpp files.cpp process.cpp socket.cpp text.cpp units.cpp)
 list(TRANSFORM base_sources PREPEND "${PROJECT_SOURCE_DIR}/lib/base/")
 add_library(spank_rdma_probe MODULE dispatch.cpp job_environment.cpp program_path.cpp srun_arguments.cpp srun_side.cpp
                                     task_facts.cpp task_gate.cpp ${base_sources})
 target_include_directories(spank_rdma_probe PRIVATE "${PROJECT_BINARY_DIR}/lib/base/include"
-                                                    "${PROJECT_BINARY_DIR}/lib/run/include")
+                                                    "${PROJECT_BINARY_DIR}/lib/options/include"
+                                                    "${PROJECT_BINARY_DIR}/lib/protocol/include")
 target_include_directories(spank_rdma_probe SYSTEM PRIVATE "${SLURM_INCLUDE_DIR}" ${toml_INCLUDE_DIRS})
 target_compile_definitions(spank_rdma_probe PRIVATE INSTALLED_BINDIR="${CMAKE_INSTALL_FULL_BINDIR}"
                                                     RDMA_PROBE_VERSION="${PROJECT_VERSION}")

@@ -27,6 +27,7 @@ int in_context(spank_context_t context, Work work) noexcept {
 }  // namespace
 
 using namespace rdma_probe;
+using namespace rdma_probe::plugin;
 
 // sbatch and salloc get no options: they would hand them to every step of the job.
 int slurm_spank_init(spank_t spank, int /*argc*/, char** /*argv*/) {

@@ -11,7 +11,7 @@
 #include "base/text.hpp"
 #include "plugin.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plugin {
 namespace {
 
 constexpr off_t max_environment_file_bytes = 1 << 20;
@@ -78,4 +78,4 @@ void apply_job_environment(spank_t spank) {
   }
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plugin

@@ -12,7 +12,7 @@ extern "C" {
 
 #include "base/files.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plugin {
 
 // Set by srun for the step's tasks: "FALLBACK COMMAND", the status to end with when no verdict arrives (0 to go on),
 // and whether the step's command is the user's (1) or ours (0).
@@ -37,4 +37,4 @@ bool is_srun_step(spank_t spank);
 // rdma-probe, in the same prefix as this plugin.
 Path program_path();
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plugin

@@ -3,7 +3,7 @@
 
 #include "plugin.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plugin {
 
 Path program_path() {
   Dl_info self{};
@@ -19,4 +19,4 @@ Path program_path() {
   return INSTALLED_BINDIR "/rdma-probe";
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plugin

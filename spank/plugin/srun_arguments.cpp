@@ -1,9 +1,9 @@
 #include "srun_arguments.hpp"
 
 #include "base/files.hpp"
-#include "run/handshake.hpp"
+#include "protocol/handshake.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plugin {
 
 std::vector<std::string> own_command_line() {
   const std::string bytes = read_file("/proc/self/cmdline", std::size_t{64} << 20);
@@ -52,9 +52,9 @@ std::vector<std::string> with_stand_in_command(const std::vector<std::string>& w
   // reaches no command line.
   const std::string script = fmt::format(
       R"({{ printf '{} - %s {} %s\n' "${}" "$SLURMD_NODENAME" >"/dev/tcp/$SLURM_SRUN_COMM_HOST/${}"; }} 2>&-; :)",
-      greeting_word, name_of(Role::no_plugin), token_variable, port_variable);
+      protocol::greeting_word, name_of(protocol::Role::no_plugin), protocol::token_variable, protocol::port_variable);
   command.insert(command.end(), {"/bin/bash", "-pc", script});
   return command;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plugin

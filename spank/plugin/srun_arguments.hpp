@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-namespace rdma_probe {
+namespace rdma_probe::plugin {
 
 // No SPANK call shows srun's own options, so the few that matter here are read from its command line.
 struct SrunRequest {
@@ -21,4 +21,4 @@ SrunRequest read_srun_options(std::span<const std::string> options);
 // The same command line, with a command that only a node without the plugin gets to run.
 std::vector<std::string> with_stand_in_command(const std::vector<std::string>& words, const SrunRequest& request);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plugin

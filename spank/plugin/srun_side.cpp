@@ -11,12 +11,12 @@
 #include "base/error.hpp"
 #include "base/process.hpp"
 #include "base/text.hpp"
+#include "options/option_table.hpp"
 #include "plugin.hpp"
-#include "run/handshake.hpp"
-#include "run/option_table.hpp"
+#include "protocol/handshake.hpp"
 #include "srun_arguments.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plugin {
 namespace {
 
 // srun takes this for a use of --rdma-probe, and calls us back just after its first pass over the command line, when
@@ -162,7 +162,8 @@ void add_option(spank_t spank, std::string_view name, std::string_view value, st
 void launch_coordinator() {
   SrunState& srun = state();
   auto [ours, theirs] = make_socket_pair();
-  ProcessSpec spec{.argv = {program_path().string(), "coordinate"}, .descriptors = {{theirs.get(), plugin_socket}}};
+  ProcessSpec spec{.argv = {program_path().string(), "coordinate"},
+                   .descriptors = {{theirs.get(), protocol::plugin_socket}}};
   spec.argv.insert(spec.argv.end(), srun.coordinator_arguments.begin(), srun.coordinator_arguments.end());
   if (srun.command_follows) {
     spec.argv.emplace_back("--command-follows");
@@ -189,7 +190,7 @@ void register_options(spank_t spank) {
   constexpr int optional = 2;
   add_option(spank, "probe", "MODE", "Check the fabric, before the command if there is one: pair, matrix, scan or full",
              optional);
-  for (const OptionInfo& option : std::span(option_table).first(srun_option_count)) {
+  for (const options::OptionInfo& option : std::span(options::option_table).first(options::srun_option_count)) {
     add_option(spank, option.name, option.value, fmt::format("{} (default: {})", option.help, option.by_default),
                required);
   }
@@ -235,8 +236,8 @@ void announce_step(spank_t spank) {
   spank_get_item(spank, S_JOB_ID, &job);
   spank_get_item(spank, S_JOB_STEPID, &step);
   spank_get_item(spank, S_JOB_NNODES, &nodes);
-  setenv(port_variable, srun.invitation[0].c_str(), 1);
-  setenv(token_variable, srun.invitation[1].c_str(), 1);
+  setenv(protocol::port_variable, srun.invitation[0].c_str(), 1);
+  setenv(protocol::token_variable, srun.invitation[1].c_str(), 1);
   setenv(gate_variable, fmt::format("{} {:d}", srun.invitation[2], srun.command_follows).c_str(), 1);
   // The job's nodes are the step's only if there are as many; the coordinator checks.
   write_all(srun.socket.get(),
@@ -244,4 +245,4 @@ void announce_step(spank_t spank) {
             Deadline(10s));
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plugin

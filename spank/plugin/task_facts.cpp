@@ -4,7 +4,7 @@
 
 #include "plugin.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plugin {
 namespace {
 
 std::span<char*> environment_entries(spank_t spank) {
@@ -37,4 +37,4 @@ bool is_srun_step(spank_t spank) {
   return step < first_special_step;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plugin

@@ -13,9 +13,9 @@
 
 #include "base/process.hpp"
 #include "plugin.hpp"
-#include "run/dial.hpp"
+#include "protocol/dial.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plugin {
 namespace {
 
 // Counted in waits of a second rather than by the clock, so that a suspended job does not time out.
@@ -75,15 +75,15 @@ void tell_user(spank_t spank, std::string_view message) {
 }
 
 // So that the coordinator need not wait for this node.
-void excuse_node(spank_t spank, Role role) {
-  dial_coordinator([&](const char* name) { return task_variable(spank, name); }, role);
+void excuse_node(spank_t spank, protocol::Role role) {
+  protocol::dial_coordinator([&](const char* name) { return task_variable(spank, name); }, role);
 }
 
 std::vector<std::string> agent_environment(spank_t spank) {
   std::vector<std::string> environment = task_environment(spank);
   char* cores = nullptr;
   if (spank_get_item(spank, S_STEP_ALLOC_CORES, &cores) == ESPANK_SUCCESS && cores != nullptr) {
-    environment.insert(environment.begin(), fmt::format("{}={}", cores_variable, cores));
+    environment.insert(environment.begin(), fmt::format("{}={}", protocol::cores_variable, cores));
   }
   return environment;
 }
@@ -104,12 +104,12 @@ struct AgentEnd {
   std::optional<int> exit_status;  // absent if it froze
 };
 
-AgentEnd run_agent_process(spank_t spank, Role role) {
+AgentEnd run_agent_process(spank_t spank, protocol::Role role) {
   auto [ours, theirs] = make_socket_pair();
   ProcessSpec spec{.argv = {program_path().string(), "agent", "--plugin"},
                    .environment = agent_environment(spank),
-                   .descriptors = {{theirs.get(), plugin_socket}}};
-  if (role == Role::verdict) spec.argv.emplace_back("--verdict-only");
+                   .descriptors = {{theirs.get(), protocol::plugin_socket}}};
+  if (role == protocol::Role::verdict) spec.argv.emplace_back("--verdict-only");
   Process agent(spec);
   theirs.reset();
   AgentEnd end;
@@ -121,7 +121,7 @@ AgentEnd run_agent_process(spank_t spank, Role role) {
     silent_s = 0;
     std::string said;
     if (read_some(ours.get(), said) == ReadStatus::closed) break;
-    if (!said.empty() && said.back() != agent_alive) end.verdict = said.back() - '0';
+    if (!said.empty() && said.back() != protocol::agent_alive) end.verdict = said.back() - '0';
   }
   // Its memory, on the GPU too, should be free before the command starts.
   end.exit_status = agent.wait(Deadline(10s));
@@ -130,20 +130,20 @@ AgentEnd run_agent_process(spank_t spank, Role role) {
 
 std::optional<int> obtain_verdict(spank_t spank) {
   if (mount_namespace() != host_mount_namespace) {
-    excuse_node(spank, Role::contained);
+    excuse_node(spank, protocol::Role::contained);
     return std::nullopt;
   }
   AgentEnd end;
   try {
-    end = run_agent_process(spank, Role::agent);
+    end = run_agent_process(spank, protocol::Role::agent);
   } catch (const Error& error) {
     tell_user(spank, error.what());
     end.exit_status = 127;
   }
   // An agent that ends as untested has said why.
   if (end.verdict || end.exit_status == static_cast<int>(ExitStatus::untested)) return end.verdict;
-  if (!end.exit_status || *end.exit_status > 128) return run_agent_process(spank, Role::verdict).verdict;
-  excuse_node(spank, Role::unstarted);
+  if (!end.exit_status || *end.exit_status > 128) return run_agent_process(spank, protocol::Role::verdict).verdict;
+  excuse_node(spank, protocol::Role::unstarted);
   return std::nullopt;
 }
 
@@ -198,4 +198,4 @@ void pass_gate(spank_t spank) {
   remove_probe_variables(spank);
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plugin

@@ -1,14 +1,16 @@
-#include "run/wire.hpp"
+#include "protocol/wire.hpp"
 
 #include <cstdlib>
 
-#include "run/agent_settings.hpp"
+#include "protocol/agent_settings.hpp"
 #include "target.hpp"
 #include "transport/connection.hpp"
 
 namespace {
 
 using namespace rdma_probe;
+using namespace rdma_probe::protocol;
+using namespace rdma_probe::transport;
 
 template <class Message>
 void decode_and_encode(std::string_view payload) {
@@ -25,7 +27,7 @@ void decode_as_everything(std::string_view payload) {
   decode_and_encode<Outcome>(payload);
   decode_and_encode<Task>(payload);
   decode_and_encode<AgentSettings>(payload);
-  decode_and_encode<Card>(payload);
+  decode_and_encode<QpInfo>(payload);
 }
 
 }  // namespace

@@ -8,7 +8,7 @@
 
 #include "base/error.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 
 FileLock::FileLock(const Path& file, Deadline deadline) : path_(file.string() + ".lock") {
   while (!try_lock()) {
@@ -34,4 +34,4 @@ bool FileLock::try_lock() {
   return fstat(lock_.get(), &held) == 0 && stat(path_.c_str(), &named) == 0 && held.st_ino == named.st_ino;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

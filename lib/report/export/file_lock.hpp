@@ -3,7 +3,7 @@
 #include "base/descriptor.hpp"
 #include "base/files.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 
 // Keeps other writers of a file out until the object goes. Replacing the file would drop a lock on the file itself, so
 // the lock is on FILE.lock, which exists only meanwhile.
@@ -21,4 +21,4 @@ class FileLock {
   Descriptor lock_;
 };
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

@@ -9,7 +9,7 @@
 #include "report/blame.hpp"
 #include "report/wording.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 
 HealthyNics::HealthyNics(const Report& report) : report_(report), healthy_(report) {
   const PerNic<Blame> blames = blame_nics(report);
@@ -80,4 +80,4 @@ void HealthyNics::keep_common(const std::vector<std::uint32_t>& nodes, std::vect
   }
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

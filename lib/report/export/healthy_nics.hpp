@@ -6,7 +6,7 @@
 
 #include "report/report.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 
 // The NICs that an engine should be told to use: they carried traffic, and no finding counts against them.
 class HealthyNics {
@@ -27,4 +27,4 @@ class HealthyNics {
   PerNic<std::uint8_t> healthy_;
 };
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

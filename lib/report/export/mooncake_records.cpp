@@ -9,7 +9,7 @@
 #include "base/hostlist.hpp"
 #include "report/wording.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 namespace {
 
 constexpr double mebibytes_per_gigabit = 1e9 / 8 / (1 << 20);
@@ -120,4 +120,4 @@ std::vector<MooncakeRecord> mooncake_records(const Report& report, std::vector<s
   return records;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

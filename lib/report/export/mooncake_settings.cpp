@@ -8,7 +8,7 @@
 #include "report/export/nic_exports.hpp"
 #include "report/figures.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 namespace {
 
 // Exactly two arrays: the preferred devices, then the rest.
@@ -89,13 +89,13 @@ std::map<DevicePair, RailEvidence> weigh_rails(const Report& report, const std::
 }
 
 // One to one as far as that goes; a local NIC that is left over shares its fastest remote one.
-std::map<std::string, const MatchCell*> preferred_remotes(const std::vector<MatchCell>& cells) {
-  std::map<std::string, const MatchCell*> preferred;
-  for (const MatchCell& cell : cells) {
-    const MatchCell*& best = preferred[cell.source];
+std::map<std::string, const plan::MatchCell*> preferred_remotes(const std::vector<plan::MatchCell>& cells) {
+  std::map<std::string, const plan::MatchCell*> preferred;
+  for (const plan::MatchCell& cell : cells) {
+    const plan::MatchCell*& best = preferred[cell.source];
     if (best == nullptr || cell.latency_us < best->latency_us) best = &cell;
   }
-  for (const PartitionMatching& partition : match_per_numa_pair(cells)) {
+  for (const plan::PartitionMatching& partition : plan::match_per_numa_pair(cells)) {
     for (const std::size_t index : partition.cells) preferred[cells[index].source] = &cells[index];
   }
   return preferred;
@@ -120,18 +120,20 @@ std::string export_mooncake_nics(const Report& report, const std::optional<std::
 std::string export_tent_rails(const Report& report, const std::optional<std::string>& node,
                               std::vector<std::string>& warnings) {
   constexpr double unmeasured_us = 1e6;
-  std::vector<MatchCell> cells;
+  std::vector<plan::MatchCell> cells;
   for (const auto& [names, rail] : weigh_rails(report, node, warnings)) {
     if (!rail.worked || rail.bad) continue;
     const double latency_us = rail.latencies > 0 ? rail.latency_sum_us / rail.latencies : unmeasured_us;
     cells.push_back({.source = names.first, .destination = names.second, .latency_us = latency_us});
   }
   if (cells.empty()) throw Error("no pair of devices is healthy on every node; choose one node with --node NAME");
-  const auto entry = [](const MatchCell& cell) { return Json{{"local", cell.source}, {"remote", cell.destination}}; };
+  const auto entry = [](const plan::MatchCell& cell) {
+    return Json{{"local", cell.source}, {"remote", cell.destination}};
+  };
   Json document = Json::object();
-  for (const MatchCell& cell : cells) document["all"].push_back(entry(cell));
+  for (const plan::MatchCell& cell : cells) document["all"].push_back(entry(cell));
   for (const auto& preferred : preferred_remotes(cells)) document["direct"].push_back(entry(*preferred.second));
   return dump_json(document);
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

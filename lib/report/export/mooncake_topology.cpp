@@ -8,7 +8,7 @@
 #include "report/export/file_lock.hpp"
 #include "report/output.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 namespace {
 
 void check_topology_record(const Json& json) {
@@ -46,12 +46,12 @@ Json parse_topology(const std::string& text, const Path& path) {
 
 // The matched endpoints are copied whole, with any keys that we do not know.
 void match_record(Json& record) {
-  std::vector<MatchCell> cells;
+  std::vector<plan::MatchCell> cells;
   for (const MooncakeEndpoint& endpoint : from_json_value<MooncakeRecord>(record, "").endpoints) {
     cells.push_back({endpoint.src_dev, endpoint.dst_dev, endpoint.src_numa, endpoint.dst_numa, endpoint.latency});
   }
   Json matchings = Json::object();
-  for (const PartitionMatching& partition : match_per_numa_pair(cells)) {
+  for (const plan::PartitionMatching& partition : plan::match_per_numa_pair(cells)) {
     const std::string key = fmt::format("{}-{}", partition.source_numa_node, partition.destination_numa_node);
     for (const std::size_t cell : partition.cells) matchings[key].push_back(record["endpoints"][cell]);
   }
@@ -120,4 +120,4 @@ void merge_into_topology(const Path& path, const std::vector<MooncakeRecord>& re
   write_file_atomically(target, dump_json(document));
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

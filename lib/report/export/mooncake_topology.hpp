@@ -9,7 +9,7 @@
 #include "base/files.hpp"
 
 // Mooncake's cluster-topology.json, with its names and units.
-namespace rdma_probe {
+namespace rdma_probe::report {
 
 inline constexpr std::size_t max_topology_bytes = std::size_t{128} << 20;
 
@@ -40,4 +40,4 @@ std::string topology_text(const std::vector<MooncakeRecord>& records);
 void merge_into_topology(const Path& path, const std::vector<MooncakeRecord>& records,
                          const std::function<void(const MooncakeRecord&)>& permit_replacing);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

@@ -6,7 +6,7 @@
 #include "report/export/healthy_nics.hpp"
 #include "report/export/nic_exports.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 namespace {
 
 std::string export_line(std::string_view variable, const std::string& value) {
@@ -78,4 +78,4 @@ std::string export_nccl(const Report& report, const std::optional<std::string>& 
          gid_lines(report, nics, warnings);
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

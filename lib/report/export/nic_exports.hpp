@@ -8,7 +8,7 @@
 
 // Tells engines which NICs to use. Without `node`, the text suits every node of the report. Doubts are added to
 // `warnings`. They throw UsageError for a node that is not in the report, and Error where no NIC is healthy.
-namespace rdma_probe {
+namespace rdma_probe::report {
 
 // The priority matrix for MC_CUSTOM_TOPO_JSON.
 std::string export_mooncake_nics(const Report& report, const std::optional<std::string>& node,
@@ -20,4 +20,4 @@ std::string export_tent_rails(const Report& report, const std::optional<std::str
 std::string export_nccl(const Report& report, const std::optional<std::string>& node,
                         std::vector<std::string>& warnings);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

@@ -8,7 +8,7 @@
 
 #include "base/units.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 namespace {
 
 // A report may hold any number, and the loops below must end.
@@ -85,4 +85,4 @@ std::string Axis::upwards_svg(double left, double right) const {
   return svg;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 
 struct Tick {
   double value = 0;
@@ -32,4 +32,4 @@ class Axis {
   double end_;
 };
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

@@ -7,7 +7,7 @@
 #include "report/html/markup.hpp"
 #include "report/wording.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 namespace {
 
 struct Shade {
@@ -58,4 +58,4 @@ std::string heat_key_html(std::string_view yardstick_text, bool with_matching) {
                                : "<span class=\"fault\">✕ named in a finding</span> <span>? in a warning</span></p>\n");
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

@@ -6,7 +6,7 @@
 
 #include "report/blame.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 
 struct HeatCell {
   std::optional<double> figure;
@@ -24,4 +24,4 @@ double merit_of(Test test, double figure, double yardstick);
 // `yardstick_text` completes "Speed against ...".
 std::string heat_key_html(std::string_view yardstick_text, bool with_matching);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

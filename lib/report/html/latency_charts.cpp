@@ -7,7 +7,7 @@
 #include "report/html/pictures.hpp"
 #include "report/wording.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 namespace {
 
 constexpr std::size_t max_ranges = 16;
@@ -103,4 +103,4 @@ std::string latency_charts_html(const Report& report) {
          side_by_side_html(html);
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

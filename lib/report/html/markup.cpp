@@ -4,7 +4,7 @@
 
 #include "base/text.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 
 std::string escape_html(std::string_view text) {
   std::string html;
@@ -89,4 +89,4 @@ std::string side_by_side_html(const std::string& html) {
   return html.empty() ? "" : "<div class=\"row\">" + html + "</div>\n";
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

@@ -7,7 +7,7 @@
 #include "report/table.hpp"
 
 // Parameters named `text` are escaped here; those named `html` are markup already.
-namespace rdma_probe {
+namespace rdma_probe::report {
 
 // Safe between tags and in a quoted attribute.
 std::string escape_html(std::string_view text);
@@ -25,4 +25,4 @@ std::string svg_figure_html(std::string_view caption_text, std::size_t width, st
 // A row of tables or figures that wraps on a narrow screen.
 std::string side_by_side_html(const std::string& html);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

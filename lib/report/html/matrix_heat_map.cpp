@@ -8,7 +8,7 @@
 #include "report/result_tables.hpp"
 #include "report/wording.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 namespace {
 
 std::string nic_heading_html(const ReportDevice& device, Blame blame) {
@@ -72,4 +72,4 @@ std::string matrix_heat_maps_html(const Report& report) {
   return html;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

@@ -11,7 +11,7 @@
 #include "report/html/pictures.hpp"
 #include "report/wording.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 namespace {
 
 constexpr std::size_t max_table_nodes = 64;
@@ -190,4 +190,4 @@ std::string node_heat_maps_html(const Report& report) {
          heat_key_html("the median NIC", false) + overview + side_by_side_html(tables) + blocks;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

@@ -14,7 +14,7 @@
 #include "report/result_tables.hpp"
 #include "report/wording.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 namespace {
 
 constexpr std::size_t max_listed_results = 2048;
@@ -119,4 +119,4 @@ std::string render_html(const Report& report) {
          footer_html(report) + "\n</body></html>\n";
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

@@ -5,7 +5,7 @@
 #include "report/report.hpp"
 
 // Each gives markup, or nothing where the report has no such results.
-namespace rdma_probe {
+namespace rdma_probe::report {
 
 // Nodes down, rails across, for each test.
 std::string node_heat_maps_html(const Report& report);
@@ -14,4 +14,4 @@ std::string matrix_heat_maps_html(const Report& report);
 std::string sweep_curves_html(const Report& report);
 std::string latency_charts_html(const Report& report);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

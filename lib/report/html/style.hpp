@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 
 // Nothing depends on hue: the shades s0 to s5 only get darker, and every state also has a word or a sign.
 inline constexpr std::string_view page_style = R"css(
@@ -42,4 +42,4 @@ svg { max-width: 100%; height: auto; font-size: 12px } svg text { fill: #1b2430 
 .curve { fill: none; stroke-width: 2 } .ring { fill: none; stroke: #e4572e; stroke-width: 1.5 }
 )css";
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

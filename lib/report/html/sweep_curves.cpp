@@ -9,7 +9,7 @@
 #include "report/html/pictures.hpp"
 #include "report/wording.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 namespace {
 
 using CurvePoints = std::map<std::uint64_t, double>;  // by size
@@ -109,4 +109,4 @@ std::string sweep_curves_html(const Report& report) {
   return side_by_side_html(html);
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

@@ -7,7 +7,7 @@
 #include "base/text.hpp"
 #include "node/affinity.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::gpu_nic {
 namespace {
 
 // The values of Google's A3 images.
@@ -15,8 +15,8 @@ constexpr int a3_rss_queues = 8;
 constexpr int a3_gpu_queues = 8;
 constexpr int a3_max_rx_rules = 100000;
 
-bool share_switch(const Gpu& gpu, const Nic& nic) {
-  return nic.pci && pci_distance(gpu, nic) == PciDistance::pcie_switch;
+bool share_switch(const node::Gpu& gpu, const Nic& nic) {
+  return nic.pci && node::pci_distance(gpu, nic) == PciDistance::pcie_switch;
 }
 
 template <class Item, class Predicate>
@@ -49,7 +49,7 @@ void add_queue_faults(const GpuNicLayout& layout, const NicQueues& nic, std::vec
   }
 }
 
-void add_nic_mismatches(const NicQueues& listed, const NodeModel& model, std::vector<std::string>& mismatches) {
+void add_nic_mismatches(const NicQueues& listed, const node::NodeModel& model, std::vector<std::string>& mismatches) {
   const Nic* nic = first_where(model.interfaces, [&](const Nic& other) { return other.name == listed.ifname; });
   if (nic == nullptr) {
     mismatches.push_back(fmt::format("this node has no interface {}", listed.ifname));
@@ -59,7 +59,8 @@ void add_nic_mismatches(const NicQueues& listed, const NodeModel& model, std::ve
   }
   for (const GpuQueues& queues : listed.gpu_infos) {
     const std::string address = to_lower(queues.gpu_pci_addr);
-    const Gpu* gpu = first_where(model.gpus, [&](const Gpu& other) { return other.pci.address == address; });
+    const node::Gpu* gpu =
+        first_where(model.gpus, [&](const node::Gpu& other) { return other.pci.address == address; });
     if (gpu == nullptr) {
       mismatches.push_back(fmt::format("this node has no GPU at {}", address));
     } else if (nic != nullptr && !share_switch(*gpu, *nic)) {
@@ -70,11 +71,11 @@ void add_nic_mismatches(const NicQueues& listed, const NodeModel& model, std::ve
 
 }  // namespace
 
-GpuNicLayout generate_gpu_nic_layout(const NodeModel& model) {
+GpuNicLayout generate_gpu_nic_layout(const node::NodeModel& model) {
   std::vector<NicQueues> nics;
   for (const Nic& nic : model.interfaces) nics.push_back({nic.name, nic.pci ? nic.pci->address : ""});
-  for (const Gpu& gpu : model.gpus) {
-    if (gpu.vendor != GpuVendor::nvidia) continue;
+  for (const node::Gpu& gpu : model.gpus) {
+    if (gpu.vendor != node::GpuVendor::nvidia) continue;
     NicQueues* chosen = nullptr;
     for (std::size_t i = 0; i < nics.size(); ++i) {
       const bool less_loaded = chosen == nullptr || nics[i].gpu_infos.size() < chosen->gpu_infos.size();
@@ -112,17 +113,17 @@ std::vector<std::string> layout_faults(const GpuNicLayout& layout) {
   return faults;
 }
 
-std::vector<std::string> layout_mismatches(const GpuNicLayout& layout, const NodeModel& model) {
+std::vector<std::string> layout_mismatches(const GpuNicLayout& layout, const node::NodeModel& model) {
   std::vector<std::string> mismatches;
   std::set<std::string> listed;
   for (const NicQueues& nic : layout.gpu_rxq_configs) {
     add_nic_mismatches(nic, model, mismatches);
     for (const GpuQueues& gpu : nic.gpu_infos) listed.insert(to_lower(gpu.gpu_pci_addr));
   }
-  for (const Gpu& gpu : model.gpus) {
+  for (const node::Gpu& gpu : model.gpus) {
     if (!listed.contains(gpu.pci.address)) mismatches.push_back(fmt::format("GPU {} is left out", gpu.pci.address));
   }
   return mismatches;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::gpu_nic

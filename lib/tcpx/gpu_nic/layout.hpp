@@ -10,7 +10,7 @@
 
 // The TCPX daemon's GPU-NIC topology file. The fields have the file's names.
 
-namespace rdma_probe {
+namespace rdma_probe::gpu_nic {
 
 struct GpuQueues {
   std::string gpu_pci_addr;
@@ -41,11 +41,11 @@ std::string format_gpu_nic_layout(const GpuNicLayout& layout);
 
 // Gives each NVIDIA GPU to an interface on its PCIe switch, which splits queues 8 to 15 among its GPUs.
 // Throws Error where there is no such GPU, or one has no such interface.
-GpuNicLayout generate_gpu_nic_layout(const NodeModel& model);
+GpuNicLayout generate_gpu_nic_layout(const node::NodeModel& model);
 
 // A sentence for each thing that is wrong within the layout.
 std::vector<std::string> layout_faults(const GpuNicLayout& layout);
 // A sentence for each thing that differs from the hardware.
-std::vector<std::string> layout_mismatches(const GpuNicLayout& layout, const NodeModel& model);
+std::vector<std::string> layout_mismatches(const GpuNicLayout& layout, const node::NodeModel& model);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::gpu_nic

@@ -5,7 +5,7 @@
 #include "base/text.hpp"
 #include "gpu_nic/layout.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::gpu_nic {
 namespace {
 
 constexpr std::string_view word_characters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.";
@@ -197,4 +197,4 @@ std::string format_gpu_nic_layout(const GpuNicLayout& layout) {
          number_line("tcpd_queue_size", layout.tcpd_queue_size) + number_line("rx_pool_size", layout.rx_pool_size);
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::gpu_nic

@@ -5,11 +5,11 @@
 #include <vector>
 
 #include "base/fields.hpp"
-#include "node/nic.hpp"
+#include "model/nic.hpp"
 #include "nodeconf/slurm_config.hpp"
 #include "tcpx/settings.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::commands {
 
 enum class CheckStatus { ok, skipped, warning, problem };
 RDMA_PROBE_ENUM_NAMES(CheckStatus, "ok", "skipped", "warning", "problem")
@@ -25,14 +25,14 @@ struct CheckLine {
 using CheckLines = std::vector<CheckLine>;
 
 struct SlurmSite {
-  SlurmConfig config;
+  nodeconf::SlurmConfig config;
   Path folder;  // of slurm.conf, which relative paths in it start from
 };
 
 // Each gives only what is wrong, or one line that says what is right.
 CheckLines check_plugin(const SlurmSite& slurm);
-CheckLines check_hooks(const SlurmSite& slurm, const HookSettings& settings);
+CheckLines check_hooks(const SlurmSite& slurm, const tcpx::HookSettings& settings);
 CheckLines check_devices(const std::vector<Nic>& ports, const Path& sysroot);
 CheckLines check_memlock(const std::optional<SlurmSite>& slurm, const Path& sysroot);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::commands

@@ -6,9 +6,9 @@
 #include "commands/doctor/checks.hpp"
 #include "commands/groups.hpp"
 #include "node/discovery.hpp"
-#include "run/settings.hpp"
+#include "options/settings.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::commands {
 namespace {
 
 struct Diagnosis {
@@ -22,9 +22,9 @@ struct Diagnosis {
 };
 
 std::optional<SlurmSite> read_slurm_site(Diagnosis& diagnosis) {
-  const Path file = std::filesystem::absolute(slurm_config_path());
+  const Path file = std::filesystem::absolute(nodeconf::slurm_config_path());
   try {
-    SlurmSite site{read_slurm_config(file), file.parent_path()};
+    SlurmSite site{nodeconf::read_slurm_config(file), file.parent_path()};
     diagnosis.add("slurm", {{CheckStatus::ok, file.string()}});
     return site;
   } catch (const UsageError& error) {
@@ -33,10 +33,11 @@ std::optional<SlurmSite> read_slurm_site(Diagnosis& diagnosis) {
   }
 }
 
-CheckLines check_config(const Path& file, const HookSettings& settings) {
+CheckLines check_config(const Path& file, const tcpx::HookSettings& settings) {
   std::vector<std::string> problems = settings.problems;
   try {
-    for (std::string& problem : probe_config_problems(read_config(file))) problems.push_back(std::move(problem));
+    for (std::string& problem : options::probe_config_problems(read_config(file)))
+      problems.push_back(std::move(problem));
   } catch (const UsageError& error) {
     if (problems.empty()) problems.emplace_back(error.what());
   }
@@ -54,24 +55,24 @@ Diagnosis diagnose(const Path& sysroot) {
   Diagnosis diagnosis;
   const auto slurm = read_slurm_site(diagnosis);
   if (slurm) diagnosis.add("plugin", check_plugin(*slurm));
-  const HookSettings settings = load_hook_settings(config_path());
+  const tcpx::HookSettings settings = tcpx::load_hook_settings(config_path());
   diagnosis.add("config", check_config(config_path(), settings));
   if (slurm) diagnosis.add("prolog", check_hooks(*slurm, settings));
-  const std::vector<Nic> ports = discover_fabric(sysroot).nics;
+  const std::vector<Nic> ports = node::discover_fabric(sysroot).nics;
   diagnosis.add("devices", check_devices(ports, sysroot));
   if (!ports.empty()) diagnosis.add("memlock", check_memlock(slurm, sysroot));
   return diagnosis;
 }
 
-ExitStatus doctor_command(const Arguments& arguments) {
-  CommandLine line("rdma-probe doctor", "Checks this node's installation, and gives the fix for each problem.");
+ExitStatus doctor_command(const cli::Arguments& arguments) {
+  cli::CommandLine line("rdma-probe doctor", "Checks this node's installation, and gives the fix for each problem.");
   bool json = false;
   std::optional<std::string> sysroot;
   line.flag("--json", json, "Print JSON");
   line.option("--sysroot", sysroot, "DIR", "Read sys/, proc/ and dev/ under this folder");
   line.parse(arguments);
 
-  const Diagnosis diagnosis = diagnose(source_from_options(std::nullopt, sysroot).sysroot);
+  const Diagnosis diagnosis = diagnose(node::source_from_options(std::nullopt, sysroot).sysroot);
   if (json) {
     fmt::print("{}", dump_json(to_json_value(diagnosis)));
   } else {
@@ -87,6 +88,6 @@ ExitStatus doctor_command(const Arguments& arguments) {
 
 }  // namespace
 
-std::vector<Command> doctor_commands() { return {{"doctor", "Check this node's installation", doctor_command}}; }
+std::vector<cli::Command> doctor_commands() { return {{"doctor", "Check this node's installation", doctor_command}}; }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::commands

@@ -9,7 +9,7 @@
 #include "commands/doctor/paths.hpp"
 #include "node/host_support.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::commands {
 namespace {
 
 // Below this a default run on a node with many NICs cannot register its buffers.
@@ -58,7 +58,7 @@ std::optional<std::string> slurmd_memlock(const Path& sysroot) {
   return std::nullopt;
 }
 
-bool propagates_memlock(const SlurmConfig& config) {
+bool propagates_memlock(const nodeconf::SlurmConfig& config) {
   const auto covers = [](const std::string& list) {
     const auto names = split(to_upper(list), ",");
     return std::any_of(names.begin(), names.end(), [](const auto& name) { return name == "MEMLOCK" || name == "ALL"; });
@@ -90,9 +90,9 @@ CheckLines check_devices(const std::vector<Nic>& ports, const Path& sysroot) {
 
 CheckLines check_memlock(const std::optional<SlurmSite>& slurm, const Path& sysroot) {
   const auto slurmd = slurmd_memlock(sysroot);
-  const auto limit_bytes = slurmd ? parse_number<std::uint64_t>(*slurmd) : memlock_limits().hard_bytes;
+  const auto limit_bytes = slurmd ? parse_number<std::uint64_t>(*slurmd) : node::memlock_limits().hard_bytes;
   CheckLine limit{CheckStatus::ok, fmt::format("the hard limit of {} on locked memory is {}",
-                                               slurmd ? "slurmd" : "this shell", describe_memlock(limit_bytes))};
+                                               slurmd ? "slurmd" : "this shell", node::describe_memlock(limit_bytes))};
   if (limit_bytes) {
     limit.status = *limit_bytes < least_memlock_bytes ? CheckStatus::problem : CheckStatus::warning;
     limit.fix = slurmd ? "set LimitMEMLOCK=infinity in slurmd's systemd unit, and restart it"
@@ -107,4 +107,4 @@ CheckLines check_memlock(const std::optional<SlurmSite>& slurm, const Path& sysr
   return seen;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::commands

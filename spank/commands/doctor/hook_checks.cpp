@@ -6,7 +6,7 @@
 #include "commands/doctor/checks.hpp"
 #include "commands/doctor/paths.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::commands {
 namespace {
 
 // Whether a Prolog= or Epilog= line runs our program of that kind, be it through a pattern or a link.
@@ -38,7 +38,7 @@ bool hook_is_set(const SlurmSite& slurm, const std::string& key, CheckLines& see
   return set;
 }
 
-void check_prolog_flags(const SlurmConfig& config, CheckLines& seen) {
+void check_prolog_flags(const nodeconf::SlurmConfig& config, CheckLines& seen) {
   const auto flags = split(to_lower(config.value("PrologFlags").value_or("")), ",");
   const auto implies_alloc = [](const std::string& flag) {
     return flag == "alloc" || flag == "contain" || flag == "x11" || flag == "runinjob";
@@ -50,7 +50,7 @@ void check_prolog_flags(const SlurmConfig& config, CheckLines& seen) {
 }
 
 // Only the configuration is asked whether this is an A3, since a check should send nothing over the network.
-void check_prolog_timeout(const SlurmConfig& config, const HookSettings& settings, CheckLines& seen) {
+void check_prolog_timeout(const nodeconf::SlurmConfig& config, const tcpx::HookSettings& settings, CheckLines& seen) {
   const char* key = config.value("PrologTimeout") ? "PrologTimeout" : "PrologEpilogTimeout";
   const auto limit_s = parse_number<unsigned>(config.value(key).value_or(""));
   const bool starts_daemon = settings.tcpx.enabled && !settings.tcpx.machine_type.empty();
@@ -66,7 +66,7 @@ void check_prolog_timeout(const SlurmConfig& config, const HookSettings& setting
 
 }  // namespace
 
-CheckLines check_hooks(const SlurmSite& slurm, const HookSettings& settings) {
+CheckLines check_hooks(const SlurmSite& slurm, const tcpx::HookSettings& settings) {
   CheckLines seen;
   const bool prolog = hook_is_set(slurm, "Prolog", seen);
   const bool epilog = hook_is_set(slurm, "Epilog", seen);
@@ -85,4 +85,4 @@ CheckLines check_hooks(const SlurmSite& slurm, const HookSettings& settings) {
   return {{CheckStatus::skipped, "slurm.conf does not name the prolog and the epilog; the probe works without them"}};
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::commands

@@ -2,7 +2,7 @@
 
 #include <glob.h>
 
-namespace rdma_probe {
+namespace rdma_probe::commands {
 
 std::vector<Path> matching_paths(const Path& pattern) {
   glob_t matches{};
@@ -27,4 +27,4 @@ Path installation_prefix() {
   return std::filesystem::read_symlink("/proc/self/exe", unknown).parent_path().parent_path();
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::commands

@@ -4,7 +4,7 @@
 
 #include "base/files.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::commands {
 
 // The existing paths that match a shell pattern, in Slurm's order.
 std::vector<Path> matching_paths(const Path& pattern);
@@ -13,4 +13,4 @@ bool open_to_everyone(const Path& file, std::filesystem::perms wanted);
 // The prefix that this program was installed into.
 Path installation_prefix();
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::commands

@@ -7,7 +7,7 @@
 #include "commands/doctor/paths.hpp"
 #include "commands/doctor/plugstack.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::commands {
 namespace {
 
 using std::filesystem::perms;
@@ -102,4 +102,4 @@ CheckLines check_plugin(const SlurmSite& slurm) {
   return seen;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::commands

@@ -6,7 +6,7 @@
 #include "base/text.hpp"
 #include "commands/doctor/paths.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::commands {
 namespace {
 
 constexpr std::size_t max_plugstack_bytes = 1 << 20;
@@ -41,4 +41,4 @@ std::vector<StackedPlugin> read_plugstack(const Path& file) {
   return plugins;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::commands

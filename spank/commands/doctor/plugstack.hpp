@@ -5,7 +5,7 @@
 
 #include "base/files.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::commands {
 
 struct StackedPlugin {
   bool required = false;
@@ -17,4 +17,4 @@ struct StackedPlugin {
 // Throws UsageError.
 std::vector<StackedPlugin> read_plugstack(const Path& file);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::commands

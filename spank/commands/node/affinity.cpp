@@ -4,21 +4,21 @@
 #include "commands/node/documents.hpp"
 #include "commands/node/machine.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::commands {
 namespace {
 
-AffinityDocument affinity_document(const NodeModel& model) {
+AffinityDocument affinity_document(const node::NodeModel& model) {
   AffinityDocument document;
-  const std::vector<const Nic*> devices = fabric_devices(model);
+  const std::vector<const Nic*> devices = node::fabric_devices(model);
   for (const Nic* nic : devices) {
     document.nics.push_back(
         {nic->name, nic->state, unless_empty(nic->pci ? nic->pci->address : ""), nic->numa_node, nic->package});
   }
-  for (const GpuAffinity& affinity : gpu_affinity(model)) {
-    const Gpu& gpu = model.gpus[document.gpus.size()];
+  for (const node::GpuAffinity& affinity : node::gpu_affinity(model)) {
+    const node::Gpu& gpu = model.gpus[document.gpus.size()];
     GpuPlace place{affinity.pci,  affinity.nics, affinity.distance, affinity.nearest, unless_empty(gpu.model),
                    gpu.partition, gpu.numa_node, gpu.package};
-    for (const Nic* nic : devices) place.distances[nic->name] = pci_distance(gpu, *nic);
+    for (const Nic* nic : devices) place.distances[nic->name] = node::pci_distance(gpu, *nic);
     document.gpus.push_back(std::move(place));
   }
   return document;
@@ -26,9 +26,9 @@ AffinityDocument affinity_document(const NodeModel& model) {
 
 std::string place_cell(std::optional<int> number) { return number ? std::to_string(*number) : ""; }
 
-Table gpu_table(const AffinityDocument& document) {
-  constexpr Align left = Align::left;
-  Table table{
+report::Table gpu_table(const AffinityDocument& document) {
+  constexpr report::Align left = report::Align::left;
+  report::Table table{
       .columns = {
           {"GPU", left}, {"PCI", left}, {"Partition"}, {"Model", left}, {"NUMA"}, {"Distance", left}, {"NICs", left}}};
   for (const GpuPlace& gpu : document.gpus) {
@@ -41,11 +41,13 @@ Table gpu_table(const AffinityDocument& document) {
 }
 
 // NICs are the rows, since a node may have 32 of them and their names are long.
-Table distance_matrix(const AffinityDocument& document) {
+report::Table distance_matrix(const AffinityDocument& document) {
   constexpr std::array short_names{"SW", "HB", "NUMA", "PKG", "-"};
-  Table table{.columns = {{"NIC", Align::left}, {"State", Align::left}, {"PCI", Align::left}, {"NUMA"}}};
+  report::Table table{
+      .columns = {
+          {"NIC", report::Align::left}, {"State", report::Align::left}, {"PCI", report::Align::left}, {"NUMA"}}};
   for (std::size_t i = 0; i < document.gpus.size(); ++i)
-    table.columns.push_back({fmt::format("GPU{}", i), Align::left});
+    table.columns.push_back({fmt::format("GPU{}", i), report::Align::left});
   for (const NicPlace& nic : document.nics) {
     auto& row = table.rows.emplace_back();
     row = {nic.name, nic.state == "unknown" ? "" : nic.state, nic.pci.value_or(""), place_cell(nic.numa_node)};
@@ -60,19 +62,19 @@ Table distance_matrix(const AffinityDocument& document) {
 
 }  // namespace
 
-ExitStatus affinity_command(const Arguments& arguments) {
-  CommandLine line("rdma-probe affinity", "Shows the NICs nearest to each GPU in the PCIe tree.");
+ExitStatus affinity_command(const cli::Arguments& arguments) {
+  cli::CommandLine line("rdma-probe affinity", "Shows the NICs nearest to each GPU in the PCIe tree.");
   MachineOptions options(line);
   line.parse(arguments);
-  const NodeModel model = discover_node(options.source());
-  require_readable(model);
+  const node::NodeModel model = node::discover_node(options.source());
+  node::require_readable(model);
   const AffinityDocument document = affinity_document(model);
   if (options.json()) {
     fmt::print("{}", document_text(document));
     return ExitStatus::healthy;
   }
   document.gpus.empty() ? fmt::print("No GPUs.\n") : print_first_table(gpu_table(document));
-  fmt::print("{}", table_text(distance_matrix(document)));
+  fmt::print("{}", report::table_text(distance_matrix(document)));
   if (!document.gpus.empty() && !document.nics.empty()) {
     fmt::print(
         "\nShared: SW a PCIe switch, HB a host bridge, NUMA a NUMA node, PKG a package, - nothing. * is the GPU's "
@@ -81,4 +83,4 @@ ExitStatus affinity_command(const Arguments& arguments) {
   return ExitStatus::healthy;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::commands

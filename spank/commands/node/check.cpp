@@ -9,11 +9,11 @@
 #include "job/state.hpp"
 #include "node/fabric.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::commands {
 namespace {
 
 struct CheckRequest {
-  HealthExpectations expected;
+  node::HealthExpectations expected;
   std::optional<std::uint64_t> memlock_bytes;  // the greatest value stands for unlimited
   std::optional<std::uint64_t> tolerated_errors;
   std::vector<std::string> ignored_counters;
@@ -22,7 +22,8 @@ struct CheckRequest {
 };
 
 template <class Number>
-void number_option(CommandLine& line, const std::string& name, std::optional<Number>& value, const std::string& help) {
+void number_option(cli::CommandLine& line, const std::string& name, std::optional<Number>& value,
+                   const std::string& help) {
   const auto take = [&value, name](const std::string& text) {
     value = parse_number<Number>(text);
     if (!value || text.starts_with('-'))
@@ -31,8 +32,8 @@ void number_option(CommandLine& line, const std::string& name, std::optional<Num
   line.option(name, take, "N", help);
 }
 
-void add_check_options(CommandLine& line, CheckRequest& request) {
-  HealthExpectations& expected = request.expected;
+void add_check_options(cli::CommandLine& line, CheckRequest& request) {
+  node::HealthExpectations& expected = request.expected;
   number_option(line, "--ports", expected.ports, "At least this many ports are active and meet the other expectations");
   number_option(line, "--rate-gbps", expected.rate_gbps, "Active ports run at this rate or more");
   line.flag("--full-pcie", expected.full_pcie, "PCIe links are as fast and wide as the cards can do");
@@ -57,17 +58,17 @@ Path default_state_file() {
   const SalvagedConfig config = read_or_salvage_config(config_path());
   if (config.problem) print_note(*config.problem);
   std::vector<std::string> ignored;
-  const JobSettings settings = job_settings(config.entries, ignored);
+  const job::JobSettings settings = job::job_settings(config.entries, ignored);
   mkdir(settings.state_dir.c_str(), 0755);
   return settings.state_dir / "check.json";
 }
 
-ErrorCounts earlier_errors(const Path& file, const std::string& boot, bool chosen_by_user) {
+node::ErrorCounts earlier_errors(const Path& file, const std::string& boot, bool chosen_by_user) {
   std::error_code unknown;
   if (!exists(file, unknown) || file_size(file, unknown) == 0) return {};
   try {
     CheckState state = read_check_state(file);
-    if (state.schema == check_state_schema) return state.boot == boot ? std::move(state.errors) : ErrorCounts{};
+    if (state.schema == check_state_schema) return state.boot == boot ? std::move(state.errors) : node::ErrorCounts{};
   } catch (const UsageError& error) {
     print_note(error.what());
   }
@@ -76,26 +77,26 @@ ErrorCounts earlier_errors(const Path& file, const std::string& boot, bool chose
   return {};
 }
 
-std::vector<HealthFault> check_error_counters(const CheckRequest& request, const std::vector<Nic>& ports,
-                                              const Path& sysroot, NodeModel& model) {
+std::vector<node::HealthFault> check_error_counters(const CheckRequest& request, const std::vector<Nic>& ports,
+                                                    const Path& sysroot, node::NodeModel& model) {
   const Path file = request.state_file ? Path(*request.state_file) : default_state_file();
-  const std::string boot = sysroot.string() + " " + current_boot_id(sysroot);
-  const ErrorCounts before = earlier_errors(file, boot, request.state_file.has_value());
+  const std::string boot = sysroot.string() + " " + job::current_boot_id(sysroot);
+  const node::ErrorCounts before = earlier_errors(file, boot, request.state_file.has_value());
   CheckState state{check_state_schema, boot, before};  // ports that another --dev covers keep their entries
-  std::vector<HealthFault> faults;
-  const auto snapshots = read_all_counters(ports, sysroot, patient_port_limit);
+  std::vector<node::HealthFault> faults;
+  const auto snapshots = node::read_all_counters(ports, sysroot, node::patient_port_limit);
   for (std::size_t i = 0; i < ports.size(); ++i) {
-    const std::string name = port_name(ports[i]);
+    const std::string name = node::port_name(ports[i]);
     const auto& snapshot = snapshots[i];
     if (!snapshot) {
       model.unreadable.push_back(fmt::format("the counters of {} did not answer", name));
       continue;
     }
-    CounterValues errors = error_counters(*snapshot);
+    node::CounterValues errors = node::error_counters(*snapshot);
     state.errors[name] = errors;
     if (!ports[i].active()) state.errors.erase(name);
     for (const std::string& ignored : request.ignored_counters) errors.erase(ignored);
-    for (auto& fault : risen_errors(ports[i], errors, before, request.tolerated_errors.value_or(0)))
+    for (auto& fault : node::risen_errors(ports[i], errors, before, request.tolerated_errors.value_or(0)))
       faults.push_back(std::move(fault));
   }
   try {
@@ -107,36 +108,40 @@ std::vector<HealthFault> check_error_counters(const CheckRequest& request, const
   return faults;
 }
 
-std::vector<HealthFault> find_faults(const CheckRequest& request, const PortSelection& selection, const Source& source,
-                                     NodeModel& model) {
-  std::vector<HealthFault> faults = unmet_expectations(selection, request.expected);
+std::vector<node::HealthFault> find_faults(const CheckRequest& request, const node::PortSelection& selection,
+                                           const node::Source& source, node::NodeModel& model) {
+  std::vector<node::HealthFault> faults = node::unmet_expectations(selection, request.expected);
   if (!request.no_counters && source.has_sysroot() && !selection.ports.empty()) {
     for (auto& fault : check_error_counters(request, selection.ports, source.sysroot, model))
       faults.push_back(std::move(fault));
   }
-  const auto limit = memlock_limits().soft_bytes;
+  const auto limit = node::memlock_limits().soft_bytes;
   if (limit && limit < request.memlock_bytes) {
     const auto wanted = request.memlock_bytes == UINT64_MAX ? std::nullopt : request.memlock_bytes;
     faults.push_back(
-        {"memlock", {}, {}, fmt::format("memlock is {}, not {}", describe_memlock(limit), describe_memlock(wanted))});
+        {"memlock",
+         {},
+         {},
+         fmt::format("memlock is {}, not {}", node::describe_memlock(limit), node::describe_memlock(wanted))});
   }
   return faults;
 }
 
 }  // namespace
 
-ExitStatus check_command(const Arguments& arguments) {
-  CommandLine line("rdma-probe check",
-                   "A passive health check. It fails on an expectation given here, or an error counter that rose since "
-                   "its last run, and prints one line for the drain reason.");
+ExitStatus check_command(const cli::Arguments& arguments) {
+  cli::CommandLine line(
+      "rdma-probe check",
+      "A passive health check. It fails on an expectation given here, or an error counter that rose since "
+      "its last run, and prints one line for the drain reason.");
   MachineOptions options(line);
   options.add_dev(line, "These ports are there and active");
   CheckRequest request;
   add_check_options(line, request);
   line.parse(arguments);
 
-  NodeModel model = options.read_ports();
-  const PortSelection selection = options.select(model);
+  node::NodeModel model = options.read_ports();
+  const node::PortSelection selection = options.select(model);
   CheckDocument result{.faults = find_faults(request, selection, options.source(), model)};
   const auto active =
       std::count_if(selection.ports.begin(), selection.ports.end(), [](const Nic& nic) { return nic.active(); });
@@ -144,7 +149,7 @@ ExitStatus check_command(const Arguments& arguments) {
   const bool all_read = model.unreadable.empty();
   if (!all_read)
     std::erase_if(result.faults,
-                  [](const HealthFault& fault) { return fault.code != "errors" && fault.code != "memlock"; });
+                  [](const node::HealthFault& fault) { return fault.code != "errors" && fault.code != "memlock"; });
   const ExitStatus status = !result.faults.empty() ? ExitStatus::fault
                             : all_read             ? ExitStatus::healthy
                                                    : ExitStatus::untested;
@@ -152,7 +157,7 @@ ExitStatus check_command(const Arguments& arguments) {
     result = {.verdict = "untested", .reason = printable(model.unreadable.front())};
   } else if (status == ExitStatus::fault) {
     result.verdict = "faulty";
-    result.reason = drain_reason(result.faults);
+    result.reason = node::drain_reason(result.faults);
   } else {
     result.verdict = "healthy";
     result.reason = selection.ports.empty() ? "no RDMA ports"
@@ -163,4 +168,4 @@ ExitStatus check_command(const Arguments& arguments) {
   return status;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::commands

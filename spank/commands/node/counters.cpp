@@ -7,23 +7,23 @@
 #include "commands/node/machine.hpp"
 #include "node/fabric.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::commands {
 namespace {
 
 // By port, and by device for the counters that its ports do not have.
-using Readings = std::map<std::string, CounterSnapshot>;
+using Readings = std::map<std::string, node::CounterSnapshot>;
 
 Readings take_readings(const std::vector<Nic>& ports, const Path& sysroot) {
   Readings readings;
-  const auto snapshots = read_all_counters(ports, sysroot, patient_port_limit);
+  const auto snapshots = node::read_all_counters(ports, sysroot, node::patient_port_limit);
   std::set<std::string> seen;
   for (std::size_t i = 0; i < ports.size(); ++i) {
     const auto& snapshot = snapshots[i];
     if (!snapshot)
-      throw Error("the counters of {} did not answer; look for firmware errors in dmesg", port_name(ports[i]));
-    readings[port_name(ports[i])] = *snapshot;
+      throw Error("the counters of {} did not answer; look for firmware errors in dmesg", node::port_name(ports[i]));
+    readings[node::port_name(ports[i])] = *snapshot;
     if (!ports[i].is_rdma() || !seen.insert(ports[i].name).second) continue;
-    CounterValues shared = read_device_counters(ports[i].name, sysroot);
+    node::CounterValues shared = node::read_device_counters(ports[i].name, sysroot);
     std::erase_if(shared, [&](const auto& entry) { return snapshot->values.contains(entry.first); });
     if (!shared.empty()) readings[ports[i].name].values = std::move(shared);
   }
@@ -31,8 +31,8 @@ Readings take_readings(const std::vector<Nic>& ports, const Path& sysroot) {
 }
 
 // The 4-byte counters go under both names: the kernel's, and one in bytes.
-void add_counters(const std::string& port, CounterValues values, CountersDocument& document) {
-  values.merge(with_data_in_bytes(values));
+void add_counters(const std::string& port, node::CounterValues values, CountersDocument& document) {
+  values.merge(node::with_data_in_bytes(values));
   for (const auto& [name, value] : values) {
     CounterEntry& entry = document.counters[name];
     entry.value += value;
@@ -40,9 +40,9 @@ void add_counters(const std::string& port, CounterValues values, CountersDocumen
   }
 }
 
-void note_stuck_counters(const std::string& port, const CounterSnapshot& snapshot) {
+void note_stuck_counters(const std::string& port, const node::CounterSnapshot& snapshot) {
   for (const auto& [name, value] : snapshot.values) {
-    if (value == UINT32_MAX || (value == UINT16_MAX && counter_meaning(name).kind == CounterClass::error)) {
+    if (value == UINT32_MAX || (value == UINT16_MAX && node::counter_meaning(name).kind == node::CounterClass::error)) {
       print_note(fmt::format("{} of {} is stuck at its maximum; 'perfquery -R' resets it", name, port));
     }
   }
@@ -68,10 +68,10 @@ CountersDocument counter_rates(const std::vector<Nic>& ports, const Path& sysroo
     const auto earlier = before.find(port);
     if (earlier == before.end()) continue;
     note_stuck_counters(port, after);
-    CounterValues moved;
+    node::CounterValues moved;
     for (const auto& [name, value] : after.values) {
       const auto old = earlier->second.values.find(name);
-      if (old != earlier->second.values.end()) moved[name] = counter_movement(name, old->second, value);
+      if (old != earlier->second.values.end()) moved[name] = node::counter_movement(name, old->second, value);
     }
     add_counters(port, std::move(moved), document);
   }
@@ -84,12 +84,12 @@ std::string counter_figure(const CounterEntry& entry) {
 }
 
 void print_counters(const CountersDocument& document) {
-  Table table{.columns = {{"Counter", Align::left},
-                          {document.interval_s ? "Per second" : "Total"},
-                          {"Class", Align::left},
-                          {"Meaning", Align::left}}};
+  report::Table table{.columns = {{"Counter", report::Align::left},
+                                  {document.interval_s ? "Per second" : "Total"},
+                                  {"Class", report::Align::left},
+                                  {"Meaning", report::Align::left}}};
   for (const auto& [name, entry] : document.counters) {
-    const CounterMeaning meaning = counter_meaning(name);
+    const node::CounterMeaning meaning = node::counter_meaning(name);
     table.rows.push_back(
         {name, counter_figure(entry), std::string(name_of(meaning.kind)), std::string(meaning.explanation)});
   }
@@ -102,18 +102,18 @@ void keep_only(const std::string& name, const std::vector<Nic>& ports, CountersD
     document.absent.push_back(name);
     return;
   }
-  const CounterValues& having = document.counters.begin()->second.ports;
+  const node::CounterValues& having = document.counters.begin()->second.ports;
   std::vector<std::string> lacking;
   for (const Nic& nic : ports) {
-    if (!having.contains(port_name(nic)) && !having.contains(nic.name)) lacking.push_back(port_name(nic));
+    if (!having.contains(node::port_name(nic)) && !having.contains(nic.name)) lacking.push_back(node::port_name(nic));
   }
   if (!lacking.empty()) print_note(fmt::format("{} is absent on {}", name, join(lacking, ", ")));
 }
 
 }  // namespace
 
-ExitStatus counters_command(const Arguments& arguments) {
-  CommandLine line("rdma-probe counters", "Shows port counters, summed over ports and devices.");
+ExitStatus counters_command(const cli::Arguments& arguments) {
+  cli::CommandLine line("rdma-probe counters", "Shows port counters, summed over ports and devices.");
   MachineOptions options(line);
   options.add_dev(line, "Only these ports or interfaces");
   std::vector<std::string> names;
@@ -125,10 +125,10 @@ ExitStatus counters_command(const Arguments& arguments) {
   line.parse(arguments);
   if (names.size() > 1) throw UsageError("give one counter's name, or none for all; ports go after --dev");
   if (interval && *interval < 1ms) throw UsageError("--interval must be at least 1ms");
-  const Source source = options.source();
+  const node::Source source = options.source();
   if (!source.has_sysroot()) throw UsageError("an XML file holds no counters; leave --xml out, or add --sysroot");
 
-  const NodeModel model = options.read_ports();
+  const node::NodeModel model = options.read_ports();
   const std::vector<Nic> ports = options.existing_ports(model);
   CountersDocument document =
       interval ? counter_rates(ports, source.sysroot, *interval) : counter_totals(ports, source.sysroot);
@@ -147,4 +147,4 @@ ExitStatus counters_command(const Arguments& arguments) {
               names.front());
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::commands

@@ -9,7 +9,7 @@
 #include "node/rates.hpp"
 #include "node/sysfs.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::commands {
 namespace {
 
 std::optional<int> query_active_mtu(const std::string& name, int port) {
@@ -32,7 +32,7 @@ void ask_verbs_for_mtus(std::vector<Nic>& ports) {
     lacking.push_back(&nic);
     jobs.emplace_back([name = nic.name, port = nic.port] { return query_active_mtu(name, port); });
   }
-  const auto answers = run_with_patience(std::move(jobs), patient_port_limit);
+  const auto answers = node::run_with_patience(std::move(jobs), node::patient_port_limit);
   for (std::size_t i = 0; i < answers.size(); ++i) lacking[i]->mtu_bytes = answers[i].value_or(std::nullopt);
 }
 
@@ -41,7 +41,7 @@ std::optional<std::string> link_layer_of(NicKind kind) {
   return kind == NicKind::infiniband ? "InfiniBand" : kind == NicKind::efa ? "EFA" : "Ethernet";
 }
 
-PortEntry port_entry(const Nic& nic, const AddressWishes& wishes) {
+PortEntry port_entry(const Nic& nic, const node::AddressWishes& wishes) {
   PortEntry entry{nic.name,
                   nic.port,
                   nic.state,
@@ -49,12 +49,12 @@ PortEntry port_entry(const Nic& nic, const AddressWishes& wishes) {
                   link_layer_of(nic.kind),
                   nic.software,
                   nic.rate_gbps,
-                  line_rate_gbps(nic),
+                  node::line_rate_gbps(nic),
                   nic.mtu_bytes,
                   unless_empty(nic.firmware),
                   unless_empty(nic.netdev),
                   nic.lid};
-  if (const auto best = best_address(nic, wishes)) {
+  if (const auto best = node::best_address(nic, wishes)) {
     const NicAddress& address = nic.addresses[*best];
     entry.gid_index = address.gid_index;
     entry.gid = address.text;
@@ -66,7 +66,7 @@ PortEntry port_entry(const Nic& nic, const AddressWishes& wishes) {
     entry.pci = nic.pci->address;
     entry.pcie_link = nic.pci->link;
     entry.pcie_max_link = nic.pci->max_link;
-    if (nic.pci->link && nic.pci->max_link) entry.pcie_degraded = pcie_degraded(*nic.pci);
+    if (nic.pci->link && nic.pci->max_link) entry.pcie_degraded = node::pcie_degraded(*nic.pci);
   }
   if (nic.kind == NicKind::efa) entry.libfabric_domains = {nic.name + "-rdm", nic.name + "-dgrm"};
   entry.addresses = nic.addresses;
@@ -84,9 +84,9 @@ std::vector<std::string> port_row(const PortEntry& port) {
   if (port.gid_type == AddressType::roce_v1 || port.gid_type == AddressType::roce_v2) {
     gid += port.gid_type == AddressType::roce_v1 ? " v1" : " v2";
   }
-  std::string pcie = port.pcie_link ? describe_pcie_link(*port.pcie_link) : "";
+  std::string pcie = port.pcie_link ? node::describe_pcie_link(*port.pcie_link) : "";
   if (port.pcie_degraded == true && port.pcie_max_link)
-    pcie += ", degraded from " + describe_pcie_link(*port.pcie_max_link);
+    pcie += ", degraded from " + node::describe_pcie_link(*port.pcie_max_link);
   const std::string link = port.kind == NicKind::roce    ? "RoCE"
                            : port.kind == NicKind::iwarp ? "iWARP"
                                                          : port.link_layer.value_or("other");
@@ -107,65 +107,67 @@ std::vector<std::string> port_row(const PortEntry& port) {
 }
 
 void print_devices(const DevicesDocument& document) {
-  constexpr Align left = Align::left;
-  Table table{.columns = {{"Device", left},
-                          {"Port"},
-                          {"State", left},
-                          {"Link", left},
-                          {"Gb/s"},
-                          {"MTU"},
-                          {"Firmware", left},
-                          {"Netdev", left},
-                          {"LID"},
-                          {"GID", left},
-                          {"NUMA"},
-                          {"PCI", left},
-                          {"PCIe", left},
-                          {"libfabric domains", left}}};
+  constexpr report::Align left = report::Align::left;
+  report::Table table{.columns = {{"Device", left},
+                                  {"Port"},
+                                  {"State", left},
+                                  {"Link", left},
+                                  {"Gb/s"},
+                                  {"MTU"},
+                                  {"Firmware", left},
+                                  {"Netdev", left},
+                                  {"LID"},
+                                  {"GID", left},
+                                  {"NUMA"},
+                                  {"PCI", left},
+                                  {"PCIe", left},
+                                  {"libfabric domains", left}}};
   for (const PortEntry& port : document.devices) table.rows.push_back(port_row(port));
   print_first_table(table);
   if (table.rows.empty()) fmt::print("No RDMA devices.\n");
   if (!document.gpu_direct || !document.memlock) return;
-  const GpuDirectSupport& support = *document.gpu_direct;
+  const node::GpuDirectSupport& support = *document.gpu_direct;
   fmt::print("\ngdrcopy: {}\npeer memory: {}\ndmabuf: {}\nmemlock: {}", support.gdrcopy ? "yes" : "no",
              support.peer_memory_module.value_or("no"),
              !support.dmabuf   ? "unknown"
              : *support.dmabuf ? "yes"
                                : "no",
-             describe_memlock(document.memlock->soft_bytes));
+             node::describe_memlock(document.memlock->soft_bytes));
   const bool raisable = document.memlock->soft_bytes != document.memlock->hard_bytes;
-  fmt::print("{}\n", raisable ? fmt::format(" (hard limit {})", describe_memlock(document.memlock->hard_bytes)) : "");
+  fmt::print("{}\n",
+             raisable ? fmt::format(" (hard limit {})", node::describe_memlock(document.memlock->hard_bytes)) : "");
 }
 
 }  // namespace
 
-ExitStatus devices_command(const Arguments& arguments) {
-  CommandLine line("rdma-probe devices", "Lists each RDMA port, with the GID that the probe would choose.");
+ExitStatus devices_command(const cli::Arguments& arguments) {
+  cli::CommandLine line("rdma-probe devices", "Lists each RDMA port, with the GID that the probe would choose.");
   MachineOptions options(line);
   options.add_dev(line, "Only these ports or interfaces");
-  AddressWishes wishes;
+  node::AddressWishes wishes;
   line.option(
       "--netdev", [&](const std::string& list) { wishes.netdevs = split(list, ","); }, "LIST",
       "Choose GIDs of these network interfaces only");
   line.parse(arguments);
 
-  const Source source = options.source();
-  const NodeModel model = options.read_ports();
+  const node::Source source = options.source();
+  const node::NodeModel model = options.read_ports();
   std::vector<Nic> ports = options.existing_ports(model);
-  if (source.has_sysroot() && is_live(source.sysroot)) ask_verbs_for_mtus(ports);
+  if (source.has_sysroot() && node::is_live(source.sysroot)) ask_verbs_for_mtus(ports);
   DevicesDocument document;
   for (const Nic& nic : ports) {
     document.devices.push_back(port_entry(nic, wishes));
-    if (nic.active() && !document.devices.back().gid && !model.from_xml) print_note(explain_no_address(nic, wishes));
+    if (nic.active() && !document.devices.back().gid && !model.from_xml)
+      print_note(node::explain_no_address(nic, wishes));
   }
   if (source.has_sysroot()) {
-    const MemlockLimits limits = memlock_limits();
-    document.gpu_direct = gpu_direct_support(source.sysroot);
+    const node::MemlockLimits limits = node::memlock_limits();
+    document.gpu_direct = node::gpu_direct_support(source.sysroot);
     document.memlock = {!limits.soft_bytes, limits.soft_bytes, limits.hard_bytes};
   }
   options.json() ? fmt::print("{}", document_text(document)) : print_devices(document);
-  require_readable(model);
+  node::require_readable(model);
   return ExitStatus::healthy;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::commands

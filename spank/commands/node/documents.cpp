@@ -2,7 +2,7 @@
 
 #include "base/json.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::commands {
 
 std::string document_text(const DevicesDocument& document) { return dump_json(to_json_value(document)); }
 std::string document_text(const CountersDocument& document) { return dump_json(to_json_value(document)); }
@@ -15,4 +15,4 @@ CheckState read_check_state(const Path& file) {
   return from_json_value<CheckState>(read_json_file(file, max_bytes), file.string());
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::commands

@@ -11,7 +11,7 @@
 
 // What --json prints, and the file that `check` keeps between runs.
 
-namespace rdma_probe {
+namespace rdma_probe::commands {
 
 struct PortEntry {
   std::string name;
@@ -51,7 +51,7 @@ struct MemlockEntry {
 struct DevicesDocument {
   std::string schema = "rdma-probe-devices/1";
   std::vector<PortEntry> devices;
-  std::optional<GpuDirectSupport> gpu_direct;
+  std::optional<node::GpuDirectSupport> gpu_direct;
   std::optional<MemlockEntry> memlock;
   RDMA_PROBE_FIELDS(schema, devices, gpu_direct, memlock)
 };
@@ -60,7 +60,7 @@ struct DevicesDocument {
 struct CounterEntry {
   std::uint64_t value = 0;
   std::optional<double> rate_per_s;
-  CounterValues ports;
+  node::CounterValues ports;
   RDMA_PROBE_FIELDS(value, rate_per_s, ports)
 };
 
@@ -105,7 +105,7 @@ struct CheckDocument {
   std::string schema = "rdma-probe-check/1";
   std::string verdict;
   std::string reason;
-  std::vector<HealthFault> faults;
+  std::vector<node::HealthFault> faults;
   RDMA_PROBE_FIELDS(schema, verdict, reason, faults)
 };
 
@@ -114,7 +114,7 @@ constexpr const char* check_state_schema = "rdma-probe-check-state/1";
 struct CheckState {
   std::string schema;
   std::string boot;  // counters of another boot, or another sysroot, cannot be compared
-  ErrorCounts errors;
+  node::ErrorCounts errors;
   RDMA_PROBE_FIELDS(schema, boot, errors)
 };
 
@@ -126,4 +126,4 @@ std::string document_text(const CheckState& state);
 // Throws UsageError.
 CheckState read_check_state(const Path& file);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::commands

@@ -8,26 +8,28 @@
 #include "node/selection.hpp"
 #include "report/table.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::commands {
 
-ExitStatus devices_command(const Arguments& arguments);
-ExitStatus counters_command(const Arguments& arguments);
-ExitStatus affinity_command(const Arguments& arguments);
-ExitStatus check_command(const Arguments& arguments);
+ExitStatus devices_command(const cli::Arguments& arguments);
+ExitStatus counters_command(const cli::Arguments& arguments);
+ExitStatus affinity_command(const cli::Arguments& arguments);
+ExitStatus check_command(const cli::Arguments& arguments);
 
 // The options of every command that reads the machine.
 class MachineOptions {
  public:
-  explicit MachineOptions(CommandLine& line);
-  void add_dev(CommandLine& line, const std::string& help);
+  explicit MachineOptions(cli::CommandLine& line);
+  void add_dev(cli::CommandLine& line, const std::string& help);
 
   bool json() const { return json_; }
-  Source source() const { return source_from_options(xml_, sysroot_); }
+  node::Source source() const { return node::source_from_options(xml_, sysroot_); }
   // Enough for questions about ports, which need no hwloc unless there is an XML file.
-  NodeModel read_ports() const;
-  PortSelection select(const NodeModel& model) const { return select_ports(model, dev_.value_or("")); }
+  node::NodeModel read_ports() const;
+  node::PortSelection select(const node::NodeModel& model) const {
+    return node::select_ports(model, dev_.value_or(""));
+  }
   // Throws UsageError, with the choices, when --dev names something that is not there.
-  std::vector<Nic> existing_ports(const NodeModel& model) const;
+  std::vector<Nic> existing_ports(const node::NodeModel& model) const;
 
  private:
   bool json_ = false;
@@ -37,7 +39,7 @@ class MachineOptions {
 };
 
 // A table as the first thing on the screen, without the empty line before it.
-void print_first_table(const Table& table);
+void print_first_table(const report::Table& table);
 void print_note(const std::string& text);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::commands

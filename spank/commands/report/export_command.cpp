@@ -13,7 +13,7 @@
 #include "report/json_file.hpp"
 #include "report/output.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::commands {
 namespace {
 
 struct ExportRequest {
@@ -26,11 +26,12 @@ struct ExportRequest {
 
 struct NicFormat {
   std::string_view name;
-  decltype(&export_nccl) render;
+  decltype(&report::export_nccl) render;
 };
 
-constexpr std::array<NicFormat, 3> nic_formats{
-    {{"mooncake-nics", export_mooncake_nics}, {"tent-rails", export_tent_rails}, {"nccl", export_nccl}}};
+constexpr std::array<NicFormat, 3> nic_formats{{{"mooncake-nics", report::export_mooncake_nics},
+                                                {"tent-rails", report::export_tent_rails},
+                                                {"nccl", report::export_nccl}}};
 constexpr std::string_view format_choices = "mooncake, mooncake-nics, tent-rails or nccl";
 
 void print_warnings(const std::vector<std::string>& warnings) {
@@ -49,11 +50,12 @@ bool answered_yes(const std::string& question) {
 void export_topology(const ExportRequest& request) {
   if (request.node) throw UsageError("--node does not apply to mooncake, which exports every pair of hosts");
   std::vector<std::string> warnings;
-  const std::vector<MooncakeRecord> records = mooncake_records(read_report(request.report), warnings);
+  const std::vector<report::MooncakeRecord> records =
+      report::mooncake_records(report::read_report(request.report), warnings);
   print_warnings(warnings);
-  if (!request.file) return fmt::print("{}", topology_text(records));
+  if (!request.file) return fmt::print("{}", report::topology_text(records));
   const std::string& file = *request.file;
-  merge_into_topology(file, records, [&](const MooncakeRecord& record) {
+  report::merge_into_topology(file, records, [&](const report::MooncakeRecord& record) {
     const std::string clash =
         fmt::format("{} already has a record from {} to {}", file, record.src_host, record.dst_host);
     if (request.overwrite || answered_yes(clash + ". Replace it?")) return;
@@ -66,21 +68,21 @@ void export_nics(const ExportRequest& request) {
                                     [&](const NicFormat& known) { return known.name == request.format; });
   if (format == nic_formats.end()) throw UsageError("unknown format '{}'; choose {}", request.format, format_choices);
   std::vector<std::string> warnings;
-  const std::string text = format->render(read_report(request.report), request.node, warnings);
+  const std::string text = format->render(report::read_report(request.report), request.node, warnings);
   print_warnings(warnings);
   if (!request.file) return fmt::print("{}", text);
   std::error_code error;
   if (std::filesystem::equivalent(*request.file, request.report, error)) {
     throw UsageError("--file {} is the report itself; choose another name", *request.file);
   }
-  write_file_atomically(writable_target(*request.file), text);
+  write_file_atomically(report::writable_target(*request.file), text);
 }
 
 }  // namespace
 
-ExitStatus export_report(const Arguments& arguments) {
+ExitStatus export_report(const cli::Arguments& arguments) {
   ExportRequest request;
-  CommandLine line("rdma-probe export", "Turns a report into the files and settings that transfer engines read.");
+  cli::CommandLine line("rdma-probe export", "Turns a report into the files and settings that transfer engines read.");
   line.required("FORMAT", request.format, std::string(format_choices));
   line.required("REPORT", request.report, "A report that a run saved as JSON");
   line.option("--file", request.file, "FILE", "Write here instead of to standard output; mooncake merges into it");
@@ -96,4 +98,4 @@ ExitStatus export_report(const Arguments& arguments) {
   return ExitStatus::healthy;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::commands

@@ -2,8 +2,8 @@
 
 #include "cli/program.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::commands {
 
-ExitStatus export_report(const Arguments& arguments);
+ExitStatus export_report(const cli::Arguments& arguments);
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::commands

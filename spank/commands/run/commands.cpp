@@ -1,13 +1,14 @@
+#include "agent/agent.hpp"
 #include "base/text.hpp"
 #include "commands/groups.hpp"
-#include "run/agent.hpp"
-#include "run/coordinator.hpp"
+#include "coordinator/coordinator.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::commands {
 namespace {
 
-ExitStatus run_command(const Arguments& arguments) {
-  CommandLine command_line("rdma-probe run", "Probes the fabric between nodes, without the plugin or without Slurm.");
+ExitStatus run_command(const cli::Arguments& arguments) {
+  cli::CommandLine command_line("rdma-probe run",
+                                "Probes the fabric between nodes, without the plugin or without Slurm.");
   std::vector<std::string> mode;
   std::optional<std::string> nodes;
   std::optional<std::string> launcher_name;
@@ -20,29 +21,32 @@ ExitStatus run_command(const Arguments& arguments) {
   command_line.option("--launcher-args", launcher_args, "OPTIONS", "Options for srun or ssh");
   command_line.option("--agent-path", agent_path, "FILE", "Where rdma-probe is on the nodes (default: as here)");
   command_line.flag("--sudo", sudo, "With ssh, start the agents through sudo");
-  Options options = site_options();
+  options::Options options = options::site_options();
   options.declare(command_line);
   command_line.parse(arguments);
 
-  RunSettings settings = make_settings(options, join(mode, " "));
-  prepare_run(settings);
-  LaunchRequest request{nodes.value_or(""), split_shell_words(launcher_args.value_or("")),
-                        agent_path ? Path(*agent_path) : std::filesystem::read_symlink("/proc/self/exe"), sudo};
+  options::RunSettings settings = options::make_settings(options, join(mode, " "));
+  coordinator::prepare_run(settings);
+  coordinator::LaunchRequest request{nodes.value_or(""), split_shell_words(launcher_args.value_or("")),
+                                     agent_path ? Path(*agent_path) : std::filesystem::read_symlink("/proc/self/exe"),
+                                     sudo};
   const std::string name = to_lower(launcher_name.value_or("srun"));
   if (sudo && name != "ssh") throw UsageError("--sudo goes with --launcher ssh");
-  if (name == "srun") return coordinate(settings, *make_srun_launcher(settings, std::move(request)));
-  if (name == "ssh") return coordinate(settings, *make_ssh_launcher(request));
+  if (name == "srun")
+    return coordinator::coordinate(settings, *coordinator::make_srun_launcher(settings, std::move(request)));
+  if (name == "ssh") return coordinator::coordinate(settings, *coordinator::make_ssh_launcher(request));
   if (name != "local") throw UsageError("unknown launcher '{}'; choose from srun, ssh, local", name);
   if (nodes) settings.notes.emplace_back("-w was ignored: the local launcher runs both ends on this machine");
-  return coordinate(settings, *make_local_launcher(request));
+  return coordinator::coordinate(settings, *coordinator::make_local_launcher(request));
 }
 
-ExitStatus coordinate_command(const Arguments& arguments) {
-  CommandLine command_line("rdma-probe coordinate", "The coordinator of `srun --rdma-probe`. The plugin starts it.");
+ExitStatus coordinate_command(const cli::Arguments& arguments) {
+  cli::CommandLine command_line("rdma-probe coordinate",
+                                "The coordinator of `srun --rdma-probe`. The plugin starts it.");
   std::optional<std::string> mode;
   std::optional<std::string> nodes;
   bool command_follows = false;
-  Options options = site_options();
+  options::Options options = options::site_options();
   command_line.option("--mode", mode, "MODE", "The value of --rdma-probe");
   command_line.option("--nodelist", nodes, "HOSTS", "The value of srun's -w");
   command_line.flag("--command-follows", command_follows, "The step has a command");
@@ -50,29 +54,30 @@ ExitStatus coordinate_command(const Arguments& arguments) {
       "--args", [&](const std::string& text) { options.read_argument_string(text); }, "OPTIONS", "--rdma-args");
   options.declare(command_line);
   command_line.parse(arguments);
-  RunSettings settings = make_settings(options, mode.value_or(""));
-  prepare_run(settings);
-  return coordinate(settings, *make_plugin_launcher(settings, nodes.value_or(""), command_follows));
+  options::RunSettings settings = options::make_settings(options, mode.value_or(""));
+  coordinator::prepare_run(settings);
+  return coordinator::coordinate(settings,
+                                 *coordinator::make_plugin_launcher(settings, nodes.value_or(""), command_follows));
 }
 
-ExitStatus agent_command(const Arguments& arguments) {
-  CommandLine command_line("rdma-probe agent", "Measures on one node. The plugin or a launcher starts it.");
-  AgentStart start;
+ExitStatus agent_command(const cli::Arguments& arguments) {
+  cli::CommandLine command_line("rdma-probe agent", "Measures on one node. The plugin or a launcher starts it.");
+  agent::AgentStart start;
   bool verdict_only = false;
   command_line.flag("--stdio", start.over_stdio, "Talk to the coordinator over standard input and output");
   command_line.flag("--plugin", start.under_plugin, "Report to the plugin");
   command_line.flag("--verdict-only", verdict_only, "Measure nothing, and wait for the verdict");
   command_line.parse(arguments);
-  if (verdict_only) start.role = Role::verdict;
-  run_agent(start);
+  if (verdict_only) start.role = protocol::Role::verdict;
+  agent::run_agent(start);
 }
 
 }  // namespace
 
-std::vector<Command> run_commands() {
+std::vector<cli::Command> run_commands() {
   return {{"run", "Probe the fabric between nodes, through srun or ssh", run_command},
           {"coordinate", "", coordinate_command},
           {"agent", "", agent_command}};
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::commands

@@ -6,5 +6,5 @@ endforeach()
 target_include_directories(container_plugin SYSTEM PRIVATE "${SLURM_INCLUDE_DIR}")
 
 add_executable(agent_swarm agent_swarm.cpp)
-target_link_libraries(agent_swarm PRIVATE run)
+target_link_libraries(agent_swarm PRIVATE coordinator)
 set_target_properties(agent_swarm PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/standins")

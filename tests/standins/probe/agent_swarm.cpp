@@ -11,11 +11,12 @@
 #include "base/files.hpp"
 #include "base/socket.hpp"
 #include "base/text.hpp"
-#include "run/wire.hpp"
+#include "protocol/wire.hpp"
 
 namespace {
 
 using namespace rdma_probe;
+using namespace rdma_probe::protocol;
 
 std::uint32_t number_from(const char* variable) {
   return parse_number<std::uint32_t>(environment_value(variable).value_or("")).value_or(1);

@@ -11,6 +11,8 @@
 #include "transport/completion_error.hpp"
 
 using namespace rdma_probe;
+using namespace rdma_probe::bench;
+using namespace rdma_probe::transport;
 
 namespace {
 

@@ -4,6 +4,8 @@
 #include "support/catch.hpp"
 
 using namespace rdma_probe;
+using namespace rdma_probe::bench;
+using namespace rdma_probe::transport;
 
 namespace {
 

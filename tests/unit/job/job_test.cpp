@@ -7,7 +7,7 @@
 #include "support/catch.hpp"
 #include "support/scratch.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::job {
 namespace {
 
 TEST_CASE("a job's topology is used only when it is whole and of this boot") {
@@ -45,4 +45,4 @@ TEST_CASE("the watchdog ends a process that is stuck, with the latest status") {
 }
 
 }  // namespace
-}  // namespace rdma_probe
+}  // namespace rdma_probe::job

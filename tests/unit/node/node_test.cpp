@@ -9,7 +9,7 @@
 #include "support/catch.hpp"
 #include "support/scratch.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::node {
 namespace {
 
 // As the kernel fills a table: v1 then v2 for each address. The subnets are /24 and /64.
@@ -176,4 +176,4 @@ TEST_CASE("a capture of this machine describes it as the machine itself does") {
 }
 
 }  // namespace
-}  // namespace rdma_probe
+}  // namespace rdma_probe::node

@@ -11,8 +11,10 @@
 #include "support/catch.hpp"
 #include "support/scratch.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::nodeconf {
 namespace {
+
+using namespace node;
 
 // 4 sockets of 2 cores of 2 threads, 1000 MiB and two GPUs.
 NodeModel small_node() {
@@ -170,4 +172,4 @@ TEST_CASE("folding compares all of a node's GPU lines, and refuses two machines 
 }
 
 }  // namespace
-}  // namespace rdma_probe
+}  // namespace rdma_probe::nodeconf

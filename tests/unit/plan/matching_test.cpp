@@ -7,7 +7,7 @@
 #include "mooncake_sample.hpp"
 #include "support/catch.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 namespace {
 
 struct MatchScore {
@@ -99,4 +99,4 @@ TEST_CASE("the matching has the total latency of Mooncake's real sample in every
 }
 
 }  // namespace
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

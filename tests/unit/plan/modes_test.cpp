@@ -7,7 +7,7 @@
 #include "simulated_fabric.hpp"
 #include "support/catch.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 namespace {
 
 // "0.1<1.1": NIC 1 of node 1 drives NIC 1 of node 0.
@@ -217,4 +217,4 @@ TEST_CASE("Mooncake's healthy 8 x 8 sample raises no finding in any mode") {
 }
 
 }  // namespace
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

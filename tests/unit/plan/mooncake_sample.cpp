@@ -3,7 +3,7 @@
 #include "base/json.hpp"
 #include "support/scratch.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 
 std::optional<MooncakeSample> read_mooncake_sample() {
   const auto path = sample_data("mooncake/cluster-topology.json");
@@ -24,4 +24,4 @@ std::optional<MooncakeSample> read_mooncake_sample() {
   return sample;
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

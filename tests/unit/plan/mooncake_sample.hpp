@@ -7,7 +7,7 @@
 
 #include "plan/matching.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 
 // Mooncake's published measurement of two healthy hosts with eight NICs each.
 struct MooncakeSample {
@@ -19,4 +19,4 @@ struct MooncakeSample {
 // Absent where the sample data is not beside the checkout.
 std::optional<MooncakeSample> read_mooncake_sample();
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

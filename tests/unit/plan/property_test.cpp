@@ -3,7 +3,7 @@
 #include "simulated_fabric.hpp"
 #include "support/catch.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 namespace {
 
 bool names(const Finding& finding, NicRef ref) {
@@ -65,4 +65,4 @@ TEST_CASE("whatever the job, the faults and the mishaps, a run ends and no good 
 }
 
 }  // namespace
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

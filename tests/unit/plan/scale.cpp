@@ -10,7 +10,7 @@
 #include "base/text.hpp"
 #include "simulated_fabric.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 namespace {
 
 constexpr std::uint32_t rails = 8;
@@ -125,6 +125,6 @@ int run_scenarios(const std::vector<std::string_view>& arguments) {
 }
 
 }  // namespace
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan
 
-int main(int argc, char** argv) { return rdma_probe::run_scenarios({argv + 1, argv + argc}); }
+int main(int argc, char** argv) { return rdma_probe::plan::run_scenarios({argv + 1, argv + argc}); }

@@ -3,7 +3,7 @@
 #include "simulated_fabric.hpp"
 #include "support/catch.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 namespace {
 
 Lines devices_tested(const SimulatedFabric& fabric, const Assessment& result, std::uint32_t node = 0) {
@@ -196,4 +196,4 @@ TEST_CASE("every mode takes 32 EFAs a node, and never pairs one with another kin
 }
 
 }  // namespace
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

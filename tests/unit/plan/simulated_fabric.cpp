@@ -10,7 +10,7 @@
 
 #include "node/rates.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 namespace {
 
 constexpr double rate_without_a_figure_gbps = 0.04;
@@ -125,7 +125,7 @@ Outcome SimulatedFabric::alone(const Measurement& measurement, bool gpu_memory) 
     outcome.latency_us = {.min = 0.9 * us, .median = us, .mean = us};
   } else if (measurement.purpose != Purpose::reach) {
     const auto line = [&](NicRef ref) {
-      return line_rate_gbps(nic(ref.node, ref.nic)).value_or(rate_without_a_figure_gbps);
+      return node::line_rate_gbps(nic(ref.node, ref.nic)).value_or(rate_without_a_figure_gbps);
     };
     double gbps = std::min({line(from) * sender.send_share - sender.foreign_gbps,
                             line(to) * receiver.receive_share - receiver.foreign_gbps,
@@ -246,4 +246,4 @@ void fail(Outcome& outcome, FailureKind kind, std::optional<Side> side, const st
   outcome = {.failure = Failure{kind, side, reason}};
 }
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

@@ -8,7 +8,7 @@
 
 #include "plan/campaign.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 
 enum class Addressing : std::uint8_t {
   subnet_per_rail,  // rails do not reach each other
@@ -85,4 +85,4 @@ using Lines = std::vector<std::string>;
 // Comparing with this shows the lines when a check fails.
 inline const Lines no_lines;
 
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

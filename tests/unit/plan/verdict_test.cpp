@@ -2,7 +2,7 @@
 #include "simulated_fabric.hpp"
 #include "support/catch.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::plan {
 namespace {
 
 Lines findings_of(SimulatedFabric& fabric, const PlanSettings& settings = {}) {
@@ -364,4 +364,4 @@ TEST_CASE("a slow GPU path is a warning, and the NICs are judged on host memory"
 }
 
 }  // namespace
-}  // namespace rdma_probe
+}  // namespace rdma_probe::plan

@@ -8,6 +8,10 @@
 #include "tcpx/daemon_record.hpp"
 
 using namespace rdma_probe;
+using namespace rdma_probe::job;
+using namespace rdma_probe::node;
+using namespace rdma_probe::report;
+using namespace rdma_probe::tcpx;
 
 namespace {
 

@@ -11,8 +11,10 @@
 #include "support/catch.hpp"
 #include "support/scratch.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::report {
 namespace {
+
+using namespace node;
 
 // The first port is not chosen for the run, and the first GID is not used.
 Inventory reported_node(const std::string& name) {
@@ -128,4 +130,4 @@ TEST_CASE("a write that fails after the run loses no results") {
 }
 
 }  // namespace
-}  // namespace rdma_probe
+}  // namespace rdma_probe::report

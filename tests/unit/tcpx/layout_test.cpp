@@ -6,8 +6,10 @@
 #include "base/text.hpp"
 #include "support/catch.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::gpu_nic {
 namespace {
+
+using namespace node;
 
 const GpuNicLayout one_rail = {
     {{"eth1", "0000:06:00.0", {{"0000:04:00.0", {8, 9, 10, 11}}, {"0000:05:00.0", {12, 13, 14, 15}}}}}, 100000, 8, 8};
@@ -93,4 +95,4 @@ TEST_CASE("faults and mismatches are named") {
 }
 
 }  // namespace
-}  // namespace rdma_probe
+}  // namespace rdma_probe::gpu_nic

@@ -4,7 +4,7 @@
 #include "tcpx/containers.hpp"
 #include "tcpx/images.hpp"
 
-namespace rdma_probe {
+namespace rdma_probe::tcpx {
 namespace {
 
 std::string log_frame(char stream, const std::string& payload) {
@@ -93,4 +93,4 @@ TEST_CASE("the example configuration is valid, and shows the built-in profiles")
 }
 
 }  // namespace
-}  // namespace rdma_probe
+}  // namespace rdma_probe::tcpx

@@ -1,0 +1,4 @@
+add_part(agent
+  SOURCES agent.cpp core_pool.cpp local_node.cpp task.cpp
+  USES bench cli protocol
+  LINKS job PkgConfig::hwloc)

@@ -1,0 +1,131 @@
+#include "agent/local_node.hpp"
+
+#include <cstdlib>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "bench/end.hpp"
+#include "job/topology_cache.hpp"
+#include "node/affinity.hpp"
+#include "node/discovery.hpp"
+#include "protocol/handshake.hpp"
+#include "transport/cuda_driver.hpp"
+
+namespace rdma_probe::agent {
+namespace {
+
+node::NodeModel cached_or_discovered_model() {
+  const auto cache = environment_value("RDMA_PROBE_TOPOLOGY");
+  auto cached = cache ? job::load_job_topology(*cache) : std::nullopt;
+  return cached ? std::move(*cached) : node::discover_fabric("/");
+}
+
+// "top.leaf.node", without the node.
+std::vector<std::string> switches_above() {
+  std::vector<std::string> path = split(environment_value("SLURM_TOPOLOGY_ADDR").value_or(""), ".");
+  const std::size_t node_parts = split(environment_value("SLURMD_NODENAME").value_or("node"), ".").size();
+  path.resize(path.size() - std::min(path.size(), node_parts));
+  return path;
+}
+
+}  // namespace
+
+LocalNode::LocalNode(protocol::AgentSettings settings)
+    : settings_(settings), cores_(environment_value(protocol::cores_variable)), model_(cached_or_discovered_model()) {
+  // mlx5 otherwise has the CPU copy small arrivals out of the completion, which it cannot do into GPU memory.
+  if (settings_.uses_gpu()) setenv("MLX5_SCATTER_TO_CQE", "0", 1);
+  inventory_ = {.machine_id = model_.machine_id,
+                .switches = switches_above(),
+                .cores = static_cast<std::uint32_t>(std::max<std::size_t>(cores_.size(), 1))};
+  for (const Nic& nic : model_.nics) add_nic(nic);
+  for (const Nic& nic : model_.interfaces) add_nic(nic);
+  const std::vector<node::GpuAffinity> affinity = node::gpu_affinity(model_);
+  for (std::size_t gpu = 0; gpu < affinity.size(); ++gpu) {
+    if (model_.gpus[gpu].vendor == node::GpuVendor::nvidia)
+      inventory_.gpus.push_back({affinity[gpu].pci, affinity[gpu].nics});
+  }
+  if (settings_.uses_gpu()) find_step_gpus();
+}
+
+void LocalNode::add_nic(const Nic& nic) {
+  InventoryNic& entry = inventory_.nics.emplace_back(InventoryNic{nic, node::nearest_gpu_distance(model_.gpus, nic)});
+  Port& port = ports_.emplace_back();
+  if (!nic.is_rdma() || nic.kind == NicKind::other || !nic.active() || settings_.tcp_only) return;
+  const bool through_cm = nic.kind == NicKind::iwarp || (settings_.bench.link.rdma_cm && nic.kind != NicKind::efa);
+  try {
+    const transport::Device& device = port.device.emplace(nic, through_cm);
+    entry.abilities = {device.can_write(), device.can_read(), device.can_do_atomics(), device.max_send_bytes(),
+                       device.max_rdma_bytes()};
+  } catch (const Error& error) {
+    entry.unusable = error.what();
+  }
+}
+
+// Where only one side uses GPU memory, a node without a GPU can still be the other.
+void LocalNode::find_step_gpus() {
+  try {
+    step_gpus_ = transport::cuda_pci_addresses();
+  } catch (const Error& error) {
+    if (settings_.client_memory.gpu && settings_.server_memory.gpu) throw;
+    no_gpu_reason_ = error.what();
+    return;
+  }
+  for (const protocol::MemoryChoice& memory : {settings_.client_memory, settings_.server_memory}) {
+    if (memory.cuda_ordinal < static_cast<int>(step_gpus_.size())) continue;
+    throw Error("the step has no cuda:{}; its GPUs are numbered 0 to {}", memory.cuda_ordinal.value_or(0),
+                step_gpus_.size() - 1);
+  }
+}
+
+const transport::Device* LocalNode::device(std::uint32_t nic) const {
+  const InventoryNic& entry = inventory_.nics.at(nic);
+  if (const auto& device = ports_[nic].device) return &*device;
+  if (!entry.nic.is_rdma()) return nullptr;
+  throw Error("{}", entry.unusable.value_or(fmt::format("{} port {} is not active", entry.nic.name, entry.nic.port)));
+}
+
+PciDistance LocalNode::distance_to(const std::string& gpu_pci, const Nic& nic) const {
+  for (const node::Gpu& gpu : model_.gpus) {
+    if (gpu.pci.address == gpu_pci) return node::pci_distance(gpu, nic);
+  }
+  return PciDistance::remote;
+}
+
+GpuChoice LocalNode::gpu_for(std::uint32_t nic, const protocol::MemoryChoice& memory) const {
+  if (step_gpus_.empty()) throw Error("{}", no_gpu_reason_);
+  const auto nearest_to = [&](std::uint32_t index) {
+    std::vector<int> nearest;
+    PciDistance best = PciDistance::remote;
+    for (std::size_t ordinal = 0; ordinal < step_gpus_.size(); ++ordinal) {
+      const PciDistance distance = distance_to(step_gpus_[ordinal], inventory_.nics[index].nic);
+      if (distance < best) nearest.clear();
+      if (distance <= best) nearest.push_back(static_cast<int>(ordinal));
+      best = std::min(best, distance);
+    }
+    return nearest;
+  };
+  // NICs that have the same nearest GPUs take them in turn.
+  const std::vector<int> nearest = nearest_to(nic);
+  std::size_t turn = 0;
+  for (std::uint32_t earlier = 0; earlier < nic; ++earlier)
+    turn += ports_[earlier].device && nearest_to(earlier) == nearest;
+  const int ordinal = memory.cuda_ordinal.value_or(nearest[turn % nearest.size()]);
+  return {ordinal, step_gpus_[ordinal], distance_to(step_gpus_[ordinal], inventory_.nics[nic].nic)};
+}
+
+std::shared_ptr<const transport::Region> LocalNode::region(std::uint32_t nic, Side side,
+                                                           const std::optional<GpuChoice>& gpu,
+                                                           std::size_t area_bytes) {
+  Port& port = ports_.at(nic);
+  const std::lock_guard lock(port.mutex);
+  auto& kept = port.regions[static_cast<std::size_t>(side)][gpu ? 1 : 0];
+  if (kept && kept->area_bytes() >= area_bytes) return kept;
+  const transport::RegionPlace place{gpu ? std::optional(gpu->cuda_ordinal) : std::nullopt,
+                                     inventory_.nics[nic].nic.numa_node, settings_.hugepages};
+  const std::size_t for_the_run = bench::area_bytes_needed(settings_.largest_size_bytes, settings_.bench.verify || gpu);
+  kept.reset();
+  kept = std::make_shared<const transport::Region>(device(nic), std::max(area_bytes, for_the_run), place);
+  return kept;
+}
+
+}  // namespace rdma_probe::agent

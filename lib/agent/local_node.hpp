@@ -1,0 +1,58 @@
+#pragma once
+
+#include <array>
+#include <deque>
+#include <mutex>
+
+#include "agent/core_pool.hpp"
+#include "model/inventory.hpp"
+#include "node/model.hpp"
+#include "protocol/agent_settings.hpp"
+#include "transport/region.hpp"
+
+namespace rdma_probe::agent {
+
+struct GpuChoice {
+  int cuda_ordinal;
+  std::string pci;
+  PciDistance distance;
+};
+
+// The agent's own node, and what it keeps for the whole run: opened devices and registered memory.
+class LocalNode {
+ public:
+  explicit LocalNode(protocol::AgentSettings settings);
+
+  const protocol::AgentSettings& settings() const { return settings_; }
+  const Inventory& inventory() const { return inventory_; }
+  CorePool& cores() { return cores_; }
+
+  // Null for a plain interface. Throws for an RDMA device that could not be opened.
+  const transport::Device* device(std::uint32_t nic) const;
+  // The step's GPU for this NIC.
+  GpuChoice gpu_for(std::uint32_t nic, const protocol::MemoryChoice& memory) const;
+  // Each side has its own, since both ends of a measurement may be on one NIC.
+  std::shared_ptr<const transport::Region> region(std::uint32_t nic, Side side, const std::optional<GpuChoice>& gpu,
+                                                  std::size_t area_bytes);
+
+ private:
+  struct Port {
+    std::optional<transport::Device> device;
+    std::mutex mutex;
+    std::array<std::array<std::shared_ptr<const transport::Region>, 2>, 2> regions;  // by side, then host or GPU
+  };
+
+  void add_nic(const Nic& nic);
+  void find_step_gpus();
+  PciDistance distance_to(const std::string& gpu_pci, const Nic& nic) const;
+
+  protocol::AgentSettings settings_;
+  CorePool cores_;
+  node::NodeModel model_;
+  Inventory inventory_;
+  std::deque<Port> ports_;
+  std::vector<std::string> step_gpus_;  // PCI addresses, by CUDA ordinal
+  std::string no_gpu_reason_;
+};
+
+}  // namespace rdma_probe::agent

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "coordinator/launcher.hpp"
+
+namespace rdma_probe::coordinator {
+
+// Checks the output paths and takes the port range from slurm.conf where none was given. Throws UsageError.
+void prepare_run(options::RunSettings& settings);
+// One whole run: gathers the agents, has the fabric assessed, reports, and tells the agents the verdict.
+ExitStatus coordinate(const options::RunSettings& settings, Launcher& launcher);
+
+}  // namespace rdma_probe::coordinator

@@ -1,0 +1,52 @@
+#include "coordinator/merge_ends.hpp"
+
+#include <algorithm>
+
+namespace rdma_probe::coordinator {
+namespace {
+
+// When one end fails the other usually does too, as a consequence. The cause weighs more.
+int weight_of(const std::optional<Failure>& failure) {
+  if (!failure) return 0;
+  switch (failure->kind) {
+    case FailureKind::interrupted:
+      return 1;
+    case FailureKind::unreachable:
+    case FailureKind::broken:
+      return 2;
+    case FailureKind::corrupt:
+      return 4;
+    default:
+      return 3;
+  }
+}
+
+}  // namespace
+
+Outcome merge_ends(Outcome client, Outcome server, bool both_ways) {
+  Outcome merged = std::move(client);
+  merged.server = std::move(server.server);
+  for (std::string& note : server.notes) {
+    if (std::count(merged.notes.begin(), merged.notes.end(), note) == 0) merged.notes.push_back(std::move(note));
+  }
+  // A server ends by seeing the client go, which is no failure once every figure is in.
+  const bool figures_in = !merged.failure && (!both_ways || server.bandwidth_gbps);
+  const bool server_counts = !figures_in || (server.failure && server.failure->kind == FailureKind::corrupt);
+  if (server_counts && weight_of(server.failure) > weight_of(merged.failure)) merged.failure = server.failure;
+  if (merged.failure) {
+    return {.failure = std::move(merged.failure),
+            .mtu_bytes = merged.mtu_bytes,
+            .notes = std::move(merged.notes),
+            .client = std::move(merged.client),
+            .server = std::move(merged.server)};
+  }
+  if (both_ways && merged.bandwidth_gbps && server.bandwidth_gbps) {
+    *merged.bandwidth_gbps += *server.bandwidth_gbps;
+    merged.message_rate_mpps = merged.message_rate_mpps.value_or(0) + server.message_rate_mpps.value_or(0);
+    merged.messages += server.messages;
+    if (server.steady == false) merged.steady = false;
+  }
+  return merged;
+}
+
+}  // namespace rdma_probe::coordinator

@@ -1,0 +1,217 @@
+#include "coordinator/round_runner.hpp"
+
+#include "bench/end.hpp"
+#include "coordinator/merge_ends.hpp"
+#include "coordinator/schedule.hpp"
+
+namespace rdma_probe::coordinator {
+namespace {
+
+// With more under way, a server is started together with its client's first message. That saves a third of the writes,
+// which are then the coordinator's main cost, and costs each measurement one end's set-up time.
+constexpr std::size_t most_started_at_both_ends = 64;
+
+enum class Phase { reach, latency, bandwidth };
+
+Phase phase_of(const Measurement& measurement) {
+  if (measurement.purpose == Purpose::reach) return Phase::reach;
+  return is_latency(measurement.test) ? Phase::latency : Phase::bandwidth;
+}
+
+constexpr Side other(Side side) { return side == Side::client ? Side::server : Side::client; }
+
+Outcome interruption() {
+  return {.failure = Failure{FailureKind::interrupted, std::nullopt, "the run was interrupted"}};
+}
+
+}  // namespace
+
+RoundRunner::RoundRunner(Fleet& fleet, const std::vector<Inventory>& nodes, const options::RunSettings& settings,
+                         Progress& progress)
+    : fleet_(fleet), nodes_(nodes), settings_(settings), progress_(progress) {
+  fleet_.on_frame = [this](std::uint32_t node, const protocol::Frame& frame) { take_frame_from(node, frame); };
+  fleet_.on_loss = [this] { node_lost_ = true; };
+}
+
+RoundRunner::~RoundRunner() {
+  fleet_.on_frame = nullptr;
+  fleet_.on_loss = nullptr;
+}
+
+std::vector<Outcome> RoundRunner::run(const plan::Round& round) {
+  round_ = &round;
+  outcomes_.assign(round.measurements.size(), {});
+  done_ = 0;
+  ++rounds_;
+  for (const Phase phase : {Phase::reach, Phase::latency, Phase::bandwidth}) {
+    first_serial_ += phase_.size();
+    phase_.clear();
+    finished_.clear();
+    for (std::size_t index = 0; index < round.measurements.size(); ++index) {
+      if (phase_of(round.measurements[index]) == phase) phase_.push_back(index);
+    }
+    running_.assign(phase_.size(), std::nullopt);
+    if (phase == Phase::reach) {
+      run_reach_checks();
+    } else if (!phase_.empty()) {
+      run_scheduled(round.max_concurrent);
+    }
+  }
+  return std::move(outcomes_);
+}
+
+void RoundRunner::run_reach_checks() {
+  for (std::size_t position = 0; position < phase_.size(); ++position) start(position);
+  while (running_count_ > 0) wait();
+}
+
+void RoundRunner::run_scheduled(std::optional<std::uint32_t> max_concurrent) {
+  std::vector<Schedule::Need> needs;
+  for (std::size_t position = 0; position < phase_.size(); ++position) {
+    const Measurement& planned = measurement(position);
+    needs.push_back({planned.client, planned.server, settings_.agent.bench.server_is_busy(planned.test)});
+  }
+  std::vector<std::uint32_t> cores;
+  cores.reserve(nodes_.size());
+  for (const Inventory& node : nodes_) cores.push_back(node.cores);
+  Schedule schedule(std::move(needs), std::move(cores), max_concurrent);
+  for (;;) {
+    while (const auto position = schedule.start_next()) start(*position);
+    if (finished_.empty() && running_count_ == 0) return;
+    if (finished_.empty()) wait();
+    for (const std::size_t position : finished_) schedule.finish(position);
+    finished_.clear();
+  }
+}
+
+NicRef RoundRunner::end_of(std::size_t position, Side side) const {
+  return side == Side::client ? measurement(position).client : measurement(position).server;
+}
+
+Failure RoundRunner::loss_of(std::uint32_t node, Side side) const {
+  return {FailureKind::agent_lost, side, fleet_.absence(node).value_or(Absence{}).reason};
+}
+
+void RoundRunner::finish(std::size_t position, Outcome outcome) {
+  if (std::exchange(running_[position], std::nullopt)) --running_count_;
+  outcomes_[phase_[position]] = std::move(outcome);
+  finished_.push_back(position);
+  ++done_;
+}
+
+// A task's number is twice its measurement's serial number, plus its side.
+void RoundRunner::send(std::size_t position, Side side, protocol::FrameType type, std::string_view payload) {
+  const auto task = static_cast<std::uint32_t>((first_serial_ + position) * 2 + static_cast<std::size_t>(side));
+  fleet_.send(end_of(position, side).node, type, task, payload);
+}
+
+void RoundRunner::start(std::size_t position) {
+  if (fleet_.interrupted()) return finish(position, interruption());
+  for (const Side side : both_sides) {
+    const std::uint32_t node = end_of(position, side).node;
+    if (fleet_.absence(node)) return finish(position, {.failure = loss_of(node, side)});
+  }
+  const Measurement& planned = measurement(position);
+  const Nic& server = nodes_[planned.server.node].nics[planned.server.nic].nic;
+  const Nic& client = nodes_[planned.client.node].nics[planned.client.nic].nic;
+  const node::AddressWishes wishes{settings_.plan.gid_index, settings_.plan.netdevs};
+  const auto addresses = node::choose_addresses(server, client, wishes);
+  if (!addresses) {
+    const std::string reason = node::explain_no_address_pair(server, client, wishes);
+    return finish(position, {.failure = Failure{FailureKind::unreachable, std::nullopt, reason}});
+  }
+  const Deadline deadline(bench::longest_measurement(settings_.agent.bench, planned.size_bytes, planned.qps));
+  Running& running = running_[position].emplace(Running{deadline, *addresses});
+  running.server_started = ++running_count_ <= most_started_at_both_ends;
+  if (running.server_started) start_end(position, running, Side::server);
+  start_end(position, running, Side::client);
+}
+
+void RoundRunner::start_end(std::size_t position, const Running& running, Side side) {
+  const Measurement& planned = measurement(position);
+  const bool shares_core = planned.client.node == planned.server.node && nodes_[planned.client.node].cores < 2 &&
+                           settings_.agent.bench.server_is_busy(planned.test);
+  const protocol::Task task{.side = side,
+                            .test = planned.test,
+                            .transport = planned.transport,
+                            .purpose = planned.purpose,
+                            .nic = end_of(position, side).nic,
+                            .address = side == Side::client ? running.addresses.client : running.addresses.server,
+                            .qps = planned.qps,
+                            .size_bytes = planned.size_bytes,
+                            .shares_core = shares_core};
+  send(position, side, protocol::FrameType::start, encode(task));
+}
+
+void RoundRunner::tell_other_end(std::size_t position, Running& running, Side side, protocol::FrameType type,
+                                 std::string_view payload) {
+  if (!std::exchange(running.server_started, true)) start_end(position, running, Side::server);
+  send(position, other(side), type, payload);
+}
+
+void RoundRunner::take_frame_from(std::uint32_t node, const protocol::Frame& frame) {
+  const std::uint32_t position = frame.task / 2 - first_serial_;
+  const auto side = static_cast<Side>(frame.task % 2);
+  if (position >= running_.size()) return;
+  std::optional<Running>& running = running_[position];
+  if (!running || running->reported == side) return;
+  if (end_of(position, side).node != node) throw DecodeError();
+  if (frame.type == protocol::FrameType::relay) {
+    tell_other_end(position, *running, side, protocol::FrameType::relay, frame.payload);
+  } else if (frame.type == protocol::FrameType::result) {
+    take_result(position, *running, side, decode<Outcome>(frame.payload));
+  }
+}
+
+void RoundRunner::take_result(std::size_t position, Running& running, Side side, Outcome outcome) {
+  Outcome& waiting = outcomes_[phase_[position]];
+  if (!running.reported) {
+    running.reported = side;
+    waiting = std::move(outcome);
+    return tell_other_end(position, running, side, protocol::FrameType::stop);
+  }
+  Outcome& client = side == Side::client ? outcome : waiting;
+  Outcome& server = side == Side::client ? waiting : outcome;
+  client.client.address = running.addresses.client;
+  server.server.address = running.addresses.server;
+  const Measurement& planned = measurement(position);
+  const bool both_ways = planned.purpose != Purpose::reach && settings_.agent.bench.both_ways(planned.test);
+  finish(position, merge_ends(std::move(client), std::move(server), both_ways));
+}
+
+void RoundRunner::take_losses() {
+  for (std::size_t position = 0; position < running_.size(); ++position) {
+    for (const Side side : both_sides) {
+      std::optional<Running>& running = running_[position];
+      if (!running || running->reported == side) continue;
+      const std::uint32_t node = end_of(position, side).node;
+      if (fleet_.absence(node)) take_result(position, *running, side, {.failure = loss_of(node, side)});
+    }
+  }
+}
+
+// An agent can keep up its heartbeat while a measuring thread is stuck in a driver.
+void RoundRunner::give_up_on_overdue() {
+  const Clock::time_point now = Clock::now();
+  for (std::size_t position = 0; position < running_.size(); ++position) {
+    const std::optional<Running>& running = running_[position];
+    if (!running || now < running->deadline.when()) continue;
+    const Side late = running->reported == Side::client ? Side::server : Side::client;
+    fleet_.lose(end_of(position, late).node, "never finished a measurement");
+  }
+}
+
+void RoundRunner::wait() {
+  fleet_.turn(200ms);
+  if (next_overdue_check_.expired()) {
+    next_overdue_check_ = Deadline(1s);
+    give_up_on_overdue();
+  }
+  if (std::exchange(node_lost_, false)) take_losses();
+  for (std::size_t position = 0; fleet_.interrupted() && position < running_.size(); ++position) {
+    if (running_[position]) finish(position, interruption());
+  }
+  progress_.show(fmt::format("round {}, measurements", rounds_), done_, outcomes_.size());
+}
+
+}  // namespace rdma_probe::coordinator

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <queue>
+#include <vector>
+
+#include "model/measurement.hpp"
+
+namespace rdma_probe::coordinator {
+
+// Which measurement may start next: the earliest whose NICs are idle and whose nodes have the cores for it.
+class Schedule {
+ public:
+  struct Need {
+    NicRef client;
+    NicRef server;
+    bool server_core = false;  // the client always needs one
+  };
+
+  // `cores` is per node. A need that exceeds a node's cores takes all of them.
+  Schedule(std::vector<Need> needs, std::vector<std::uint32_t> cores, std::optional<std::uint32_t> max_concurrent);
+
+  std::optional<std::size_t> start_next();
+  void finish(std::size_t index);
+
+ private:
+  struct Node {
+    std::uint32_t cores = 0;
+    std::uint32_t busy_cores = 0;
+    std::vector<std::uint32_t> busy_nics;
+    std::vector<std::size_t> waiting;
+  };
+
+  static std::uint32_t cores_needed(const Need& need, std::uint32_t node);
+  bool has_room(const Need& need, NicRef end) const;
+
+  std::vector<Need> needs_;
+  std::vector<Node> nodes_;
+  std::priority_queue<std::size_t, std::vector<std::size_t>, std::greater<>> candidates_;
+  std::size_t free_slots_;
+};
+
+}  // namespace rdma_probe::coordinator

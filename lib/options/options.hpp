@@ -1,0 +1,46 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/config_file.hpp"
+#include "cli/command_line.hpp"
+
+namespace rdma_probe::options {
+
+// Later ones win.
+enum class OptionSource { file, environment, command_line };
+
+struct OptionValue {
+  std::string text;
+  OptionSource source;
+  std::string place;  // where it was given, to start a message with
+};
+
+// The options of the table as text, gathered from every source.
+class Options {
+ public:
+  void read_config_entry(const ConfigEntry& entry);
+  void read_environment();
+  // Declares the table's options and perftest's spellings; parsing the command line then fills this object.
+  void declare(cli::CommandLine& command_line);
+  // The text of --rdma-args.
+  void read_argument_string(const std::string& text);
+
+  const OptionValue* find(std::string_view name) const;
+  const std::map<std::string, OptionValue, std::less<>>& given() const { return given_; }
+  const std::vector<std::string>& notes() const { return notes_; }
+
+ private:
+  void set(std::string_view name, OptionValue value);
+  void declare_perftest_extras(cli::CommandLine& command_line);
+
+  std::map<std::string, OptionValue, std::less<>> given_;
+  std::vector<std::string> notes_;
+};
+
+// The configuration file's [probe] table, then the environment.
+Options site_options();
+
+}  // namespace rdma_probe::options

@@ -1,0 +1,263 @@
+#include "options/settings.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "node/selection.hpp"
+#include "options/option_table.hpp"
+
+namespace rdma_probe::options {
+namespace {
+
+constexpr std::uint64_t max_message_bytes = std::uint64_t{1} << 30;
+
+template <NamedEnum Enum>
+Enum parse_named(std::string_view text, std::string_view what) {
+  if (const auto value = enum_named<Enum>(to_lower(text))) return *value;
+  const auto names = enum_names(Enum{});
+  throw UsageError("unknown {} '{}'; choose from {}", what, text, join({names.begin(), names.end()}, ", "));
+}
+
+std::vector<Test> parse_tests(std::string_view list) {
+  const auto all = enum_names(Test{});
+  std::vector<Test> tests;
+  const auto names = to_lower(list) == "all" ? std::vector<std::string>(all.begin(), all.end()) : split(list, ", ");
+  for (const std::string& name : names) {
+    const Test test = parse_named<Test>(to_lower(name).starts_with("ib_") ? name.substr(3) : name, "test");
+    if (std::find(tests.begin(), tests.end(), test) == tests.end()) tests.push_back(test);
+  }
+  if (tests.empty()) parse_named<Test>(list, "test");
+  return tests;
+}
+
+std::vector<std::uint64_t> parse_sizes(std::string_view list) {
+  const auto one_size = [](std::string_view text) {
+    const std::uint64_t bytes = parse_size_bytes(text);
+    if (bytes == 0 || bytes > max_message_bytes) throw UsageError("'{}' is not between 1 and 1G bytes", text);
+    return bytes;
+  };
+  std::vector<std::uint64_t> sizes;
+  for (const std::string& item : split(to_lower(list) == "all" ? "2..8M" : list, ",")) {
+    const std::size_t dots = item.find("..");
+    const std::uint64_t first = one_size(item.substr(0, dots));
+    const std::uint64_t last = dots == std::string::npos ? first : one_size(item.substr(dots + 2));
+    if (last < first) throw UsageError("the range '{}' runs backwards; write it like 2..8M", item);
+    for (std::uint64_t size = first; size < last; size *= 2) sizes.push_back(size);
+    sizes.push_back(last);
+  }
+  if (sizes.empty()) one_size(list);
+  std::sort(sizes.begin(), sizes.end());
+  sizes.erase(std::unique(sizes.begin(), sizes.end()), sizes.end());
+  return sizes;
+}
+
+// Checked here, so that a slip is refused before the job waits for its nodes.
+std::vector<std::string> parse_devices(std::string_view list) {
+  std::vector<std::string> items = split(list, ",");
+  node::parse_port_patterns(items);
+  return items;
+}
+
+std::pair<protocol::MemoryChoice, protocol::MemoryChoice> parse_memory(std::string_view text) {
+  const auto one_end = [text](const std::string& kind) -> protocol::MemoryChoice {
+    if (kind == "host" || kind == "cuda") return {.gpu = kind == "cuda"};
+    const auto ordinal = kind.starts_with("cuda:") ? parse_number<std::uint16_t>(kind.substr(5)) : std::nullopt;
+    if (ordinal) return {.gpu = true, .cuda_ordinal = *ordinal};
+    throw UsageError("unknown memory '{}'; choose from host, cuda, cuda:N, host-to-cuda, cuda-to-host", text);
+  };
+  const std::string lower = to_lower(text);
+  const std::size_t to = lower.find("-to-");
+  return {one_end(lower.substr(0, to)), one_end(to == std::string::npos ? lower : lower.substr(to + 4))};
+}
+
+// Reads each option as the type that the table gives it.
+class TypedOptions {
+ public:
+  explicit TypedOptions(const Options& options) : options_(options) {}
+
+  template <class Parse>
+  auto parsed(std::string_view name, Parse parse) const -> std::optional<decltype(parse(""))> {
+    const OptionValue* value = options_.find(name);
+    if (value == nullptr) return std::nullopt;
+    try {
+      return parse(trim(value->text));
+    } catch (const UsageError& error) {
+      throw UsageError("{}: {}", value->place, error.what());
+    }
+  }
+
+  template <class T>
+  std::optional<T> count(std::string_view name) const {
+    const OptionInfo& option = info(name);
+    if (option.value.ends_with("|auto") && is_auto(name)) return std::nullopt;
+    return parsed(name, [&](std::string_view text) {
+      const auto number = parse_number<std::uint64_t>(text);
+      if (number && *number >= option.least && *number <= option.most) return static_cast<T>(*number);
+      throw UsageError("'{}' is not a whole number from {} to {}", text, option.least, option.most);
+    });
+  }
+
+  std::optional<double> number(std::string_view name) const {
+    return parsed(name, [](std::string_view text) {
+      if (const auto number = parse_number<double>(text); number > 0.0) return *number;
+      throw UsageError("'{}' is not a positive number, such as 12.5", text);
+    });
+  }
+
+  std::optional<double> seconds(std::string_view name) const {
+    return parsed(name, [](std::string_view text) {
+      if (const Duration duration = parse_duration(text); duration >= 1ms) return to_seconds(duration);
+      throw UsageError("'{}' is too short; the least is 1ms", text);
+    });
+  }
+
+  std::optional<std::string> choice(std::string_view name) const {
+    return parsed(name, [&](std::string_view text) {
+      const auto choices = split(info(name).value, "|");
+      if (std::find(choices.begin(), choices.end(), to_lower(text)) != choices.end()) return to_lower(text);
+      throw UsageError("'{}' is not supported; choose from {}", text, join(choices, ", "));
+    });
+  }
+
+  // Absent also for a choice that the enum does not name, which is "auto".
+  template <NamedEnum Enum>
+  std::optional<Enum> named(std::string_view name) const {
+    return enum_named<Enum>(choice(name).value_or(""));
+  }
+
+  bool flag(std::string_view name) const {
+    const auto parse = [](std::string_view text) {
+      const std::string word = to_lower(text);
+      if (word == "true" || word == "1" || word == "yes" || word == "on") return true;
+      if (word == "false" || word == "0" || word == "no" || word == "off") return false;
+      throw UsageError("'{}' is neither true nor false", text);
+    };
+    return parsed(name, parse).value_or(false);
+  }
+
+  std::vector<std::string> list(std::string_view name) const {
+    return parsed(name, [](std::string_view text) { return split(text, ","); }).value_or(std::vector<std::string>());
+  }
+
+ private:
+  static const OptionInfo& info(std::string_view name) {
+    return *std::find_if(option_table.begin(), option_table.end(), [&](auto& option) { return option.name == name; });
+  }
+  bool is_auto(std::string_view name) const {
+    return parsed(name, [](std::string_view text) { return to_lower(text) == "auto"; }).value_or(false);
+  }
+
+  const Options& options_;
+};
+
+transport::LinkSettings link_settings(const TypedOptions& typed) {
+  transport::LinkSettings link{
+      .tx_depth = typed.count<std::uint32_t>("tx-depth"),
+      .rx_depth = typed.count<std::uint32_t>("rx-depth"),
+      .inline_bytes = typed.count<std::uint32_t>("inline"),
+      .outstanding_reads = typed.count<std::uint32_t>("outstanding-reads"),
+      .mtu_bytes = parse_number<int>(typed.choice("mtu").value_or("")),
+      .traffic_class = typed.count<int>("tclass"),
+      .service_level = typed.count<int>("sl"),
+      .pkey_index = typed.count<int>("pkey-index"),
+      .ports = typed.parsed("port-range", parse_port_range),
+      .completion = typed.named<transport::Completion>("completion").value_or(transport::Completion::poll),
+      .atomic = typed.named<transport::AtomicOperation>("atomic").value_or(transport::AtomicOperation::fetch_add),
+      .post_api = typed.named<transport::PostApi>("post-api").value_or(transport::PostApi::automatic),
+      .rdma_cm = typed.flag("rdma-cm")};
+  // The probe should wait in the same switch queue as the job will.
+  if (!link.traffic_class)
+    link.traffic_class = parse_number<std::uint8_t>(environment_value("NCCL_IB_TC").value_or(""));
+  return link;
+}
+
+bench::BenchSettings bench_settings(const Options& options, const TypedOptions& typed) {
+  bench::BenchSettings bench{.link = link_settings(typed),
+                             .duration_s = typed.seconds("duration"),
+                             .iterations = typed.count<std::uint64_t>("iters"),
+                             .post_list = typed.count<std::uint32_t>("post-list"),
+                             .signal_every = typed.count<std::uint32_t>("cq-mod"),
+                             .semantic = typed.named<bench::Semantic>("semantic"),
+                             .timeout_s = typed.seconds("timeout").value_or(1),
+                             .bidirectional = typed.flag("bidirectional"),
+                             .verify = typed.flag("verify")};
+  typed.parsed("warmup", [&](std::string_view text) {
+    bench.warmup_messages = parse_number<std::uint32_t>(text);
+    if (!bench.warmup_messages) bench.warmup_s = to_seconds(parse_duration(text));
+    return true;
+  });
+  if (bench.duration_s && bench.iterations) {
+    const OptionSource duration_source = options.find("duration")->source;
+    const OptionSource iters_source = options.find("iters")->source;
+    if (duration_source == iters_source) throw UsageError("duration and iters both set the length; give one of them");
+    if (duration_source > iters_source) bench.iterations.reset();
+    if (duration_source < iters_source) bench.duration_s.reset();
+  }
+  return bench;
+}
+
+plan::PlanSettings plan_settings(const TypedOptions& typed, const protocol::AgentSettings& agent) {
+  const bench::BenchSettings& bench = agent.bench;
+  const transport::LinkSettings& link = bench.link;
+  return {.transport = typed.named<Transport>("transport"),
+          .tests = typed.parsed("test", parse_tests).value_or(std::vector<Test>()),
+          .sizes_bytes = typed.parsed("size", parse_sizes).value_or(std::vector<std::uint64_t>()),
+          .qps = typed.count<std::uint32_t>("qps"),
+          .devices = typed.parsed("dev", parse_devices).value_or(std::vector<std::string>()),
+          .port = typed.count<int>("ib-port"),
+          .netdevs = typed.list("netdev"),
+          .gid_index = typed.count<int>("gid-index"),
+          .min_gbps = typed.number("min-gbps"),
+          .max_latency_us = typed.number("max-latency-us"),
+          .max_concurrent = typed.count<std::uint32_t>("max-concurrent"),
+          .bidirectional = bench.bidirectional,
+          .gpu_memory = agent.uses_gpu(),
+          .hand_tuned = bench.iterations || bench.post_list || bench.signal_every || link.tx_depth || link.rx_depth ||
+                        link.outstanding_reads || link.mtu_bytes || link.completion == transport::Completion::event};
+}
+
+}  // namespace
+
+RunSettings make_settings(const Options& options, std::string_view mode) {
+  const TypedOptions typed(options);
+  RunSettings settings{.notes = options.notes()};
+  protocol::AgentSettings& agent = settings.agent;
+  agent.bench = bench_settings(options, typed);
+  agent.hugepages = typed.flag("hugepages");
+  if (const auto memory = typed.parsed("memory", parse_memory)) {
+    std::tie(agent.client_memory, agent.server_memory) = *memory;
+    settings.memory = to_lower(trim(options.find("memory")->text));
+  }
+  settings.plan = plan_settings(typed, agent);
+  if (!mode.empty()) settings.plan.mode = parse_named<Mode>(mode, "mode");
+  agent.bench.brisk = settings.plan.mode == Mode::matrix;
+  const auto& sizes = settings.plan.sizes_bytes;
+  agent.largest_size_bytes = sizes.empty() ? default_size_bytes(Test::write_bw) : sizes.back();
+  agent.tcp_only = settings.plan.transport == Transport::tcp;
+  if (agent.tcp_only && agent.uses_gpu()) throw UsageError("TCP cannot use GPU memory; drop memory or transport");
+  for (const std::string& file : typed.list("output")) settings.outputs.emplace_back(file);
+  settings.on_fail = typed.named<OnFail>("on-fail").value_or(OnFail::abort);
+  if (const auto limit_s = typed.seconds("start-timeout")) settings.start_timeout = from_seconds(*limit_s);
+  for (const auto& [name, value] : options.given()) settings.given[name] = value.text;
+  return settings;
+}
+
+std::vector<std::string> probe_config_problems(const std::vector<ConfigEntry>& entries) {
+  std::vector<std::string> problems;
+  Options accepted;
+  for (const ConfigEntry& entry : entries) {
+    if (entry.section != "probe") continue;
+    try {
+      Options with_entry = accepted;
+      with_entry.read_config_entry(entry);
+      make_settings(with_entry, "");
+      accepted = std::move(with_entry);
+    } catch (const UsageError& error) {
+      problems.emplace_back(error.what());
+    }
+  }
+  return problems;
+}
+
+}  // namespace rdma_probe::options

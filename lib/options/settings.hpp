@@ -1,0 +1,29 @@
+#pragma once
+
+#include "options/options.hpp"
+#include "plan/campaign.hpp"
+#include "protocol/agent_settings.hpp"
+
+namespace rdma_probe::options {
+
+enum class OnFail : std::uint8_t { abort, strict, warn };
+RDMA_PROBE_ENUM_NAMES(OnFail, "abort", "strict", "warn")
+
+// The options, checked and typed.
+struct RunSettings {
+  plan::PlanSettings plan;
+  protocol::AgentSettings agent;
+  std::vector<Path> outputs;
+  OnFail on_fail = OnFail::abort;
+  Duration start_timeout = 300s;
+  std::string memory = "host";
+  std::map<std::string, std::string> given;  // the options that were set, as text
+  std::vector<std::string> notes;
+};
+
+// Throws UsageError with the place of the wrong value and the valid choices. An empty `mode` is the default one.
+RunSettings make_settings(const Options& options, std::string_view mode);
+// A line for each entry of the [probe] table that a run would refuse.
+std::vector<std::string> probe_config_problems(const std::vector<ConfigEntry>& entries);
+
+}  // namespace rdma_probe::options

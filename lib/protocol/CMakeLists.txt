@@ -1,0 +1,1 @@
+add_part(protocol SOURCES wire.cpp USES bench model)

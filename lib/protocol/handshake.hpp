@@ -1,0 +1,43 @@
+#pragma once
+
+// What the plugin, the coordinator and the agent agree on before any frame. Header-only: the plugin includes it.
+
+#include <fmt/format.h>
+
+#include <string>
+#include <string_view>
+
+#include "base/fields.hpp"
+
+namespace rdma_probe::protocol {
+
+// The number after the slash changes whenever a message does.
+inline constexpr std::string_view wire_version = RDMA_PROBE_VERSION "/2";
+inline constexpr std::string_view greeting_word = "rdma-probe";
+
+// The SLURM_ prefix gets a variable past --export=NONE. The token is never on a command line.
+inline constexpr const char* port_variable = "SLURM_RDMA_PROBE_PORT";
+inline constexpr const char* token_variable = "SLURM_RDMA_PROBE_TOKEN";
+// The cores of the step on this node, as Slurm numbers them.
+inline constexpr const char* cores_variable = "SLURM_RDMA_PROBE_CORES";
+
+enum class Role {
+  agent,
+  verdict,    // its agent died or froze; it only wants to know whether the command may start
+  no_plugin,  // the node ran the step's command, so it lacks the plugin
+  contained,  // another plugin moved the task into a container first
+  unstarted,  // the plugin is there and could not start the agent
+};
+RDMA_PROBE_ENUM_NAMES(Role, "agent", "verdict", "no-plugin", "contained", "unstarted")
+
+// The first line on a connection. It is text, and the same in every version, so that a mismatch can be named.
+inline std::string greeting_line(std::string_view token, Role role, std::string_view node) {
+  return fmt::format("{} {} {} {} {}\n", greeting_word, wire_version, token, name_of(role), node);
+}
+
+// The plugin gives the coordinator and the agent a socket at this number.
+inline constexpr int plugin_socket = 3;
+// From the agent: a sign of life. Any other byte is '0' plus the status that the node's tasks must end with.
+inline constexpr char agent_alive = '.';
+
+}  // namespace rdma_probe::protocol

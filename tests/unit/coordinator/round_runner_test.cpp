@@ -1,0 +1,91 @@
+#include "coordinator/round_runner.hpp"
+
+#include <poll.h>
+
+#include <map>
+#include <thread>
+
+#include "support/catch.hpp"
+
+using namespace rdma_probe;
+using namespace rdma_probe::coordinator;
+using namespace rdma_probe::options;
+using namespace rdma_probe::plan;
+using namespace rdma_probe::protocol;
+
+namespace {
+
+// Far more than are started at both ends at once.
+constexpr std::uint32_t link_count = 200;
+
+// Answers a start with a message, and the other end's message, or its end, with a result that names the NIC.
+void play_agent(const Descriptor& socket, bool dies_at_first_task) {
+  Hello hello;
+  hello.inventory.nics.assign(link_count, {Nic{.addresses = {{.text = "192.0.2.1"}}}});
+  std::string out = greeting_line("-", Role::agent, "-");
+  append_frame(out, FrameType::hello, 0, encode(hello));
+  std::string in;
+  std::map<std::uint32_t, Task> tasks;
+  for (bool greeted = false;;) {
+    write_all(socket.get(), std::exchange(out, ""), Deadline(30s));
+    if (!wait_for(socket.get(), POLLIN, Deadline(30s)) || read_some(socket.get(), in) == ReadStatus::closed) return;
+    std::string_view bytes = in;
+    greeted = greeted || take_line(bytes);
+    while (const auto frame = take_frame(bytes)) {
+      if (frame->type == FrameType::verdict || (frame->type == FrameType::start && dies_at_first_task)) return;
+      if (frame->type == FrameType::start) {
+        tasks[frame->task] = decode<Task>(frame->payload);
+        append_frame(out, FrameType::relay, frame->task, "card");
+      } else if (const auto task =
+                     frame->type == FrameType::heartbeat ? decltype(tasks)::node_type() : tasks.extract(frame->task)) {
+        Outcome outcome{.messages = task.mapped().nic};
+        if (frame->type == FrameType::stop) outcome.failure = Failure{FailureKind::interrupted};
+        append_frame(out, FrameType::result, frame->task, encode(outcome));
+      }
+    }
+    in.erase(0, in.size() - bytes.size());
+  }
+}
+
+std::vector<Outcome> run_wide_round(std::optional<Side> dying) {
+  std::vector<std::jthread> agents;
+  const RunSettings settings;
+  Fleet fleet("", settings.agent);
+  fleet.expect({"server", "client"});
+  for (const Side side : both_sides) {
+    auto ends = make_socket_pair();
+    fleet.switchboard().adopt(std::move(ends.first), std::string(name_of(side)));
+    agents.emplace_back([](Descriptor socket, bool dies) { play_agent(socket, dies); }, std::move(ends.second),
+                        side == dying);
+  }
+  for (const Deadline deadline(30s); !fleet.complete() && !deadline.expired();) fleet.turn(100ms);
+  const std::vector<Inventory> nodes = fleet.close_roll({"server", "client"}, {});
+  Round round;
+  for (std::uint32_t nic = 0; nic < link_count; ++nic) {
+    round.measurements.push_back({.server = {0, nic}, .client = {1, nic}, .purpose = Purpose::reach});
+  }
+  Progress progress;
+  std::vector<Outcome> outcomes = RoundRunner(fleet, nodes, settings, progress).run(round);
+  fleet.announce(0);
+  return outcomes;
+}
+
+}  // namespace
+
+TEST_CASE("each measurement of a wide round gets its own outcome") {
+  const std::vector<Outcome> outcomes = run_wide_round(std::nullopt);
+  REQUIRE(outcomes.size() == link_count);
+  for (std::uint32_t nic = 0; nic < link_count; ++nic) {
+    CHECK_FALSE(outcomes[nic].failure);
+    CHECK(outcomes[nic].messages == nic);
+  }
+}
+
+TEST_CASE("an agent that dies in a wide round is blamed for all of it, whether or not its peer had been started") {
+  const Side dying = GENERATE(Side::client, Side::server);
+  for (const Outcome& outcome : run_wide_round(dying)) {
+    const Failure failure = outcome.failure.value_or(Failure{});
+    CHECK(failure.kind == FailureKind::agent_lost);
+    CHECK(failure.side == dying);
+  }
+}

@@ -1,0 +1,56 @@
+#include "coordinator/schedule.hpp"
+
+#include <random>
+#include <set>
+
+#include "coordinator/merge_ends.hpp"
+#include "support/catch.hpp"
+
+using namespace rdma_probe;
+using namespace rdma_probe::coordinator;
+
+TEST_CASE("a schedule runs everything once, within the NICs, the cores and the cap") {
+  std::mt19937 random(4);
+  const auto pick = [&](std::uint32_t count) { return static_cast<std::uint32_t>(random() % count); };
+  for (int trial = 0; trial < 100; ++trial) {
+    const std::vector<std::uint32_t> cores{2 + pick(2), 2 + pick(2), 2, 8};
+    const std::uint32_t cap = 1 + pick(6);
+    std::vector<Schedule::Need> needs(40);
+    for (auto& need : needs) need = {{pick(4), pick(3)}, {pick(4), pick(3)}, pick(2) == 0};
+    Schedule schedule(needs, cores, cap);
+    std::vector<std::size_t> running;
+    std::set<std::size_t> started;
+    bool within_limits = true;
+    do {
+      while (const auto next = schedule.start_next()) {
+        within_limits &= started.insert(*next).second;
+        running.push_back(*next);
+      }
+      std::set<NicRef> nics;
+      std::vector<std::uint32_t> busy(4);
+      for (const std::size_t index : running) {
+        const auto& need = needs[index];
+        for (const NicRef end : std::set{need.client, need.server}) within_limits &= nics.insert(end).second;
+        within_limits &= ++busy[need.client.node] <= cores[need.client.node];
+        within_limits &= (busy[need.server.node] += need.server_core) <= cores[need.server.node];
+      }
+      within_limits &= running.size() <= cap;
+      const auto ending = running.begin() + pick(running.size());
+      schedule.finish(*ending);
+      running.erase(ending);
+    } while (started.size() < needs.size());
+    REQUIRE(within_limits);
+  }
+}
+
+TEST_CASE("two ends make one outcome") {
+  const auto failed = [](FailureKind kind) { return Outcome{.failure = Failure{kind}}; };
+  const Outcome measured{.bandwidth_gbps = 10};
+  CHECK_FALSE(merge_ends(measured, failed(FailureKind::broken), false).failure);
+  CHECK(merge_ends(measured, measured, true).bandwidth_gbps == 20);
+  // Half of a bidirectional figure, or one over bad data, is a wrong number.
+  CHECK_FALSE(merge_ends(measured, failed(FailureKind::broken), true).bandwidth_gbps);
+  CHECK_FALSE(merge_ends(measured, failed(FailureKind::corrupt), false).bandwidth_gbps);
+  const Outcome lost = merge_ends(failed(FailureKind::broken), failed(FailureKind::agent_lost), false);
+  CHECK(lost.failure.value_or(Failure{}).kind == FailureKind::agent_lost);
+}

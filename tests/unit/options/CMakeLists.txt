@@ -1,0 +1,1 @@
+add_unit_test(options SOURCES settings_test.cpp USES options)
