@@ -9,7 +9,7 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "coordinator/round_runner.hpp"
-#include "nodeconf/slurm_config.hpp"
+#include "nodeconf/running_config.hpp"
 #include "report/assemble.hpp"
 #include "report/output.hpp"
 #include "report/terminal.hpp"
@@ -19,12 +19,15 @@ namespace {
 
 constexpr Duration longest_wait_in_queue = 24h;
 
-std::optional<PortRange> srun_port_range() {
+std::optional<PortRange> srun_port_range(bool through_slurm) {
   try {
-    const auto range = nodeconf::read_slurm_config(nodeconf::slurm_config_path()).value("SrunPortRange");
+    const nodeconf::SlurmConfig config = through_slurm && nodeconf::slurm_config_is_elsewhere()
+                                             ? nodeconf::read_running_config()
+                                             : nodeconf::read_slurm_config(nodeconf::slurm_config_path());
+    const auto range = config.value("SrunPortRange");
     return range ? std::optional(parse_port_range(*range)) : std::nullopt;
   } catch (const Error&) {
-    return std::nullopt;  // a host without Slurm, or one that fetches its configuration
+    return std::nullopt;  // a host without Slurm
   }
 }
 
@@ -101,10 +104,10 @@ ExitStatus assess_and_report(const options::RunSettings& settings, Launcher& lau
 
 }  // namespace
 
-void prepare_run(options::RunSettings& settings) {
+void prepare_run(options::RunSettings& settings, bool through_slurm) {
   report::check_output_paths(settings.outputs);
   auto& ports = settings.agent.bench.link.ports;
-  if (!ports) ports = srun_port_range();
+  if (!ports) ports = srun_port_range(through_slurm);
 }
 
 ExitStatus coordinate(const options::RunSettings& settings, Launcher& launcher) {

@@ -5,7 +5,8 @@
 namespace rdma_probe::coordinator {
 
 // Checks the output paths and takes the port range from slurm.conf where none was given. Throws UsageError.
-void prepare_run(options::RunSettings& settings);
+// Only a run `through_slurm` may ask the controller.
+void prepare_run(options::RunSettings& settings, bool through_slurm);
 // One whole run: gathers the agents, has the fabric assessed, reports, and tells the agents the verdict.
 ExitStatus coordinate(const options::RunSettings& settings, Launcher& launcher);
 

@@ -26,11 +26,11 @@ ExitStatus run_command(const cli::Arguments& arguments) {
   command_line.parse(arguments);
 
   options::RunSettings settings = options::make_settings(options, join(mode, " "));
-  coordinator::prepare_run(settings);
+  const std::string name = to_lower(launcher_name.value_or("srun"));
+  coordinator::prepare_run(settings, name == "srun");
   coordinator::LaunchRequest request{nodes.value_or(""), split_shell_words(launcher_args.value_or("")),
                                      agent_path ? Path(*agent_path) : std::filesystem::read_symlink("/proc/self/exe"),
                                      sudo};
-  const std::string name = to_lower(launcher_name.value_or("srun"));
   if (sudo && name != "ssh") throw UsageError("--sudo goes with --launcher ssh");
   if (name == "srun")
     return coordinator::coordinate(settings, *coordinator::make_srun_launcher(settings, std::move(request)));
@@ -55,7 +55,7 @@ ExitStatus coordinate_command(const cli::Arguments& arguments) {
   options.declare(command_line);
   command_line.parse(arguments);
   options::RunSettings settings = options::make_settings(options, mode.value_or(""));
-  coordinator::prepare_run(settings);
+  coordinator::prepare_run(settings, true);
   return coordinator::coordinate(settings,
                                  *coordinator::make_plugin_launcher(settings, nodes.value_or(""), command_follows));
 }

@@ -1,0 +1,45 @@
+#include "nodeconf/running_config.hpp"
+
+#include "base/error.hpp"
+#include "base/process.hpp"
+#include "base/text.hpp"
+
+namespace rdma_probe::nodeconf {
+namespace {
+
+// Slurm's default MessageTimeout, and a little for scontrol to say that it passed.
+constexpr Duration scontrol_answer_wait = 12s;
+
+}  // namespace
+
+SlurmConfig parse_running_config(std::string_view text) {
+  SlurmConfig config;
+  for (const std::string& line : split(text, "\n")) {
+    const std::size_t equals = line.find(" = ");
+    if (equals == std::string::npos) continue;
+    // A key that may be repeated is shown as Prolog[0], Prolog[1] and so on.
+    const std::string key = line.substr(0, line.find_first_of(" ["));
+    std::string_view value = trim(std::string_view(line).substr(equals + 3));
+    if (value.ends_with(" sec")) value.remove_suffix(4);
+    if (value == "(null)" || (key == "SrunPortRange" && value == "0-0")) continue;
+    config.lines.push_back({{{key, std::string(value)}}, "scontrol show config"});
+  }
+  return config;
+}
+
+SlurmConfig read_running_config() {
+  const ProcessOutput answer =
+      run_process({.argv = {"scontrol", "show", "config"}}, "", Deadline(scontrol_answer_wait));
+  SlurmConfig config = parse_running_config(answer.out);
+  if (answer.status != 0 || config.lines.empty()) {
+    throw Error("'scontrol show config' ended with status {}: {}", answer.status, join(split(answer.err, "\n"), "; "));
+  }
+  return config;
+}
+
+bool slurm_config_is_elsewhere() {
+  std::error_code unknown;
+  return !environment_value("SLURM_CONF") && !exists(slurm_config_path(), unknown);
+}
+
+}  // namespace rdma_probe::nodeconf
