@@ -96,7 +96,8 @@ def test_mooncake_says_when_a_figure_is_not_its_own(desk):
     done = desk.run("export", "mooncake", document)
     assert json.loads(done.stdout)[0]["endpoints"][0]["latency"] == 2 * 10 and "TCP send_lat" in done.stderr
     del document["results"][1]
-    assert json.loads(desk.run("export", "mooncake", document).stdout)[0]["endpoints"][0]["latency"] is None
+    # Mooncake's script stops at a null.
+    assert "latency" not in json.loads(desk.run("export", "mooncake", document).stdout)[0]["endpoints"][0]
     assert "one way" in desk.run("export", "mooncake", document | {"bidirectional": True}, status=2).stderr
 
 
@@ -191,15 +192,44 @@ def sourced(desk, *arguments):
 def test_nccl_lines_have_the_healthy_nics(desk):
     document = scan_report(3, 3, slow=((1, 1),))
     assert sourced(desk, document) == {"NCCL_IB_HCA": "=mlx5_0:1,mlx5_2:1", "UCX_NET_DEVICES": "mlx5_0:1,mlx5_2:1",
-                                       "NCCL_IB_GID_INDEX": "3", "UCX_IB_GID_INDEX": "3"}
+                                       "UCX_IB_GID_INDEX": "3"}
     assert sourced(desk, document, "--node", "gpu0000")["UCX_NET_DEVICES"] == "mlx5_0:1,mlx5_1:1,mlx5_2:1"
     assert sourced(desk, pair_report(None, None))["UCX_NET_DEVICES"] == "mlx5_0:1"
 
 
-def test_nccl_gid_index_only_where_one_is_right_everywhere(desk):
+def test_ucx_gid_index_only_where_one_is_right_everywhere(desk):
     document = pair_report()
     document["nodes"][1]["devices"][0]["gid_index"] = 5
     assert set(sourced(desk, document)) == {"NCCL_IB_HCA", "UCX_NET_DEVICES"}
+
+
+def test_nccl_is_told_a_family_or_version_that_is_not_its_default(desk):
+    def nccl_settings(address, address_type):
+        document = pair_report()
+        for node in document["nodes"]:
+            for device in node["devices"]:
+                device |= {"address": address, "address_type": address_type}
+        for trial in document["results"]:
+            trial["client"]["address"] = trial["server"]["address"] = address
+        return {name: value for name, value in sourced(desk, document).items() if name.startswith("NCCL_IB_")
+                and name != "NCCL_IB_HCA"}
+
+    assert nccl_settings("192.0.2.1", "roce-v2") == {}
+    assert nccl_settings("2001:db8::1", "roce-v1") == {"NCCL_IB_ADDR_FAMILY": "AF_INET6",
+                                                       "NCCL_IB_ROCE_VERSION_NUM": "1"}
+
+
+def test_a_list_has_only_the_link_type_with_the_most_bandwidth(desk):
+    document = scan_report(3, 3)
+    for node in document["nodes"]:
+        node["devices"][0]["kind"] = "infiniband"
+        for storage in node["devices"][1:]:
+            storage["line_rate_gbps"] = 100
+    assert sourced(desk, document) == {"NCCL_IB_HCA": "=mlx5_0:1", "UCX_NET_DEVICES": "mlx5_0:1"}
+    done = desk.run("export", "mooncake-nics", document)
+    assert "mlx5_1" not in done.stdout and "only infiniband NICs are listed, and not mlx5_1, mlx5_2" in done.stderr
+    document["nodes"][0]["devices"][0]["kind"] = "roce"
+    assert sourced(desk, document)["UCX_NET_DEVICES"] == "mlx5_1:1,mlx5_2:1"
 
 
 def test_nccl_names_stay_text(desk):

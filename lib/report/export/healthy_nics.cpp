@@ -1,11 +1,13 @@
 #include "report/export/healthy_nics.hpp"
 
 #include <algorithm>
+#include <map>
 #include <set>
 #include <utility>
 
 #include "base/error.hpp"
 #include "base/hostlist.hpp"
+#include "base/text.hpp"
 #include "report/blame.hpp"
 #include "report/wording.hpp"
 
@@ -57,7 +59,34 @@ std::vector<std::uint32_t> HealthyNics::usable_nodes(const std::optional<std::st
   return usable;
 }
 
+// The main one is the type with the most bandwidth in all, or where that is unknown the most NICs.
+void HealthyNics::keep_main_link_type(const std::vector<std::uint32_t>& nodes, std::vector<std::string>& warnings) {
+  std::vector<NicRef> nics;
+  std::map<std::string, std::pair<double, std::size_t>> gbps_and_count;
+  for (const std::uint32_t node : nodes) {
+    for (const NicRef nic : nics_of(report_, node)) {
+      const ReportDevice& device = report_.device(nic);
+      if (!contains(nic) || !device.kind) continue;
+      nics.push_back(nic);
+      gbps_and_count[*device.kind].first += device.line_rate_gbps.value_or(device.rate_gbps.value_or(0));
+      ++gbps_and_count[*device.kind].second;
+    }
+  }
+  if (gbps_and_count.size() < 2) return;
+  const auto has_less = [](const auto& left, const auto& right) { return left.second < right.second; };
+  const std::string main = std::max_element(gbps_and_count.begin(), gbps_and_count.end(), has_less)->first;
+  std::set<std::string> others;
+  for (const NicRef nic : nics) {
+    if (report_.device(nic).kind == main) continue;
+    healthy_[nic] = 0;
+    others.insert(device_label(report_.device(nic)));
+  }
+  warnings.push_back(fmt::format("link types cannot be mixed, so only {} NICs are listed, and not {}", main,
+                                 join({others.begin(), others.end()}, ", ")));
+}
+
 void HealthyNics::keep_common(const std::vector<std::uint32_t>& nodes, std::vector<std::string>& warnings) {
+  keep_main_link_type(nodes, warnings);
   std::set<std::string> bad_somewhere;
   for (const std::uint32_t node : nodes) {
     for (const NicRef nic : nics_of(report_, node)) {

@@ -18,11 +18,14 @@ class HealthyNics {
   // Throws UsageError for an unknown name, and Error if no node remains.
   std::vector<std::uint32_t> usable_nodes(const std::optional<std::string>& name,
                                           std::vector<std::string>& warnings) const;
-  // Drops each NIC whose namesake is unhealthy on one of these nodes, so that one list suits them all.
+  // Leaves one list that suits all these nodes. It has one type of link, since an engine may pair any two of its NICs,
+  // and no NIC whose namesake is unhealthy on another node.
   // Throws Error if that leaves a node without any.
   void keep_common(const std::vector<std::uint32_t>& nodes, std::vector<std::string>& warnings);
 
  private:
+  void keep_main_link_type(const std::vector<std::uint32_t>& nodes, std::vector<std::string>& warnings);
+
   const Report& report_;
   PerNic<std::uint8_t> healthy_;
 };

@@ -25,7 +25,7 @@ std::optional<FigureSeries> series_for(const Report& report, Test wanted, std::v
   }
   const char* field = is_latency(wanted) ? "latency" : "bandwidth";
   if (!found) {
-    warnings.push_back(fmt::format("the report has no {} test, so every {} is null", name_of(wanted), field));
+    warnings.push_back(fmt::format("the report has no {} test, so no endpoint has a {}", name_of(wanted), field));
     return found;
   }
   const FigureSeries usual{wanted, found->transport, default_size_bytes(wanted)};

@@ -1,6 +1,6 @@
 #include "report/export/mooncake_topology.hpp"
 
-#include <algorithm>
+#include <map>
 
 #include "base/json.hpp"
 #include "base/text.hpp"
@@ -58,31 +58,39 @@ void match_record(Json& record) {
   record["partition_matchings"] = std::move(matchings);
 }
 
-bool is_record_of(const Json& json, const MooncakeRecord& record) {
-  return json["src_host"] == record.src_host && json["dst_host"] == record.dst_host;
-}
-
-bool has_record(const Json& document, const MooncakeRecord& record) {
-  return std::any_of(document.begin(), document.end(), [&](const Json& json) { return is_record_of(json, record); });
-}
-
-void put_record(Json& document, const MooncakeRecord& record) {
-  Json fresh = to_json_value(record);
-  // Mooncake's format has null where ours would leave the field out.
-  for (Json& endpoint : fresh["endpoints"]) {
-    for (const char* figure : {"bandwidth", "latency"}) endpoint.emplace(figure, nullptr);
+// A document, with the places of each pair of hosts in it.
+class Topology {
+ public:
+  explicit Topology(Json document = Json::array()) : document_(std::move(document)) {
+    for (std::size_t i = 0; i < document_.size(); ++i) {
+      places_[{document_[i]["src_host"].get<std::string>(), document_[i]["dst_host"].get<std::string>()}].push_back(i);
+    }
   }
-  match_record(fresh);
-  if (!has_record(document, record)) return document.push_back(std::move(fresh));
-  for (Json& old : document) {
-    if (is_record_of(old, record)) old.update(fresh);
-  }
-}
 
-Json read_topology_if_any(const Path& path) {
+  bool has(const MooncakeRecord& record) const { return places_.contains({record.src_host, record.dst_host}); }
+  std::string text() const { return dump_json(document_); }
+
+  void put(const MooncakeRecord& record) {
+    Json fresh = to_json_value(record);
+    // Mooncake's script passes over an endpoint that has no latency, but stops at one whose latency is null.
+    for (Json& endpoint : fresh["endpoints"]) endpoint.emplace("bandwidth", nullptr);
+    match_record(fresh);
+    std::vector<std::size_t>& places = places_[{record.src_host, record.dst_host}];
+    for (const std::size_t place : places) document_[place].update(fresh);
+    if (!places.empty()) return;
+    places.push_back(document_.size());
+    document_.push_back(std::move(fresh));
+  }
+
+ private:
+  Json document_;
+  std::map<std::pair<std::string, std::string>, std::vector<std::size_t>> places_;
+};
+
+Topology read_topology_if_any(const Path& path) {
   std::error_code error;
   const std::string text = std::filesystem::exists(path, error) ? read_text_file(path, max_topology_bytes) : "";
-  return trim(text).empty() ? Json::array() : parse_topology(text, path);
+  return trim(text).empty() ? Topology() : Topology(parse_topology(text, path));
 }
 
 }  // namespace
@@ -94,9 +102,9 @@ std::string rematch_topology(const Path& path) {
 }
 
 std::string topology_text(const std::vector<MooncakeRecord>& records) {
-  Json document = Json::array();
-  for (const MooncakeRecord& record : records) put_record(document, record);
-  return dump_json(document);
+  Topology document;
+  for (const MooncakeRecord& record : records) document.put(record);
+  return document.text();
 }
 
 void merge_into_topology(const Path& path, const std::vector<MooncakeRecord>& records,
@@ -104,9 +112,9 @@ void merge_into_topology(const Path& path, const std::vector<MooncakeRecord>& re
   const Path target = writable_target(path);
   std::vector<bool> permitted(records.size());
   const auto read_and_ask = [&] {
-    Json document = read_topology_if_any(path);
+    Topology document = read_topology_if_any(path);
     for (std::size_t i = 0; i < records.size(); ++i) {
-      if (permitted[i] || !has_record(document, records[i])) continue;
+      if (permitted[i] || !document.has(records[i])) continue;
       permit_replacing(records[i]);
       permitted[i] = true;
     }
@@ -115,9 +123,9 @@ void merge_into_topology(const Path& path, const std::vector<MooncakeRecord>& re
   // First without the lock, so that other exports do not wait while a person decides.
   read_and_ask();
   const FileLock lock(target, Deadline(60s));
-  Json document = read_and_ask();
-  for (const MooncakeRecord& record : records) put_record(document, record);
-  write_file_atomically(target, dump_json(document));
+  Topology document = read_and_ask();
+  for (const MooncakeRecord& record : records) document.put(record);
+  write_file_atomically(target, document.text());
 }
 
 }  // namespace rdma_probe::report

@@ -40,20 +40,27 @@ std::vector<NicRef> nics_to_list(const Report& report, const std::optional<std::
   return nics;
 }
 
-// InfiniBand and EFA need no index.
+// InfiniBand and EFA need none of this. From 2.21 NCCL finds each port's GID by its family and version, IPv4 and RoCE
+// v2 unless it is told otherwise, and its manual says not to set the index.
 std::string gid_lines(const Report& report, const std::vector<NicRef>& nics, std::vector<std::string>& warnings) {
   std::set<int> indexes;
+  bool all_ipv6 = true;
+  bool all_version_1 = true;
   for (const NicRef nic : nics) {
     const ReportDevice& device = report.device(nic);
     if (device.kind.value_or("roce") != "roce") continue;
     for (const UsedAddress& address : device.addresses) {
-      if (address.gid_index) indexes.insert(*address.gid_index);
+      if (!address.gid_index) continue;
+      indexes.insert(*address.gid_index);
+      all_ipv6 = all_ipv6 && address.text.find(':') != std::string::npos;
+      all_version_1 = all_version_1 && address.type == name_of(AddressType::roce_v1);
     }
   }
-  if (indexes.size() > 1) warnings.emplace_back("no one GID index is right on every NIC, so none is set");
-  if (indexes.size() != 1) return "";
-  const std::string index = std::to_string(*indexes.begin());
-  return export_line("NCCL_IB_GID_INDEX", index) + export_line("UCX_IB_GID_INDEX", index);
+  if (indexes.empty()) return "";
+  if (indexes.size() > 1) warnings.emplace_back("no one GID index is right on every NIC, so none is set for UCX");
+  return (all_ipv6 ? export_line("NCCL_IB_ADDR_FAMILY", "AF_INET6") : "") +
+         (all_version_1 ? export_line("NCCL_IB_ROCE_VERSION_NUM", "1") : "") +
+         (indexes.size() == 1 ? export_line("UCX_IB_GID_INDEX", std::to_string(*indexes.begin())) : "");
 }
 
 }  // namespace
