@@ -75,7 +75,8 @@ Job job_from_environment() {
           .restart_count = count_variable("SLURM_JOB_RESTART_COUNT").value_or(0),
           .node_name = valid_node_name(),
           .node_count = job_node_count(),
-          .heterogeneous = environment_value("SLURM_HET_JOB_ID").has_value(),
+          .leader = parse_job_id(environment_value("SLURM_HET_JOB_ID").value_or("")),
+          .uid = parse_number<uid_t>(environment_value("SLURM_JOB_UID").value_or("")),
           .gpus = job_gpus()};
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -19,10 +21,11 @@ struct Job {
   int restart_count = 0;
   std::string node_name;          // empty when Slurm gave none that is valid
   std::optional<int> node_count;  // of this component, in a heterogeneous job
-  bool heterogeneous = false;
+  std::optional<JobId> leader;    // of a heterogeneous job: the id that its script has in SLURM_JOB_ID
+  std::optional<uid_t> uid;
   std::vector<int> gpus;  // Slurm's indexes
 
-  bool spans_nodes() const { return heterogeneous || node_count.value_or(1) > 1; }
+  bool spans_nodes() const { return leader || node_count.value_or(1) > 1; }
 };
 
 // Decimal, without sign or leading zeros: one spelling for each job.

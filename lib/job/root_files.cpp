@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "base/error.hpp"
+#include "job/trust.hpp"
 
 namespace rdma_probe::job {
 namespace {
@@ -32,12 +33,8 @@ void remove_entry(int parent, const Path& path, dev_t device) {
 void make_trusted_folder(const Path& folder) {
   std::error_code failure;
   std::filesystem::create_directories(folder, failure);
-  struct stat status {};
   if (failure) throw Error("cannot create {}: {}", folder.string(), failure.message());
-  if (stat(folder.c_str(), &status) != 0) throw_errno("cannot use {}", folder.string());
-  if (status.st_uid != geteuid() || (status.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
-    throw Error("{} can be changed by other users; give it to root, with mode 0755", folder.string());
-  }
+  if (const auto reason = why_untrusted(folder)) throw Error("{}", *reason);
 }
 
 void publish_file(const Path& path, std::string_view content) {

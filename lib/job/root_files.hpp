@@ -10,7 +10,7 @@
 
 namespace rdma_probe::job {
 
-// Creates the folder if need be. Refuses one in which another user could plant a file.
+// Creates the folder if need be. Refuses one in which another user could plant a file, or that they could replace.
 void make_trusted_folder(const Path& folder);
 // Atomically, for everyone to read. Not flushed: the state of running jobs need not outlive a crash of the node.
 void publish_file(const Path& path, std::string_view content);

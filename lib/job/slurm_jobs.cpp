@@ -6,51 +6,75 @@
 #include "base/process.hpp"
 #include "base/text.hpp"
 #include "job/log.hpp"
+#include "job/trust.hpp"
 
 namespace rdma_probe::job {
 namespace {
 
+// 0 where it is not known.
+pid_t parent_of(pid_t process) {
+  const std::string stat = read_attribute(fmt::format("/proc/{}/stat", process)).value_or("");
+  const auto fields = split(stat.substr(stat.rfind(')') + 1), " ");  // after the name: the state, then the parent
+  return fields.size() < 2 ? 0 : parse_number<pid_t>(fields[1]).value_or(0);
+}
+
+// The Slurm that runs us has tools of the right release, wherever it is installed. With PrologFlags=RunInJob that is
+// slurmstepd, a site's own script may stand in between, and after an upgrade the name ends in " (deleted)".
+std::optional<Path> prefix_of_running_slurm() {
+  for (pid_t process = getppid(); process > 0; process = parent_of(process)) {
+    std::error_code ignored;
+    const Path program = std::filesystem::read_symlink(fmt::format("/proc/{}/exe", process), ignored);
+    const std::string name = program.filename().string().substr(0, program.filename().string().find(' '));
+    if (name == "slurmd" || name == "slurmstepd") return program.parent_path().parent_path();
+  }
+  return std::nullopt;
+}
+
 Path find_squeue() {
   if (!environment_value("SLURM_CONF")) throw Error("SLURM_CONF is not set");
-  // Our parent is slurmd, whose tools are of the right release wherever it is installed.
-  std::error_code ignored;
-  const Path parent = std::filesystem::read_symlink(fmt::format("/proc/{}/exe", getppid()), ignored);
   std::vector<Path> folders = {"/usr/local/bin", "/usr/bin", "/opt/slurm/bin"};
-  if (parent.filename() == "slurmd") folders.insert(folders.begin(), parent.parent_path().parent_path() / "bin");
+  if (const auto prefix = prefix_of_running_slurm()) folders.insert(folders.begin(), *prefix / "bin");
   for (const Path& folder : folders) {
     if (access((folder / "squeue").c_str(), X_OK) == 0) return folder / "squeue";
   }
   throw Error("squeue was not found; set its path as 'squeue' in the configuration");
 }
 
-std::set<JobId> ask_squeue(const JobSettings& settings, const std::string& node_name, Deadline deadline) {
-  if (node_name.empty()) throw Error("SLURMD_NODENAME is not set");
-  const Path squeue = settings.squeue.empty() ? find_squeue() : settings.squeue;
+// squeue fetches a single job alone. For a list of jobs or a node it fetches all of the cluster's, and filters them.
+bool is_on_node(const Path& squeue, JobId job, const std::string& node_name, Deadline deadline) {
   // Only SLURM_CONF is passed on: an SQUEUE_* variable could filter live jobs out of the answer.
-  ProcessSpec spec{.argv = {squeue, "--noheader", "--all", "--array", "--format=%A", "--nodelist=" + node_name},
+  ProcessSpec spec{.argv = {squeue, "--noheader", "--all", "--array", "--format=%A", fmt::format("--jobs={}", job),
+                            "--nodelist=" + node_name},
                    .environment = std::vector<std::string>()};
   if (const auto conf = environment_value("SLURM_CONF")) spec.environment->push_back("SLURM_CONF=" + *conf);
   const ProcessOutput output = run_process(spec, "", deadline);
+  if (output.status != 0 && output.err.find("Invalid job id specified") != std::string::npos) return false;
   if (output.status != 0) throw Error("squeue ended with status {}: {}", output.status, trim(output.err));
-  std::set<JobId> jobs;
+  bool listed = false;
   for (const std::string& line : split(output.out, "\n")) {
-    const auto id = parse_job_id(line);
-    if (!id) throw Error("squeue printed '{}', which is not a job id", line);
-    jobs.insert(*id);
+    if (!parse_job_id(line)) throw Error("squeue printed '{}', which is not a job id", line);
+    listed = listed || parse_job_id(line) == job;
   }
-  return jobs;
+  return listed;
 }
 
 }  // namespace
 
-std::optional<std::set<JobId>> jobs_on_node(const JobSettings& settings, const std::string& node_name,
-                                            Deadline deadline) {
+std::set<JobId> jobs_gone_from_node(const JobSettings& settings, const std::string& node_name,
+                                    const std::set<JobId>& jobs, Deadline deadline) {
+  std::set<JobId> gone;
+  if (jobs.empty()) return gone;
   try {
-    return ask_squeue(settings, node_name, deadline);
+    if (node_name.empty()) throw Error("SLURMD_NODENAME is not set");
+    const Path squeue = settings.squeue.empty() ? find_squeue() : settings.squeue;
+    if (const auto reason = why_untrusted(squeue)) throw Error("{}", *reason);
+    for (const JobId job : jobs) {
+      if (!is_on_node(squeue, job, node_name, deadline)) gone.insert(job);
+    }
   } catch (const Error& error) {
     log_info("other jobs on this node are taken to be running, since Slurm could not be asked: {}", error.what());
-    return std::nullopt;
   }
+  return gone;
 }
 
 }  // namespace rdma_probe::job

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <set>
 
 #include "job/job.hpp"
@@ -8,9 +7,9 @@
 
 namespace rdma_probe::job {
 
-// The jobs that Slurm has on a node, those still completing included. Absent, with the cause logged, when Slurm
-// gave no answer: that is no evidence that any job is gone.
-std::optional<std::set<JobId>> jobs_on_node(const JobSettings& settings, const std::string& node_name,
-                                            Deadline deadline);
+// Those of `jobs` that Slurm no longer has on the node; one that is still completing is there. Each job costs the
+// controller one small answer. Where Slurm gives none, the cause is logged and the job is taken to be running.
+std::set<JobId> jobs_gone_from_node(const JobSettings& settings, const std::string& node_name,
+                                    const std::set<JobId>& jobs, Deadline deadline);
 
 }  // namespace rdma_probe::job

@@ -1,6 +1,9 @@
 #include "job/state.hpp"
 
+#include <algorithm>
+#include <iterator>
 #include <map>
+#include <random>
 
 #include "base/text.hpp"
 #include "job/log.hpp"
@@ -13,6 +16,8 @@ namespace {
 constexpr std::string_view job_prefix = "job-";
 constexpr Duration folder_lock_wait = 2s;
 constexpr Duration sweep_answer_wait = 2s;
+// Each job is a question to slurmctld. On a node with more, a different few are picked each time.
+constexpr std::size_t most_jobs_in_a_sweep = 4;
 
 // job-<id>/run.json
 struct RunRecord {
@@ -92,19 +97,24 @@ void remove_job_folder(const JobSettings& settings, JobId job) {
 
 void sweep_job_folders(const JobSettings& settings, const Job& current) {
   const std::string boot_id = current_boot_id(settings.sysroot);
-  std::map<JobId, RunRecord> undecided;
-  for (const auto& [job, run] : other_runs(settings, current.id)) {
+  const std::map<JobId, RunRecord> runs = other_runs(settings, current.id);
+  std::vector<JobId> undecided;
+  for (const auto& [job, run] : runs) {
     if (is_other_boot(run.boot_id, boot_id)) {
       sweep_run(settings, job, run, "the node has rebooted since");
     } else if (run.node_name.empty() || run.node_name == current.node_name) {
-      undecided[job] = run;
+      undecided.push_back(job);
     }
   }
   if (undecided.empty() || !take_turn_to_ask(settings)) return;
-  const auto running = jobs_on_node(settings, current.node_name, Deadline(sweep_answer_wait));
-  for (const auto& [job, run] : undecided) {
-    if (running && !running->contains(job)) sweep_run(settings, job, run, "Slurm no longer has it on this node");
+  std::set<JobId> asked;
+  std::sample(undecided.begin(), undecided.end(), std::inserter(asked, asked.end()), most_jobs_in_a_sweep,
+              std::random_device());
+  for (const JobId job : jobs_gone_from_node(settings, current.node_name, asked, Deadline(sweep_answer_wait))) {
+    sweep_run(settings, job, runs.at(job), "Slurm no longer has it on this node");
   }
 }
+
+bool has_other_jobs(const JobSettings& settings, JobId current) { return !other_runs(settings, current).empty(); }
 
 }  // namespace rdma_probe::job

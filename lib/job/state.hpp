@@ -18,7 +18,9 @@ Path job_folder(const JobSettings& settings, JobId job);
 void create_job_folder(const JobSettings& settings, const Job& job);
 void remove_job_folder(const JobSettings& settings, JobId job);
 // Removes the folders of other jobs that are from an earlier boot, or that Slurm no longer has on the node.
-// Slurm is asked at most once in `sweep_interval`, and only if there is another job's folder.
+// Slurm is asked at most once in `sweep_interval`, about a few of those that have a folder.
 void sweep_job_folders(const JobSettings& settings, const Job& current);
+// Whether another job has a folder, and so is taken to be running here.
+bool has_other_jobs(const JobSettings& settings, JobId current);
 
 }  // namespace rdma_probe::job

@@ -7,9 +7,10 @@
 
 namespace rdma_probe::job {
 
-// `nccl` is only for steps on several nodes, and not with RDMA_PROBE_NCCL_ENV=0.
-enum class VariableScope { all, nccl };
-RDMA_PROBE_ENUM_NAMES(VariableScope, "all", "nccl")
+// `nccl` is not for a step with RDMA_PROBE_NCCL_ENV=0. `nccl_required` makes NCCL fail without its plugin, so it is
+// also only for steps on several nodes, and not for a container that may lack the plugin.
+enum class VariableScope { all, nccl, nccl_required };
+RDMA_PROBE_ENUM_NAMES(VariableScope, "all", "nccl", "nccl-required")
 
 // None overrides what the user set. `per_job` also replaces a value that differs only in its digits, which a job
 // inherits when it is submitted from within another.

@@ -44,11 +44,17 @@ bool holds_any(std::string_view line, const std::vector<std::string>& markers) {
                      [line](const std::string& marker) { return line.find(marker) != std::string_view::npos; });
 }
 
+// The daemon's own words, and CUDA's.
+bool tells_of_no_gpu_memory(std::string_view line) {
+  return holds_any(to_lower(line), {"failed to allocate gpumem", "out of memory", "out_of_memory"});
+}
+
 // Reads up to the ready line, or to a fatal one if none was known before.
 void read_daemon_log(const Docker& docker, const std::string& id, const Profile& profile, Deadline until,
                      DaemonReadiness& readiness) {
   const LineHandler watch = [&](std::string_view line) {
     readiness.marker_seen = line.find(profile.ready_marker) != std::string_view::npos;
+    readiness.out_of_gpu_memory = readiness.out_of_gpu_memory || tells_of_no_gpu_memory(line);
     const bool first_fatal = readiness.problem.empty() && holds_any(line, profile.fatal_markers);
     if (first_fatal) readiness.problem = fmt::format("logged a fatal error: {}", line);
     return !readiness.marker_seen && !first_fatal;

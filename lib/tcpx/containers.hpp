@@ -26,6 +26,7 @@ void install_plugin(const Docker& docker, const HookSettings& settings, const Pr
 struct DaemonReadiness {
   std::string problem;       // empty when the daemon can be used
   bool marker_seen = false;  // from then on it handles SIGTERM
+  bool out_of_gpu_memory = false;
 };
 // Reads only the log: connecting to the daemon's sockets can make it exit.
 DaemonReadiness await_daemon(const Docker& docker, const std::string& id, const Profile& profile, Duration timeout);

@@ -13,7 +13,9 @@ struct DaemonUser {
   job::JobId job = 0;
   int restart_count = 0;
   std::string node_name;
-  RDMA_PROBE_FIELDS(job, restart_count, node_name)
+  std::optional<uid_t> uid;
+  std::optional<job::JobId> leader;  // of a heterogeneous job, whose path is given to all its components
+  RDMA_PROBE_FIELDS(job, restart_count, node_name, uid, leader)
 };
 
 // <state_dir>/tcpx.json: the node's one daemon, and the jobs that use it. It is saved before each change is made, so

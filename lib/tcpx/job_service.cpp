@@ -7,11 +7,14 @@
 #include "gpu_nic/layout.hpp"
 #include "job/log.hpp"
 #include "job/root_files.hpp"
+#include "job/state.hpp"
 #include "node/affinity.hpp"
 #include "tcpx/containers.hpp"
 #include "tcpx/life_cycle.hpp"
+#include "tcpx/machine_type.hpp"
 #include "tcpx/nccl_environment.hpp"
 #include "tcpx/socket_dirs.hpp"
+#include "tcpx/trusted_paths.hpp"
 
 namespace rdma_probe::tcpx {
 namespace {
@@ -80,25 +83,56 @@ std::vector<std::string> other_users(const std::optional<DaemonRecord>& record, 
   return others;
 }
 
-}  // namespace
+bool others_may_use_gpus(const job::JobSettings& settings, const job::Job& job,
+                         const std::optional<node::NodeModel>& model) {
+  if (job.gpus.empty()) return job::has_other_jobs(settings, job.id);
+  return job.gpus.size() < (model && !model->gpus.empty() ? model->gpus.size() : a3_gpu_count);
+}
 
-std::vector<job::TaskVariable> provide_tcpx(const HookSettings& settings, Profile profile, const job::Job& job,
-                                            const std::optional<node::NodeModel>& model) {
+std::vector<job::TaskVariable> start_service(const HookSettings& settings, Profile profile, const job::Job& job,
+                                             const std::optional<node::NodeModel>& model) {
+  if (const auto unsafe = untrusted_daemon_paths(settings.tcpx, profile); !unsafe.empty()) {
+    throw DaemonWithheld("{}", join(unsafe, "; "));
+  }
   const JobInterfaces interfaces = job_interfaces(settings, profile, model);
   use_copy_if_marked(settings.job, profile.gpu_nic_topology);
-  acquire_daemon(settings, profile, job);
+  try {
+    acquire_daemon(settings, profile, job);
+  } catch (const OutOfGpuMemory& error) {
+    if (!others_may_use_gpus(settings.job, job, model)) throw;
+    throw DaemonWithheld(
+        "the daemon needs memory on every GPU, and other jobs may hold it; ask for whole nodes (--exclusive): {}",
+        error.what());
+  }
   const DaemonRecord record = load_daemon_record(settings.job).value_or(new_daemon_record(settings));
-  return nccl_environment(profile, interfaces, socket_dir_of(record.socket_root, job.id));
+  // A daemon that something else started for this job has no path for its leader.
+  const job::JobId named_after = record.involves(job.id) ? job.leader.value_or(job.id) : job.id;
+  return nccl_environment(profile, interfaces, socket_dir_of(record.socket_root, named_after));
+}
+
+}  // namespace
+
+std::vector<job::TaskVariable> provide_tcpx(const HookSettings& settings, const Profile& profile, const job::Job& job,
+                                            const std::optional<node::NodeModel>& model) {
+  try {
+    return start_service(settings, profile, job, model);
+  } catch (const DaemonWithheld& reason) {
+    job::log_error("the job runs without TCPX on this node: {}", reason.what());
+    return {{"RDMA_PROBE_NO_TCPX", printable(reason.what()), job::VariableScope::nccl}};
+  }
 }
 
 std::vector<std::string> describe_tcpx_start(const HookSettings& settings, const Profile& profile, const job::Job& job,
                                              const std::optional<node::NodeModel>& model) {
+  if (const auto unsafe = untrusted_daemon_paths(settings.tcpx, profile); !unsafe.empty()) {
+    return {"would start no TCPX daemon: " + join(unsafe, "; ")};
+  }
   const JobInterfaces interfaces = job_interfaces(settings, profile, model);
   std::vector<std::string> steps;
   const auto record = load_daemon_record(settings.job);
   if (const auto others = other_users(record, job.id); !others.empty() && !record->container_id.empty()) {
-    steps.push_back(fmt::format("would share {}{} with job {}, if both still run", daemon_name_prefix, record->owner,
-                                join(others, ", ")));
+    steps.push_back(fmt::format("would share {}{} with job {}, if both still run and are one user's",
+                                daemon_name_prefix, record->owner, join(others, ", ")));
   } else {
     steps = {fmt::format("would use the {} profile, through {}, with pull = \"{}\"", profile.name,
                          settings.tcpx.docker_socket.string(), name_of(settings.tcpx.pull)),
@@ -107,9 +141,10 @@ std::vector<std::string> describe_tcpx_start(const HookSettings& settings, const
              fmt::format("would wait up to {} for '{}'", format_duration(settings.tcpx.ready_timeout),
                          profile.ready_marker)};
   }
-  const Path socket_dir = socket_dir_of(settings.tcpx.socket_root, job.id);
+  const Path socket_dir = socket_dir_of(settings.tcpx.socket_root, job.leader.value_or(job.id));
   for (const job::TaskVariable& variable : nccl_environment(profile, interfaces, socket_dir)) {
-    steps.push_back(fmt::format("would give multi-node steps {}={}", variable.name, variable.value));
+    const char* whom = variable.scope == job::VariableScope::nccl ? "the job" : "multi-node steps";
+    steps.push_back(fmt::format("would give {} {}={}", whom, variable.name, variable.value));
   }
   return steps;
 }

@@ -12,8 +12,9 @@
 namespace rdma_probe::tcpx {
 
 // Checks the GPU-NIC topology file, gets the job its daemon, and gives the variables for its tasks. Throws Error.
+// Where the job cannot have one although the node is sound, the only variable is RDMA_PROBE_NO_TCPX, with the reason.
 // `model` is absent where discovery failed; the file is then not compared with the hardware.
-std::vector<job::TaskVariable> provide_tcpx(const HookSettings& settings, Profile profile, const job::Job& job,
+std::vector<job::TaskVariable> provide_tcpx(const HookSettings& settings, const Profile& profile, const job::Job& job,
                                             const std::optional<node::NodeModel>& model);
 
 // The same checks, and a line for each step that provide_tcpx would take. Docker is not asked.

@@ -63,6 +63,7 @@ class DaemonKeeper {
       return container.running && container.id == record_.container_id;
     });
     drop_this_job_and_those_gone();
+    if (profile.has_socket_dir) refuse_another_user();
     if (in_service && (repeated || !record_.users.empty())) {
       join(profile);
       job::log_info("shares {}{}, which is running", daemon_name_prefix, record_.owner);
@@ -85,7 +86,7 @@ class DaemonKeeper {
     if (record_.users.empty()) return true;
     // Other jobs are left, but a start that was cut short serves none of them.
     if (record_.changing_job == job_.id) return true;
-    unlink_socket_dir(record_, job_.id);
+    unlink_unused_socket_dirs(record_);
     save();
     if (was_involved) job::log_info("leaves the daemon to the node's other jobs");
     return false;
@@ -145,7 +146,9 @@ class DaemonKeeper {
       if (!container.running || job::is_other_boot(label_of(container, boot_label), record_.boot_id)) continue;
       job::log_warning("the record of {} was lost, and is made again from its labels", container.name);
       record_.container_id = container.id;
-      for (const job::JobId job : jobs_with_socket_dir(record_)) record_.users.push_back({.job = job});
+      for (const job::JobId job : jobs_with_socket_dir(record_)) {
+        record_.users.push_back({.job = job, .uid = socket_dir_user(record_)});
+      }
       break;
     }
     return record_.owner != 0;
@@ -158,22 +161,42 @@ class DaemonKeeper {
 
   void drop_this_job_and_those_gone() {
     std::erase_if(record_.users, [this](const DaemonUser& user) { return user.job == job_.id; });
-    if (record_.users.empty()) return;
-    const auto running = job::jobs_on_node(settings_.job, job_.node_name, Deadline(slurm_answer_wait));
-    std::erase_if(record_.users, [&](const DaemonUser& user) {
-      const bool answer_applies = running && (user.node_name.empty() || user.node_name == job_.node_name);
-      if (!answer_applies || running->contains(user.job)) return false;
-      job::log_warning("job {} used the daemon and had no epilog; Slurm no longer has it on this node", user.job);
-      unlink_socket_dir(record_, user.job);
-      return true;
-    });
+    std::set<job::JobId> others;
+    for (const DaemonUser& user : record_.users) {
+      if (user.node_name.empty() || user.node_name == job_.node_name) others.insert(user.job);
+    }
+    const auto gone = job::jobs_gone_from_node(settings_.job, job_.node_name, others, Deadline(slurm_answer_wait));
+    for (const job::JobId job : gone) {
+      job::log_warning("job {} used the daemon and had no epilog; Slurm no longer has it on this node", job);
+    }
+    std::erase_if(record_.users, [&](const DaemonUser& user) { return gone.contains(user.job); });
+  }
+
+  // Whoever reaches the daemon can read what all its jobs receive.
+  void refuse_another_user() const {
+    for (const DaemonUser& user : record_.users) {
+      if (!user.uid || !job_.uid || user.uid == job_.uid) continue;
+      save();
+      throw DaemonWithheld("the node's one daemon serves job {} of another user; ask for whole nodes (--exclusive)",
+                           user.job);
+    }
+  }
+
+  // Absent unless all the daemon's jobs are known to be one user's.
+  std::optional<uid_t> only_user() const {
+    const auto is_same = [this](const DaemonUser& user) { return user.uid == job_.uid; };
+    if (job_.uid && std::all_of(record_.users.begin(), record_.users.end(), is_same)) return job_.uid;
+    job::log_warning("the daemon's sockets are open to all users, since SLURM_JOB_UID was not set for one of its jobs");
+    return std::nullopt;
   }
 
   void join(const Profile& profile) {
     record_.changing_job = 0;
-    record_.users.push_back({job_.id, job_.restart_count, job_.node_name});
+    record_.users.push_back({job_.id, job_.restart_count, job_.node_name, job_.uid, job_.leader});
     save();
-    if (profile.has_socket_dir) link_socket_dirs(record_);
+    if (!profile.has_socket_dir) return;
+    link_socket_dirs(record_);
+    unlink_unused_socket_dirs(record_);
   }
 
   void stop_ours(const Docker& docker, const std::vector<Container>& containers, Duration grace) const {
@@ -220,7 +243,11 @@ class DaemonKeeper {
       id = docker.create(spec);
       docker.start(id);
       readiness = await_daemon(docker, id, profile, settings_.tcpx.ready_timeout);
-      if (!readiness.problem.empty()) throw Error("{} {}", spec.name, readiness.problem);
+      if (!readiness.problem.empty()) {
+        if (readiness.out_of_gpu_memory) throw OutOfGpuMemory("{} {}", spec.name, readiness.problem);
+        throw Error("{} {}", spec.name, readiness.problem);
+      }
+      if (profile.has_socket_dir) give_socket_dir(record_, only_user());
       record_.container_id = id;
       join(profile);
     } catch (const std::exception&) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/error.hpp"
 #include "job/job.hpp"
 #include "tcpx/settings.hpp"
 
@@ -7,6 +8,18 @@
 // repeated, run concurrently, or killed at any point.
 
 namespace rdma_probe::tcpx {
+
+// The daemon could not get its buffers, which it needs on every GPU of the node.
+class OutOfGpuMemory : public Error {
+ public:
+  using Error::Error;
+};
+
+// The job cannot have a daemon, and the node is not at fault.
+class DaemonWithheld : public Error {
+ public:
+  using Error::Error;
+};
 
 // Shares the node's daemon with the job, or starts one. Throws Error, having undone what it could.
 void acquire_daemon(const HookSettings& settings, const Profile& profile, const job::Job& job);

@@ -115,8 +115,11 @@ std::vector<job::TaskVariable> nccl_environment(const Profile& profile, const Jo
   std::vector<job::TaskVariable> result;
   for (const auto& [name, value] : variables) {
     if (value.empty()) continue;
-    result.push_back(
-        {name, fill_placeholders(value, profile, socket_dir), job::VariableScope::nccl, action_for(name, value)});
+    // NCCL prefers a plugin that it finds. NCCL_NET only takes away its way back to sockets.
+    const bool forces_plugin = name == "NCCL_NET" && !profile.env.contains(name);
+    result.push_back({name, fill_placeholders(value, profile, socket_dir),
+                      forces_plugin ? job::VariableScope::nccl_required : job::VariableScope::nccl,
+                      action_for(name, value)});
   }
   return result;
 }

@@ -1,6 +1,7 @@
 #include "tcpx/socket_dirs.hpp"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/error.hpp"
 #include "job/root_files.hpp"
@@ -16,6 +17,12 @@ bool links_to_owner(const DaemonRecord& record, job::JobId job) {
          socket_dir_of(record.socket_root, record.owner);
 }
 
+std::set<job::JobId> paths_in_use(const DaemonRecord& record) {
+  std::set<job::JobId> jobs = {record.owner};
+  for (const DaemonUser& user : record.users) jobs.insert({user.job, user.leader.value_or(user.job)});
+  return jobs;
+}
+
 }  // namespace
 
 Path socket_dir_of(const Path& socket_root, job::JobId job) {
@@ -24,30 +31,45 @@ Path socket_dir_of(const Path& socket_root, job::JobId job) {
 
 void make_socket_dir(const DaemonRecord& record) {
   const Path folder = socket_dir_of(record.socket_root, record.owner);
+  job::make_trusted_folder(record.socket_root);
   job::remove_tree(folder);
-  std::filesystem::create_directories(record.socket_root);
-  if (mkdir(folder.c_str(), 0755) != 0) throw_errno("cannot create {}", folder.string());
+  if (mkdir(folder.c_str(), 0700) != 0) throw_errno("cannot create {}", folder.string());
+}
+
+void give_socket_dir(const DaemonRecord& record, std::optional<uid_t> user) {
+  const Path folder = socket_dir_of(record.socket_root, record.owner);
+  const int result = user ? lchown(folder.c_str(), *user, static_cast<gid_t>(-1)) : chmod(folder.c_str(), 0755);
+  if (result != 0) throw_errno("cannot give {} to the job's user", folder.string());
+}
+
+std::optional<uid_t> socket_dir_user(const DaemonRecord& record) {
+  struct stat status {};
+  if (lstat(socket_dir_of(record.socket_root, record.owner).c_str(), &status) != 0) return std::nullopt;
+  return status.st_uid == geteuid() && (status.st_mode & S_IXOTH) != 0 ? std::nullopt : std::optional(status.st_uid);
 }
 
 void link_socket_dirs(const DaemonRecord& record) {
   const Path folder = socket_dir_of(record.socket_root, record.owner);
   if (!job::path_present(folder))
     throw Error("the running daemon's socket folder {} has been removed", folder.string());
-  for (const DaemonUser& user : record.users) {
-    if (user.job == record.owner || links_to_owner(record, user.job)) continue;
-    const Path link = socket_dir_of(record.socket_root, user.job);
+  for (const job::JobId job : paths_in_use(record)) {
+    if (job == record.owner || links_to_owner(record, job)) continue;
+    const Path link = socket_dir_of(record.socket_root, job);
     job::remove_tree(link);
     if (symlink(folder.c_str(), link.c_str()) != 0) throw_errno("cannot create {}", link.string());
   }
 }
 
-void unlink_socket_dir(const DaemonRecord& record, job::JobId job) {
-  if (job != record.owner && links_to_owner(record, job)) job::remove_tree(socket_dir_of(record.socket_root, job));
+void unlink_unused_socket_dirs(const DaemonRecord& record) {
+  const std::set<job::JobId> used = paths_in_use(record);
+  for (const job::JobId job : jobs_with_socket_dir(record)) {
+    if (!used.contains(job)) job::remove_tree(socket_dir_of(record.socket_root, job));
+  }
 }
 
 void remove_socket_dirs(const DaemonRecord& record) {
   if (record.owner == 0) return;
-  for (const job::JobId job : jobs_with_socket_dir(record)) unlink_socket_dir(record, job);
+  unlink_unused_socket_dirs({.socket_root = record.socket_root, .owner = record.owner});
   job::remove_tree(socket_dir_of(record.socket_root, record.owner));
 }
 

@@ -1,23 +1,31 @@
 #pragma once
 
+#include <sys/types.h>
+
+#include <optional>
 #include <set>
 
 #include "tcpx/daemon_record.hpp"
 
-// The daemon's sockets are in its owner's folder, which stays until the daemon stops. Every other job's path is a
-// symbolic link to that folder.
+// The daemon's sockets are in the folder of the job that started it, which stays until the daemon stops. Every other
+// job's path is a symbolic link to that folder. The sockets hand out the GPU buffers that receive a job's data, and
+// the daemon opens them to everyone, so it is the folder that keeps other users out.
 
 namespace rdma_probe::tcpx {
 
 // <socket_root>/tcpx-<job>
 Path socket_dir_of(const Path& socket_root, job::JobId job);
 
-// An empty folder: an earlier daemon's sockets would look like this one's.
+// An empty folder, closed to all but root: an earlier daemon's sockets would look like this one's.
 void make_socket_dir(const DaemonRecord& record);
-// Gives every user its path.
+// Once the daemon has made its sockets. Without a user, the folder is opened to everyone.
+void give_socket_dir(const DaemonRecord& record, std::optional<uid_t> user);
+// Absent if the folder is missing or open to everyone.
+std::optional<uid_t> socket_dir_user(const DaemonRecord& record);
+// Gives each of the record's jobs its paths.
 void link_socket_dirs(const DaemonRecord& record);
-// Does nothing for the owner.
-void unlink_socket_dir(const DaemonRecord& record, job::JobId job);
+// Removes the links that none of them needs.
+void unlink_unused_socket_dirs(const DaemonRecord& record);
 // The folder, and every link to it.
 void remove_socket_dirs(const DaemonRecord& record);
 // The owner, and the jobs whose links lead to its folder.

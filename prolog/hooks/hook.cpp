@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "cli/command_line.hpp"
 #include "job/log.hpp"
+#include "tcpx/trusted_paths.hpp"
 
 namespace rdma_probe::hooks {
 namespace {
@@ -45,7 +46,7 @@ void refuse_other_contexts(const Hook& hook) {
 
 ExitStatus hook_main(const Hook& hook, const std::string& program, const HookOptions& options) {
   job::Watchdog watchdog(base_time_limit, 0);
-  HookRun run{tcpx::load_hook_settings(options.config ? Path(*options.config) : config_path()), {}, watchdog};
+  HookRun run{tcpx::load_trusted_hook_settings(options.config ? Path(*options.config) : config_path()), {}, watchdog};
   if (options.sysroot) run.settings.job.sysroot = std::filesystem::absolute(*options.sysroot);
   const auto id = job::parse_job_id(environment_value("SLURM_JOB_ID").value_or(""));
   job::open_log(program, id ? fmt::format("job {}", *id) : "",
@@ -54,6 +55,10 @@ ExitStatus hook_main(const Hook& hook, const std::string& program, const HookOpt
   watchdog.rearm(base_time_limit + run.settings.job.cache_timeout + run.settings.tcpx.metadata_timeout, 0);
   refuse_other_contexts(hook);
   run.job = job::job_from_environment();
+  // Its records name the Docker socket to use and the folders to remove.
+  if (const auto reason = job::why_untrusted(run.settings.job.state_dir)) {
+    throw Error("nothing is done, since state_dir cannot be trusted: {}", *reason);
+  }
   return (options.dry_run ? hook.dry_run : hook.run)(run) ? ExitStatus::healthy : ExitStatus::fault;
 }
 

@@ -23,3 +23,7 @@ target_link_options(spank_rdma_probe PRIVATE "LINKER:--version-script=${CMAKE_CU
 set_target_properties(spank_rdma_probe PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/slurm"
                                                   LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 install(TARGETS spank_rdma_probe DESTINATION "${CMAKE_INSTALL_LIBDIR}/slurm" COMPONENT plugin)
+
+# For the variables that the prolog leaves.
+target_sources(spank_rdma_probe PRIVATE step_container.cpp "${PROJECT_SOURCE_DIR}/lib/job/trust.cpp")
+target_include_directories(spank_rdma_probe PRIVATE "${PROJECT_BINARY_DIR}/lib/job/include")

@@ -32,6 +32,7 @@ using namespace rdma_probe::plugin;
 // sbatch and salloc get no options: they would hand them to every step of the job.
 int slurm_spank_init(spank_t spank, int /*argc*/, char** /*argv*/) {
   in_context(S_CTX_REMOTE, [&] { register_options(spank); });
+  in_context(S_CTX_REMOTE, [&] { remember_container_options(spank); });
   return in_context(S_CTX_LOCAL, [&] {
     register_options(spank);
     notice_probe_arguments();

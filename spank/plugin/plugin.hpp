@@ -34,6 +34,10 @@ void apply_job_environment(spank_t spank);
 std::vector<std::string> task_environment(spank_t spank);
 std::optional<std::string> task_variable(spank_t spank, const std::string& name);
 bool is_srun_step(spank_t spank);
+// In `init`, for Slurm takes other plugins' options out of the environment after it.
+void remember_container_options(spank_t spank);
+// Whether the step starts a container, and neither its options nor its command name this folder of the host.
+bool container_may_lack(spank_t spank, const std::string& folder);
 // rdma-probe, in the same prefix as this plugin.
 Path program_path();
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 from xml.etree import ElementTree
 
@@ -120,6 +121,33 @@ def test_slurm_is_not_asked_by_every_job(plain_node):
     for job in (2, 3, 4):
         plain_node.prolog(job)
     assert len(plain_node.calls_of("squeue")) == 1
+
+
+def test_slurm_is_asked_about_single_jobs_and_only_a_few(plain_node):
+    for job in range(1, 9):
+        plain_node.prolog(job)
+    for name in ("squeue.calls", "state/last-sweep"):
+        (plain_node.folder / name).unlink()
+    plain_node.add_program("squeue", "echo 'slurm_load_jobs error: Invalid job id specified' >&2; exit 1")
+    plain_node.prolog(9)
+    asked = {int(call.partition("--jobs=")[2].split()[0]) for call in plain_node.calls_of("squeue")}
+    assert len(asked) == 4 and plain_node.leftovers() == [f"job-{job}" for job in range(1, 10) if job not in asked]
+
+
+@pytest.mark.parametrize("daemon, script", [("slurmstepd", '"$@"; :'), ("slurmd", 'rm "$0"; "$@"; :'),
+                                            ("slurmd", """/bin/sh -c '"$@"; :' sh "$@"; :""")])
+def test_squeue_is_found_beside_the_slurm_that_runs_the_prolog(plain_node, daemon, script):
+    """As with PrologFlags=RunInJob, after an upgrade, and through a site's script. A shell plays the daemon."""
+    plain_node.prolog(1)
+    for folder in ("bin", "sbin"):
+        (plain_node.folder / folder).mkdir(0o755)
+    plain_node.add_program("bin/squeue", "")
+    program = str(shutil.copy("/bin/sh", plain_node.folder / "sbin" / daemon))
+    del plain_node.top["squeue"]
+    plain_node.configure()
+    plain_node.run_under = [program, "-c", script, program]
+    plain_node.prolog(2)
+    assert plain_node.leftovers() == ["job-2"]
 
 
 @pytest.mark.parametrize("job", ["", "../12", "12 13", "012", "-1", "99999999999", "12\n"])

@@ -7,6 +7,7 @@ import pytest
 
 from lab import USER
 from lab.errors import wait_until
+from probing import stand_in
 from standins.tcpx.node import Node
 
 
@@ -26,7 +27,8 @@ def a3_on_n1(namespaces, build_dir):
         namespaces.on("n1", ["ln", "-sT", node.folder, "/run/a3"])
         namespaces.configure(f"""Prolog={namespaces.prefix}/sbin/rdma-probe-prolog
                                  Epilog={namespaces.prefix}/sbin/rdma-probe-epilog
-                                 PrologFlags=Alloc""")
+                                 PrologFlags=Alloc
+                                 SchedulerParameters=batch_sched_delay=0,sched_interval=1,bf_interval=1""")
         yield node
         namespaces.end_jobs()
         namespaces.on_each(dict.fromkeys(namespaces.nodes, "rm -rf /run/a3 /run/rdma-probe"))
@@ -64,17 +66,60 @@ def test_the_agent_uses_the_cache_unless_it_is_damaged(namespaces, a3_on_n1):
     assert len(cached) == 8 and gpus_seen({"RDMA_PROBE_TOPOLOGY": str(namespaces.scratch / "damaged.json")}) != cached
 
 
-def test_only_steps_on_several_nodes_get_the_nccl_variables(namespaces, a3_on_n1):
-    script = """
-        show() { srun "$@" sh -c '[ $SLURMD_NODENAME != n1 ] || echo "$NCCL_NET,$NCCL_ALGO,$LD_LIBRARY_PATH"'; }
-        show -N2
-        NCCL_ALGO=Tree LD_LIBRARY_PATH=/own show -N2
-        show -N1 -n1 -wn1
-        RDMA_PROBE_NCCL_ENV=0 show -N2"""
-    result = namespaces.run(["salloc", "-wn1,n2", "sh", "-c", script], user=USER, check=True)
+SHOW = """
+    cat >show <<'END'
+[ "$SLURMD_NODENAME" != "${1:-n1}" ] || echo "$NCCL_NET,$NCCL_ALGO,$LD_LIBRARY_PATH"
+END
+"""
+
+
+def batch(lab, script, *options):
+    """The lines that a batch script prints, and those of any job that it submits."""
+    lab.run(["sbatch", *options, "--output=out", "--open-mode=append", f"--wrap={SHOW}{script}"], user=USER, check=True)
+    await_epilogs(lab)
+    return (lab.scratch / "out").read_text().splitlines()
+
+
+def test_every_step_of_a_job_on_several_nodes_gets_the_nccl_variables(namespaces, a3_on_n1):
     libraries = a3_on_n1.tcpx["library_dir"]
-    assert result.stdout.splitlines() == [f"GPUDirectTCPX_v7,Ring,{libraries}",
-                                          f"GPUDirectTCPX_v7,Tree,{libraries}:/own", ",,", ",,"]
+    steps = {"sh show": f",Ring,{libraries}",  # where mpirun starts its first ranks
+             "srun -N1 -n1 -wn1 sh show": f",Ring,{libraries}",
+             "srun -N2 sh show": f"GPUDirectTCPX_v7,Ring,{libraries}",
+             "NCCL_ALGO=Tree LD_LIBRARY_PATH=/own srun -N2 sh show": f"GPUDirectTCPX_v7,Tree,{libraries}:/own",
+             "LD_LIBRARY_PATH=/a:$LD_LIBRARY_PATH:/b srun -N2 sh show": f"GPUDirectTCPX_v7,Ring,{libraries}:/a:/b",
+             "RDMA_PROBE_NCCL_ENV=0 srun -N2 sh show": ",,",
+             "srun -N2 sh show n2": ",,",
+             "sbatch --quiet -N1 -n1 -wn1 --output=out --open-mode=append --wrap='sh show'": ",,"}
+    assert batch(namespaces, "\n".join(steps), "-wn1,n2", "-n2") == list(steps.values())
+
+
+def test_nccl_is_not_forced_to_use_a_plugin_that_a_container_lacks(namespaces, a3_on_n1, build_dir):
+    container_plugin = stand_in(namespaces, build_dir, "container_plugin")
+    namespaces.set_plugstack(f"{namespaces.default_plugstack}optional {container_plugin}\n")
+    libraries = a3_on_n1.tcpx["library_dir"]
+    steps = {"srun --container-image=torch sh show": "",
+             "srun ./apptainer sh show": "",
+             f"srun --container-image=torch --container-mounts={libraries}:{libraries} sh show": "GPUDirectTCPX_v7",
+             "NCCL_NET=Socket srun --container-image=torch sh show": "Socket"}
+    script = "printf '#!/bin/sh\\nexec \"$@\"' >apptainer; chmod +x apptainer\n" + "\n".join(steps)
+    result = namespaces.run(["salloc", "-wn1,n2", "sh", "-c", SHOW + script], user=USER, check=True)
+    assert result.stdout.splitlines() == [f"{net},Ring,{libraries}" for net in steps.values()]
+
+
+def test_the_socket_path_of_a_heterogeneous_job_is_the_one_that_its_script_knows(namespaces, a3_on_n1):
+    a3_on_n1.folder.chmod(0o755)
+    task = "[ $NCCL_GPUDIRECTTCPX_UNIX_CLIENT_PREFIX = $0 ] && ls -Ldn $0"
+    script = f"srun --het-group=1 sh -c '{task}' /run/a3/run/tcpx-$SLURM_JOB_ID"
+    result = namespaces.run(["salloc", "-wn2", ":", "-wn1", "sh", "-c", f"id -u; {script}"], user=USER, check=True)
+    uid, mode, _, owner = result.stdout.split()[:4]
+    assert (mode, owner) == ("drwx------", uid)
+
+
+def test_a_configuration_that_others_can_change_steers_nothing(namespaces, a3_on_n1):
+    namespaces.set_config('state_dir = "/run/rdma-probe/chosen"\n')
+    (namespaces.conf / "rdma-probe.toml").chmod(0o666)
+    path = namespaces.run(["srun", "-wn2", "sh", "-c", 'ls "$RDMA_PROBE_TOPOLOGY"'], user=USER, check=True).stdout
+    assert path.startswith("/run/rdma-probe/job-")
 
 
 def test_the_real_squeue_tells_a_job_that_is_gone_from_one_that_runs(namespaces, a3_on_n1):
@@ -91,5 +136,6 @@ def test_the_real_squeue_tells_a_job_that_is_gone_from_one_that_runs(namespaces,
     namespaces.run(["srun", "-wn1,n2", "-n2", "true"], check=True)
     wait_until(lambda: namespaces.run(["squeue", "--noheader", "--format=%A"]).stdout == f"{job}\n", 60, str)
     assert job_folders() == {f"job-{job}"} and a3_on_n1.engine.running() == daemons
+    assert "REQUEST_JOB_INFO_SINGLE" in namespaces.run(["sdiag"], check=True).stdout
     namespaces.end_jobs()
     assert not job_folders() and not a3_on_n1.leftovers()

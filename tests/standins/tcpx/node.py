@@ -26,9 +26,11 @@ class Node:
         self.folder = Path(tempfile.mkdtemp(prefix="hooks."))  # short, for the sake of socket paths
         self.state = self.folder / "state"
         self.run_dir = self.folder / "run"
-        self.run_dir.mkdir()
+        self.run_dir.mkdir(0o755)
         self.config = self.folder / "rdma-probe.toml"
         self.topology = self.folder / "gpu_rxq.textproto"
+        for file in (self.config, self.topology):
+            file.touch(0o644)  # whatever the umask, for the prolog refuses what others can write
         self.topology.write_text(a3_topology_text())
         self.sysroot = Sysroot(self.folder / "root", cores)
         if a3:
@@ -40,6 +42,7 @@ class Node:
             "metadata_host": self.metadata.host, "docker_socket": self.folder / "docker.sock",
             "socket_root": self.run_dir, "library_dir": self.folder / "tcpxo/lib64", "gpu_nic_topology": self.topology,
             "installer_image": INSTALLER_IMAGE, "daemon_image": DAEMON_IMAGE, "modprobe": self.folder / "modprobe"}
+        self.run_under: list[str] = []  # a command that starts the programs
         self.configure()
         self.slurm_has(None)
 
@@ -74,7 +77,8 @@ class Node:
     def start(self, kind: str, job: int | str, *options: str, **variables: str) -> "subprocess.Popen[str]":
         environment = {"SLURM_JOB_ID": str(job), "SLURM_JOB_NUM_NODES": "2", "SLURMD_NODENAME": "n1",
                        "SLURM_SCRIPT_CONTEXT": f"{kind}_slurmd", "SLURM_CONF": str(self.folder / "slurm.conf")}
-        return subprocess.Popen([self._build_dir / f"sbin/rdma-probe-{kind}", "--sysroot", self.sysroot.root, *options],
+        program = self._build_dir / f"sbin/rdma-probe-{kind}"
+        return subprocess.Popen([*self.run_under, program, "--sysroot", self.sysroot.root, *options],
                                 env=environment | {"RDMA_PROBE_CONFIG": str(self.config)} | variables, text=True,
                                 stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, umask=0o077)
 
