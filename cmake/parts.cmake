@@ -24,3 +24,16 @@ function(add_program name folder)
   string(TOUPPER "${folder}" kind)
   install(TARGETS ${name} DESTINATION "${CMAKE_INSTALL_${kind}DIR}" COMPONENT tools)
 endfunction()
+
+# Installs `source` as share/rdma-probe/<name>, with @bindir@, @sbindir@ and @libdir@ filled in. Slurm and NHC need
+# absolute paths, and `cmake --install --prefix` gives the prefix only at install time.
+function(install_with_paths source name component)
+  set(made "${CMAKE_CURRENT_BINARY_DIR}/filled/${name}")
+  install(CODE "
+    get_filename_component(prefix \"\${CMAKE_INSTALL_PREFIX}/\" ABSOLUTE)
+    get_filename_component(bindir \"${CMAKE_INSTALL_BINDIR}\" ABSOLUTE BASE_DIR \"\${prefix}\")
+    get_filename_component(libdir \"${CMAKE_INSTALL_LIBDIR}\" ABSOLUTE BASE_DIR \"\${prefix}\")
+    get_filename_component(sbindir \"${CMAKE_INSTALL_SBINDIR}\" ABSOLUTE BASE_DIR \"\${prefix}\")
+    configure_file(\"${source}\" \"${made}\" @ONLY)" COMPONENT ${component})
+  install(FILES "${made}" DESTINATION "${CMAKE_INSTALL_DATADIR}/rdma-probe" COMPONENT ${component})
+endfunction()

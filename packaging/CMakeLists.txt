@@ -1,7 +1,8 @@
 add_subdirectory(man)
 
-install(FILES rdma-probe.nhc "${PROJECT_SOURCE_DIR}/docs/report.schema.json"
-        DESTINATION "${CMAKE_INSTALL_DATADIR}/rdma-probe" COMPONENT tools)
+install_with_paths("${CMAKE_CURRENT_SOURCE_DIR}/rdma-probe.nhc" rdma-probe.nhc tools)
+install(FILES "${PROJECT_SOURCE_DIR}/docs/report.schema.json" DESTINATION "${CMAKE_INSTALL_DATADIR}/rdma-probe"
+        COMPONENT tools)
 foreach(program rdma-probe slurm-nodeconf)
   install(FILES completion.bash RENAME ${program} DESTINATION "${CMAKE_INSTALL_DATADIR}/bash-completion/completions"
           COMPONENT tools)

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from lab.build import CHECKOUT
+from standins.tcpx.hardware import Sysroot
 
 
 def output(*argv, **options):
@@ -34,6 +35,12 @@ def test_the_fragment_names_the_installed_plugin_and_nothing_is_activated(prefix
     assert keyword == "optional"
     assert plugin == str(next(prefix.glob("**/spank_rdma_probe.so")))
     assert not (prefix / "etc").exists()
+
+
+def test_the_example_slurm_conf_cannot_replace_a_sites_prolog_flags(prefix):
+    lines = (prefix / "share/rdma-probe/slurm.conf").read_text().splitlines()
+    assert [line for line in lines if line and not line.startswith("#")] == [
+        f"Prolog={prefix}/sbin/rdma-probe-prolog", f"Epilog={prefix}/sbin/rdma-probe-epilog"]
 
 
 def test_programs_and_packages_have_one_version(prefix):
@@ -82,17 +89,40 @@ def test_completion(prefix, line, expected):
     assert bash(prefix, script).split() == expected
 
 
-@pytest.mark.parametrize("options, expected", [
-    ("", "status 0\n"),
-    ("--ports 8", "die 1 RDMA faulty: .*8.*\nstatus 1\n"),
-    ("--no-such-option", "log .*could not test.*--no-such-option.*\nstatus 0\n"),
-])
-def test_the_nhc_check_drains_only_for_a_fault(prefix, tmp_path, options, expected):
-    (tmp_path / "sys").mkdir()
+def nhc(prefix, machine, options, setting=""):
+    """With NHC's own PATH, and stand-ins for its functions."""
     script = f"""
+        PATH=/sbin:/usr/sbin:/bin:/usr/bin {setting}
         die() {{ echo die "$@"; }}
         log() {{ echo log "$@"; }}
+        syslog() {{ echo syslog "$@"; }}
         . {prefix}/share/rdma-probe/rdma-probe.nhc
-        check_rdma_probe --sysroot {tmp_path} --no-counters {options}
+        check_rdma_probe --sysroot {machine.root} --state {machine.root}/check.json {options}
         echo status $?"""
-    assert re.fullmatch(expected, bash(prefix, script))
+    return bash(prefix, script)
+
+
+@pytest.mark.parametrize("options, setting, expected", [
+    ("", "", "status 0\n"),
+    ("--ports 8", "", "die 1 RDMA faulty: .*8.*\nstatus 1\n"),
+    ("--ports eight", "", 'die 1 .*cannot run .status 2.*not "eight"\nstatus 1\n'),
+    ("", "RDMA_PROBE_PROGRAM=/nowhere", "die 1 .*cannot run .status 127.*/nowhere.*\nstatus 1\n"),
+    ("", "CMD_DEFAULT_TIMEOUT=0.1 RDMA_PROBE_PROGRAM={hangs}", "log .*could not test.*\nsyslog .*\nstatus 0\n"),
+])
+def test_the_nhc_check_fails_for_a_fault_and_when_it_can_never_run(prefix, tmp_path, options, setting, expected):
+    hangs = tmp_path / "hangs"
+    hangs.write_text("#!/bin/sh\nexec sleep 60\n")
+    hangs.chmod(0o755)
+    assert re.fullmatch(expected, nhc(prefix, Sysroot(tmp_path), options, setting.format(hangs=hangs)))
+
+
+def test_the_nhc_check_holds_a_counter_fault(prefix, tmp_path):
+    machine = Sysroot(tmp_path)
+    port = machine.add_roce_port(0)
+    passed, failed = "status 0\n", "die 1 RDMA faulty: mlx5_0:1 symbol_error rose by 5\nstatus 1\n"
+    assert nhc(prefix, machine, "") == passed
+    machine.write(port, {"counters/symbol_error": 5})
+    assert [nhc(prefix, machine, options) for options in ("", "", "--hold 1ms", "--ignore-counters symbol_error", "")] \
+        == [failed, failed, passed, passed, failed]
+    machine.reboot()
+    assert nhc(prefix, machine, "") == passed

@@ -11,7 +11,7 @@ def main(prefix: Path) -> None:
     with Lab.up("namespaces", 2) as lab:
         lab.set_plugstack(f"include {examples}/10-rdma-probe.conf\n")
         lab.set_config((examples / "rdma-probe.toml").read_text())
-        lab.configure((examples / "slurm.conf").read_text())
+        lab.configure((examples / "slurm.conf").read_text() + "PrologFlags=Alloc\n")
         lab.shape_all(200)
         print(lab.run([prefix / "bin/rdma-probe", "doctor"], check=True).stdout)
         print(lab.run(["srun", "--rdma-probe", "-w", "n1,n2"], user=USER, check=True).stdout)

@@ -1,4 +1,5 @@
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -7,6 +8,7 @@
 #include "commands/node/documents.hpp"
 #include "commands/node/machine.hpp"
 #include "job/state.hpp"
+#include "job/trust.hpp"
 #include "node/fabric.hpp"
 
 namespace rdma_probe::commands {
@@ -17,6 +19,7 @@ struct CheckRequest {
   std::optional<std::uint64_t> memlock_bytes;  // the greatest value stands for unlimited
   std::optional<std::uint64_t> tolerated_errors;
   std::vector<std::string> ignored_counters;
+  Duration hold{};
   std::optional<std::string> state_file;
   bool no_counters = false;
 };
@@ -48,6 +51,9 @@ void add_check_options(cli::CommandLine& line, CheckRequest& request) {
   line.option(
       "--ignore-counters", [&request](const std::string& list) { request.ignored_counters = split(list, ","); }, "LIST",
       "Error counters that may rise");
+  line.option(
+      "--hold", [&request](const std::string& text) { request.hold = parse_duration(text); }, "TIME",
+      "Keep failing for this long after an error counter rose: 30m, 1h (default: 0)");
   line.flag("--no-counters", request.no_counters, "Do not look at counters, and keep no state");
   line.option("--state", request.state_file, "FILE",
               "Where to keep counters between runs (default: check.json in state_dir)");
@@ -55,7 +61,11 @@ void add_check_options(cli::CommandLine& line, CheckRequest& request) {
 
 // A mistake in the configuration file must not drain the node.
 Path default_state_file() {
-  const SalvagedConfig config = read_or_salvage_config(config_path());
+  const Path file = config_path();
+  std::error_code unknown;
+  const auto unsafe = geteuid() == 0 && exists(file, unknown) ? job::why_untrusted(file) : std::nullopt;
+  const SalvagedConfig config =
+      unsafe ? SalvagedConfig{{}, "the configuration is passed over: " + *unsafe} : read_or_salvage_config(file);
   if (config.problem) print_note(*config.problem);
   std::vector<std::string> ignored;
   const job::JobSettings settings = job::job_settings(config.entries, ignored);
@@ -63,12 +73,12 @@ Path default_state_file() {
   return settings.state_dir / "check.json";
 }
 
-node::ErrorCounts earlier_errors(const Path& file, const std::string& boot, bool chosen_by_user) {
+CheckState earlier_state(const Path& file, const std::string& boot, bool chosen_by_user) {
   std::error_code unknown;
   if (!exists(file, unknown) || file_size(file, unknown) == 0) return {};
   try {
     CheckState state = read_check_state(file);
-    if (state.schema == check_state_schema) return state.boot == boot ? std::move(state.errors) : node::ErrorCounts{};
+    if (state.schema == check_state_schema) return state.boot == boot ? std::move(state) : CheckState{};
   } catch (const UsageError& error) {
     print_note(error.what());
   }
@@ -77,12 +87,31 @@ node::ErrorCounts earlier_errors(const Path& file, const std::string& boot, bool
   return {};
 }
 
+// Those of this run and those still held. Every run notes its own in `last_faults`, so that one without --hold cannot
+// hide a rise from one with it.
+std::vector<node::HealthFault> counter_faults(const CheckRequest& request, const Nic& port,
+                                              const node::CounterValues& errors, const node::ErrorCounts& before,
+                                              std::map<std::string, CounterFault>& last_faults) {
+  const double now_s = to_seconds(Clock::now().time_since_epoch());
+  std::vector<node::HealthFault> faults;
+  for (const auto& [counter, value] : errors) {
+    const auto risen = node::risen_errors(port, {{counter, value}}, before, request.tolerated_errors.value_or(0));
+    if (!risen.empty()) last_faults[counter] = {risen.front(), now_s};
+    const auto last = last_faults.find(counter);
+    if (last != last_faults.end() && (!risen.empty() || now_s - last->second.at_s < to_seconds(request.hold))) {
+      faults.push_back(last->second.fault);
+    }
+  }
+  return faults;
+}
+
 std::vector<node::HealthFault> check_error_counters(const CheckRequest& request, const std::vector<Nic>& ports,
                                                     const Path& sysroot, node::NodeModel& model) {
   const Path file = request.state_file ? Path(*request.state_file) : default_state_file();
   const std::string boot = sysroot.string() + " " + job::current_boot_id(sysroot);
-  const node::ErrorCounts before = earlier_errors(file, boot, request.state_file.has_value());
-  CheckState state{check_state_schema, boot, before};  // ports that another --dev covers keep their entries
+  const CheckState before = earlier_state(file, boot, request.state_file.has_value());
+  // Ports that another --dev covers keep their entries.
+  CheckState state{check_state_schema, boot, before.errors, before.faults};
   std::vector<node::HealthFault> faults;
   const auto snapshots = node::read_all_counters(ports, sysroot, node::patient_port_limit);
   for (std::size_t i = 0; i < ports.size(); ++i) {
@@ -96,7 +125,7 @@ std::vector<node::HealthFault> check_error_counters(const CheckRequest& request,
     state.errors[name] = errors;
     if (!ports[i].active()) state.errors.erase(name);
     for (const std::string& ignored : request.ignored_counters) errors.erase(ignored);
-    for (auto& fault : node::risen_errors(ports[i], errors, before, request.tolerated_errors.value_or(0)))
+    for (auto& fault : counter_faults(request, ports[i], errors, before.errors, state.faults[name]))
       faults.push_back(std::move(fault));
   }
   try {

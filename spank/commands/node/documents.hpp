@@ -111,11 +111,19 @@ struct CheckDocument {
 
 constexpr const char* check_state_schema = "rdma-probe-check-state/1";
 
+// The last time that an error counter failed the check.
+struct CounterFault {
+  node::HealthFault fault;
+  double at_s = 0;  // on the monotonic clock, which holds for one boot
+  RDMA_PROBE_FIELDS(fault, at_s)
+};
+
 struct CheckState {
   std::string schema;
   std::string boot;  // counters of another boot, or another sysroot, cannot be compared
   node::ErrorCounts errors;
-  RDMA_PROBE_FIELDS(schema, boot, errors)
+  std::map<std::string, std::map<std::string, CounterFault>> faults;  // by port, then by counter
+  RDMA_PROBE_FIELDS(schema, boot, errors, faults)
 };
 
 std::string document_text(const DevicesDocument& document);
