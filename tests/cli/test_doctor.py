@@ -1,12 +1,15 @@
 """rdma-probe doctor on files alone. What needs a real Slurm or real devices is in tests/cluster/test_doctor.py."""
 
 import json
+import os
 import shutil
 import subprocess
 import tempfile
 from pathlib import Path
 
 import pytest
+
+from standins.tcpx.hardware import Sysroot
 
 
 class Site:
@@ -18,6 +21,7 @@ class Site:
         self.write("slurm.conf", "ClusterName=test\n")
         self.write("plugstack.conf", f"optional {self.plugin}\n")
         (folder / "root/sys").mkdir(parents=True)
+        self.env = {"SLURM_CONF": str(folder / "slurm.conf"), "PATH": str(folder / "slurm-bin")}
 
     def write(self, name, text, mode=0o644):
         file = self.folder / name
@@ -41,10 +45,17 @@ class Site:
             self.write(f"sbin/rdma-probe-{name}", "", mode=0o755)
         self.write("slurm.conf", slurm_conf.format(sbin=self.folder / "sbin"))
 
+    def add_srun(self, release):
+        self.write("slurm-bin/srun", f"#!/bin/sh\necho slurm {release} --rdma-probe\n", mode=0o755)
+
+    def be_an_a3(self):
+        Sysroot(self.folder / "root").add_a3_devices()
+        self.write("root/sys/class/dmi/id/product_name", "Google Compute Engine\n")
+        self.write("rdma-probe.toml", f"state_dir = '{self.folder}/state'\n[tcpx]\nmetadata_host = '127.0.0.1:1'\n")
+
     def run(self, *options):
-        env = {"SLURM_CONF": str(self.folder / "slurm.conf"), "PATH": str(self.folder / "no-srun")}
-        return subprocess.run([self.program, "doctor", "--sysroot", self.folder / "root", *options], env=env,
-                              capture_output=True, text=True, timeout=30)
+        return subprocess.run([self.program, "doctor", "--sysroot", self.folder / "root", *options],
+                              env=self.env, capture_output=True, text=True, timeout=30)
 
     def says(self, check, status):
         """The messages and fixes of that check with that status."""
@@ -60,7 +71,9 @@ class Site:
 def site(build_dir):
     folder = Path(tempfile.mkdtemp(dir="/tmp"))  # Other users cannot enter pytest's own folders.
     folder.chmod(0o755)
+    umask = os.umask(0o022)
     yield Site(build_dir, folder)
+    os.umask(umask)
     shutil.rmtree(folder)
 
 
@@ -82,6 +95,11 @@ def test_a_missing_slurm_conf_does_not_stop_the_other_checks(site):
     ("optional {plugin}\n\noptional {plugin}\n", "plugstack.conf:3"),
     ("optional /nowhere/spank_rdma_probe.so\n", "No such file"),
     ("include plugstack.conf\n", "loop"),
+    ("optional {plugin} on_fail=strict\n", "'on_fail=strict' is unknown"),
+    ("Optional {plugin}\n", "plugstack.conf:1 / start it with optional, required or include, in lower case"),
+    ("# plugins\nINCLUDE other.conf\n", "plugstack.conf:2 / start it with"),
+    ("optional {plugin}\r\n", "Unix line ends"),
+    ("\ufeffoptional {plugin}\n", "byte-order mark"),
 ])
 def test_plugstack_mistakes_are_named(site, plugstack, expected):
     site.write("plugstack.conf", plugstack.format(plugin=site.plugin))
@@ -128,13 +146,65 @@ BOTH = "Prolog={sbin}/rdma-probe-prolog\nEpilog={sbin}/*-epilog\n"
     (BOTH + "PrologFlags=contain\n", "ok", "are set"),
     (BOTH, "warning", "Alloc"),
     (BOTH + "PrologFlags=Alloc\nPrologEpilogTimeout=5\n", "warning", "cache_timeout_s"),
+    (BOTH + "PrologFlags=Alloc\nEpilogTimeout=5\n", "warning", "EpilogTimeout=5 drains a node whose epilog"),
+    (BOTH + "PrologFlags=Contain,X11\nprologflags=Alloc\n", "problem",
+     "without Contain,X11 / write one line: PrologFlags=Alloc,Contain,X11"),
+    (BOTH + "PrologFlags=Alloc\nPrologFlags=Contain,alloc\n", "warning", "slurm.conf:3, "),
+    (BOTH + "BatchStartTimeout=600\nBatchStartTimeout=20\n", "warning", "BatchStartTimeout is set more than once"),
     ("Prolog={sbin}/rdma-probe-prolog\n", "warning", "set Epilog="),
+    ("Prolog={sbin}/rdma-probe-prolog\nEpilog=/bin/true\n", "warning", "rdma-probe-epilog from /bin/true"),
     ("Prolog={sbin}/rdma-probe-epilog\n", "problem", "name rdma-probe-prolog"),
     ("Prolog=/nowhere/rdma-probe-prolog\n", "problem", "not there"),
 ])
 def test_prolog_settings(site, slurm_conf, status, expected):
     site.add_hooks(slurm_conf)
     assert expected in site.says("prolog", status)
+
+
+@pytest.mark.parametrize("slurm_conf, lost", [("Prolog=/bin/true\n" + BOTH, "/bin/true"),
+                                              (BOTH + "Epilog=/bin/true\n", "*-epilog")])
+def test_a_second_prolog_or_epilog_replaces_the_first_before_24_05(site, slurm_conf, lost):
+    site.add_hooks(slurm_conf + "PrologFlags=Alloc\n")
+    site.add_srun("23.11.10")
+    assert f"{lost} never runs" in site.says("prolog", "problem")
+    site.add_srun("24.05.0")
+    assert "are set" in site.says("prolog", "ok")
+
+
+A3 = BOTH + "PrologFlags=Alloc\nBatchStartTimeout=600\nPartitionName=a3 Nodes=a[1-4] OverSubscribe=EXCLUSIVE\n"
+
+
+@pytest.mark.parametrize("slurm_conf, status, expected", [
+    (A3 + "PartitionName=cpu Nodes=c[1-9]\n", "ok", "are set"),
+    (A3 + "PartitionName=DEFAULT Exclusive=NODE\nPartitionName=all Nodes=ALL\n", "ok", "are set"),
+    (A3.replace("BatchStartTimeout=600\n", ""), "warning", "raise BatchStartTimeout to 420"),
+    (A3 + "PrologEpilogTimeout=300\n", "warning", "start_timeout_s"),
+    (A3 + "PrologTimeout=600\nPrologEpilogTimeout=60\n", "warning", "stop_timeout_s"),
+    (A3 + "NodeSet=gpus Nodes=a[1-2]\nPartitionName=debug Nodes=c1,gpus\n", "warning", "partition debug can share"),
+    ("Prolog=/bin/true\n", "warning", "BatchStartTimeout"),
+])
+def test_an_a3_is_known_by_its_hardware(site, slurm_conf, status, expected):
+    site.be_an_a3()
+    site.env["SLURMD_NODENAME"] = "a2"
+    site.add_hooks(slurm_conf)
+    assert expected in site.says("prolog", status)
+
+
+def test_paths_that_the_prolog_would_refuse_are_named(site):
+    site.add_hooks(A3)
+    site.write("rdma-probe.toml", f"[tcpx]\nmachine_type = 'a3-highgpu-8g'\nsocket_root = '{site.folder}/bin'\n", 0o666)
+    (site.folder / "bin").chmod(0o777)
+    problems = site.says("prolog", "problem")
+    assert "rdma-probe.toml can be changed" in problems and f"socket_root: {site.folder}/bin can be" in problems
+
+
+@pytest.mark.skipif(Path("/etc/slurm/slurm.conf").exists() or Path("/run/slurm/conf").exists(),
+                    reason="this machine's own slurm.conf would be found")
+def test_a_slurm_outside_etc_is_found_through_scontrol(site):
+    site.write("slurm-bin/scontrol", f"#!/bin/sh\necho 'SLURM_CONF   = {site.env.pop('SLURM_CONF')}'\n", mode=0o755)
+    site.write("rdma-probe.toml", "colour = 1\n")
+    assert str(site.folder) in site.says("slurm", "ok") and "rdma-probe.toml:1" in site.says("config", "problem")
+    assert "make /etc/slurm/rdma-probe.toml a link" in site.says("config", "warning")
 
 
 @pytest.mark.parametrize("port, status, expected", [

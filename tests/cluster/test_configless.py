@@ -17,3 +17,9 @@ def test_the_coordinator_keeps_to_srun_port_range(namespaces, configless):
     for argv in (["srun", "--rdma-probe", "--rdma-test=send_lat"], ["rdma-probe", "run", "--test=send_lat"]):
         result = configless(*argv, "-w", "n1,n2")
         assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_doctor_asks_the_controller(configless):
+    result = configless("rdma-probe", "doctor")
+    assert result.returncode == 0, result.stdout
+    assert "configless" in result.stdout and "loads it" in result.stdout and "warning" not in result.stdout

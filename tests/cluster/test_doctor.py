@@ -30,6 +30,21 @@ def test_a_plugin_for_another_release_is_a_problem(namespaces):
     assert f"fix: build it against the headers of {version}" in result.stdout
 
 
+def test_doctor_and_slurm_agree_on_a_keyword_in_capitals(namespaces):
+    namespaces.set_plugstack(f"Optional {namespaces.plugin}\n")
+    assert "--rdma-probe" not in namespaces.run(["srun", "--help"]).stdout
+    result = namespaces.run(["rdma-probe", "doctor"])
+    assert result.returncode == 1 and "in lower case" in result.stdout
+
+
+def test_doctor_and_slurm_agree_on_repeated_lines(namespaces):
+    namespaces.configure("PrologFlags=Serial\nPrologFlags=Alloc\nProlog=/bin/echo\nProlog=/bin/true")
+    in_force = namespaces.run("scontrol show config | grep ^Prolog", check=True).stdout
+    said = namespaces.run(["rdma-probe", "doctor"]).stdout
+    assert "Serial" not in in_force and "PrologFlags=Alloc,Serial" in said
+    assert ("/bin/echo" not in in_force) == ("/bin/echo never runs" in said)
+
+
 def test_a_compute_node_is_in_order(guests):
     output = guests.on("n1", ["rdma-probe", "doctor"]).stdout
     assert "2 of 2 RDMA ports" in output

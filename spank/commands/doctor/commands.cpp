@@ -22,12 +22,12 @@ struct Diagnosis {
 };
 
 std::optional<SlurmSite> read_slurm_site(Diagnosis& diagnosis) {
-  const Path file = std::filesystem::absolute(nodeconf::slurm_config_path());
   try {
-    SlurmSite site{nodeconf::read_slurm_config(file), file.parent_path()};
-    diagnosis.add("slurm", {{CheckStatus::ok, file.string()}});
+    SlurmSite site = find_slurm_site();
+    diagnosis.add("slurm", {{CheckStatus::ok, site.file.empty() ? "configless: the settings are the controller's"
+                                                                : site.file.string()}});
     return site;
-  } catch (const UsageError& error) {
+  } catch (const Error& error) {
     diagnosis.add("slurm", {{CheckStatus::problem, error.what(), "correct it, or name the right file in SLURM_CONF"}});
     return std::nullopt;
   }
@@ -51,13 +51,29 @@ CheckLines check_config(const Path& file, const tcpx::HookSettings& settings) {
       {CheckStatus::ok, exists(file, unknown) ? file.string() : "there is no " + file.string() + ": defaults hold"}};
 }
 
+// Slurm gives SLURM_CONF to the plugin and the prolog. A command typed in a shell may not have it.
+Path config_file_under_slurm(const std::optional<SlurmSite>& slurm, Diagnosis& diagnosis) {
+  Path own = config_path();
+  if (!slurm || slurm->file.empty() || environment_value("RDMA_PROBE_CONFIG")) return own;
+  Path beside = slurm->resolve("rdma-probe.toml");
+  std::error_code unknown;
+  if (!exists(beside, unknown) || equivalent(beside, own, unknown)) return own;
+  diagnosis.add("config", {{CheckStatus::warning,
+                            fmt::format("srun and the prolog read {}, but 'rdma-probe run' and 'check' read {}",
+                                        beside.string(), own.string()),
+                            fmt::format("make {} a link to {}", own.string(), beside.string())}});
+  return beside;
+}
+
 Diagnosis diagnose(const Path& sysroot) {
   Diagnosis diagnosis;
   const auto slurm = read_slurm_site(diagnosis);
   if (slurm) diagnosis.add("plugin", check_plugin(*slurm));
-  const tcpx::HookSettings settings = tcpx::load_hook_settings(config_path());
-  diagnosis.add("config", check_config(config_path(), settings));
-  if (slurm) diagnosis.add("prolog", check_hooks(*slurm, settings));
+  const Path config_file = config_file_under_slurm(slurm, diagnosis);
+  tcpx::HookSettings settings = tcpx::load_hook_settings(config_file);
+  if (sysroot != "/") settings.job.sysroot = sysroot;
+  diagnosis.add("config", check_config(config_file, settings));
+  if (slurm) diagnosis.add("prolog", check_hooks(*slurm, config_file, settings));
   const std::vector<Nic> ports = node::discover_fabric(sysroot).nics;
   diagnosis.add("devices", check_devices(ports, sysroot));
   if (!ports.empty()) diagnosis.add("memlock", check_memlock(slurm, sysroot));

@@ -102,8 +102,11 @@ CheckLines check_memlock(const std::optional<SlurmSite>& slurm, const Path& sysr
   if (slurmd && slurm && propagates_memlock(slurm->config)) {
     seen.push_back({CheckStatus::warning,
                     "jobs get their submitter's soft limit, which the probe raises but MPI may not",
-                    "set PropagateResourceLimitsExcept=MEMLOCK in slurm.conf"});
+                    slurm->config.value("PropagateResourceLimits")
+                        ? "leave MEMLOCK and ALL out of PropagateResourceLimits in slurm.conf"
+                        : "add MEMLOCK to PropagateResourceLimitsExcept in slurm.conf"});
   }
+  if (slurm) check_repeated_list(slurm->config, "PropagateResourceLimitsExcept", seen);
   return seen;
 }
 

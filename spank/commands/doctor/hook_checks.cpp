@@ -2,9 +2,11 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "base/units.hpp"
 #include "commands/doctor/checks.hpp"
 #include "commands/doctor/paths.hpp"
+#include "job/root_files.hpp"
+#include "tcpx/machine_type.hpp"
+#include "tcpx/trusted_paths.hpp"
 
 namespace rdma_probe::commands {
 namespace {
@@ -13,8 +15,8 @@ namespace {
 bool hook_is_set(const SlurmSite& slurm, const std::string& key, CheckLines& seen) {
   const std::string ours = "rdma-probe-" + to_lower(key);
   bool set = false;
-  for (const std::string& value : slurm.config.values(key)) {
-    const auto scripts = matching_paths(slurm.folder / value);
+  for (const std::string& value : scripts_in_force(slurm.config, key, seen)) {
+    const auto scripts = matching_paths(slurm.resolve(value));
     if (scripts.empty() && Path(value).filename() == ours) {
       set = true;
       seen.push_back({CheckStatus::problem, fmt::format("{}={} is not there, so jobs drain this node", key, value),
@@ -49,36 +51,50 @@ void check_prolog_flags(const nodeconf::SlurmConfig& config, CheckLines& seen) {
   }
 }
 
-// Only the configuration is asked whether this is an A3, since a check should send nothing over the network.
-void check_prolog_timeout(const nodeconf::SlurmConfig& config, const tcpx::HookSettings& settings, CheckLines& seen) {
-  const char* key = config.value("PrologTimeout") ? "PrologTimeout" : "PrologEpilogTimeout";
-  const auto limit_s = parse_number<unsigned>(config.value(key).value_or(""));
-  const bool starts_daemon = settings.tcpx.enabled && !settings.tcpx.machine_type.empty();
-  const Duration needed = settings.job.cache_timeout + (starts_daemon ? settings.tcpx.start_timeout : Duration{});
-  if (limit_s && std::chrono::seconds(*limit_s) <= needed) {
-    seen.push_back({CheckStatus::warning,
-                    fmt::format("{}={} drains a node whose prolog takes the {} that it is allowed", key, *limit_s,
-                                format_duration(needed)),
-                    fmt::format("raise it, or lower {} in rdma-probe.toml",
-                                starts_daemon ? "start_timeout_s" : "cache_timeout_s")});
+// As the prolog judges them, which runs as root whoever runs this.
+void check_trust(const SlurmSite& slurm, const Path& config_file, const tcpx::HookSettings& settings,
+                 const tcpx::Profile* profile, CheckLines& seen) {
+  const job::Owners owners = job::site_owners(slurm.file);
+  const auto refuse = [&](const std::string& what) {
+    seen.push_back(
+        {CheckStatus::problem, "the prolog refuses " + what, "let only root change it and the folders above it"});
+  };
+  const std::pair<const char*, Path> paths[] = {
+      {"its configuration", job::path_present(config_file) ? config_file : ""},
+      {"state_dir", settings.job.state_dir},
+      {"squeue", settings.job.squeue}};
+  for (const auto& [name, path] : paths) {
+    const auto reason = path.empty() ? std::nullopt : job::why_untrusted(path, owners);
+    if (reason) refuse(fmt::format("{}: {}", name, *reason));
   }
+  if (profile == nullptr) return;
+  for (const std::string& problem : tcpx::untrusted_daemon_paths(settings.tcpx, *profile, owners)) refuse(problem);
+}
+
+CheckLine only_one_hook(const nodeconf::SlurmConfig& config, const std::string& absent) {
+  const Path program = installation_prefix() / "sbin" / ("rdma-probe-" + to_lower(absent));
+  const auto own = config.value(absent);
+  return {CheckStatus::warning, "slurm.conf runs only one of the prolog and the epilog",
+          own ? fmt::format("call {} from {}, unless it does already", program.string(), *own)
+              : fmt::format("set {}={}", absent, program.string())};
 }
 
 }  // namespace
 
-CheckLines check_hooks(const SlurmSite& slurm, const tcpx::HookSettings& settings) {
+CheckLines check_hooks(const SlurmSite& slurm, const Path& config_file, const tcpx::HookSettings& settings) {
   CheckLines seen;
   const bool prolog = hook_is_set(slurm, "Prolog", seen);
   const bool epilog = hook_is_set(slurm, "Epilog", seen);
-  if (prolog != epilog) {
-    const std::string absent = prolog ? "Epilog" : "Prolog";
-    const Path program = installation_prefix() / "sbin" / ("rdma-probe-" + to_lower(absent));
-    seen.push_back({CheckStatus::warning, "slurm.conf runs only one of the prolog and the epilog",
-                    fmt::format("set {}={}, unless a script of yours calls it", absent, program.string())});
-  }
-  if (prolog) {
+  check_repeated_list(slurm.config, "PrologFlags", seen);
+  if (prolog != epilog) seen.push_back(only_one_hook(slurm.config, prolog ? "Epilog" : "Prolog"));
+  // The metadata server is not asked, since a check should reach nothing but Slurm.
+  const tcpx::Profile* profile = settings.tcpx.enabled ? tcpx::likely_profile_for_node(settings) : nullptr;
+  // On an A3 something has to run the prolog, so there a script of the site's is taken to call it.
+  if (prolog || (profile != nullptr && slurm.config.value("Prolog"))) {
     check_prolog_flags(slurm.config, seen);
-    check_prolog_timeout(slurm.config, settings, seen);
+    check_time_limits(slurm.config, settings, profile != nullptr, seen);
+    check_trust(slurm, config_file, settings, profile, seen);
+    if (profile != nullptr) check_whole_nodes(slurm.config, seen);
   }
   if (!seen.empty()) return seen;
   if (prolog) return {{CheckStatus::ok, "the prolog and the epilog are set"}};

@@ -14,10 +14,22 @@ using std::filesystem::perms;
 
 bool is_our_plugin(const StackedPlugin& plugin) { return plugin.path.filename() == "spank_rdma_probe.so"; }
 
-CheckLine not_listed(const Path& plugstack) {
+CheckLine not_listed(const SlurmSite& slurm, const std::string& plugstack) {
   const Path fragment = installation_prefix() / "share/rdma-probe/10-rdma-probe.conf";
-  return {CheckStatus::problem, fmt::format("spank_rdma_probe.so is not listed in {}", plugstack.string()),
-          fmt::format("add this line to it, before pyxis: include {}", fragment.string())};
+  return {CheckStatus::problem, fmt::format("spank_rdma_probe.so is not listed in {}", plugstack),
+          slurm.configless()
+              ? fmt::format("add the line in {} to the controller's plugstack.conf, before pyxis, and run "
+                            "'scontrol reconfigure'",
+                            fragment.string())
+              : fmt::format("add this line to it, before pyxis: include {}", fragment.string())};
+}
+
+// The plugin itself says nothing of them: it would have to in every srun.
+void check_arguments(const StackedPlugin& ours, CheckLines& seen) {
+  for (const std::string& argument : ours.arguments) {
+    seen.push_back({CheckStatus::problem, fmt::format("the argument '{}' is unknown, and has no effect", argument),
+                    fmt::format("remove it at {}; site defaults go under [probe] in rdma-probe.toml", ours.place)});
+  }
 }
 
 void check_listing(const std::vector<StackedPlugin>& stack, const StackedPlugin& ours, CheckLines& seen) {
@@ -62,7 +74,7 @@ void check_plugin_files(const StackedPlugin& ours, CheckLines& seen) {
 ProcessOutput ask_srun(const char* option) { return run_process({.argv = {"srun", option}}, "", Deadline(20s)); }
 
 // Only Slurm itself can say that the release, the symbols and the libraries all fit.
-CheckLine check_loading(const StackedPlugin& ours) {
+CheckLine check_loading(const Path& plugin) {
   ProcessOutput help;
   std::string release;
   try {
@@ -73,32 +85,47 @@ CheckLine check_loading(const StackedPlugin& ours) {
             "put the cluster's srun on PATH"};
   }
   if (help.out.find("--rdma-probe") != std::string::npos)
-    return {CheckStatus::ok, fmt::format("{} loads it from {}", release, ours.path.string())};
+    return {CheckStatus::ok, fmt::format("{} loads it{}", release, plugin.empty() ? "" : " from " + plugin.string())};
   const std::string said = join(split(help.err, "\n"), "; ");
-  if (help.status != 0 && said.find(ours.path.filename().string()) == std::string::npos)
+  if (help.status != 0 && said.find("spank_rdma_probe.so") == std::string::npos)
     return {CheckStatus::problem, fmt::format("srun does not start: {}", said), "correct what srun names"};
-  return {CheckStatus::problem,
-          fmt::format("srun does not load {}{}{}", ours.path.string(), said.empty() ? "" : ": ", said),
-          fmt::format("build it against the headers of {} (cmake -DSLURM_INCLUDE_DIR=...), and install it again",
-                      release.empty() ? "this Slurm" : release)};
+  return {
+      CheckStatus::problem,
+      fmt::format("srun does not load {}{}{}", plugin.empty() ? "it" : plugin.string(), said.empty() ? "" : ": ", said),
+      fmt::format(
+          "{}build it against the headers of {} (cmake -DSLURM_INCLUDE_DIR=...), and install it again",
+          plugin.empty() ? "list it in the controller's plugstack.conf and run 'scontrol reconfigure', or " : "",
+          release.empty() ? "this Slurm" : release)};
 }
 
 }  // namespace
 
 CheckLines check_plugin(const SlurmSite& slurm) {
-  const Path plugstack = slurm.folder / slurm.config.value("PlugStackConfig").value_or("plugstack.conf");
-  std::vector<StackedPlugin> stack;
+  const Path plugstack = slurm.resolve(slurm.config.value("PlugStackConfig").value_or("plugstack.conf"));
+  // srun fetches the controller's file, which only it can read.
+  if (plugstack.is_relative()) return {check_loading("")};
+  Plugstack stack;
   try {
     stack = read_plugstack(plugstack);
   } catch (const UsageError& error) {
     return {{CheckStatus::problem, error.what(), "make plugstack.conf and its includes plain text that all can read"}};
   }
-  const auto ours = std::find_if(stack.begin(), stack.end(), is_our_plugin);
-  if (ours == stack.end()) return {not_listed(plugstack)};
   CheckLines seen;
-  check_plugin_files(*ours, seen);
-  if (seen.empty()) seen.push_back(check_loading(*ours));
-  check_listing(stack, *ours, seen);
+  const auto ours = std::find_if(stack.plugins.begin(), stack.plugins.end(), is_our_plugin);
+  if (ours == stack.plugins.end()) {
+    seen.push_back(not_listed(slurm, plugstack.string()));
+  } else {
+    check_plugin_files(*ours, seen);
+    if (seen.empty()) seen.push_back(check_loading(ours->path));
+    check_listing(stack.plugins, *ours, seen);
+    check_arguments(*ours, seen);
+  }
+  for (const IgnoredLine& line : stack.ignored) {
+    // With ours missing, any such line may be the one that lists or includes it.
+    seen.push_back({ours == stack.plugins.end() ? CheckStatus::problem : CheckStatus::warning,
+                    fmt::format("Slurm cannot use the line '{}' at {}", line.text, line.place), line.fix});
+  }
+  check_repeated_value(slurm.config, "PlugStackConfig", seen);
   return seen;
 }
 

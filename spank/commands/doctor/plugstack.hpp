@@ -9,12 +9,25 @@ namespace rdma_probe::commands {
 
 struct StackedPlugin {
   bool required = false;
-  Path path;          // as written
+  Path path;  // as written
+  std::vector<std::string> arguments;
   std::string place;  // "FILE:LINE"
 };
 
-// The plugins of a plugstack.conf and of the files that it includes, in order; none if it does not exist.
-// Throws UsageError.
-std::vector<StackedPlugin> read_plugstack(const Path& file);
+// A line that Slurm does not read as it was meant.
+struct IgnoredLine {
+  std::string text;
+  std::string place;
+  std::string fix;
+};
+
+struct Plugstack {
+  std::vector<StackedPlugin> plugins;
+  std::vector<IgnoredLine> ignored;
+};
+
+// A plugstack.conf and the files that it includes, in order; empty if it does not exist. It is read as strictly as
+// Slurm reads it, since the question is what Slurm will load. Throws UsageError.
+Plugstack read_plugstack(const Path& file);
 
 }  // namespace rdma_probe::commands
