@@ -104,6 +104,11 @@ class CmJoiner {
                            cause, silent_peer_advice(spec_.nic.kind));
   }
 
+  [[noreturn]] void fail_call(int code) const {
+    if (means_no_path(code)) fail(errno_text(code));
+    throw Error("rdma_cm cannot use {} on {}: {}", ip_, spec_.nic.name, explain_resource_error(code));
+  }
+
   rdma_cm_id* create_id() {
     rdma_cm_id* id = nullptr;
     if (rdma_create_id(connection_.cm_channel.get(), &id, nullptr, RDMA_PS_TCP) != 0)
@@ -132,7 +137,7 @@ class CmJoiner {
       if (deadline.expired()) fail("no answer");
     }
     rdma_cm_event* event = nullptr;
-    if (rdma_get_cm_event(connection_.cm_channel.get(), &event) != 0) fail(errno_text(errno));
+    if (rdma_get_cm_event(connection_.cm_channel.get(), &event) != 0) fail_call(errno);
     const rdma_conn_param& offer = event->param.conn;
     CmEvent copy{event->event, event->id, "", offer.initiator_depth};
     if (offer.private_data != nullptr) {
@@ -143,7 +148,7 @@ class CmJoiner {
   }
 
   void step(int started, rdma_cm_event_type expected) {
-    if (started != 0) fail(errno_text(errno));
+    if (started != 0) fail_call(errno);
     if (const CmEvent event = next_event(spec_.patience); event.type != expected) fail(rdma_event_str(event.type));
   }
 
@@ -151,7 +156,7 @@ class CmJoiner {
     if (id->verbs != connection_.device.context()) {
       throw Error("rdma_cm maps {} to {}, not to {}", ip_, ibv_get_device_name(id->verbs->device), spec_.nic.name);
     }
-    std::uint8_t exponent = connection_.ack_timeout_exponent();
+    std::uint8_t exponent = ack_timeout_exponent(spec_.patience);
     rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &exponent, 1);
     connection_.queues.add(
         [id](ibv_qp_init_attr_ex& attributes) { return rdma_create_qp_ex(id, &attributes) == 0 ? id->qp : nullptr; });
@@ -161,7 +166,7 @@ class CmJoiner {
     rdma_conn_param parameters{};
     parameters.initiator_depth = connection_.initiator_reads(peer_.responder_reads);
     parameters.responder_resources = std::min(connection_.own.responder_reads, peer_.responder_reads);
-    parameters.retry_count = 7;
+    parameters.retry_count = rc_retries;
     parameters.rnr_retry_count = 7;
     return parameters;
   }
@@ -176,7 +181,7 @@ class CmJoiner {
     add_pair(request.id);
     rdma_conn_param parameters = connection_parameters();
     parameters.initiator_depth = std::min(parameters.initiator_depth, request.initiator_depth);
-    if (rdma_accept(request.id, &parameters) != 0) fail(errno_text(errno));
+    if (rdma_accept(request.id, &parameters) != 0) fail_call(errno);
   }
 
   Connection& connection_;

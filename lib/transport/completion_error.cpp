@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <cerrno>
+
 namespace rdma_probe::transport {
 namespace {
 
@@ -55,6 +57,11 @@ std::string explain_completion(ibv_wc_status status, std::uint32_t vendor_error,
   const auto [what, advice] = explanation_of(status, kind);
   return fmt::format("{} {} (status {}: {}, vendor code {:#x}); {}", what, path, static_cast<int>(status),
                      ibv_wc_status_str(status), vendor_error, advice);
+}
+
+bool means_no_path(int code) {
+  return code == ETIMEDOUT || code == EHOSTUNREACH || code == EHOSTDOWN || code == ENETUNREACH || code == ENETDOWN ||
+         code == ECONNREFUSED || code == ECONNRESET;
 }
 
 bool is_local_error(ibv_wc_status status) {

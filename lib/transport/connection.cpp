@@ -1,6 +1,7 @@
 #include "transport/connection.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "transport/failure.hpp"
@@ -73,10 +74,13 @@ std::string Connection::describe() const {
   return device.efa() ? ends : fmt::format("{}, MTU {}, traffic class {}", ends, mtu_bytes, spec.traffic_class());
 }
 
-std::uint8_t Connection::ack_timeout_exponent() const {
-  if (spec.reach_only) return 15;
-  // A slow link takes long over a large message, and resending it early would only slow the link further.
-  return spec.size_bytes * spec.lanes <= (256 << 10) ? 16 : 18;
+std::uint8_t ack_timeout_exponent(Duration patience) {
+  constexpr double unit_s = 4.096e-6;
+  // Under a millisecond a healthy fabric's queues would cause resends. The field has five bits.
+  constexpr double least = 8;
+  constexpr double most = 31;
+  const double per_try_s = to_seconds(patience) / (rc_retries + 1);
+  return static_cast<std::uint8_t>(std::clamp(std::ceil(std::log2(per_try_s / unit_s)), least, most));
 }
 
 std::uint8_t Connection::initiator_reads(std::uint32_t peer_responder_reads) const {

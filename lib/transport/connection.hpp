@@ -37,8 +37,6 @@ struct Connection {
   ibv_ah_attr route() const;
   // "from 192.0.2.1 (GID 3) to 192.0.2.2 (GID 5), MTU 4096, traffic class 0"
   std::string describe() const;
-  // The time that the NIC waits for an acknowledgement is 4.096 us x 2^this.
-  std::uint8_t ack_timeout_exponent() const;
   std::uint8_t initiator_reads(std::uint32_t peer_responder_reads) const;
 
   const Device& device;
@@ -54,6 +52,10 @@ struct Connection {
 };
 
 inline constexpr std::uint32_t srd_qkey = 0x11111111;
+inline constexpr std::uint8_t rc_retries = 7;
+
+// The NIC waits 4.096 us x 2^this for each acknowledgement, so that it gives up no sooner than `patience`.
+std::uint8_t ack_timeout_exponent(Duration patience);
 
 void connect_rc(Connection& connection, Rendezvous& rendezvous);
 void connect_through_cm(Connection& connection, Rendezvous& rendezvous);

@@ -33,7 +33,10 @@ void rc_to_ready_to_receive(const Connection& connection, ibv_qp* pair, std::uin
                                  IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
                                      IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
   if (code == 0) return;
-  if (code == ENOMEM || code == EPERM) throw Error("cannot connect a queue pair: {}", explain_resource_error(code));
+  if (!means_no_path(code)) {
+    throw Error("{} refuses to connect a queue pair {}: {}; check gid-index, mtu and sl, and see the kernel log",
+                connection.device.name(), connection.describe(), explain_resource_error(code));
+  }
   throw MeasurementError(FailureKind::unreachable, "no path {} ({}); {}", connection.describe(), errno_text(code),
                          silent_peer_advice(connection.spec.nic.kind));
 }
@@ -41,8 +44,8 @@ void rc_to_ready_to_receive(const Connection& connection, ibv_qp* pair, std::uin
 void rc_to_ready_to_send(const Connection& connection, ibv_qp* pair) {
   ibv_qp_attr state{};
   state.qp_state = IBV_QPS_RTS;
-  state.timeout = connection.ack_timeout_exponent();
-  state.retry_cnt = 7;
+  state.timeout = ack_timeout_exponent(connection.spec.patience);
+  state.retry_cnt = rc_retries;
   state.rnr_retry = 7;
   state.sq_psn = connection.own.first_psn;
   state.max_rd_atomic = connection.initiator_reads(connection.peer.responder_reads);
