@@ -10,6 +10,7 @@
 #include "node/discovery.hpp"
 #include "protocol/handshake.hpp"
 #include "transport/cuda_driver.hpp"
+#include "transport/job_path.hpp"
 
 namespace rdma_probe::agent {
 namespace {
@@ -42,8 +43,10 @@ LocalNode::LocalNode(protocol::AgentSettings settings)
   const std::vector<node::GpuAffinity> affinity = node::gpu_affinity(model_);
   for (std::size_t gpu = 0; gpu < affinity.size(); ++gpu) {
     if (model_.gpus[gpu].vendor == node::GpuVendor::nvidia)
-      inventory_.gpus.push_back({affinity[gpu].pci, affinity[gpu].nics});
+      inventory_.gpus.push_back({affinity[gpu].pci, affinity[gpu].nics, model_.gpus[gpu].pci});
   }
+  if (!settings_.tcp_only)
+    transport::follow_nccl_settings(node::NcclSettings::of_this_process(), settings_.bench.link, inventory_);
   if (settings_.uses_gpu()) find_step_gpus();
 }
 

@@ -23,13 +23,24 @@ struct InventoryNic {
   std::optional<PciDistance> gpu_distance;  // to the node's nearest GPU, where it has any
   NicAbilities abilities;
   std::optional<std::string> unusable;  // why the agent cannot open it, and the remedy
-  RDMA_PROBE_FIELDS(nic, gpu_distance, abilities, unusable)
+  std::optional<bool> used_by_job;      // whether NCCL_IB_HCA lets it through; absent where the node does not set that
+  RDMA_PROBE_FIELDS(nic, gpu_distance, abilities, unusable, used_by_job)
 };
 
 struct InventoryGpu {
   std::string pci;
-  std::vector<std::string> nics;  // the names of its nearest RDMA devices
-  RDMA_PROBE_FIELDS(pci, nics)
+  std::vector<std::string> nics;        // the names of its nearest RDMA devices
+  std::optional<PciFunction> function;  // its links and the bridges above it
+  bool in_step = false;                 // the step may use it
+  RDMA_PROBE_FIELDS(pci, nics, function, in_step)
+};
+
+// One of NCCL's variables that decides the job's path, as a node has it.
+struct NcclSetting {
+  std::string name;
+  std::string value;
+  std::string source;  // "the environment", or a file
+  RDMA_PROBE_FIELDS(name, value, source)
 };
 
 // Why a node takes no part.
@@ -47,8 +58,9 @@ struct Inventory {
   std::uint32_t cores = 1;            // that the step owns
   std::vector<InventoryNic> nics;     // every RDMA port, down ones too, then every plain interface but loopback
   std::optional<Absence> absence;
-  std::vector<InventoryGpu> gpus;  // in PCI order
-  RDMA_PROBE_FIELDS(name, machine_id, switches, cores, nics, absence, gpus)
+  std::vector<InventoryGpu> gpus;          // in PCI order
+  std::vector<NcclSetting> nccl_settings;  // those that no option overrides
+  RDMA_PROBE_FIELDS(name, machine_id, switches, cores, nics, absence, gpus, nccl_settings)
 };
 
 }  // namespace rdma_probe::inline model

@@ -12,6 +12,8 @@ namespace rdma_probe::inline model {
 constexpr std::uint16_t pci_vendor_amazon = 0x1d0f;
 constexpr std::uint16_t pci_vendor_amd_graphics = 0x1002;
 constexpr std::uint16_t pci_vendor_cray = 0x17db;
+constexpr std::uint16_t pci_vendor_intel = 0x8086;
+constexpr std::uint16_t pci_vendor_mellanox = 0x15b3;
 constexpr std::uint16_t pci_vendor_nvidia = 0x10de;
 
 struct PcieLink {
@@ -20,15 +22,29 @@ struct PcieLink {
   RDMA_PROBE_FIELDS(speed_gtps, width)
 };
 
+// The link from a PCIe switch towards the CPU, which everything below that switch shares.
+struct PcieUplink {
+  std::string bridge;                // the switch's upstream port
+  PcieLink link;                     // as trained
+  std::optional<PcieLink> max_link;  // what both of its ends can do
+  RDMA_PROBE_FIELDS(bridge, link, max_link)
+};
+
 struct PciFunction {
   std::string address;  // 0000:06:00.0
   std::uint16_t vendor_id = 0;
   std::uint16_t device_id = 0;
-  std::string host_bridge;           // 0000:00
-  std::vector<std::string> bridges;  // the PCI-to-PCI bridges above it, root port first
-  std::optional<PcieLink> link;      // as trained
-  std::optional<PcieLink> max_link;  // what the card can do
-  RDMA_PROBE_FIELDS(address, vendor_id, device_id, host_bridge, bridges, link, max_link)
+  std::string host_bridge;                       // 0000:00
+  std::vector<std::string> bridges;              // the PCI-to-PCI bridges above it, root port first
+  std::optional<PcieLink> link;                  // as trained
+  std::optional<PcieLink> max_link;              // what the card can do
+  std::optional<PcieLink> slot_link;             // what the port above the card can do
+  std::vector<PcieUplink> uplinks;               // from the root port down, without those that a hypervisor made up
+  std::optional<std::string> physical_function;  // of a virtual function, which shares its link and cable
+  std::optional<std::string> iommu;              // "off", "passthrough" or "translating"
+  std::optional<bool> acs_redirects;  // a switch above sends peer-to-peer traffic through the CPU; only root can tell
+  RDMA_PROBE_FIELDS(address, vendor_id, device_id, host_bridge, bridges, link, max_link, slot_link, uplinks,
+                    physical_function, iommu, acs_redirects)
 };
 
 // `ethernet` is a plain network interface, which only TCP can use. `other` is an RDMA device of a kind that no
@@ -46,7 +62,47 @@ struct NicAddress {
   std::optional<int> gid_index;
   std::optional<int> prefix_length;  // of the interface's subnet; 64 on InfiniBand
   std::string netdev;
-  RDMA_PROBE_FIELDS(type, text, gid_index, prefix_length, netdev)
+  bool overlay = false;  // the interface is a tunnel, whose header the NIC does not put on RDMA packets
+  RDMA_PROBE_FIELDS(type, text, gid_index, prefix_length, netdev, overlay)
+};
+
+// A used slot of an InfiniBand port's partition table.
+struct PartitionKey {
+  int index = 0;
+  std::uint16_t key = 0;  // with the membership bit
+  RDMA_PROBE_FIELDS(index, key)
+
+  std::uint16_t partition() const { return key & 0x7fff; }
+  bool full_member() const { return (key & 0x8000) != 0; }
+};
+
+struct BondMember {
+  std::string netdev;
+  bool up = false;                  // it has a link, and the bond can use it
+  std::optional<double> rate_gbps;  // absent without a link
+  RDMA_PROBE_FIELDS(netdev, up, rate_gbps)
+};
+
+// The ports of one card that act as one RDMA port. Each queue pair uses a single member.
+struct Bond {
+  std::string netdev;
+  std::string mode;  // "802.3ad", "active-backup", "balance-xor"
+  std::vector<BondMember> members;
+  RDMA_PROBE_FIELDS(netdev, mode, members)
+
+  bool spreads_traffic() const { return mode != "active-backup"; }
+};
+
+// What names a card in a ticket, beside its firmware and PCI address.
+struct CardIdentity {
+  std::optional<std::string> model;
+  std::optional<std::string> board_id;
+  std::optional<std::string> guid;
+  std::optional<std::string> mac;
+  std::optional<std::string> slot;
+  std::optional<std::string> part_number;  // this and the serial number only root can read
+  std::optional<std::string> serial;
+  RDMA_PROBE_FIELDS(model, board_id, guid, mac, slot, part_number, serial)
 };
 
 // One port of an RDMA device, or one plain interface.
@@ -65,13 +121,22 @@ struct Nic {
   std::optional<PciFunction> pci;
   std::optional<int> numa_node;
   std::optional<int> package;
-  std::string lanes;      // "4X HDR", on InfiniBand
-  bool software = false;  // Soft-RoCE or Soft-iWARP: the CPU does the work
+  std::string lanes;                  // "4X HDR", on InfiniBand
+  bool software = false;              // Soft-RoCE or Soft-iWARP: the CPU does the work
+  std::optional<std::string> driver;  // of its PCI function: mlx5_core, bnxt_en
+  std::optional<CardIdentity> card;
+  std::optional<Bond> bond;  // `rate_gbps` is then that of the members in use, together
+  std::vector<PartitionKey> partition_keys;
+  std::optional<std::string> management_only;  // why it is no part of the fabric: "it manages the NVSwitches"
+  std::optional<int> job_gid_index;            // NCCL_IB_GID_INDEX on its node
   RDMA_PROBE_FIELDS(name, port, kind, state, rate_gbps, mtu_bytes, firmware, netdev, lid, traffic_class, addresses, pci,
-                    numa_node, package, lanes, software)
+                    numa_node, package, lanes, software, driver, card, bond, partition_keys, management_only,
+                    job_gid_index)
 
   bool active() const { return state == "active"; }
   bool is_rdma() const { return kind != NicKind::ethernet; }
+  // Omni-Path and True Scale run verbs on the CPU, well under the rate that their own libraries reach.
+  bool verbs_on_cpu() const { return software || driver == "hfi1" || driver == "ib_qib"; }
   // Slingshot is a fabric, although it has no verbs device.
   bool is_slingshot() const { return !is_rdma() && pci && pci->vendor_id == pci_vendor_cray; }
 };

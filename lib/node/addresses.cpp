@@ -50,24 +50,31 @@ bool share_subnet(const ParsedAddress& left, const ParsedAddress& right) {
   return !left.link_local && masked(left.bytes, length) == masked(right.bytes, length);
 }
 
-bool wished(const NicAddress& address, const AddressWishes& wishes) {
-  if (wishes.gid_index && address.gid_index && address.gid_index != wishes.gid_index) return false;
+// An option that chooses addresses overrides the job's own setting.
+std::optional<int> wished_gid_index(const Nic& nic, const AddressWishes& wishes) {
+  return wishes.gid_index || !wishes.netdevs.empty() ? wishes.gid_index : nic.job_gid_index;
+}
+
+bool wished(const Nic& nic, const NicAddress& address, const AddressWishes& wishes) {
+  const auto gid_index = wished_gid_index(nic, wishes);
+  if (gid_index && address.gid_index && address.gid_index != gid_index) return false;
   return wishes.netdevs.empty() || !goes_by_ip(address) ||
          std::find(wishes.netdevs.begin(), wishes.netdevs.end(), address.netdev) != wishes.netdevs.end();
 }
 
 // Greater is better. RoCE v1 cannot cross a router, so between subnets it is little better than link-local.
-auto address_rank(AddressType type, const ParsedAddress& parsed, bool same_subnet) {
+auto address_rank(AddressType type, const ParsedAddress& parsed, bool same_subnet, int overlays) {
   const bool routable = type != AddressType::roce_v1;
-  return std::tuple(!parsed.link_local, same_subnet, routable, parsed.ipv4);
+  return std::tuple(!parsed.link_local, -overlays, same_subnet, routable, parsed.ipv4);
 }
-using AddressRank = decltype(address_rank({}, {}, false));
+using AddressRank = decltype(address_rank({}, {}, false, 0));
 
-std::string list_addresses(const Nic& nic, const AddressWishes& wishes) {
+// All of them without `wishes`.
+std::string list_addresses(const Nic& nic, const std::optional<AddressWishes>& wishes) {
   constexpr std::size_t most = 6;
   std::vector<std::string> items;
   for (const NicAddress& address : nic.addresses) {
-    if (wished(address, wishes)) items.push_back(describe_address(address));
+    if (!wishes || wished(nic, address, *wishes)) items.push_back(describe_address(address));
   }
   if (items.size() > most) {
     items[most - 1] = fmt::format("{} more", items.size() - most + 1);
@@ -93,10 +100,10 @@ std::optional<std::uint32_t> best_address(const Nic& nic, const AddressWishes& w
   AddressRank best_rank;
   for (std::uint32_t i = 0; i < nic.addresses.size(); ++i) {
     const NicAddress& address = nic.addresses[i];
-    if (!wished(address, wishes)) continue;
+    if (!wished(nic, address, wishes)) continue;
     if (!goes_by_ip(address)) return i;
     const ParsedAddress parsed = parse_address(address);
-    const AddressRank rank = address_rank(address.type, parsed, false);
+    const AddressRank rank = address_rank(address.type, parsed, false, address.overlay ? 1 : 0);
     if (!parsed.valid || (best && rank <= best_rank)) continue;
     best = i;
     best_rank = rank;
@@ -109,17 +116,18 @@ std::optional<AddressPair> choose_addresses(const Nic& server, const Nic& client
   AddressRank best_rank;
   for (std::uint32_t s = 0; s < server.addresses.size(); ++s) {
     const NicAddress& ours = server.addresses[s];
-    if (!wished(ours, wishes)) continue;
+    if (!wished(server, ours, wishes)) continue;
     const ParsedAddress left = parse_address(ours);
-    if (best && address_rank(ours.type, left, true) <= best_rank) continue;
+    if (best && address_rank(ours.type, left, true, ours.overlay ? 1 : 0) <= best_rank) continue;
     for (std::uint32_t c = 0; c < client.addresses.size(); ++c) {
       const NicAddress& theirs = client.addresses[c];
-      if (theirs.type != ours.type || !wished(theirs, wishes)) continue;
+      if (theirs.type != ours.type || !wished(client, theirs, wishes)) continue;
       const ParsedAddress right = parse_address(theirs);
       const bool same_subnet = ours.type == AddressType::efa || share_subnet(left, right);
       if (!goes_by_ip(ours)) return AddressPair{s, c, same_subnet};
       if (!left.valid || !right.valid || left.ipv4 != right.ipv4 || left.link_local != right.link_local) continue;
-      const AddressRank rank = address_rank(ours.type, left, same_subnet);
+      const AddressRank rank =
+          address_rank(ours.type, left, same_subnet, (ours.overlay ? 1 : 0) + (theirs.overlay ? 1 : 0));
       if (best && rank <= best_rank) continue;
       best = AddressPair{s, c, same_subnet};
       best_rank = rank;
@@ -148,10 +156,13 @@ std::string describe_address(const NicAddress& address) {
 std::string explain_no_address(const Nic& nic, const AddressWishes& wishes) {
   if (nic.addresses.empty()) return explain_empty_table(nic);
   std::vector<std::string> asked;
-  if (wishes.gid_index) asked.push_back(fmt::format("at GID index {}", *wishes.gid_index));
+  if (const auto index = wished_gid_index(nic, wishes)) {
+    asked.push_back(
+        fmt::format("at GID index {}{}", *index, wishes.gid_index ? "" : ", which NCCL_IB_GID_INDEX names"));
+  }
   if (!wishes.netdevs.empty()) asked.push_back("on " + join(wishes.netdevs, " or "));
   return fmt::format("{} has no address {}; it has {}: choose one of those, or leave the choice to the probe", nic.name,
-                     asked.empty() ? "that is valid" : join(asked, " "), list_addresses(nic, {}));
+                     asked.empty() ? "that is valid" : join(asked, " "), list_addresses(nic, std::nullopt));
 }
 
 std::string explain_no_address_pair(const Nic& server, const Nic& client, const AddressWishes& wishes) {

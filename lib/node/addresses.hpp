@@ -10,7 +10,7 @@
 namespace rdma_probe::node {
 
 struct AddressWishes {
-  std::optional<int> gid_index;      // only this slot, on NICs that have a GID table
+  std::optional<int> gid_index;      // only this slot, on NICs that have a GID table; by default the job's own
   std::vector<std::string> netdevs;  // only addresses of these interfaces, on NICs that go by IP address
 };
 
@@ -21,7 +21,8 @@ struct AddressPair {
   bool same_subnet = false;  // never for link-local addresses, which all look alike; always for EFA
 };
 
-// An index into `nic.addresses`: link-local last, RoCE v2 before v1, IPv4 before IPv6, then the lowest.
+// An index into `nic.addresses`: link-local last, tunnels next to last, RoCE v2 before v1, IPv4 before IPv6, then the
+// lowest.
 std::optional<std::uint32_t> best_address(const Nic& nic, const AddressWishes& wishes = {});
 // The best two addresses of one type and family. A shared subnet is preferred, but not needed. Where no prefix length
 // is known, /24 and /64 are assumed.

@@ -84,6 +84,7 @@ std::optional<PciDistance> nearest_gpu_distance(const std::vector<Gpu>& gpus, co
 std::vector<const Nic*> fabric_devices(const NodeModel& model) {
   Devices devices;
   for (const Nic& nic : model.nics) {
+    if (nic.management_only) continue;
     if (devices.empty() || devices.back()->name != nic.name) {
       devices.push_back(&nic);
     } else if (nic.active() && !devices.back()->active()) {

@@ -5,8 +5,8 @@
 namespace rdma_probe::node {
 namespace {
 
-// The standard counters, mlx5's, EFA's, Soft-RoCE's and those of plain interfaces.
 constexpr std::pair<std::string_view, CounterMeaning> counter_meanings[] = {
+    // The standard counters, mlx5's, EFA's, Soft-RoCE's and those of plain interfaces
     {"port_xmit_data", {CounterClass::traffic, "data sent, in 4-byte units"}},
     {"port_rcv_data", {CounterClass::traffic, "data received, in 4-byte units"}},
     {"port_xmit_bytes", {CounterClass::traffic, "bytes sent"}},
@@ -113,6 +113,69 @@ constexpr std::pair<std::string_view, CounterMeaning> counter_meanings[] = {
     {"ack_deferred", {CounterClass::other, "acknowledgements handled late"}},
     {"send_err", {CounterClass::other, "packets that the interface below refused"}},
     {"rx_dropped", {CounterClass::other, "packets that nothing on this host wanted"}},
+    // Broadcom (bnxt_re)
+    {"rx_roce_errors", {CounterClass::error, "damaged RoCE packets received"}},
+    {"tx_roce_errors", {CounterClass::error, "RoCE packets that could not be sent"}},
+    {"res_tx_pci_err", {CounterClass::error, "PCIe errors while serving reads"}},
+    {"res_rx_pci_err", {CounterClass::error, "PCIe errors while storing what arrived"}},
+    {"to_retransmits", {CounterClass::retry, "no acknowledgement came in time, so packets were sent again"}},
+    {"seq_err_naks_rcvd", {CounterClass::retry, "peers reported missing packets, which were sent again"}},
+    {"oos_drop_count", {CounterClass::retry, "packets arrived out of order: earlier ones were lost"}},
+    {"max_retry_exceeded", {CounterClass::retry, "connections that gave up resending: the peer was unreachable"}},
+    {"missing_resp", {CounterClass::retry, "read responses were lost and asked for again"}},
+    {"dup_req", {CounterClass::retry, "requests arrived twice: an acknowledgement was lost or late"}},
+    {"rnr_naks_rcvd", {CounterClass::retry, "a peer had no receive buffer ready"}},
+    {"rx_roce_discards", {CounterClass::congestion, "incoming RoCE packets dropped"}},
+    {"tx_roce_discards", {CounterClass::congestion, "outgoing RoCE packets dropped"}},
+    {"rx_ecn_marked_pkts", {CounterClass::congestion, "packets that a congested switch had marked"}},
+    {"tx_cnp_pkts", {CounterClass::congestion, "congestion notices sent to senders"}},
+    {"rx_cnp_pkts", {CounterClass::congestion, "congestion notices that slowed this port"}},
+    {"rx_roce_good_bytes", {CounterClass::traffic, "bytes received intact"}},
+    {"rx_roce_good_pkts", {CounterClass::traffic, "packets received intact"}},
+    // Intel (irdma)
+    {"ip4InOctets", {CounterClass::traffic, "bytes received over IPv4"}},
+    {"ip4OutOctets", {CounterClass::traffic, "bytes sent over IPv4"}},
+    {"ip6InOctets", {CounterClass::traffic, "bytes received over IPv6"}},
+    {"ip6OutOctets", {CounterClass::traffic, "bytes sent over IPv6"}},
+    {"ip4InTruncatedPkts", {CounterClass::error, "IPv4 packets that arrived cut short"}},
+    {"ip6InTruncatedPkts", {CounterClass::error, "IPv6 packets that arrived cut short"}},
+    {"RetransSegs", {CounterClass::retry, "packets sent again"}},
+    {"tcpRetransSegs", {CounterClass::retry, "packets sent again"}},
+    {"ip4InDiscards", {CounterClass::congestion, "incoming IPv4 packets dropped"}},
+    {"ip6InDiscards", {CounterClass::congestion, "incoming IPv6 packets dropped"}},
+    {"cnpHandled", {CounterClass::congestion, "congestion notices that slowed this port"}},
+    {"cnpSent", {CounterClass::congestion, "congestion notices sent to senders"}},
+    {"cnpIgnored", {CounterClass::congestion, "congestion notices ignored: congestion control is off"}},
+    {"RxECNMrkd", {CounterClass::congestion, "packets that a congested switch had marked"}},
+    // AMD Pensando (ionic)
+    {"tx_rdma_ucast_bytes", {CounterClass::traffic, "bytes sent"}},
+    {"rx_rdma_ucast_bytes", {CounterClass::traffic, "bytes received"}},
+    {"tx_rdma_ucast_pkts", {CounterClass::traffic, "packets sent"}},
+    {"rx_rdma_ucast_pkts", {CounterClass::traffic, "packets received"}},
+    {"tx_rdma_retx_pkts", {CounterClass::retry, "packets sent again"}},
+    {"tx_rdma_retx_bytes", {CounterClass::retry, "bytes sent again"}},
+    {"tx_rdma_ack_timeout", {CounterClass::retry, "no acknowledgement came in time, so packets were sent again"}},
+    {"req_rx_pkt_seq_err", {CounterClass::retry, "peers reported missing packets, which were sent again"}},
+    {"resp_rx_outouf_seq", {CounterClass::retry, "packets arrived out of order: earlier ones were lost"}},
+    {"resp_rx_dup_request", {CounterClass::retry, "requests arrived twice: an acknowledgement was lost or late"}},
+    {"req_rx_impl_nak_seq_err", {CounterClass::retry, "read responses were lost and asked for again"}},
+    {"req_tx_retry_excd_err", {CounterClass::retry, "connections that gave up resending: the peer was unreachable"}},
+    {"rx_rdma_ecn_pkts", {CounterClass::congestion, "packets that a congested switch had marked"}},
+    {"tx_rdma_cnp_pkts", {CounterClass::congestion, "congestion notices sent to senders"}},
+    {"rx_rdma_cnp_pkts", {CounterClass::congestion, "congestion notices that slowed this port"}},
+    // The Ethernet link, from ethtool's statistics
+    {"rx_pause_frames", {CounterClass::congestion, "times that the switch asked this port to pause"}},
+    {"tx_pause_frames", {CounterClass::congestion, "times that this port asked the switch to pause"}},
+    {"rx_pfc_frames", {CounterClass::congestion, "times that the switch paused one priority"}},
+    {"tx_pfc_frames", {CounterClass::congestion, "times that this port paused one priority"}},
+    {"rx_discards_phy", {CounterClass::congestion, "frames dropped because the port's buffer was full"}},
+    {"fec_uncorrected_errors", {CounterClass::error, "errors that FEC could not mend: a bad cable or transceiver"}},
+    {"fec_corrected_bits", {CounterClass::other, "bit errors that FEC mended, as it does on every fast link"}},
+    {"fec_corrected_blocks", {CounterClass::other, "blocks that FEC mended, as it does on every fast link"}},
+    // The card's PCIe link
+    {"pcie_fatal_errors", {CounterClass::error, "PCIe errors that took the link down"}},
+    {"pcie_nonfatal_errors", {CounterClass::other, "PCIe requests that failed"}},
+    {"pcie_correctable_errors", {CounterClass::other, "PCIe errors that were mended: many mean a badly seated card"}},
 };
 
 }  // namespace

@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 
+#include "node/ethtool.hpp"
 #include "node/patience.hpp"
 #include "node/sysfs.hpp"
 
@@ -30,6 +32,37 @@ void prefer_extended(const Path& port, CounterValues& values) {
   }
 }
 
+// Pause frames and FEC are not in sysfs. A bond's are those of its members together.
+CounterValues read_link_counters(const Nic& nic) {
+  CounterValues totals;
+  if (!nic.bond) add_link_statistics(read_ethtool_statistics(nic.netdev), totals);
+  if (!nic.bond) return totals;
+  for (const BondMember& member : nic.bond->members)
+    add_link_statistics(read_ethtool_statistics(member.netdev), totals);
+  return totals;
+}
+
+void add_pcie_errors(const Path& function, CounterValues& values) {
+  constexpr std::array<std::array<const char*, 3>, 3> kinds{{
+      {"pcie_correctable_errors", "aer_dev_correctable", "TOTAL_ERR_COR"},
+      {"pcie_nonfatal_errors", "aer_dev_nonfatal", "TOTAL_ERR_NONFATAL"},
+      {"pcie_fatal_errors", "aer_dev_fatal", "TOTAL_ERR_FATAL"},
+  }};
+  for (const auto& [name, file, key] : kinds) {
+    const auto total = find_field(read_attribute(function / file).value_or(""), key, ' ');
+    if (const auto value = parse_number<std::uint64_t>(total.value_or(""))) values[name] = *value;
+  }
+}
+
+// Intel's cards count each IP version by itself.
+std::optional<std::uint64_t> octets_of(const CounterValues& values, const char* ipv4, const char* ipv6) {
+  std::optional<std::uint64_t> sum;
+  for (const char* name : {ipv4, ipv6}) {
+    if (const auto found = values.find(name); found != values.end()) sum = sum.value_or(0) + found->second;
+  }
+  return sum;
+}
+
 std::optional<std::uint64_t> first_counter_of(const CounterValues& values, std::initializer_list<const char*> names) {
   for (const char* name : names) {
     if (const auto found = values.find(name); found != values.end()) return found->second;
@@ -50,6 +83,11 @@ CounterSnapshot read_counters(const Nic& nic, const Path& sysroot) {
     snapshot.lifespan = std::chrono::milliseconds(std::min(lifespan.mapped(), kernel_limit_ms));
   }
   snapshot.values.merge(hardware);
+  if (nic.software) return snapshot;
+  if (nic.driver == "bnxt_en") snapshot.byte_refresh = 1s;
+  add_pcie_errors(sysroot / "sys/class/infiniband" / nic.name / "device", snapshot.values);
+  const bool ethernet = nic.kind == NicKind::roce || nic.kind == NicKind::iwarp;
+  if (ethernet && is_live(sysroot)) snapshot.values.merge(read_link_counters(nic));
   return snapshot;
 }
 
@@ -75,6 +113,12 @@ std::uint64_t counter_movement(std::string_view name, std::uint64_t before, std:
   return wrapped ? wrap - before + after : after;
 }
 
+bool counter_is_stuck(std::string_view name, std::uint64_t value) {
+  if (name == "link_downed" || name == "link_error_recovery") return value == UINT8_MAX;
+  if (name == "local_link_integrity_errors" || name == "excessive_buffer_overrun_errors") return value == 0xf;
+  return value == UINT32_MAX || (value == UINT16_MAX && counter_meaning(name).kind == CounterClass::error);
+}
+
 CounterValues counter_deltas(const CounterSnapshot& before, const CounterSnapshot& after) {
   CounterValues deltas;
   for (const auto& [name, value] : after.values) {
@@ -93,11 +137,13 @@ CounterValues with_data_in_bytes(CounterValues values) {
 }
 
 std::optional<std::uint64_t> bytes_sent(const CounterValues& deltas) {
-  return first_counter_of(deltas, {"port_xmit_bytes", "tx_bytes"});
+  const auto bytes = first_counter_of(deltas, {"port_xmit_bytes", "tx_bytes", "tx_rdma_ucast_bytes"});
+  return bytes ? bytes : octets_of(deltas, "ip4OutOctets", "ip6OutOctets");
 }
 
 std::optional<std::uint64_t> bytes_received(const CounterValues& deltas) {
-  return first_counter_of(deltas, {"port_rcv_bytes", "rx_bytes"});
+  const auto bytes = first_counter_of(deltas, {"port_rcv_bytes", "rx_bytes", "rx_rdma_ucast_bytes"});
+  return bytes ? bytes : octets_of(deltas, "ip4InOctets", "ip6InOctets");
 }
 
 }  // namespace rdma_probe::node

@@ -16,11 +16,13 @@ namespace rdma_probe::node {
 using CounterValues = std::map<std::string, std::uint64_t>;
 
 struct CounterSnapshot {
-  CounterValues values;  // the kernel's names and units; a counter that cannot be read is left out
-  Duration lifespan{};   // how long the kernel caches them: wait this long before the closing read
+  CounterValues values;     // the kernel's names and units; a counter that cannot be read is left out
+  Duration lifespan{};      // how long the kernel caches them: wait this long before the closing read
+  Duration byte_refresh{};  // where the card reports its bytes only this often, a shorter span says nothing of them
 };
 
-// An RDMA port's `counters` and `hw_counters`, or a plain interface's `statistics`. It does not throw.
+// An RDMA port's `counters` and `hw_counters`, its card's PCIe errors and its Ethernet link's statistics; or a plain
+// interface's `statistics`. It does not throw.
 CounterSnapshot read_counters(const Nic& nic, const Path& sysroot = "/");
 // Every counter of many ports at once; absent for a port that does not answer within `limit`.
 std::vector<std::optional<CounterSnapshot>> read_all_counters(const std::vector<Nic>& nics, const Path& sysroot,
@@ -31,6 +33,8 @@ CounterValues read_device_counters(const std::string& device, const Path& sysroo
 // A counter that fell has wrapped if it went from near the top of 32 bits to near the bottom. Otherwise it was reset,
 // and counts from zero.
 std::uint64_t counter_movement(std::string_view name, std::uint64_t before, std::uint64_t after);
+// The standard counters are 4 to 32 bits wide, and stay at their maximum until they are reset.
+bool counter_is_stuck(std::string_view name, std::uint64_t value);
 // How far each counter moved, for those that did. port_xmit_data and port_rcv_data, which count 4-byte units, become
 // port_xmit_bytes and port_rcv_bytes.
 CounterValues counter_deltas(const CounterSnapshot& before, const CounterSnapshot& after);

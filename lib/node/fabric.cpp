@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/units.hpp"
+#include "node/cards.hpp"
 #include "node/discovery.hpp"
 #include "node/gpus.hpp"
 #include "node/patience.hpp"
@@ -116,6 +117,7 @@ std::string read_machine_id(const Path& sysroot) { return read_attribute(sysroot
 void read_ports(NodeModel& model, const Path& sysroot, Duration limit, bool hurried) {
   model.unreadable.clear();
   const auto source = std::make_shared<PortSource>(PortSource{.sysroot = sysroot, .hurried = hurried});
+  if (!hurried) source->slots = read_pci_slots(sysroot);
   if (is_live(sysroot)) {
     // This waits for the kernel's lock on all interfaces, which a hung driver may hold.
     source->live_interfaces = std::move(run_with_patience<InterfaceTable>({list_live_interfaces}, limit).front());
@@ -135,10 +137,14 @@ void read_ports(NodeModel& model, const Path& sysroot, Duration limit, bool hurr
     for (Nic& nic : reading.nics) {
       nic.package = package_of_numa_node(model, nic.numa_node);
       if (model.from_xml) keep_known_place(nic, earlier);
+      for (const Nic& old : earlier) {
+        if (hurried && old.name == nic.name) keep_lasting_facts(old, nic);
+      }
       (entries[i].rdma ? fresh.nics : fresh.interfaces).push_back(std::move(nic));
     }
     model.unreadable.insert(model.unreadable.end(), reading.problems.begin(), reading.problems.end());
   }
+  mark_management_ports(fresh.nics, sysroot);
   if (!model.from_xml || !fresh.nics.empty()) model.nics = std::move(fresh.nics);
   if (!model.from_xml || !fresh.interfaces.empty()) model.interfaces = std::move(fresh.interfaces);
 }

@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <set>
 
 #include "node/addresses.hpp"
+#include "node/netdevs.hpp"
 
 namespace rdma_probe::node {
 namespace {
@@ -68,6 +70,15 @@ bool read_roce_attributes(const SysfsFolder& port, const std::string& slot, cons
   return true;
 }
 
+void mark_overlays(std::vector<NicAddress>& gids, const Path& sysroot) {
+  std::map<std::string, bool> overlays;
+  for (NicAddress& gid : gids) {
+    const auto [entry, added] = overlays.try_emplace(gid.netdev);
+    if (added) entry->second = is_overlay(gid.netdev, sysroot);
+    gid.overlay = entry->second;
+  }
+}
+
 // A copy of sysfs may lack the files of empty slots, so there the table ends only after the last one that it has.
 int last_copied_slot(const SysfsFolder& port) {
   const auto names = list_folder(port.path() / "gids");
@@ -116,6 +127,7 @@ std::vector<NicAddress> read_gid_table(const SysfsFolder& port, const Nic& nic, 
       break;
     }
   }
+  mark_overlays(gids, source.sysroot);
   return gids;
 }
 

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "node/cards.hpp"
 #include "node/interfaces.hpp"
 
 namespace rdma_probe::node {
@@ -11,7 +12,9 @@ namespace rdma_probe::node {
 struct PortSource {
   Path sysroot;
   std::optional<InterfaceTable> live_interfaces;  // only for the running system
-  bool hurried = false;                           // give up on a long run of empty slots even without that table
+  // Give up on a long run of empty slots even without that table, and leave out what an earlier reading has told.
+  bool hurried = false;
+  PciSlots slots;
 };
 
 // A GID as sysfs and hwloc write it. Absent for an empty slot; `text` is empty if it is no GID at all.

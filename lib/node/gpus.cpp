@@ -6,6 +6,7 @@
 
 #include "node/amd_gpus.hpp"
 #include "node/pci.hpp"
+#include "node/pcie_path.hpp"
 
 namespace rdma_probe::node {
 namespace {
@@ -14,11 +15,15 @@ void add_if_gpu(const SysfsFolder& bus, const std::string& address, const Path& 
   const unsigned pci_class = bus.number(address + "/class").value_or(0) >> 8;
   // The class alone rules out most functions.
   if (!compute_gpu_vendor(pci_class, {.vendor_id = pci_vendor_nvidia})) return;
-  Gpu gpu{.pci = pci_place_of_address(address, sysroot).function};
+  const PciPlace place = pci_place_of_address(address, sysroot);
+  Gpu gpu{.pci = place.function};
   gpu.numa_node = read_pci_identity(bus.child(address), gpu.pci);
   const auto vendor = compute_gpu_vendor(pci_class, gpu.pci);
   if (!vendor) return;
   gpu.vendor = *vendor;
+  Problems ignored;  // a GPU whose link cannot be read is still a GPU
+  read_pcie_links(SysfsFolder(place.folder, ignored), gpu.pci);
+  read_pcie_isolation(place.folder, gpu.pci);
   gpus.push_back(std::move(gpu));
 }
 

@@ -2,7 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <set>
+
 #include "base/text.hpp"
+#include "node/netdevs.hpp"
 #include "node/rates.hpp"
 
 namespace rdma_probe::node {
@@ -12,7 +15,17 @@ HealthFault port_fault(const char* code, const Nic& nic, const std::string& what
   return {code, nic.name, nic.port, fmt::format("{} {}", port_name(nic), what)};
 }
 
-// A virtual function shows no PCIe link, which is no evidence against it.
+// An uplink that is as good as both of its ends allow is the machine's design, whatever is asked of the cards' links.
+std::optional<HealthFault> uplink_fault(const Nic& nic, const HealthExpectations& expected) {
+  const PcieUplink* uplink = nic.pci ? degraded_uplink(*nic.pci) : nullptr;
+  if (uplink == nullptr) return std::nullopt;
+  const bool unmet = expected.full_pcie || uplink->link.speed_gtps < expected.pcie_gtps.value_or(0) ||
+                     uplink->link.width < expected.pcie_width.value_or(0);
+  if (!unmet) return std::nullopt;
+  return port_fault("pcie", nic, "is held back: " + describe_degraded_uplink(*uplink));
+}
+
+// A virtual function in a guest shows no PCIe link, which is no evidence against it.
 std::optional<HealthFault> pcie_fault(const Nic& nic, const HealthExpectations& expected) {
   if (!nic.pci || !nic.pci->link) return std::nullopt;
   const PcieLink& link = *nic.pci->link;
@@ -23,16 +36,26 @@ std::optional<HealthFault> pcie_fault(const Nic& nic, const HealthExpectations& 
                     fmt::format("has PCIe {}, not {}", describe_pcie_link(link), describe_pcie_link(wanted)));
 }
 
-std::optional<HealthFault> shortcoming(const Nic& nic, const HealthExpectations& expected) {
+std::optional<HealthFault> shortcoming(const Nic& nic, const HealthExpectations& expected, bool named) {
   if (!nic.active()) {
     const bool unmanaged = nic.state == "init" && nic.kind == NicKind::infiniband;
     return port_fault("port-state", nic, unmanaged ? "is in state init (no subnet manager?)" : "is " + nic.state);
   }
+  // Whoever expects a port, or a rate of it, expects all of its cables.
+  const auto lost = nic.bond ? describe_lost_members(*nic.bond) : std::nullopt;
+  if (lost && (expected.ports || expected.rate_gbps || named)) return port_fault("bond", nic, "is degraded: " + *lost);
   if (expected.rate_gbps && !(nic.rate_gbps >= expected.rate_gbps)) {
     const std::string rate = nic.rate_gbps ? fmt::format("runs at {:g} Gb/s", *nic.rate_gbps) : "has no link rate";
     return port_fault("rate", nic, fmt::format("{}, not {:g} Gb/s", rate, *expected.rate_gbps));
   }
-  return pcie_fault(nic, expected);
+  const auto fault = pcie_fault(nic, expected);
+  return fault ? fault : uplink_fault(nic, expected);
+}
+
+// Virtual functions of one port have one cable between them, so they count once unless they were asked for by name.
+std::string cable_of(const Nic& nic, bool named) {
+  if (named || !nic.pci || nic.software) return port_name(nic);
+  return fmt::format("{}:{}", nic.pci->physical_function.value_or(nic.pci->address), nic.port);
 }
 
 }  // namespace
@@ -40,18 +63,28 @@ std::optional<HealthFault> shortcoming(const Nic& nic, const HealthExpectations&
 std::vector<HealthFault> unmet_expectations(const PortSelection& selection, const HealthExpectations& expected) {
   std::vector<HealthFault> faults;
   for (const std::string& name : selection.missing) faults.push_back({"missing", name, {}, name + " is missing"});
-  unsigned good = 0;
+  std::set<std::string> good_cables;
   for (const Nic& nic : selection.ports) {
-    auto fault = shortcoming(nic, expected);
-    good += fault ? 0 : 1;
+    auto fault = shortcoming(nic, expected, selection.named);
+    if (!fault) good_cables.insert(cable_of(nic, selection.named));
     if (fault && (nic.active() || selection.named || expected.ports)) faults.push_back(std::move(*fault));
   }
+  const std::size_t good = good_cables.size();
   if (expected.ports && good >= *expected.ports) return {};
   if (expected.ports) {
     faults.insert(faults.begin(),
                   {"port-count", {}, {}, fmt::format("{} of {} expected ports are good", good, *expected.ports)});
   } else if (expected.rate_gbps && good == 0 && faults.empty()) {
     faults.push_back({"port-count", {}, {}, fmt::format("no port is active at {:g} Gb/s", *expected.rate_gbps)});
+  }
+  return faults;
+}
+
+std::vector<HealthFault> narrow_gpu_links(const std::vector<Gpu>& gpus) {
+  std::vector<HealthFault> faults;
+  for (const Gpu& gpu : gpus) {
+    const auto reason = gpu.partition.value_or(0) == 0 ? narrow_gpu_link(gpu.pci) : std::nullopt;
+    if (reason) faults.push_back({"pcie", {}, {}, *reason});
   }
   return faults;
 }

@@ -21,7 +21,7 @@ struct HealthExpectations {
 };
 
 struct HealthFault {
-  std::string code;  // "missing", "port-count", "port-state", "rate", "pcie", "errors", "memlock"
+  std::string code;  // "missing", "port-count", "port-state", "rate", "bond", "pcie", "errors", "memlock"
   std::optional<std::string> device;
   std::optional<int> port;
   std::string reason;
@@ -29,6 +29,7 @@ struct HealthFault {
 };
 
 std::vector<HealthFault> unmet_expectations(const PortSelection& selection, const HealthExpectations& expected);
+std::vector<HealthFault> narrow_gpu_links(const std::vector<Gpu>& gpus);
 
 // The error counters of active ports, by port_name.
 using ErrorCounts = std::map<std::string, CounterValues>;

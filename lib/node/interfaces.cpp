@@ -9,7 +9,9 @@
 #include <bit>
 #include <memory>
 
+#include "node/netdevs.hpp"
 #include "node/pci.hpp"
+#include "node/pcie_path.hpp"
 
 namespace rdma_probe::node {
 namespace {
@@ -74,11 +76,7 @@ Nic read_interface(const std::string& name, const InterfaceAddresses* live, cons
   if (place->behind_bus) return nic;
   read_pcie_links(card, *nic.pci);
   // IP over InfiniBand shows the port's rate, which it never comes near.
-  if (nic.active() && folder.number("type") != ARPHRD_INFINIBAND) {
-    // Drivers have many ways to say that they do not know.
-    const long mbps = parse_number<long>(read_attribute(folder.path() / "speed").value_or("")).value_or(0);
-    if (mbps > 0 && mbps < UINT32_MAX) nic.rate_gbps = static_cast<double>(mbps) / 1000;
-  }
+  if (nic.active() && folder.number("type") != ARPHRD_INFINIBAND) nic.rate_gbps = netdev_rate_gbps(name, sysroot);
   return nic;
 }
 

@@ -12,16 +12,6 @@ bool is_pci_address(std::string_view name) {
          name.find_first_not_of("0123456789abcdef:.") == std::string_view::npos;
 }
 
-std::optional<PcieLink> read_link(const SysfsFolder& folder, const std::string& prefix) {
-  // "16.0 GT/s PCIe", or "Unknown" with a width of 0 or 255 on a virtual function
-  const std::string speed = folder.text(prefix + "_link_speed").value_or("");
-  const auto gtps = parse_number<double>(speed.substr(0, speed.find(' ')));
-  if (!gtps || *gtps <= 0) return std::nullopt;
-  const long width = folder.number(prefix + "_link_width").value_or(0);
-  if (width < 1 || width > 32) return std::nullopt;
-  return PcieLink{*gtps, static_cast<int>(width)};
-}
-
 }  // namespace
 
 std::optional<PciPlace> pci_place_of_path(const Path& path) {
@@ -76,11 +66,6 @@ std::optional<int> read_pci_identity(const SysfsFolder& folder, PciFunction& fun
   function.device_id = folder.number("device").value_or(0);
   const long numa_node = folder.number("numa_node").value_or(-1);
   return numa_node < 0 ? std::nullopt : std::optional<int>(numa_node);
-}
-
-void read_pcie_links(const SysfsFolder& folder, PciFunction& function) {
-  function.link = read_link(folder, "current");
-  if (function.link) function.max_link = read_link(folder, "max");
 }
 
 std::optional<GpuVendor> compute_gpu_vendor(unsigned pci_class, const PciFunction& function) {

@@ -23,7 +23,6 @@ PciPlace pci_place_of_address(const std::string& address, const Path& sysroot);
 
 // Adds the vendor and device ids, and gives the NUMA node.
 std::optional<int> read_pci_identity(const SysfsFolder& folder, PciFunction& function);
-void read_pcie_links(const SysfsFolder& folder, PciFunction& function);
 
 // The vendor, if a device of this class is a GPU that computes, rather than a management display chip or a switch.
 std::optional<GpuVendor> compute_gpu_vendor(unsigned pci_class, const PciFunction& function);

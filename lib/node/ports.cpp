@@ -2,7 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
+#include "node/netdevs.hpp"
+#include "node/partitions.hpp"
 #include "node/pci.hpp"
+#include "node/pcie_path.hpp"
 
 namespace rdma_probe::node {
 namespace {
@@ -70,6 +75,28 @@ void read_addresses(const SysfsFolder& device, const SysfsFolder& port, const Po
   if (interface != source.live_interfaces->end()) nic.addresses = interface->second.addresses;
 }
 
+double bond_rate_gbps(const Bond& bond) {
+  double rate_gbps = 0;
+  for (const BondMember& member : bond.members) {
+    const double own_gbps = member.up ? member.rate_gbps.value_or(0) : 0;
+    rate_gbps = bond.spreads_traffic() ? rate_gbps + own_gbps : std::max(rate_gbps, own_gbps);
+  }
+  return rate_gbps;
+}
+
+// The port's own `rate` is rounded to an InfiniBand rate, and on a bond it is one member's.
+void read_ethernet_link(const SysfsFolder& device, const Path& sysroot, Nic& nic) {
+  if (nic.software) return;
+  const std::string base = base_netdev(nic.netdev, sysroot);
+  nic.bond = read_bond(base, nic.pci, sysroot);
+  const std::string own = netdev_of_port(device, nic.port);
+  const std::string& netdev = own.empty() ? base : own;
+  if (nic.card && !netdev.empty()) nic.card->mac = read_attribute(sysroot / "sys/class/net" / netdev / "address");
+  if (nic.state == "down" || nic.state == "unknown" || netdev.empty()) return;
+  if (const auto rate_gbps = netdev_rate_gbps(netdev, sysroot)) nic.rate_gbps = rate_gbps;
+  if (nic.bond && bond_rate_gbps(*nic.bond) > 0) nic.rate_gbps = bond_rate_gbps(*nic.bond);
+}
+
 void read_port(const SysfsFolder& device, std::optional<int> node_type, const PortSource& source, Nic& nic) {
   const SysfsFolder port = device.child(fmt::format("ports/{}", nic.port));
   const auto state = port.required_text("state");
@@ -83,7 +110,9 @@ void read_port(const SysfsFolder& device, std::optional<int> node_type, const Po
   if (nic.kind == NicKind::infiniband) {
     const long lid = port.number("lid").value_or(0);
     if (lid > 0 && lid < 0xffff) nic.lid = lid;
+    nic.partition_keys = read_partition_keys(port);
   } else if (nic.kind == NicKind::roce || nic.kind == NicKind::iwarp) {
+    read_ethernet_link(device, source.sysroot, nic);
     nic.mtu_bytes = rdma_mtu_over(nic.netdev, source, device.problems());
     const std::string setting = device.text(fmt::format("tc/{}/traffic_class", nic.port)).value_or("");
     nic.traffic_class = parse_number<std::uint8_t>(find_field(setting, "Global tclass", '=').value_or(""));
@@ -91,7 +120,8 @@ void read_port(const SysfsFolder& device, std::optional<int> node_type, const Po
 }
 
 // What the ports of a device have in common. A software device is where its parent interface is.
-Nic read_card(const std::string& name, const SysfsFolder& device, const Path& sysroot) {
+Nic read_card(const std::string& name, const SysfsFolder& device, const PortSource& source) {
+  const Path& sysroot = source.sysroot;
   Nic card{.name = name};
   const auto parent = device.text("parent");
   card.software = parent.has_value();
@@ -101,12 +131,17 @@ Nic read_card(const std::string& name, const SysfsFolder& device, const Path& sy
   if (!place) {
     const long numa_node = card.software ? -1 : device.number("device/numa_node").value_or(-1);
     if (numa_node >= 0) card.numa_node = numa_node;
+    if (!card.software) card.card = read_card_identity(device, std::nullopt);
     return card;
   }
   const SysfsFolder function(place->folder, device.problems());
   card.pci = std::move(place->function);
   card.numa_node = read_pci_identity(function, *card.pci);
-  if (!card.software) read_pcie_links(function, *card.pci);
+  if (card.software) return card;
+  read_pcie_links(function, *card.pci);
+  if (const auto driver = link_target(place->folder / "driver")) card.driver = driver->filename();
+  card.card = read_card_identity(device, card.pci);
+  if (!source.hurried) read_lasting_facts(place->folder, source.slots, card);
   return card;
 }
 
@@ -119,7 +154,7 @@ std::string port_state_name(int number) {
 
 std::vector<Nic> read_rdma_device(const std::string& name, const PortSource& source, Problems& problems) {
   const SysfsFolder device(source.sysroot / "sys/class/infiniband" / name, problems);
-  const Nic card = read_card(name, device, source.sysroot);
+  const Nic card = read_card(name, device, source);
   const auto node_type = leading_number<int>(device.text("node_type").value_or(""));
   std::vector<Nic> ports;
   for (const std::string& entry : list_folder(device.path() / "ports")) {

@@ -34,6 +34,17 @@ double payload_share(const Nic& nic) {
   }
 }
 
+std::uint32_t members_in_use(const Nic& nic) {
+  if (!nic.bond || !nic.bond->spreads_traffic()) return 1;
+  const auto& members = nic.bond->members;
+  const auto up = std::count_if(members.begin(), members.end(), [](const BondMember& member) { return member.up; });
+  return std::max(static_cast<std::uint32_t>(up), 1U);
+}
+
+bool trained_below(const PcieLink& link, const std::optional<PcieLink>& most) {
+  return most && (link.speed_gtps < most->speed_gtps || link.width < most->width);
+}
+
 }  // namespace
 
 std::optional<double> link_payload_gbps(const Nic& nic) {
@@ -50,13 +61,55 @@ double pcie_payload_gbps(const PcieLink& link) {
 
 std::optional<double> line_rate_gbps(const Nic& nic) {
   const auto link = link_payload_gbps(nic);
-  if (!link || !nic.pci || !nic.pci->link) return link;
-  return std::min(*link, pcie_payload_gbps(*nic.pci->link));
+  const auto pcie = nic.pci ? narrowest_pcie_link(*nic.pci) : std::nullopt;
+  if (!link || !pcie) return link;
+  return std::min(*link, pcie_payload_gbps(*pcie));
 }
 
-bool pcie_degraded(const PciFunction& pci) {
-  return pci.link && pci.max_link &&
-         (pci.link->speed_gtps < pci.max_link->speed_gtps || pci.link->width < pci.max_link->width);
+double bond_share(const Nic& nic, std::uint32_t queue_pairs) {
+  return std::min(1.0, static_cast<double>(queue_pairs) / members_in_use(nic));
+}
+
+// A hash picks the member at each end. With eight to a member, one stays idle once in some 16,000 connections.
+std::uint32_t queue_pairs_to_fill(const Nic& nic) { return members_in_use(nic) > 1 ? 8 * members_in_use(nic) : 1; }
+
+PcieLink common_pcie_link(const PcieLink& left, const PcieLink& right) {
+  return {std::min(left.speed_gtps, right.speed_gtps), std::min(left.width, right.width)};
+}
+
+std::optional<PcieLink> narrowest_pcie_link(const PciFunction& pci) {
+  std::optional<PcieLink> narrowest = pci.link;
+  for (const PcieUplink& uplink : pci.uplinks) {
+    if (!narrowest || pcie_payload_gbps(uplink.link) < pcie_payload_gbps(*narrowest)) narrowest = uplink.link;
+  }
+  return narrowest;
+}
+
+bool pcie_degraded(const PciFunction& pci) { return pci.link && trained_below(*pci.link, pci.max_link); }
+
+const PcieUplink* degraded_uplink(const PciFunction& pci) {
+  const auto found = std::find_if(pci.uplinks.begin(), pci.uplinks.end(),
+                                  [](const PcieUplink& uplink) { return trained_below(uplink.link, uplink.max_link); });
+  return found == pci.uplinks.end() ? nullptr : &*found;
+}
+
+std::string describe_degraded_uplink(const PcieUplink& uplink) {
+  return fmt::format("the PCIe link of switch {} is {}, not {}", uplink.bridge, describe_pcie_link(uplink.link),
+                     describe_pcie_link(uplink.max_link.value_or(uplink.link)));
+}
+
+std::optional<std::string> narrow_gpu_link(const PciFunction& gpu) {
+  if (gpu.link && gpu.max_link && gpu.slot_link) {
+    const int width = std::min(gpu.max_link->width, gpu.slot_link->width);
+    if (gpu.link->width < width)
+      return fmt::format("the PCIe link of GPU {} is x{}, not x{}", gpu.address, gpu.link->width, width);
+  }
+  for (const PcieUplink& uplink : gpu.uplinks) {
+    if (!uplink.max_link || uplink.link.width >= uplink.max_link->width) continue;
+    return fmt::format("the PCIe link of switch {} above GPU {} is x{}, not x{}", uplink.bridge, gpu.address,
+                       uplink.link.width, uplink.max_link->width);
+  }
+  return std::nullopt;
 }
 
 std::string describe_pcie_link(const PcieLink& link) {

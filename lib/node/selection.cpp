@@ -45,6 +45,12 @@ PortSelection select_ports(const NodeModel& model, std::string_view list) {
   return selection;
 }
 
+PortSelection select_fabric_ports(const NodeModel& model, std::string_view list) {
+  PortSelection selection = select_ports(model, list);
+  if (!selection.named) std::erase_if(selection.ports, [](const Nic& nic) { return nic.management_only.has_value(); });
+  return selection;
+}
+
 std::string device_label(std::string_view name, int port) {
   return port == 1 ? std::string(name) : fmt::format("{}:{}", name, port);
 }

@@ -32,6 +32,8 @@ struct PortSelection {
 // `list` is such items, comma-separated. Without a name it means every RDMA port; a plain interface counts only when
 // named.
 PortSelection select_ports(const NodeModel& model, std::string_view list);
+// The same, without the management-only ports that `list` does not name.
+PortSelection select_fabric_ports(const NodeModel& model, std::string_view list);
 // "mlx5_0", with ":2" for any port but the first.
 std::string device_label(std::string_view name, int port);
 // "mlx5_0:1", or an interface's name.

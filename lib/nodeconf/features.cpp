@@ -38,7 +38,7 @@ bool is_cpu_filler(const std::string& word) {
 }
 
 std::string fabric_feature(const Nic& nic) {
-  if (nic.state == "down") return "";
+  if (nic.state == "down" || nic.management_only) return "";
   if (nic.is_slingshot()) return "slingshot";
   if (nic.name.starts_with("hfi1")) return "omnipath";
   return nic.is_rdma() && nic.kind != NicKind::other ? std::string(name_of(nic.kind)) : "";

@@ -37,7 +37,11 @@ Connection::Connection(const Device& local_device, const Region& local_region, c
          .source_address = region.memory().address() + Region::source_offset,
          .target_address = region.memory().address() + region.target_offset(),
          .rkey = region.keys().rkey,
-         .host_memory = region.memory().host_bytes() != nullptr};
+         .host_memory = region.memory().host_bytes() != nullptr,
+         .partition_keys = spec.nic.partition_keys};
+  if (const auto index = spec.settings.pkey_index) {
+    std::erase_if(own.partition_keys, [&](const PartitionKey& key) { return key.index != *index; });
+  }
 }
 
 void Connection::exchange_cards(Rendezvous& rendezvous) {

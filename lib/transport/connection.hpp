@@ -23,8 +23,9 @@ struct QpInfo {
   std::uint64_t target_address = 0;
   std::uint32_t rkey = 0;
   bool host_memory = true;
+  std::vector<PartitionKey> partition_keys;  // that this end may use; none where they are not known
   RDMA_PROBE_FIELDS(queue_pairs, first_psn, gid, label, lid, mtu_bytes, responder_reads, receive_depth, source_address,
-                    target_address, rkey, host_memory)
+                    target_address, rkey, host_memory, partition_keys)
 };
 
 // Queue pairs joined to a peer's. There is one function below for each way of joining them.

@@ -53,6 +53,16 @@ Device::Device(const Nic& nic, bool through_cm) : name_(nic.name) {
   if (nic.kind == NicKind::efa) efa_ = query_efa_limits(context_);
 }
 
+// Broadcom's provider offers the interface, but writes a header only for the last request of a batch. ibv_post_send is
+// what every provider is tested with, so any other vendor gets that too.
+bool Device::batches_extended_requests() const {
+  constexpr std::uint32_t mellanox = 0x02c9;
+  constexpr std::uint32_t pensando = 0x1dd8;
+  constexpr std::uint32_t soft_roce = 0xffffff;
+  const std::uint32_t vendor = limits_.vendor_id;
+  return vendor == mellanox || vendor == pci_vendor_mellanox || vendor == pensando || vendor == soft_roce;
+}
+
 unsigned Device::remote_access() const {
   return (can_write() ? IBV_ACCESS_REMOTE_WRITE : 0) | (can_read() ? IBV_ACCESS_REMOTE_READ : 0) |
          (can_do_atomics() ? IBV_ACCESS_REMOTE_ATOMIC : 0);

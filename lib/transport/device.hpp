@@ -26,6 +26,8 @@ class Device {
   bool can_write() const { return !efa_ || efa_->write; }
   bool can_read() const { return !efa_ || efa_->read; }
   bool can_do_atomics() const { return !efa_ && limits_.atomic_cap != IBV_ATOMIC_NONE; }
+  // Whether its provider is known to post a batch of requests correctly through ibv_wr_*.
+  bool batches_extended_requests() const;
   std::uint64_t max_send_bytes() const { return port_.max_msg_sz; }
   std::uint64_t max_rdma_bytes() const { return efa_ ? efa_->max_rdma_bytes : port_.max_msg_sz; }
   // Only what the device has: asking for more makes registration fail.

@@ -17,7 +17,7 @@ RDMA_PROBE_ENUM_NAMES(Completion, "poll", "event")
 enum class AtomicOperation : std::uint8_t { fetch_add, compare_swap };
 RDMA_PROBE_ENUM_NAMES(AtomicOperation, "fetch-add", "compare-swap")
 
-// `automatic` is ibv_wr_* where the provider has it; `list` is always ibv_post_send.
+// `automatic` is ibv_wr_* where the provider is known to get it right; `list` is always ibv_post_send.
 enum class PostApi : std::uint8_t { automatic, list };
 RDMA_PROBE_ENUM_NAMES(PostApi, "auto", "list")
 

@@ -49,7 +49,7 @@ Queues::Queues(const Device& device, const LinkSpec& spec, bool host_memory) : d
   // Inline data is copied by the CPU, which must not read GPU memory. EFA inlines only sends.
   shape_.inline_data = host_memory && wants_inline(spec) &&
                        (!efa || (verb_of(spec.test) == Verb::send && spec.size_bytes <= efa->inline_bytes));
-  shape_.extended = efa || spec.settings.post_api == PostApi::automatic;
+  shape_.extended = efa || (spec.settings.post_api == PostApi::automatic && device.batches_extended_requests());
   if (spec.settings.completion == Completion::event && !spec.reach_only) {
     channel_.reset(ibv_create_comp_channel(device.context()));
     if (!channel_) throw_errno("{} offers no completion events (use --completion poll)", device.name());

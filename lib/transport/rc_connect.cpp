@@ -1,5 +1,6 @@
 #include <bit>
 
+#include "node/partitions.hpp"
 #include "transport/completion_error.hpp"
 #include "transport/connection.hpp"
 #include "transport/failure.hpp"
@@ -7,10 +8,27 @@
 namespace rdma_probe::transport {
 namespace {
 
+// Both ends make the same choice, though the key may have another index at each.
+int partition_index(const Connection& connection) {
+  const node::PartitionKeys& ours = connection.own.partition_keys;
+  const node::PartitionKeys& theirs = connection.peer.partition_keys;
+  if (ours.empty() || theirs.empty()) return connection.spec.settings.pkey_index.value_or(0);
+  const bool serves = connection.spec.side == Side::server;
+  if (const auto shared = serves ? node::choose_partition(ours, theirs) : node::choose_partition(theirs, ours)) {
+    return (serves ? shared->server : shared->client).index;
+  }
+  throw MeasurementError(
+      FailureKind::unreachable,
+      "no partition joins {} with {} to {} with {}; one end must be a full member of a partition that "
+      "both are in: check the subnet manager's partitions, and pkey-index or NCCL_IB_PKEY",
+      connection.own.label, node::describe_partition_keys(ours), connection.peer.label,
+      node::describe_partition_keys(theirs));
+}
+
 void rc_to_init(const Connection& connection, ibv_qp* pair) {
   ibv_qp_attr state{};
   state.qp_state = IBV_QPS_INIT;
-  state.pkey_index = connection.spec.settings.pkey_index.value_or(0);
+  state.pkey_index = partition_index(connection);
   state.port_num = connection.spec.nic.port;
   state.qp_access_flags = connection.device.remote_access();
   const int code = ibv_modify_qp(pair, &state, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
@@ -59,9 +77,8 @@ void rc_to_ready_to_send(const Connection& connection, ibv_qp* pair) {
 
 void connect_rc(Connection& connection, Rendezvous& rendezvous) {
   for (std::uint32_t lane = 0; lane < connection.spec.lanes; ++lane) {
-    rc_to_init(connection, connection.queues.add([&](ibv_qp_init_attr_ex& attributes) {
-      return ibv_create_qp_ex(connection.device.context(), &attributes);
-    }));
+    connection.queues.add(
+        [&](ibv_qp_init_attr_ex& attributes) { return ibv_create_qp_ex(connection.device.context(), &attributes); });
   }
   connection.exchange_cards(rendezvous);
   if (connection.mtu_bytes < connection.spec.settings.mtu_bytes.value_or(0)) {
@@ -69,6 +86,7 @@ void connect_rc(Connection& connection, Rendezvous& rendezvous) {
   }
   for (std::uint32_t lane = 0; lane < connection.spec.lanes; ++lane) {
     ibv_qp* pair = connection.queues.pairs()[lane].get();
+    rc_to_init(connection, pair);
     rc_to_ready_to_receive(connection, pair, connection.peer.queue_pairs[lane]);
     rc_to_ready_to_send(connection, pair);
   }

@@ -2,16 +2,24 @@
 
 import ipaddress
 import os
+import struct
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 NVIDIA, AMD, MELLANOX, AMAZON = 0x10DE, 0x1002, 0x15B3, 0x1D0F
+BROADCOM, INTEL = 0x14E4, 0x8086
 EMPTY_GID = "0000:0000:0000:0000:0000:0000:0000:0000"
 
 
 def gid_text(address: str) -> str:
     number = int(ipaddress.IPv6Address(address if ":" in address else f"::ffff:{address}"))
     return ":".join(f"{number >> shift & 0xFFFF:04x}" for shift in range(112, -1, -16))
+
+
+def vital_product_data(name: str, **fields: str) -> bytes:
+    read_only = b"".join(key.encode() + bytes([len(value)]) + value.encode() for key, value in fields.items())
+    sections = [(0x82, name.encode()), (0x90, read_only)]
+    return b"".join(struct.pack("<BH", tag, len(data)) + data for tag, data in sections) + b"\x78"
 
 
 def _mask(cpus: Sequence[int]) -> str:
@@ -73,6 +81,11 @@ class Machine:
             self.link(folder / "driver", f"sys/bus/pci/drivers/{driver}")
         return folder
 
+    def pcie_link(self, folder: Path | str, trained: tuple[float, int], most: tuple[float, int]) -> None:
+        """Each is a speed in GT/s and a width."""
+        for prefix, (speed, width) in (("current", trained), ("max", most)):
+            self.write(folder, {f"{prefix}_link_speed": f"{speed:.1f} GT/s PCIe", f"{prefix}_link_width": width})
+
     def nvidia_information(self, address: str, minor: int, model: str, excluded: str = "No") -> Path:
         return self.write(f"proc/driver/nvidia/gpus/{address}", {"information": (
             f"Model: \t\t {model}\nGPU UUID: \t GPU-????????-????\nBus Location: \t {address}\n"
@@ -99,6 +112,20 @@ class Machine:
         folder = self.write((parent or Path("sys/devices/virtual")) / "net" / name,
                             {"operstate": "up", "mtu": mtu, "speed": speed_mbps, "type": 1, "dev_port": 0})
         self.link(f"sys/class/net/{name}", folder)
+
+    def upper_interface(self, name: str, kind: str, *lowers: str) -> Path:
+        self.interface(name)
+        folder = self.write(f"sys/devices/virtual/net/{name}", {"uevent": f"DEVTYPE={kind}"})
+        for lower in lowers:
+            self.link(folder / f"lower_{lower}", (self.root / "sys/class/net" / lower).resolve())
+        return folder
+
+    def bond(self, name: str, members: Sequence[str], mode: str = "802.3ad 4") -> None:
+        speeds = [int((self.root / "sys/class/net" / member / "speed").read_text()) for member in members]
+        self.write(self.upper_interface(name, "bond", *members), {
+            "bonding/mode": mode, "bonding/slaves": " ".join(members), "speed": sum(max(0, s) for s in speeds)})
+        for member, speed in zip(members, speeds):
+            self.write(f"sys/class/net/{member}/bonding_slave", {"mii_status": "up" if speed > 0 else "down"})
 
     def rdma_device(self, name: str, card: Path | None, link_layer: str = "InfiniBand", state: str = "4: ACTIVE",
                     rate: str = "400 Gb/sec (4X NDR)", node_type: str = "1: CA") -> Path:

@@ -140,6 +140,9 @@ std::vector<node::HealthFault> check_error_counters(const CheckRequest& request,
 std::vector<node::HealthFault> find_faults(const CheckRequest& request, const node::PortSelection& selection,
                                            const node::Source& source, node::NodeModel& model) {
   std::vector<node::HealthFault> faults = node::unmet_expectations(selection, request.expected);
+  if (request.expected.full_pcie && !selection.named) {
+    for (auto& fault : node::narrow_gpu_links(model.gpus)) faults.push_back(std::move(fault));
+  }
   if (!request.no_counters && source.has_sysroot() && !selection.ports.empty()) {
     for (auto& fault : check_error_counters(request, selection.ports, source.sysroot, model))
       faults.push_back(std::move(fault));
@@ -170,7 +173,7 @@ ExitStatus check_command(const cli::Arguments& arguments) {
   line.parse(arguments);
 
   node::NodeModel model = options.read_ports();
-  const node::PortSelection selection = options.select(model);
+  const node::PortSelection selection = options.select_fabric(model);
   CheckDocument result{.faults = find_faults(request, selection, options.source(), model)};
   const auto active =
       std::count_if(selection.ports.begin(), selection.ports.end(), [](const Nic& nic) { return nic.active(); });

@@ -42,7 +42,7 @@ void add_counters(const std::string& port, node::CounterValues values, CountersD
 
 void note_stuck_counters(const std::string& port, const node::CounterSnapshot& snapshot) {
   for (const auto& [name, value] : snapshot.values) {
-    if (value == UINT32_MAX || (value == UINT16_MAX && node::counter_meaning(name).kind == node::CounterClass::error)) {
+    if (node::counter_is_stuck(name, value)) {
       print_note(fmt::format("{} of {} is stuck at its maximum; 'perfquery -R' resets it", name, port));
     }
   }

@@ -5,6 +5,8 @@
 #include "commands/node/machine.hpp"
 #include "node/addresses.hpp"
 #include "node/fabric.hpp"
+#include "node/nccl_settings.hpp"
+#include "node/partitions.hpp"
 #include "node/patience.hpp"
 #include "node/rates.hpp"
 #include "node/sysfs.hpp"
@@ -67,7 +69,15 @@ PortEntry port_entry(const Nic& nic, const node::AddressWishes& wishes) {
     entry.pcie_link = nic.pci->link;
     entry.pcie_max_link = nic.pci->max_link;
     if (nic.pci->link && nic.pci->max_link) entry.pcie_degraded = node::pcie_degraded(*nic.pci);
+    if (node::degraded_uplink(*nic.pci) != nullptr) entry.pcie_degraded = true;
+    if (!nic.pci->uplinks.empty()) entry.pcie_uplinks = nic.pci->uplinks;
+    entry.physical_function = nic.pci->physical_function;
   }
+  entry.driver = nic.driver;
+  entry.card = nic.card;
+  entry.bond = nic.bond;
+  if (!nic.partition_keys.empty()) entry.partition_keys = nic.partition_keys;
+  entry.management_only = nic.management_only;
   if (nic.kind == NicKind::efa) entry.libfabric_domains = {nic.name + "-rdm", nic.name + "-dgrm"};
   entry.addresses = nic.addresses;
   return entry;
@@ -78,14 +88,14 @@ std::string number_cell(const std::optional<Number>& value) {
   return value ? fmt::format("{:g}", static_cast<double>(*value)) : "";
 }
 
-std::vector<std::string> port_row(const PortEntry& port) {
+std::vector<std::string> port_row(const PortEntry& port, const Nic& nic) {
   std::string gid = port.gid.value_or("");
   if (port.gid_index) gid = fmt::format("{}: {}", *port.gid_index, gid);
   if (port.gid_type == AddressType::roce_v1 || port.gid_type == AddressType::roce_v2) {
     gid += port.gid_type == AddressType::roce_v1 ? " v1" : " v2";
   }
   std::string pcie = port.pcie_link ? node::describe_pcie_link(*port.pcie_link) : "";
-  if (port.pcie_degraded == true && port.pcie_max_link)
+  if (nic.pci && node::pcie_degraded(*nic.pci) && port.pcie_max_link)
     pcie += ", degraded from " + node::describe_pcie_link(*port.pcie_max_link);
   const std::string link = port.kind == NicKind::roce    ? "RoCE"
                            : port.kind == NicKind::iwarp ? "iWARP"
@@ -106,7 +116,44 @@ std::vector<std::string> port_row(const PortEntry& port) {
           join(port.libfabric_domains.value_or(std::vector<std::string>()), " ")};
 }
 
-void print_devices(const DevicesDocument& document) {
+std::optional<std::string> uplink_remark(const Nic& nic) {
+  if (!nic.pci) return std::nullopt;
+  if (const PcieUplink* uplink = node::degraded_uplink(*nic.pci)) return node::describe_degraded_uplink(*uplink);
+  const auto narrowest = node::narrowest_pcie_link(*nic.pci);
+  if (!narrowest || !nic.pci->link) return std::nullopt;
+  const double own_gbps = std::min(node::pcie_payload_gbps(*nic.pci->link), node::link_payload_gbps(nic).value_or(0));
+  if (node::pcie_payload_gbps(*narrowest) >= own_gbps) return std::nullopt;
+  return fmt::format("its way to host memory is PCIe {}", node::describe_pcie_link(*narrowest));
+}
+
+// What few ports have, and so gets no column.
+std::vector<std::string> port_remarks(const Nic& nic) {
+  std::vector<std::string> remarks;
+  if (nic.management_only) remarks.push_back("no part of the fabric, since " + *nic.management_only);
+  if (nic.pci && nic.pci->physical_function) remarks.push_back("a virtual function of " + *nic.pci->physical_function);
+  if (nic.bond) {
+    std::vector<std::string> members;
+    for (const BondMember& member : nic.bond->members) members.push_back(member.netdev + (member.up ? "" : " (down)"));
+    remarks.push_back(fmt::format("{} bonds {} by {}", nic.bond->netdev, join(members, " and "), nic.bond->mode));
+  }
+  const auto& keys = nic.partition_keys;
+  if (keys.size() > 1 || (keys.size() == 1 && keys.front().key != 0xffff)) {
+    remarks.push_back("partition keys " + node::describe_partition_keys(keys));
+  }
+  if (const auto remark = uplink_remark(nic)) remarks.push_back(*remark);
+  return remarks;
+}
+
+void print_port_remarks(const std::vector<Nic>& ports) {
+  std::string lines;
+  for (const Nic& nic : ports) {
+    const std::string remarks = join(port_remarks(nic), "; ");
+    if (!remarks.empty()) lines += printable(node::device_label(nic.name, nic.port) + ": " + remarks) + "\n";
+  }
+  if (!lines.empty()) fmt::print("\n{}", lines);
+}
+
+void print_devices(const DevicesDocument& document, const std::vector<Nic>& ports) {
   constexpr report::Align left = report::Align::left;
   report::Table table{.columns = {{"Device", left},
                                   {"Port"},
@@ -122,8 +169,9 @@ void print_devices(const DevicesDocument& document) {
                                   {"PCI", left},
                                   {"PCIe", left},
                                   {"libfabric domains", left}}};
-  for (const PortEntry& port : document.devices) table.rows.push_back(port_row(port));
+  for (std::size_t i = 0; i < ports.size(); ++i) table.rows.push_back(port_row(document.devices[i], ports[i]));
   print_first_table(table);
+  print_port_remarks(ports);
   if (table.rows.empty()) fmt::print("No RDMA devices.\n");
   if (!document.gpu_direct || !document.memlock) return;
   const node::GpuDirectSupport& support = *document.gpu_direct;
@@ -153,11 +201,15 @@ ExitStatus devices_command(const cli::Arguments& arguments) {
   const node::Source source = options.source();
   const node::NodeModel model = options.read_ports();
   std::vector<Nic> ports = options.existing_ports(model);
-  if (source.has_sysroot() && node::is_live(source.sysroot)) ask_verbs_for_mtus(ports);
+  if (source.has_sysroot() && node::is_live(source.sysroot)) {
+    ask_verbs_for_mtus(ports);
+    const node::NcclSettings nccl = node::NcclSettings::of_this_process();
+    for (Nic& nic : ports) nic.job_gid_index = nccl.gid_index_for(nic);
+  }
   DevicesDocument document;
   for (const Nic& nic : ports) {
     document.devices.push_back(port_entry(nic, wishes));
-    if (nic.active() && !document.devices.back().gid && !model.from_xml)
+    if (nic.active() && !document.devices.back().gid && !nic.management_only && !model.from_xml)
       print_note(node::explain_no_address(nic, wishes));
   }
   if (source.has_sysroot()) {
@@ -165,7 +217,7 @@ ExitStatus devices_command(const cli::Arguments& arguments) {
     document.gpu_direct = node::gpu_direct_support(source.sysroot);
     document.memlock = {!limits.soft_bytes, limits.soft_bytes, limits.hard_bytes};
   }
-  options.json() ? fmt::print("{}", document_text(document)) : print_devices(document);
+  options.json() ? fmt::print("{}", document_text(document)) : print_devices(document, ports);
   node::require_readable(model);
   return ExitStatus::healthy;
 }

@@ -36,9 +36,17 @@ struct PortEntry {
   std::optional<bool> pcie_degraded;
   std::optional<std::vector<std::string>> libfabric_domains;
   std::vector<NicAddress> addresses;
+  std::optional<std::vector<PcieUplink>> pcie_uplinks;
+  std::optional<std::string> physical_function;
+  std::optional<std::string> driver;
+  std::optional<CardIdentity> card;
+  std::optional<Bond> bond;
+  std::optional<std::vector<PartitionKey>> partition_keys;
+  std::optional<std::string> management_only;
   RDMA_PROBE_FIELDS(name, port, state, kind, link_layer, software, rate_gbps, line_rate_gbps, mtu_bytes, firmware,
                     netdev, lid, gid_index, gid, gid_type, numa_node, pci, pcie_link, pcie_max_link, pcie_degraded,
-                    libfabric_domains, addresses)
+                    libfabric_domains, addresses, pcie_uplinks, physical_function, driver, card, bond, partition_keys,
+                    management_only)
 };
 
 struct MemlockEntry {

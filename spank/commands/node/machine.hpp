@@ -28,6 +28,9 @@ class MachineOptions {
   node::PortSelection select(const node::NodeModel& model) const {
     return node::select_ports(model, dev_.value_or(""));
   }
+  node::PortSelection select_fabric(const node::NodeModel& model) const {
+    return node::select_fabric_ports(model, dev_.value_or(""));
+  }
   // Throws UsageError, with the choices, when --dev names something that is not there.
   std::vector<Nic> existing_ports(const node::NodeModel& model) const;
 

@@ -4,6 +4,8 @@
 #include "node/affinity.hpp"
 #include "node/counters.hpp"
 #include "node/discovery.hpp"
+#include "node/ethtool.hpp"
+#include "node/partitions.hpp"
 #include "node/patience.hpp"
 #include "node/rates.hpp"
 #include "support/catch.hpp"
@@ -119,6 +121,31 @@ TEST_CASE("the line rate is the lower of the link and PCIe") {
   CHECK_FALSE(line_rate_gbps(nic));
 }
 
+TEST_CASE("other vendors' byte counters and link statistics are understood") {
+  CHECK(bytes_sent({{"ip4OutOctets", 5}, {"ip6OutOctets", 2}}) == 7U);
+  CHECK(bytes_received({{"rx_rdma_ucast_bytes", 9}}) == 9U);
+  CounterValues totals;
+  add_link_statistics(
+      {{"rx_prio0_pause", 1}, {"rx_prio3_pause", 2}, {"rx_prio3_pause_duration", 900}, {"rx0_bytes", 4}}, totals);
+  add_link_statistics({{"rx_pfc_frames", 4}, {"rx_fec_uncorrectable_blocks", 6}}, totals);
+  CHECK(totals == CounterValues{{"rx_pfc_frames", 7}, {"fec_uncorrected_errors", 6}});
+  CHECK(read_ethtool_statistics("no-such-netdev").empty());
+  CHECK(counter_is_stuck("link_downed", 255));
+  CHECK_FALSE(counter_is_stuck("symbol_error", 255));
+}
+
+TEST_CASE("two ends agree on a partition whatever its index at each") {
+  const auto indexes = [](const PartitionKeys& server, const PartitionKeys& client) {
+    const auto shared = choose_partition(server, client);
+    return shared ? std::pair(shared->server.index, shared->client.index) : std::pair(-1, -1);
+  };
+  CHECK(indexes({{0, 0xffff}}, {{0, 0xffff}}) == std::pair(0, 0));
+  CHECK(indexes({{0, 0x7fff}, {1, 0x8001}, {2, 0x8002}}, {{0, 0x7fff}, {1, 0x8002}, {5, 0x8001}}) == std::pair(1, 5));
+  CHECK(indexes({{0, 0xffff}, {1, 0x8001}}, {{0, 0x7fff}, {2, 0x8001}}) == std::pair(1, 2));
+  CHECK(indexes({{0, 0xffff}}, {{0, 0x7fff}, {1, 0x8001}}) == std::pair(0, 0));
+  CHECK(indexes({{0, 0x7fff}, {1, 0x8001}}, {{0, 0x7fff}, {1, 0x8002}}) == std::pair(-1, -1));
+}
+
 TEST_CASE("the nearer of nested switches wins, and a port that is up beats its uncabled twin") {
   const auto under = [](std::vector<std::string> bridges) {
     return PciFunction{.host_bridge = "0000:00", .bridges = std::move(bridges)};
@@ -164,6 +191,21 @@ TEST_CASE("a refresh sees new port states and keeps the rest") {
   REQUIRE(model.nics.size() == 1);
   CHECK(model.nics[0].state == "init");
   CHECK(model.machine_id == "abc");
+}
+
+TEST_CASE("a refresh keeps what only root could read") {
+  const Scratch root;
+  const Path device = "sys/class/infiniband/mlx5_0";
+  root.write(device / "ports/1/state", "4: ACTIVE\n");
+  root.write(device / "device/uevent", "PCI_SLOT_NAME=0000:03:00.0\n");
+  const Path data = root.write(device / "device/vpd", std::string("\x90\x14\x00SN\x03"
+                                                                  "A12V0\x0bSMDL=SW_MNG",
+                                                                  23));
+  NodeModel model = discover_fabric(root.path());
+  std::filesystem::remove(data);
+  refresh_ports(model, root.path(), 10s);
+  CHECK(model.nics.at(0).card.value_or(CardIdentity{}).serial == "A12");
+  CHECK(model.nics.at(0).management_only == "it manages the NVSwitches");
 }
 
 TEST_CASE("a capture of this machine describes it as the machine itself does") {

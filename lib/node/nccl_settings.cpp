@@ -1,0 +1,113 @@
+#include "node/nccl_settings.hpp"
+
+#include <pwd.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "node/patience.hpp"
+
+namespace rdma_probe::node {
+namespace {
+
+constexpr std::array path_variables{"NCCL_IB_HCA", "NCCL_IB_GID_INDEX", "NCCL_IB_TC", "NCCL_IB_SL", "NCCL_IB_PKEY"};
+constexpr const char* site_nccl_file = "/etc/nccl.conf";
+
+// NCCL passes over a file that it cannot read.
+std::string nccl_file_text(const Path& file) {
+  constexpr std::size_t max_bytes = std::size_t{1} << 20;
+  std::error_code unreadable;
+  try {
+    return is_regular_file(file, unreadable) ? read_text_file(file, max_bytes) : "";
+  } catch (const Error&) {
+    return "";
+  }
+}
+
+// NCCL asks the password database, not HOME.
+Path home_nccl_file() {
+  passwd entry{};
+  passwd* found = nullptr;
+  std::vector<char> strings(std::size_t{16} << 10);
+  getpwuid_r(getuid(), &entry, strings.data(), strings.size(), &found);
+  return found != nullptr ? Path(entry.pw_dir) / ".nccl.conf" : Path();
+}
+
+// NAME[:PORT[:...]], where NAME is a prefix unless `exact`.
+bool hca_item_matches(std::string_view item, const Nic& nic, bool exact) {
+  const std::string_view name = item.substr(0, item.find(':'));
+  item.remove_prefix(std::min(item.size(), name.size() + 1));
+  const auto port = parse_number<int>(item.substr(0, item.find(':')));
+  return !name.empty() && (exact ? nic.name == name : nic.name.starts_with(name)) &&
+         port.value_or(nic.port) == nic.port;
+}
+
+}  // namespace
+
+NcclSettings::NcclSettings(const std::vector<Path>& files) {
+  for (const char* name : path_variables) {
+    if (const char* value = std::getenv(name)) add(name, value, "the environment");
+  }
+  for (const Path& file : files) {
+    for (const std::string& line : split(nccl_file_text(file), "\n")) {
+      const std::size_t equals = line.find('=');
+      if (equals != std::string::npos) add(line.substr(0, equals), trim(line.substr(equals + 1)), file);
+    }
+  }
+  // An empty value hides the files' and means the default.
+  std::erase_if(settings_, [](const NcclSetting& setting) { return setting.value.empty(); });
+}
+
+NcclSettings NcclSettings::of_this_process() {
+  const auto read = [chosen = environment_value("NCCL_CONF_FILE")] {
+    return NcclSettings({chosen ? Path(*chosen) : home_nccl_file(), site_nccl_file});
+  };
+  auto settings = std::move(run_with_patience<NcclSettings>({read}, 2s).front());
+  return settings ? std::move(*settings) : NcclSettings({site_nccl_file});
+}
+
+std::optional<int> NcclSettings::number(std::string_view name, int most) const {
+  const NcclSetting* setting = find(name);
+  if (setting == nullptr) return std::nullopt;
+  char* end = nullptr;
+  const long long value = std::strtoll(setting->value.c_str(), &end, 0);
+  if (end == setting->value.c_str() || value < 0 || value > most) return std::nullopt;
+  return static_cast<int>(value);
+}
+
+std::optional<bool> NcclSettings::uses(const Nic& nic) const {
+  const NcclSetting* setting = find("NCCL_IB_HCA");
+  // EFA is driven through a plugin, which does not read this.
+  if (setting == nullptr || !nic.is_rdma() || nic.kind == NicKind::efa) return std::nullopt;
+  std::string_view list = setting->value;
+  const bool excludes = list.starts_with('^');
+  if (excludes) list.remove_prefix(1);
+  const bool exact = list.starts_with('=');
+  if (exact) list.remove_prefix(1);
+  const auto items = split(list, ",");
+  const auto matches = [&](const std::string& item) { return hca_item_matches(item, nic, exact); };
+  return (items.empty() || std::any_of(items.begin(), items.end(), matches)) != excludes;
+}
+
+std::optional<int> NcclSettings::gid_index_for(const Nic& nic) const {
+  return nic.kind == NicKind::roce ? number("NCCL_IB_GID_INDEX", UINT8_MAX) : std::nullopt;
+}
+
+const NcclSetting* NcclSettings::find(std::string_view name) const {
+  const auto found = std::find_if(settings_.begin(), settings_.end(),
+                                  [&](const NcclSetting& setting) { return setting.name == name; });
+  return found == settings_.end() ? nullptr : &*found;
+}
+
+void NcclSettings::add(std::string_view name, std::string_view value, const std::string& source) {
+  constexpr std::size_t most_value_bytes = 1023;  // NCCL's own limit in a file
+  if (std::find(path_variables.begin(), path_variables.end(), name) == path_variables.end() || find(name) != nullptr)
+    return;
+  settings_.push_back({std::string(name), std::string(value.substr(0, most_value_bytes)), source});
+}
+
+}  // namespace rdma_probe::node

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/files.hpp"
+#include "model/inventory.hpp"
+
+namespace rdma_probe::node {
+
+// The variables that decide which NICs, addresses and queues NCCL and RCCL use, read as they read them.
+class NcclSettings {
+ public:
+  // The environment comes before the files, and an earlier file or line before a later one.
+  explicit NcclSettings(const std::vector<Path>& files);
+  // With NCCL_CONF_FILE or else ~/.nccl.conf, then /etc/nccl.conf. A file system that hangs is given up.
+  static NcclSettings of_this_process();
+
+  const std::vector<NcclSetting>& all() const { return settings_; }
+  // Absent unless it is set to a number from 0 to `most`. NCCL writes -1 for its own choice.
+  std::optional<int> number(std::string_view name, int most) const;
+  // Whether NCCL_IB_HCA lets the port through. Absent where that is not set, or the port is not NCCL's to choose.
+  std::optional<bool> uses(const Nic& nic) const;
+  std::optional<int> gid_index_for(const Nic& nic) const;
+
+ private:
+  const NcclSetting* find(std::string_view name) const;
+  void add(std::string_view name, std::string_view value, const std::string& source);
+
+  std::vector<NcclSetting> settings_;
+};
+
+}  // namespace rdma_probe::node
