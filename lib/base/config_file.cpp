@@ -12,7 +12,41 @@ namespace rdma_probe::inline base {
 namespace {
 
 constexpr std::size_t max_config_bytes = std::size_t{1} << 20;
+constexpr int max_config_depth = 32;
+constexpr std::size_t max_key_bytes = 256;
 using EntriesByLine = std::multimap<std::size_t, ConfigEntry>;
+
+// The place after the TOML string that starts at `at`.
+std::size_t end_of_toml_string(std::string_view text, std::size_t at) {
+  const char quote = text[at];
+  const std::string triple(3, quote);
+  const std::string closing = text.substr(at, 3) == triple ? triple : std::string(1, quote);
+  for (at += closing.size(); at < text.size() && text.substr(at, closing.size()) != closing; ++at) {
+    if (quote == '"' && text[at] == '\\') ++at;
+  }
+  at += closing.size();
+  // A multi-line string may end in one or two quotes of its own.
+  for (int extra = 0; closing == triple && extra < 2 && at < text.size() && text[at] == quote; ++extra) ++at;
+  return at;
+}
+
+// The parser recurses over the parts of a dotted key without a limit, and would overflow the stack.
+void refuse_deep_toml(std::string_view text, const Path& path) {
+  int brackets = 0;
+  int key_parts = 1;
+  for (std::size_t at = 0; at < text.size();) {
+    const char c = text[at];
+    if (c == '[' || c == '{') ++brackets;
+    if (c == ']' || c == '}') --brackets;
+    if (c == '.') ++key_parts;
+    if (c == '\n' || c == '=' || c == ',') key_parts = 1;
+    if (std::max(brackets, key_parts) > max_config_depth) {
+      throw UsageError("{}:{}: nested more deeply than the limit of {} dotted parts or brackets", path.string(),
+                       1 + std::count(text.begin(), text.begin() + at, '\n'), max_config_depth);
+    }
+    at = c == '"' || c == '\'' ? end_of_toml_string(text, at) : c == '#' ? text.find('\n', at) : at + 1;
+  }
+}
 
 std::string scalar_text(const toml::node& node, const std::string& place) {
   if (const auto* text = node.as_string()) return text->get();
@@ -25,11 +59,15 @@ std::string scalar_text(const toml::node& node, const std::string& place) {
 void collect_entries(const toml::table& table, const std::string& section, const Path& path, EntriesByLine& entries) {
   for (const auto& [key, node] : table) {
     const std::string full_key = section.empty() ? std::string(key.str()) : fmt::format("{}.{}", section, key.str());
+    const std::size_t line = node.source().begin.line;
+    if (full_key.size() > max_key_bytes) {
+      throw UsageError("{}:{}: a key, with its table's name, is longer than the limit of {} bytes", path.string(), line,
+                       max_key_bytes);
+    }
     if (const auto* inner = node.as_table()) {
       collect_entries(*inner, to_lower(full_key), path, entries);
       continue;
     }
-    const std::size_t line = node.source().begin.line;
     ConfigEntry entry{.section = section, .key = std::string(key.str())};
     entry.place = fmt::format("{}:{}: {}", path.string(), line, printable(full_key));
     if (const auto* array = node.as_array()) {
@@ -73,9 +111,11 @@ Path config_path() {
 std::vector<ConfigEntry> read_config(const Path& path) {
   std::error_code ignored;
   if (!std::filesystem::exists(path, ignored) && environment_value("RDMA_PROBE_CONFIG") != path.string()) return {};
+  const std::string text = read_text_file(path, max_config_bytes);
+  refuse_deep_toml(text, path);
   EntriesByLine by_line;
   try {
-    collect_entries(toml::parse(read_text_file(path, max_config_bytes)), "", path, by_line);
+    collect_entries(toml::parse(text), "", path, by_line);
   } catch (const toml::parse_error& error) {
     throw UsageError("{}:{}: not valid TOML: {}", path.string(), error.source().begin.line,
                      printable(error.description()));

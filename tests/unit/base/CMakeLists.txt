@@ -1,1 +1,1 @@
-add_unit_test(base SOURCES files_test.cpp text_test.cpp USES base)
+add_unit_test(base SOURCES config_file_test.cpp files_test.cpp text_test.cpp USES base)
