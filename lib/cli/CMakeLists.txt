@@ -1,1 +1,1 @@
-add_part(cli SOURCES command_line.cpp program.cpp USES base LINKS CLI11::CLI11)
+add_part(cli SOURCES command_line.cpp out_of_memory.cpp program.cpp USES base LINKS CLI11::CLI11)

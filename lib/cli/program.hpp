@@ -22,7 +22,7 @@ struct NothingMoreToDo {};
 
 // An exception from `work` becomes one line on stderr and an exit status.
 ExitStatus status_or_complaint(std::string_view program, const std::function<ExitStatus()>& work);
-// The body of main(), in the same way. A failed write to stdout is an error too.
+// The body of main(), in the same way. A failed write to stdout gives a line too, and status 3 in place of 0.
 int run_program(std::string_view program, int argc, char** argv,
                 const std::function<ExitStatus(const Arguments&)>& body);
 // Runs the command that the first argument names, with the rest.
