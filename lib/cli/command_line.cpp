@@ -1,6 +1,7 @@
 #include "cli/command_line.hpp"
 
 #include <CLI/CLI.hpp>
+#include <utility>
 
 #include "base/text.hpp"
 
@@ -18,6 +19,44 @@ std::string option_names(const CLI::App& app) {
 
 CLI::Option* hide_if_undescribed(CLI::Option* option) {
   return option->get_description().empty() ? option->group("") : option;
+}
+
+using Resolver = std::function<std::string(const std::string&)>;
+
+bool takes_value(const CLI::App& app, const std::string& name) {
+  const CLI::Option* option = app.get_option_no_throw(name);
+  return option != nullptr && option->get_expected_min() > 0;
+}
+
+// Each of these two tells whether the next argument is the option's value.
+bool resolve_long_option(const CLI::App& app, const Resolver& resolve, std::string& argument) {
+  const std::size_t equals = argument.find('=');
+  std::string name = argument.substr(0, equals);
+  if (app.get_option_no_throw(name) == nullptr) name = resolve(name);
+  argument.replace(0, equals, name);
+  return equals == std::string::npos && takes_value(app, name);
+}
+
+bool resolve_short_options(const CLI::App& app, const Resolver& resolve, const std::string& bundle) {
+  for (std::size_t i = 1; i < bundle.size(); ++i) {
+    const std::string name{'-', bundle[i]};
+    if (takes_value(app, name)) return i + 1 == bundle.size();
+    if (app.get_option_no_throw(name) != nullptr) continue;
+    resolve(name);
+    break;
+  }
+  return false;
+}
+
+Arguments with_declared_names(const CLI::App& app, const Resolver& resolve, Arguments arguments) {
+  bool is_value = false;
+  for (std::string& argument : arguments) {
+    if (std::exchange(is_value, false) || !argument.starts_with('-')) continue;
+    if (argument == "--") break;
+    is_value = argument.starts_with("--") ? resolve_long_option(app, resolve, argument)
+                                          : resolve_short_options(app, resolve, argument);
+  }
+  return arguments;
 }
 
 }  // namespace
@@ -63,9 +102,12 @@ void CommandLine::remaining(const std::string& name, std::vector<std::string>& v
   app_->add_option(name, values, help)->type_name("");
 }
 
+void CommandLine::other_spellings(Resolver resolve) { resolve_ = std::move(resolve); }
+
 void CommandLine::parse(const Arguments& arguments) {
+  const Arguments declared = resolve_ ? with_declared_names(*app_, resolve_, arguments) : arguments;
   try {
-    app_->parse(Arguments(arguments.rbegin(), arguments.rend()));
+    app_->parse(Arguments(declared.rbegin(), declared.rend()));
   } catch (const CLI::Success& request) {
     app_->exit(request);
     throw NothingMoreToDo{};

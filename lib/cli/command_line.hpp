@@ -34,11 +34,16 @@ class CommandLine {
   // Any number of positional arguments.
   void remaining(const std::string& name, std::vector<std::string>& values, const std::string& help);
 
+  // `resolve` gets each option that was not declared, as "-x" or "--name". It throws UsageError, or gives the declared
+  // long option that is meant, or else the same text.
+  void other_spellings(std::function<std::string(const std::string&)> resolve);
+
   // Throws UsageError with the valid choices, or NothingMoreToDo after --help or --version.
   void parse(const Arguments& arguments);
 
  private:
   std::unique_ptr<CLI::App> app_;
+  std::function<std::string(const std::string&)> resolve_;
 };
 
 }  // namespace rdma_probe::cli

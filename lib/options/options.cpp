@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "options/option_table.hpp"
+#include "options/perftest.hpp"
 
 namespace rdma_probe::options {
 namespace {
@@ -47,6 +48,7 @@ void Options::declare(cli::CommandLine& command_line) {
     const std::string names = fmt::format("--{}{}{}", option.name, option.perftest.empty() ? "" : ",", option.perftest);
     const std::string help = fmt::format("{} (default: {})", option.help, option.by_default);
     const auto take = [this, &option](const std::string& text) {
+      if (option.name == "output") refuse_perftest_output(text);
       set(option.name, {text, OptionSource::command_line, std::string(option.name)});
     };
     if (option.kind == OptionKind::flag) {
@@ -56,35 +58,12 @@ void Options::declare(cli::CommandLine& command_line) {
       command_line.option(names, take, std::string(option.value), help);
     }
   }
-  declare_perftest_extras(command_line);
-}
-
-// Spellings that are not simply another name for one of ours. An empty help text keeps them out of --help.
-void Options::declare_perftest_extras(cli::CommandLine& command_line) {
-  const auto take = [this](const char* name, const std::string& text) {
-    set(name, {text, OptionSource::command_line, name});
-  };
-  const auto shorthand = [&](const char* names, const char* name, const char* text) {
-    command_line.flag(
-        names, [=](bool) { take(name, text); }, "");
-  };
-  shorthand("-a,--all", "size", "all");
-  shorthand("-e,--events", "completion", "event");
-  shorthand("--use_old_post_send", "post-api", "list");
-  // We always warm up, report Gb/s, need no CPU frequency, compute no peak, and try dmabuf first.
-  command_line.flag(
-      "-F,--CPU-freq,--report_gbits,--perform_warm_up,-N,--noPeak,--use_cuda_dmabuf", [](bool) {}, "");
-  command_line.option(
-      "--use_cuda", [=](const std::string& gpu) { take("memory", "cuda:" + gpu); }, "N", "");
-  command_line.option(
-      "-A,--atomic_type",
-      [=](const std::string& type) {
-        take("atomic", type == "CMP_AND_SWAP" ? "compare-swap" : type == "FETCH_AND_ADD" ? "fetch-add" : type);
+  declare_perftest_options(
+      command_line,
+      [this](const char* name, const std::string& text) {
+        set(name, {text, OptionSource::command_line, name});
       },
-      "TYPE", "");
-  command_line.option(
-      "-p,--port", [this](const std::string&) { notes_.emplace_back("perftest's -p was ignored: no port is fixed"); },
-      "PORT", "");
+      [this](const std::string& note) { notes_.push_back(note); });
 }
 
 void Options::read_argument_string(const std::string& text) {

@@ -34,7 +34,6 @@ class Options {
 
  private:
   void set(std::string_view name, OptionValue value);
-  void declare_perftest_extras(cli::CommandLine& command_line);
 
   std::map<std::string, OptionValue, std::less<>> given_;
   std::vector<std::string> notes_;

@@ -1,1 +1,1 @@
-add_unit_test(options SOURCES settings_test.cpp USES options)
+add_unit_test(options SOURCES perftest_test.cpp settings_test.cpp USES options)
