@@ -170,11 +170,22 @@ void add_ports(const Topology& topology, hwloc_obj_t device, std::vector<Nic>& n
   }
 }
 
+// POWER9 and Grace show their GPUs' memory as NUMA nodes without CPUs, which hwloc 1 did not mark. On other processors
+// such a node is more likely host memory: CXL, or persistent memory.
+void mark_gpu_memory(NodeModel& model) {
+  const auto has_cpu = [&](const char* name) { return model.cpus.model.find(name) != std::string::npos; };
+  const bool has_nvidia =
+      std::any_of(model.gpus.begin(), model.gpus.end(), [](const Gpu& gpu) { return gpu.vendor == GpuVendor::nvidia; });
+  if (!has_nvidia || !(has_cpu("POWER9") || has_cpu("Neoverse-V2") || has_cpu("Grace"))) return;
+  for (NumaNode& node : model.numa_nodes) node.gpu_memory = node.gpu_memory || node.cpus.empty();
+}
+
 }  // namespace
 
 void read_io_devices(const Topology& topology, NodeModel& model) {
   for (hwloc_obj_t device : topology.objects(HWLOC_OBJ_PCI_DEVICE)) add_gpus(topology, device, model.gpus);
   sort_in_pci_order(model.gpus);
+  mark_gpu_memory(model);
   add_links(topology, "NVLinkBandwidth", GpuVendor::nvidia, model.gpus);
   add_links(topology, "XGMIHops", GpuVendor::amd, model.gpus);
 

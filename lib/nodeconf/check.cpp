@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "nodeconf/gres_check.hpp"
+#include "nodeconf/node_syntax.hpp"
 
 namespace rdma_probe::nodeconf {
 namespace {
@@ -48,16 +49,28 @@ double required_memory_percent(const SlurmConfig& slurm_conf, const SlurmLine& l
   return to_lower(line.find("State").value_or("")) == "cloud" ? 90 : 100;
 }
 
+// slurmd counts GPU memory that appears as NUMA nodes.
+std::uint64_t reported_memory_mib(const CheckedNode& node) {
+  if (node.memory_mib) return *node.memory_mib;
+  if (!node.model.memory_bytes)
+    throw UsageError("the machine's memory size is unknown, so RealMemory cannot be checked");
+  std::uint64_t bytes = *node.model.memory_bytes;
+  for (const node::NumaNode& numa : node.model.numa_nodes) bytes += numa.gpu_memory ? numa.memory_bytes : 0;
+  return bytes >> 20;
+}
+
 void check_sizes(const CheckedNode& node, const SlurmConfig& slurm_conf, const SlurmLine& line,
-                 std::vector<std::string>& shortages) {
+                 std::vector<std::string>& shortages, ConfigCheck& check) {
   if (const auto wanted_mib = number_setting(line, "RealMemory")) {
-    if (!node.model.memory_bytes)
-      throw UsageError("the machine's memory size is unknown, so RealMemory cannot be checked");
-    const std::uint64_t actual_mib = *node.model.memory_bytes >> 20;
+    const std::uint64_t actual_mib = reported_memory_mib(node);
+    const std::uint64_t host_mib = node.model.memory_bytes.value_or(UINT64_MAX) >> 20;
     if (static_cast<double>(actual_mib) * 100 <
         static_cast<double>(*wanted_mib) * required_memory_percent(slurm_conf, line)) {
       shortages.push_back(
           fmt::format("{}: RealMemory={} is more than this machine's {} MiB", line.place, *wanted_mib, actual_mib));
+    } else if (*wanted_mib > host_mib) {
+      check.note(line.place, "RealMemory={} is more than the {} MiB of host memory, which Slurm accepts here",
+                 *wanted_mib, host_mib);
     }
   }
   const auto disk_mib = number_setting(line, "TmpDisk");
@@ -67,54 +80,62 @@ void check_sizes(const CheckedNode& node, const SlurmConfig& slurm_conf, const S
   }
 }
 
+// Where only the division of the cores into sockets differs, slurmd reports the real one.
+SocketLayout reported_sockets(const ConfiguredCpus& wanted, const SocketLayout& actual) {
+  const SocketLayout configured{wanted.sockets, wanted.cores_per_socket};
+  const bool only_cpus = wanted.cores_per_socket == 1 && wanted.threads_per_core == 1;
+  return configured.cores() == actual.cores() && !only_cpus ? actual : configured;
+}
+
+SocketLayout sockets_of(const CpuShape& shape) {
+  return {static_cast<std::uint64_t>(shape.sockets), static_cast<std::uint64_t>(shape.cores_per_socket)};
+}
+
 }  // namespace
 
 ConfigCheck check_slurm_conf(const CheckedNode& node, const SlurmConfig& slurm_conf,
                              const std::optional<SlurmConfig>& gres_conf) {
+  ConfigCheck check{.notes = slurm_conf.notes};
+  check_node_syntax(slurm_conf, node.rules.assumed_version(), check);
   const auto line = find_node_line(slurm_conf, node.name);
-  if (!line)
-    return {
-        {fmt::format("no NodeName line has {}, so slurmd would not start; --hostname gives another name", node.name)}};
+  if (!line) {
+    check.faults.push_back(
+        fmt::format("no NodeName line has {}, so slurmd would not start; --hostname gives another name", node.name));
+    return check;
+  }
   auto parameters = lower_words(slurm_conf.value("SlurmdParameters"));
   for (std::string& word : lower_words(line->find("Parameters"))) parameters.push_back(std::move(word));
   SlurmRules rules = node.rules;
   for (const std::string& word : parameters) rules.take_parameter(word);
+  const CpuShape shape = cpu_shape(node.model.cpus, rules);
 
-  ConfigCheck check;
   std::vector<std::string> shortages;
-  check_cpus(*line, cpu_shape(node.model.cpus, rules), shortages, check);
-  check_sizes(node, slurm_conf, *line, shortages);
+  check_cpus(*line, shape, shortages, check);
+  check_sizes(node, slurm_conf, *line, shortages, check);
   const bool overridden = has_word(parameters, "config_overrides");
   for (const std::string& shortage : shortages) {
     overridden ? check.notes.push_back(shortage + "; config_overrides lets that pass")
                : check.faults.push_back(shortage);
   }
-
-  const auto gpus =
-      gres_conf ? std::optional(configured_gpus(*gres_conf, line->find("NodeName").value_or(""))) : std::nullopt;
-  const auto gres = lower_words(line->find("Gres"));
-  const bool has_gpus =
-      std::any_of(gres.begin(), gres.end(), [](const std::string& item) { return (item + ":").starts_with("gpu:"); });
-  if (has_gpus && !has_word(lower_words(slurm_conf.value("GresTypes")), "gpu")) {
-    check.notes.push_back(
-        fmt::format("{}: the node has Gres=gpu, but GresTypes lacks gpu, so no job can ask for one", line->place));
+  const std::string state = to_upper(line->find("State").value_or(""));
+  if (state == "DOWN" || state == "FUTURE" || state.starts_with("DRAIN") || state.starts_with("FAIL")) {
+    check.note(line->place, "State={} starts the node out of service, whatever its hardware", state);
   }
-  check_gpu_counts(node, *line, gpus, check);
-  if (gpus && has_gpus) check_gpu_lines(node, *gpus, configured_cpus(*line), check);
+
+  const ConfiguredCpus cpus = configured_cpus(*line);
+  const bool by_cores = select_type(slurm_conf, rules.assumed_version()).starts_with("select/cons_");
+  if (by_cores && rules.assumed_version() < SlurmVersion{23, 2} && cpus.cpus < cpus.sockets * cpus.cores_per_socket) {
+    check.fault(line->place, "CPUs={} counts sockets, so slurmctld would not start before 23.02", cpus.cpus);
+  }
+  const SocketLayout sockets = by_cores && !overridden ? reported_sockets(cpus, sockets_of(shape))
+                                                       : SocketLayout{cpus.sockets, cpus.cores_per_socket};
+  check_node_gres(node, slurm_conf, *line, gres_conf, sockets, check);
   return check;
 }
 
 ConfigCheck check_gres_conf(const CheckedNode& node, const SlurmConfig& gres_conf) {
-  const CpuShape shape = cpu_shape(node.model.cpus, node.rules);
-  const ConfiguredGpus gpus = configured_gpus(gres_conf, node.name);
   ConfigCheck check;
-  check_gpu_lines(node, gpus,
-                  {.sockets = static_cast<std::uint64_t>(shape.sockets),
-                   .cores_per_socket = static_cast<std::uint64_t>(shape.cores_per_socket)},
-                  check);
-  if (gpus.lines.empty() && !gpus.autodetect && !node.model.gpus.empty()) {
-    check.notes.push_back(fmt::format("no line lists the GPUs of {}", node.name));
-  }
+  check_gres_lines(node, gres_conf, sockets_of(cpu_shape(node.model.cpus, node.rules)), check);
   return check;
 }
 

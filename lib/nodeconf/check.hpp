@@ -1,8 +1,12 @@
 #pragma once
 
+#include <fmt/format.h>
+
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "node/model.hpp"
@@ -14,13 +18,25 @@ namespace rdma_probe::nodeconf {
 struct ConfigCheck {
   std::vector<std::string> faults;  // what would drain the node or stop slurmd; each starts with its "FILE:LINE"
   std::vector<std::string> notes;   // what Slurm accepts, but is probably not meant
+
+  template <class... Args>
+  void fault(const std::string& place, fmt::format_string<Args...> format, Args&&... args) {
+    faults.push_back(place + ": " + fmt::format(format, std::forward<Args>(args)...));
+  }
+  template <class... Args>
+  void note(const std::string& place, fmt::format_string<Args...> format, Args&&... args) {
+    notes.push_back(place + ": " + fmt::format(format, std::forward<Args>(args)...));
+  }
 };
 
 struct CheckedNode {
   const node::NodeModel& model;
   std::string name;
   SlurmRules rules;
-  std::optional<std::uint64_t> tmp_disk_mib;  // of the configuration's TmpFS; not checked where unknown
+  // These are known only on the machine itself.
+  std::optional<std::uint64_t> tmp_disk_mib;  // of the configuration's TmpFS
+  std::optional<std::uint64_t> memory_mib;    // as slurmd measures it
+  std::function<bool(const std::string&)> file_exists;
 };
 
 // Compares a machine with its slurm.conf, and with its gres.conf where there is one. Throws UsageError for a value

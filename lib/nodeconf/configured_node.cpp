@@ -1,6 +1,7 @@
 #include "nodeconf/configured_node.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "base/error.hpp"
 #include "base/hostlist.hpp"
@@ -41,26 +42,35 @@ std::optional<SlurmLine> find_node_line(const SlurmConfig& slurm_conf, const std
   return by_hostname;
 }
 
-std::optional<std::uint64_t> parse_slurm_count(std::string_view text) {
-  const std::size_t power = text.empty() ? 0 : std::string_view("kmg").find(to_lower(text).back()) + 1;
-  const auto count = parse_number<std::uint32_t>(text.substr(0, text.size() - (power > 0 ? 1 : 0)));
-  return count ? std::optional(std::uint64_t{*count} << (10 * power)) : std::nullopt;
-}
-
 std::optional<std::uint64_t> number_setting(const SlurmLine& line, std::string_view key) {
   const auto text = line.find(key);
   if (!text) return std::nullopt;
-  const bool takes_suffix = key == "Count" || text->ends_with('k') || text->ends_with('K');
-  const auto number = takes_suffix ? parse_slurm_count(*text) : parse_number<std::uint64_t>(*text);
-  if (!number) throw UsageError("{}: {}={} is not a whole number", line.place, key, printable(*text));
-  return number;
+  const std::string word = to_lower(*text);
+  if (word == "unlimited" || word == "infinite") return UINT64_MAX;
+  // Slurm reads numbers as C does, so 010 is eight.
+  char* end = nullptr;
+  const std::uint64_t number = std::strtoull(word.c_str(), &end, 0);
+  const std::string_view suffix = end;
+  if (word.starts_with('-') || number >= std::uint64_t{1} << 53 || (!suffix.empty() && suffix != "k")) {
+    throw UsageError("{}: {}={} is not a whole number", line.place, key, printable(*text));
+  }
+  return suffix.empty() ? number : number << 10;
+}
+
+std::string select_type(const SlurmConfig& slurm_conf, SlurmVersion version) {
+  const bool linear = version < SlurmVersion{23, 11} && is_whole_config(slurm_conf);
+  return slurm_conf.value("SelectType").value_or(linear ? "select/linear" : "select/cons_tres");
+}
+
+bool is_whole_config(const SlurmConfig& slurm_conf) {
+  return slurm_conf.value("SlurmctldHost") || slurm_conf.value("ControlMachine");
 }
 
 ConfiguredCpus configured_cpus(const SlurmLine& line) {
   const auto count = [&](std::string_view key) {
     const auto value = number_setting(line, key);
     if (value > 65535U) throw UsageError("{}: {}={} is more than Slurm allows", line.place, key, *value);
-    return value == 0U ? std::nullopt : value;
+    return value == 0U ? std::optional<std::uint64_t>(1) : value;
   };
   ConfiguredCpus shape{.cores_per_socket = count("CoresPerSocket").value_or(1),
                        .threads_per_core = count("ThreadsPerCore").value_or(1)};
@@ -69,8 +79,8 @@ ConfiguredCpus configured_cpus(const SlurmLine& line) {
   if (const auto per_board = count("SocketsPerBoard")) {
     shape.sockets = boards * *per_board;
   } else {
-    const std::uint64_t implied = cpus.value_or(0) / (shape.cores_per_socket * shape.threads_per_core);
-    shape.sockets = count("Sockets").value_or(std::max(implied, boards));
+    const std::uint64_t per_socket = shape.cores_per_socket * shape.threads_per_core;
+    shape.sockets = count("Sockets").value_or(cpus && *cpus % per_socket == 0 ? *cpus / per_socket : boards);
   }
   shape.cpus = cpus.value_or(shape.product());
   shape.cpus_were_reset = shape.cpus != shape.sockets && shape.cpus != shape.sockets * shape.cores_per_socket &&

@@ -13,9 +13,13 @@ namespace rdma_probe::nodeconf {
 std::optional<SlurmLine> find_node_line(const SlurmConfig& slurm_conf, const std::string& name);
 // The names in a line's list, such as NodeName=gpu[01-04] or File=/dev/nvidia[0-3]. Throws UsageError with the place.
 std::vector<std::string> listed_names(const SlurmLine& line, std::string_view key);
-// A whole number; K, M and G multiply by 1024, as in a GRES count. Throws UsageError with the place.
+// A whole number; a K multiplies it by 1024. Throws UsageError with the place.
 std::optional<std::uint64_t> number_setting(const SlurmLine& line, std::string_view key);
-std::optional<std::uint64_t> parse_slurm_count(std::string_view text);
+
+// SelectType, or its default. A file without the cluster's own settings is taken to be for select/cons_tres.
+std::string select_type(const SlurmConfig& slurm_conf, SlurmVersion version);
+// Whether it has the cluster's own settings, and is not just a part that another file includes.
+bool is_whole_config(const SlurmConfig& slurm_conf);
 
 // With what Slurm fills in for the settings that a line leaves out.
 struct ConfiguredCpus {

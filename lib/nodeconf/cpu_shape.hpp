@@ -1,6 +1,5 @@
 #pragma once
 
-#include <compare>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -8,18 +7,9 @@
 #include <vector>
 
 #include "node/model.hpp"
+#include "nodeconf/slurm_version.hpp"
 
 namespace rdma_probe::nodeconf {
-
-struct SlurmVersion {
-  int year = 0;
-  int month = 0;
-
-  auto operator<=>(const SlurmVersion&) const = default;
-  std::string text() const;
-};
-// "24.11", or "24.11.5". Throws UsageError.
-SlurmVersion parse_slurm_version(std::string_view text);
 
 enum class SocketKind : std::uint8_t { package, l3_cache, numa_node };
 
@@ -29,8 +19,7 @@ struct SlurmRules {
   SocketKind socket = SocketKind::package;
   bool allow_ecores = false;
 
-  // `version`, or else that of the Slurm that this program was built with.
-  SlurmVersion assumed_version() const;
+  SlurmVersion assumed_version() const { return version.value_or(built_slurm_version()); }
   // Takes one word of SlurmdParameters; false for one that has no bearing here.
   bool take_parameter(std::string_view word);
 };

@@ -1,22 +1,18 @@
 #pragma once
 
+#include <optional>
+
 #include "nodeconf/check.hpp"
 #include "nodeconf/configured_node.hpp"
+#include "nodeconf/gres_topology.hpp"
 
 namespace rdma_probe::nodeconf {
 
-// What gres.conf says about one node's GPUs.
-struct ConfiguredGpus {
-  std::vector<SlurmLine> lines;
-  bool autodetect = false;
-};
-ConfiguredGpus configured_gpus(const SlurmConfig& gres_conf, const std::string& node_name);
-
-// Device files, counts and cores, against the machine and the node's configured sockets.
-void check_gpu_lines(const CheckedNode& node, const ConfiguredGpus& gpus, const ConfiguredCpus& cpus,
-                     ConfigCheck& check);
-// The Gres= of the node's line, against what slurmd would report.
-void check_gpu_counts(const CheckedNode& node, const SlurmLine& node_line, const std::optional<ConfiguredGpus>& gpus,
+// Works out what slurmd would report from the node's Gres= and gres.conf, and holds that to slurmctld's rules.
+void check_node_gres(const CheckedNode& node, const SlurmConfig& slurm_conf, const SlurmLine& node_line,
+                     const std::optional<SlurmConfig>& gres_conf, const SocketLayout& layout, ConfigCheck& check);
+// The same without a slurm.conf: the node is taken to offer all that the lines list.
+void check_gres_lines(const CheckedNode& node, const SlurmConfig& gres_conf, const SocketLayout& layout,
                       ConfigCheck& check);
 
 }  // namespace rdma_probe::nodeconf

@@ -48,6 +48,24 @@ std::uint64_t real_memory_mib(const node::NodeModel& model, const MemoryReserve&
   return left_mib;
 }
 
+// A capture does not say whose memory a NUMA node without CPUs is.
+void explain_memory(const node::NodeModel& model, Notes& notes) {
+  std::uint64_t gpu_mib = 0;
+  std::uint64_t doubtful_mib = 0;
+  for (const node::NumaNode& numa : model.numa_nodes) {
+    if (model.from_xml && numa.cpus.empty()) (numa.gpu_memory ? gpu_mib : doubtful_mib) += numa.memory_bytes >> 20;
+  }
+  if (gpu_mib > 0) {
+    notes.push_back(fmt::format(
+        "RealMemory leaves out {} MiB in NUMA nodes without CPUs, which are taken to be GPU memory", gpu_mib));
+  }
+  if (doubtful_mib > 0) {
+    notes.push_back(fmt::format(
+        "RealMemory counts {} MiB in NUMA nodes without CPUs; if that is GPU memory, add it to --memory-reserve",
+        doubtful_mib));
+  }
+}
+
 void add_hardware(const node::NodeModel& model, const NodeOptions& options, SlurmLine& line, Notes& notes) {
   const CpuShape shape = cpu_shape(model.cpus, options.rules);
   explain_shape(model, options.rules, shape, notes);
@@ -58,6 +76,7 @@ void add_hardware(const node::NodeModel& model, const NodeOptions& options, Slur
   line.add("CoresPerSocket", std::to_string(shape.cores_per_socket));
   line.add("ThreadsPerCore", std::to_string(shape.threads_per_core));
   line.add("RealMemory", std::to_string(real_memory_mib(model, options.reserve)));
+  explain_memory(model, notes);
   const std::string gres = gres_list(offered_gpus(model, options.gpu_types, notes));
   if (!gres.empty()) line.add("Gres", gres);
   if (model.cpus.model.empty()) notes.emplace_back("the CPU model is unknown, so no feature names it");

@@ -74,19 +74,16 @@ SlurmLine parse_slurm_line(std::string_view rest, std::string place) {
   return line;
 }
 
-bool describes_one_thing(const SlurmLine& line) {
-  constexpr std::string_view keys[] = {"NodeName", "PartitionName", "NodeSet", "DownNodes", "FrontendName", "Name"};
-  return std::any_of(std::begin(keys), std::end(keys), [&](std::string_view key) { return line.starts_with(key); });
-}
-
 class IncludeReader {
  public:
   SlurmConfig config;
 
+  IncludeReader(Path top_folder, SlurmVersion version) : top_folder_(std::move(top_folder)), version_(version) {}
+
   void read(const Path& path, const std::string& text, int depth) {
     for (SlurmLine& line : parse_slurm_config(text, path.string()).lines) {
       if (line.starts_with("Include")) {
-        include(path.parent_path() / with_cluster_name(line.settings.front().value), line.place, depth + 1);
+        include(line, path.parent_path(), depth + 1);
       } else {
         config.lines.push_back(std::move(line));
       }
@@ -94,7 +91,11 @@ class IncludeReader {
   }
 
   std::string load(const Path& path) {
-    std::string text = read_text_file(path, max_bytes);
+    const std::string bytes = read_file(path, max_bytes);
+    if (bytes.starts_with("\xEF\xBB\xBF") || bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
+      config.notes.push_back(path.string() + " has a byte-order mark, which Slurm refuses; save it as plain UTF-8");
+    }
+    std::string text = clean_text(bytes, path);
     bytes_ += std::max(text.size(), least_bytes_per_file);
     if (bytes_ > max_bytes) throw UsageError("with {}, the configuration passes the limit of 64 MiB", path.string());
     return text;
@@ -105,15 +106,26 @@ class IncludeReader {
   static constexpr std::size_t least_bytes_per_file = 4096;
   static constexpr int max_depth = 16;
 
-  void include(const Path& path, const std::string& place, int depth) {
-    if (depth > max_depth) throw UsageError("{}: {} includes itself, or is nested too deeply", place, path.string());
+  void include(const SlurmLine& line, const Path& own_folder, int depth) {
+    const std::string name = with_cluster_name(line.settings.front().value);
+    const bool from_top = version_ >= SlurmVersion{23, 2};
+    const Path path = (from_top ? top_folder_ : own_folder) / name;
+    if (depth > max_depth) {
+      throw UsageError("{}: {} includes itself, or is nested too deeply", line.place, path.string());
+    }
     std::string text;
     try {
       text = load(path);
     } catch (const UsageError& error) {
-      throw UsageError("{}: {}", place, error.what());
+      const bool depends_on_version = top_folder_ / name != own_folder / name;
+      throw UsageError("{}: {}{}", line.place, error.what(), depends_on_version ? include_rule(from_top) : "");
     }
     read(path, text, depth);
+  }
+
+  std::string include_rule(bool from_top) const {
+    return fmt::format("; Slurm {} looks for it beside {}", version_.text(),
+                       from_top ? "slurm.conf" : "the including file, and 23.02 or later beside slurm.conf");
   }
 
   std::string with_cluster_name(std::string name) const {
@@ -126,6 +138,8 @@ class IncludeReader {
     return name;
   }
 
+  Path top_folder_;
+  SlurmVersion version_;
   std::size_t bytes_ = 0;
 };
 
@@ -140,6 +154,11 @@ std::optional<std::string> SlurmLine::find(std::string_view key) const {
 
 bool SlurmLine::starts_with(std::string_view key) const {
   return !settings.empty() && same_key(settings.front().key, key);
+}
+
+bool SlurmLine::describes_one_thing() const {
+  constexpr std::string_view keys[] = {"NodeName", "PartitionName", "NodeSet", "DownNodes", "FrontendName", "Name"};
+  return std::any_of(std::begin(keys), std::end(keys), [this](std::string_view key) { return starts_with(key); });
 }
 
 std::string SlurmLine::text() const {
@@ -159,7 +178,7 @@ std::string SlurmLine::text() const {
 std::vector<std::string> SlurmConfig::values(std::string_view key) const {
   std::vector<std::string> found;
   for (const SlurmLine& line : lines) {
-    if (describes_one_thing(line)) continue;
+    if (line.describes_one_thing()) continue;
     for (const SlurmSetting& setting : line.settings) {
       if (same_key(setting.key, key)) found.push_back(setting.value);
     }
@@ -188,8 +207,8 @@ SlurmConfig parse_slurm_config(std::string_view text, std::string_view origin) {
   return config;
 }
 
-SlurmConfig read_slurm_config(const Path& path) {
-  IncludeReader reader;
+SlurmConfig read_slurm_config(const Path& path, SlurmVersion version) {
+  IncludeReader reader(path.parent_path(), version);
   reader.read(path, reader.load(path), 0);
   return std::move(reader.config);
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/files.hpp"
+#include "nodeconf/slurm_version.hpp"
 
 namespace rdma_probe::nodeconf {
 
@@ -24,6 +25,8 @@ struct SlurmLine {
   // Keys match in any letter case, and the last occurrence wins.
   std::optional<std::string> find(std::string_view key) const;
   bool starts_with(std::string_view key) const;
+  // Whether it is about one node, partition or the like, whose settings are not top-level.
+  bool describes_one_thing() const;
   void add(std::string key, std::string value) { settings.push_back({std::move(key), std::move(value)}); }
   // Without a line end.
   std::string text() const;
@@ -31,6 +34,7 @@ struct SlurmLine {
 
 struct SlurmConfig {
   std::vector<SlurmLine> lines;
+  std::vector<std::string> notes;  // where Slurm would read the files otherwise than they are meant
 
   // Every value of a top-level key, in order. The settings of a node, a partition and the like are not top-level.
   std::vector<std::string> values(std::string_view key) const;
@@ -41,7 +45,7 @@ struct SlurmConfig {
 // Touches no file, so Include lines stay as they are. Throws UsageError with `origin` and the line.
 SlurmConfig parse_slurm_config(std::string_view text, std::string_view origin);
 // With the included files in place of their Include lines; at most 64 MiB in all. Throws UsageError.
-SlurmConfig read_slurm_config(const Path& path);
+SlurmConfig read_slurm_config(const Path& path, SlurmVersion version = built_slurm_version());
 // $SLURM_CONF, else the first that exists of /etc/slurm/slurm.conf and a configless node's copy, else the former.
 Path slurm_config_path();
 

@@ -60,6 +60,27 @@ NodeLines fold_input(const std::vector<std::string>& files) {
   return fold_node_lines(text, files.size() == 1 ? files.front() : "the files, joined");
 }
 
+bool is_this_machine(const node::Source& source) { return !source.xml && node::is_live(source.sysroot); }
+
+// A file that this user may not look at is taken to be there, since slurmd is root.
+bool device_file_exists(const std::string& file) {
+  return access(file.c_str(), F_OK) == 0 || (errno != ENOENT && errno != ENOTDIR);
+}
+
+// NVIDIA's driver makes no device files until a program first uses it.
+void note_missing_device_files(const node::NodeModel& model, Notes& notes) {
+  std::vector<std::string> missing;
+  for (const node::Gpu& gpu : model.gpus) {
+    if (!gpu.unavailable.empty() || gpu.device_file.empty() || device_file_exists(gpu.device_file)) continue;
+    missing.push_back(gpu.device_file);
+  }
+  if (missing.empty()) return;
+  notes.push_back(fmt::format(
+      "slurmd exits when a File is missing, and these are: {}; for NVIDIA GPUs, run nvidia-smi or nvidia-persistenced "
+      "before slurmd to make them",
+      join(missing, " ")));
+}
+
 NodeLines generate(const NodeconfRequest& request, Notes& notes) {
   if (request.output == NodeconfOutput::fold) return fold_input(request.files);
   const node::NodeModel model = discover(request);
@@ -68,22 +89,28 @@ NodeLines generate(const NodeconfRequest& request, Notes& notes) {
   if (request.output == NodeconfOutput::dynamic) return dynamic_node_lines(model, request.node);
   NodeOptions options = request.node;
   options.name = node_name(request, notes);
-  if (request.output == NodeconfOutput::gres_conf) return gres_conf_lines(model, options);
+  if (request.output == NodeconfOutput::gres_conf) {
+    if (is_this_machine(request.source)) note_missing_device_files(model, notes);
+    return gres_conf_lines(model, options);
+  }
   options.address = node_address(request, model, notes);
   return slurm_conf_lines(model, options);
 }
 
-std::optional<std::uint64_t> tmp_disk_mib(const node::Source& source, const SlurmConfig& config) {
+// What slurmd would measure here.
+void add_live_facts(CheckedNode& node, const SlurmConfig& config) {
   struct statvfs disk {};
-  if (source.xml || !node::is_live(source.sysroot) ||
-      statvfs(config.value("TmpFS").value_or("/tmp").c_str(), &disk) != 0) {
-    return std::nullopt;
+  if (statvfs(config.value("TmpFS").value_or("/tmp").c_str(), &disk) == 0) {
+    node.tmp_disk_mib = std::uint64_t{disk.f_blocks} * disk.f_frsize >> 20;
   }
-  return std::uint64_t{disk.f_blocks} * disk.f_frsize >> 20;
+  node.memory_mib = static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGE_SIZE) >> 20;
+  node.file_exists = device_file_exists;
 }
 
-ConfigCheck check_files(const NodeconfRequest& request, const Path& file, const CheckedNode& node) {
-  const SlurmConfig config = read_slurm_config(file);
+ConfigCheck check_files(const NodeconfRequest& request, const Path& file, CheckedNode node) {
+  const auto read = [&](const Path& path) { return read_slurm_config(path, node.rules.assumed_version()); };
+  const SlurmConfig config = read(file);
+  if (is_this_machine(request.source)) add_live_facts(node, config);
   const auto has_line_with = [&](const char* key) {
     return std::any_of(config.lines.begin(), config.lines.end(), [&](const SlurmLine& line) { return line.find(key); });
   };
@@ -94,8 +121,7 @@ ConfigCheck check_files(const NodeconfRequest& request, const Path& file, const 
     throw UsageError("{} describes no node; give the cluster's slurm.conf", file.string());
   const Path gres_file = file.parent_path() / "gres.conf";
   std::error_code ignored;
-  return check_slurm_conf({node.model, node.name, node.rules, tmp_disk_mib(request.source, config)}, config,
-                          exists(gres_file, ignored) ? std::optional(read_slurm_config(gres_file)) : std::nullopt);
+  return check_slurm_conf(node, config, exists(gres_file, ignored) ? std::optional(read(gres_file)) : std::nullopt);
 }
 
 ExitStatus check(const NodeconfRequest& request, const Path& file) {

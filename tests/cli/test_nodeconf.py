@@ -64,6 +64,41 @@ def test_gpu_memory_that_appears_as_a_numa_node_is_not_the_hosts(programs, machi
     assert (line["RealMemory"], line["SocketsPerBoard"]) == ("131072", "2")
 
 
+def hwloc_1_capture(cpu_model):
+    """One core with 1000 MiB, a GPU, and 500 MiB in a NUMA node without CPUs."""
+    def sets(cpus, nodes):
+        return " ".join([*(f'{kind}cpuset="{cpus}"' for kind in ("", "complete_", "online_", "allowed_")),
+                         *(f'{kind}nodeset="{nodes}"' for kind in ("", "complete_", "allowed_"))])
+
+    return f"""<topology>
+  <object type="Machine" os_index="0" {sets("0x1", "0x3")}>
+    <object type="NUMANode" os_index="0" {sets("0x1", "0x1")} local_memory="1048576000">
+      <object type="Package" os_index="0" {sets("0x1", "0x1")}>
+        <info name="CPUModel" value="{cpu_model}"/>
+        <object type="Core" os_index="0" {sets("0x1", "0x1")}>
+          <object type="PU" os_index="0" {sets("0x1", "0x1")}/>
+        </object>
+      </object>
+      <object type="PCIDev" pci_busid="0004:04:00.0" pci_type="0302 [10de:1db1] [10de:1212] a1"/>
+    </object>
+    <object type="NUMANode" os_index="1" {sets("0x0", "0x2")} local_memory="524288000"/>
+  </object>
+</topology>
+"""
+
+
+@pytest.mark.parametrize("cpu_model, mib, note", [
+    ("POWER9, altivec supported", "1000", "leaves out 500 MiB"), ("AMD EPYC 9654", "1500", "counts 500 MiB")])
+def test_memory_without_cpus_in_an_old_capture_is_left_out_or_doubted(programs, tmp_path, cpu_model, mib, note):
+    (tmp_path / "n.xml").write_text(hwloc_1_capture(cpu_model))
+    result = programs.nodeconf("slurm.conf", "--xml", tmp_path / "n.xml", "--memory-reserve=0")
+    assert settings(result.stdout)["RealMemory"] == mib and note in result.stderr
+    # slurmd counts it either way.
+    for wanted, status in {1500: 0, 1501: 1}.items():
+        (tmp_path / "slurm.conf").write_text(f"NodeName=n1 RealMemory={wanted}\n")
+        programs.nodeconf("--check", tmp_path / "slurm.conf", "--xml", tmp_path / "n.xml", status=status)
+
+
 def test_e_cores_are_dropped_from_23_02(programs, tmp_path):
     machine = Machine(tmp_path / "root").processors(1, 12, 1)
     machine.write("sys/devices/cpu_atom", {"cpus": "4-11"})
@@ -195,3 +230,9 @@ def test_check_accepts_its_own_lines_and_sees_a_lost_gpu(programs, machine, tmp_
     result = programs.nodeconf("--check", tmp_path / "slurm.conf", *options, status=1)
     assert "nodes-lab.conf:1" in result.stdout and "asks for 4 GPUs, and this machine has 3" in result.stdout
     assert "gres.conf:4: no GPU of this machine has the file /dev/nvidia0" in result.stdout
+
+
+def test_check_reads_a_byte_order_mark_and_warns_that_slurm_does_not(programs, machine, tmp_path):
+    (tmp_path / "slurm.conf").write_text("NodeName=n1 CPUs=16\n", encoding="utf-8-sig")
+    result = programs.nodeconf("--check", tmp_path / "slurm.conf", "--sysroot", machine.root)
+    assert "byte-order mark, which Slurm refuses" in result.stderr

@@ -78,6 +78,27 @@ TEST_CASE("a missing or circular include is named") {
   CHECK_THROWS_WITH(read_slurm_config(folder.write("b.conf", "Include a.conf")), Mentions("includes itself"));
 }
 
+TEST_CASE("a nested include is beside slurm.conf from 23.02") {
+  const Scratch folder;
+  const Path top = folder.write("slurm.conf", "Include parts/all.conf");
+  folder.write("parts/all.conf", "Include nodes.conf");
+  folder.write("parts/nodes.conf", "Found=inner");
+  CHECK(read_slurm_config(top, {22, 5}).value("Found") == "inner");
+  CHECK_THROWS_WITH(read_slurm_config(top, {23, 2}), Mentions("23.02 looks for it beside slurm.conf"));
+  folder.write("nodes.conf", "Found=top");
+  CHECK(read_slurm_config(top, {23, 2}).value("Found") == "top");
+}
+
+TEST_CASE("a mistake in any node's line stops them all") {
+  const std::string own = "NodeName=n2\n";
+  CHECK_THAT(faults_of(own + "NodeName=n3 Memory=4"), Mentions("s:2: a node has no key Memory"));
+  CHECK_THAT(faults_of(own + "NodeName=n[1-2]"), Mentions("n2 is also listed at s:1"));
+  CHECK_THAT(faults_of(own + "RealMemory=4"), Mentions("backslash"));
+  CHECK_THAT(faults_of(own + "NodeName=n3 Topology=a", "", "24.11"), Mentions("came with Slurm 25.05"));
+  CHECK(faults_of(own + "NodeName=n3 Topology=a", "", "25.05").empty());
+  CHECK(faults_of(own + "NodeName=n3 OfALaterRelease=1", "", "30.05").empty());
+}
+
 TEST_CASE("CPU models become short features") {
   CHECK(cpu_feature("INTEL(R) XEON(R) PLATINUM 8581C CPU @ 2.10GHz") == "Xeon-Platinum-8581C");
   CHECK(cpu_feature("Intel(R) Xeon(R) CPU E5-2670 0 @ 2.60GHz") == "Xeon-E5-2670");
@@ -130,9 +151,17 @@ TEST_CASE("the check knows the rules for GPUs") {
   CHECK_THAT(faults_of(node, both + "Flags=amd_gpu_env\nName=gpu Type=x Flags=nvidia_gpu_env"),
              Mentions("g:2: the _env"));
   CHECK_THAT(faults_of(node, both + "Count=1"), Mentions("Count=1"));
+  CHECK_THAT(faults_of(node, both, "23.11"), Mentions("Type=t4 has other letter case"));
+  CHECK_THAT(faults_of(node, "AutoDetect=nvml\nName=gpu\nName=gpu"), Mentions("g:3: gpu has several lines"));
+  CHECK(faults_of(node, both + "\n" + both).empty());
+  CHECK_THAT(faults_of(node, "Name=gpu Type=T4 File=/dev/nvidia0,/dev/nvidia0"), Mentions("listed twice"));
+  CHECK_THAT(faults_of(node, both + "Links=-1,0,0"), Mentions("Links has 3 entries"));
+  CHECK_THAT(faults_of(node, both + "CPUs=0-1,8-9", "24.11"), Mentions("CPUs=0-1,8-9 goes past"));
+  CHECK_THAT(faults_of(node, "AutoDetect=nvml", "24.11"), Mentions("the autodetected Cores=3-4"));
+  CHECK_THAT(faults_of(node, "AutoDetect=rsmi"), Mentions("autodetection would find 0"));
   CHECK_THAT(faults_of(node, both + "Cores=0-1,8-9", "24.11"), Mentions("not CPU numbers"));
   CHECK_THAT(faults_of(node, both + "Cores=0", "24.11"), Mentions("whole sockets"));
-  CHECK(faults_of(node, both + "Cores=0-3", "25.05").empty());
+  CHECK(faults_of(node, "Name=gpu Type=T4 File=/dev/nvidia[0-1] Cores=0-3", "25.05").empty());
   CHECK_THAT(faults_of(node, both + "Cores=0-3", "25.11"), Mentions("neither one socket nor all"));
 }
 
