@@ -3,7 +3,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <cstdio>
+
 #include "base/error.hpp"
+#include "base/text.hpp"
+#include "job/log.hpp"
 #include "job/root_files.hpp"
 
 namespace rdma_probe::tcpx {
@@ -23,6 +27,17 @@ std::set<job::JobId> paths_in_use(const DaemonRecord& record) {
   return jobs;
 }
 
+// The job's user can put anything in it, and what cannot be removed must not fail the next job's prolog.
+void discard_socket_dir(const Path& folder) {
+  try {
+    job::remove_tree(folder);
+  } catch (const Error&) {
+    const Path aside = fmt::format("{}.left-{}", folder.string(), random_hex(4));
+    const bool moved = std::rename(folder.c_str(), aside.c_str()) == 0;
+    job::log_warning("{} holds something that cannot be removed, and is left", (moved ? aside : folder).string());
+  }
+}
+
 }  // namespace
 
 Path socket_dir_of(const Path& socket_root, job::JobId job) {
@@ -32,7 +47,7 @@ Path socket_dir_of(const Path& socket_root, job::JobId job) {
 void make_socket_dir(const DaemonRecord& record) {
   const Path folder = socket_dir_of(record.socket_root, record.owner);
   job::make_trusted_folder(record.socket_root);
-  job::remove_tree(folder);
+  discard_socket_dir(folder);
   if (mkdir(folder.c_str(), 0700) != 0) throw_errno("cannot create {}", folder.string());
 }
 
@@ -70,7 +85,7 @@ void unlink_unused_socket_dirs(const DaemonRecord& record) {
 void remove_socket_dirs(const DaemonRecord& record) {
   if (record.owner == 0) return;
   unlink_unused_socket_dirs({.socket_root = record.socket_root, .owner = record.owner});
-  job::remove_tree(socket_dir_of(record.socket_root, record.owner));
+  discard_socket_dir(socket_dir_of(record.socket_root, record.owner));
 }
 
 std::set<job::JobId> jobs_with_socket_dir(const DaemonRecord& record) {

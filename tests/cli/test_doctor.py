@@ -198,8 +198,31 @@ def test_paths_that_the_prolog_would_refuse_are_named(site):
     assert "rdma-probe.toml can be changed" in problems and f"socket_root: {site.folder}/bin can be" in problems
 
 
-@pytest.mark.skipif(Path("/etc/slurm/slurm.conf").exists() or Path("/run/slurm/conf").exists(),
-                    reason="this machine's own slurm.conf would be found")
+without_slurm_conf = pytest.mark.skipif(Path("/etc/slurm/slurm.conf").exists() or Path("/run/slurm/conf").exists(),
+                                        reason="this machine's own slurm.conf would be found")
+
+
+@without_slurm_conf
+def test_a_configless_host_is_checked_against_the_controllers_settings(site):
+    site.be_an_a3()
+    site.add_hooks("")
+    site.add_srun("24.11.5")
+    site.env = {"PATH": site.env["PATH"], "RDMA_PROBE_CONFIG": str(site.folder / "rdma-probe.toml")}
+    site.write("slurm-bin/scontrol", f"""#!/bin/sh
+        echo 'Configuration data as of 2026-01-31T12:00:00
+        BatchStartTimeout       = 30 sec
+        Epilog[0]               = {site.folder}/sbin/rdma-probe-epilog
+        PlugStackConfig         = (null)
+        Prolog[0]               = {site.folder}/sbin/rdma-probe-prolog
+        Prolog[1]               = /bin/true
+        PrologFlags             = Alloc,Contain
+        SLURM_CONF              = /nowhere/slurm.conf'""", mode=0o755)
+    assert "loads it" in site.says("plugin", "ok")
+    [warning] = site.says("prolog", "warning").splitlines()
+    assert warning.startswith("BatchStartTimeout=30 ")
+
+
+@without_slurm_conf
 def test_a_slurm_outside_etc_is_found_through_scontrol(site):
     site.write("slurm-bin/scontrol", f"#!/bin/sh\necho 'SLURM_CONF   = {site.env.pop('SLURM_CONF')}'\n", mode=0o755)
     site.write("rdma-probe.toml", "colour = 1\n")

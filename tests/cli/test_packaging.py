@@ -1,5 +1,6 @@
 """What `cmake --install` puts beside the programs: manual pages, completion and the NHC check."""
 
+import json
 import re
 import shlex
 import subprocess
@@ -121,6 +122,9 @@ def test_the_nhc_check_holds_a_counter_fault(prefix, tmp_path):
     port = machine.add_roce_port(0)
     passed, failed = "status 0\n", "die 1 RDMA faulty: mlx5_0:1 symbol_error rose by 5\nstatus 1\n"
     assert nhc(prefix, machine, "") == passed
+    state = json.loads((tmp_path / "check.json").read_text())
+    del state["faults"]  # as 1.0.0 wrote it
+    (tmp_path / "check.json").write_text(json.dumps(state))
     machine.write(port, {"counters/symbol_error": 5})
     assert [nhc(prefix, machine, options) for options in ("", "", "--hold 1ms", "--ignore-counters symbol_error", "")] \
         == [failed, failed, passed, passed, failed]

@@ -1,6 +1,7 @@
 """An A3 node that several users, or the components of a heterogeneous job, have jobs on."""
 
 import os
+import subprocess
 
 import pytest
 
@@ -46,6 +47,15 @@ def test_only_jobs_of_the_same_user_share_the_daemon(a3, mishap):
     assert not a3.leftovers()
     a3.prolog(15, **BOB)
     assert owner_and_mode(a3.run_dir / "tcpx-15") == (1002, 0o700)
+
+
+def test_what_a_user_leaves_in_the_folder_fails_no_later_job(a3):
+    a3.prolog(12)
+    deep = "/".join(["d" * 200] * 30)  # longer than a path may be
+    subprocess.run(["mkdir", "-p", deep], cwd=a3.run_dir / "tcpx-12", check=True)
+    assert "cannot be removed" in a3.epilog(12)
+    a3.prolog(12, SLURM_JOB_RESTART_COUNT="1")
+    assert os.listdir(a3.run_dir / "tcpx-12") == ["rx_rule_manager"]
 
 
 NO_MEMORY = "Failed to allocate GPUMEM page"
