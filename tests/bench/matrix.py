@@ -1,32 +1,28 @@
-"""A 2 x 2 matrix between Soft-RoCE guests beside stock perftest, and an 8 x 8 one on a stand-in for 400 Gb/s."""
+"""A 2 x 2 matrix between Soft-RoCE guests beside stock perftest, and an 8 x 8 one on a model of a DGX H100."""
 
 import itertools
-import json
-import tempfile
-from pathlib import Path
+
+from standins.verbs.cluster import ModelCluster
+from standins.verbs.machines import dgx_h100
 
 from .harness import Bench, Pairs, seconds
 from .peers import figure, measured, perftest, probe
-from .private_host import instant_devices, run_privately
 
 DEVICE_PAIRS = list(itertools.product(("rxe1", "rxe2"), repeat=2))
 
 
 def _eight_by_eight(bench: Bench) -> None:
-    reports = []
-    for _ in range(10):
-        with tempfile.TemporaryDirectory() as folder:
-            run_privately(instant_devices(8) + f"LD_PRELOAD={bench.build_dir}/standins/instant_device.so "
-                          f"{bench.build_dir}/bin/rdma-probe run matrix --launcher local --output {folder}/r.json",
-                          {"INSTANT_PACED": "1"})
-            reports.append(json.loads(Path(folder, "r.json").read_text()))
+    cluster = ModelCluster(bench.build_dir, dgx_h100, 2)
+    node = cluster.nodes["n1"]
+    true_gbps = node.host_gbps(node.ports[0])
+    reports = [cluster.probe("matrix", "--dev=^mlx5_1,^mlx5_7").report for _ in range(10)]
     assert all(len(measured(report)) == 128 for report in reports)
     windows_s = [sum(result["duration_s"] for result in measured(report)) for report in reports]
     bench.record("8 x 8 on a 400 Gb/s stand-in (s)", [report["elapsed_s"] for report in reports], at_most=3)
     bench.record("of that, timed windows (s)", windows_s)
     bench.record("its worst cell's error (%)",
-                 [max(abs(figure(cell) / 4 - 100) for cell in measured(report) if cell["test"] == "write_bw")
-                  for report in reports], at_most=2)
+                 [max(abs(figure(cell) / true_gbps - 1) * 100 for cell in measured(report)
+                      if cell["test"] == "write_bw") for report in reports], at_most=2)
 
 
 def run(bench: Bench) -> None:

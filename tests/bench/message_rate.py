@@ -6,7 +6,7 @@ from pathlib import Path
 
 from .harness import Bench
 from .peers import perftest_row
-from .private_host import instant_devices, run_privately
+from .private_host import INSTANT_DEVICE, run_privately
 
 PAIRS = 20
 # The fastest of post lists 16 to 1,024 with depths 128 to 4,096, with either posting interface.
@@ -20,7 +20,7 @@ def _environment(bench: Bench, extended: bool) -> dict[str, str]:
 
 def _ours(bench: Bench, extended: bool, options: str) -> float:
     with tempfile.TemporaryDirectory() as folder:
-        run_privately(instant_devices(1) + f"LD_PRELOAD=$STAND_IN {bench.build_dir}/bin/rdma-probe run "
+        run_privately(INSTANT_DEVICE + f"LD_PRELOAD=$STAND_IN {bench.build_dir}/bin/rdma-probe run "
                       f"--launcher local --test write_bw -s 64 -D 200ms {options} --output {folder}/r.json",
                       _environment(bench, extended))
         return float(json.loads(Path(folder, "r.json").read_text())["results"][0]["message_rate_mpps"])

@@ -5,20 +5,12 @@ import subprocess
 from collections.abc import Mapping
 
 SET_UP = "set -e; ip link set lo up; mount -t tmpfs class /sys/class\n"
-
-
-def instant_devices(count: int) -> str:
-    """The lines of a script that make the sysfs entries of instant_device.so, with as many counters as mlx5 has."""
-    return f"""
-        for number in $(seq 0 {count - 1}); do
-          port=/sys/class/infiniband/instant$number/ports/1
-          mkdir -p $port/gids $port/counters $port/hw_counters && cd $port
-          echo '1: CA' >../../node_type; echo '4: ACTIVE' >state; echo InfiniBand >link_layer; echo 0x1 >lid
-          echo fe80:0000:0000:0000:0000:0000:0000:0001 >gids/0
-          for name in $(seq 25); do echo 0 >counters/c$name; echo 0 >hw_counters/h$name; done
-          echo 12 >hw_counters/lifespan
-        done
-        """
+# The sysfs entries of instant_device.so.
+INSTANT_DEVICE = """
+    mkdir -p /sys/class/infiniband/instant0/ports/1/gids && cd /sys/class/infiniband/instant0/ports/1
+    echo '1: CA' >../../node_type; echo '4: ACTIVE' >state; echo InfiniBand >link_layer; echo 0x1 >lid
+    echo fe80:0000:0000:0000:0000:0000:0000:0001 >gids/0
+    """
 
 
 def run_privately(script: str, env: Mapping[str, str], timeout_s: float = 120) -> str:

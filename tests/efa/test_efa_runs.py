@@ -116,7 +116,7 @@ def test_a_scan_names_the_one_efa_that_is_cut_off(cluster):
 
 def test_srun_probes_efa_nodes(namespaces, build_dir):
     cluster = EfaCluster(namespaces.scratch, build_dir).add_nodes(2, nics=2)
-    environment = {"EFA_STANDIN_FABRIC": str(cluster.folder), "LD_PRELOAD": str(cluster.library)}
+    environment = {"STANDIN_FABRIC": str(cluster.folder), "LD_PRELOAD": str(cluster.library)}
     namespaces.on_each({node: f"mount --bind {cluster.folder}/{node}/sys/class /sys/class" for node in cluster.nodes})
     try:
         argv = ["srun", "--rdma-probe", "-w", "n1,n2", "--rdma-args=--verify", "--rdma-output=efa.json"]

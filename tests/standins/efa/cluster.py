@@ -71,7 +71,7 @@ class EfaCluster:
         environment = {"PATH": f"{Path(__file__).parent}:/usr/bin:/bin",
                        "RDMA_PROBE_CONFIG": os.devnull,
                        "RDMA_PROBE_TIMEOUT": "30s",  # unlike a real device, this one waits its turn for a CPU
-                       "EFA_STANDIN_FABRIC": str(self.folder),
+                       "STANDIN_FABRIC": str(self.folder),
                        "NODE_PRELOAD": ":".join(map(str, [*preload, self.library])), **(env or {})}
         report = self.folder / "report.json"
         argv = [str(self._program), "run", *options, "--launcher=ssh", "-w", ",".join(self.nodes), f"--output={report}"]

@@ -66,7 +66,7 @@ Host& host() {
 }
 
 std::string fabric_folder() {
-  const char* folder = std::getenv("EFA_STANDIN_FABRIC");
+  const char* folder = std::getenv("STANDIN_FABRIC");
   if (folder == nullptr) std::abort();
   return folder;
 }

@@ -2,7 +2,7 @@
 
 // A stand-in for libefa, the libibverbs calls that reach it, and the device behind both. It is preloaded, and takes its
 // devices from a made-up /sys/class/infiniband. Each call that the real ones would refuse is refused, and also logged
-// to $EFA_STANDIN_FABRIC/refused, so that a fall-back in the caller cannot hide it.
+// to $STANDIN_FABRIC/refused, so that a fall-back in the caller cannot hide it.
 
 #include <infiniband/verbs.h>
 

@@ -1,17 +1,14 @@
 // A preloaded InfiniBand device that moves nothing and completes every request at once, so that a benchmark on it
 // measures only its own cost per message. Both posting interfaces do the same work: they write the request to a ring.
 // With INSTANT_EXTENDED=1 it is a ConnectX-6 that has ibv_wr_*; otherwise it has only ibv_post_send.
-// With INSTANT_PACED=1 there are eight such devices, and each request completes when it would on a 400 Gb/s link.
 
 #include <infiniband/verbs.h>
 
 #include <algorithm>
 #include <array>
-#include <chrono>
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
-#include <deque>
 
 #undef ibv_query_port
 #undef ibv_reg_mr
@@ -20,11 +17,6 @@ namespace {
 
 constexpr std::size_t ring_entries = 1024;
 constexpr std::size_t completion_entries = 1 << 16;
-
-using Nanoseconds = std::chrono::duration<double, std::nano>;
-constexpr double paced_gbps = 400;
-constexpr Nanoseconds paced_round_trip = std::chrono::microseconds(4);
-constexpr int paced_devices = 8;
 
 struct WorkEntry {
   std::uint64_t remote_address;
@@ -40,8 +32,6 @@ struct CompletionQueue {
   std::size_t head = 0;
   std::size_t tail = 0;
   std::array<std::uint64_t, completion_entries> ids;
-  Nanoseconds link_free_at{};
-  std::deque<Nanoseconds> due;  // of each waiting completion, when paced
 };
 
 struct QueuePair {
@@ -51,8 +41,6 @@ struct QueuePair {
 };
 
 bool extended() { return std::getenv("INSTANT_EXTENDED") != nullptr; }
-bool paced() { return std::getenv("INSTANT_PACED") != nullptr; }
-Nanoseconds now() { return std::chrono::steady_clock::now().time_since_epoch(); }
 QueuePair& own(void* pair) { return *static_cast<QueuePair*>(pair); }
 
 void begin_entry(QueuePair& pair, std::uint32_t opcode, std::uint64_t id, unsigned flags, std::uint32_t rkey,
@@ -92,25 +80,6 @@ int poll_cq(ibv_cq* queue, int most, ibv_wc* out) {
   return count;
 }
 
-int post_send_paced(ibv_qp* pair, ibv_send_wr* first, ibv_send_wr** refused) {
-  auto& completions = *reinterpret_cast<CompletionQueue*>(pair->send_cq);
-  completions.link_free_at = std::max(completions.link_free_at, now());
-  for (const ibv_send_wr* request = first; request != nullptr; request = request->next) {
-    completions.link_free_at += Nanoseconds(request->sg_list->length * 8.0 / paced_gbps);
-    if ((request->send_flags & IBV_SEND_SIGNALED) != 0)
-      completions.due.push_back(completions.link_free_at + paced_round_trip);
-  }
-  return post_send(pair, first, refused);
-}
-
-int poll_cq_paced(ibv_cq* queue, int most, ibv_wc* out) {
-  std::deque<Nanoseconds>& due = reinterpret_cast<CompletionQueue*>(queue)->due;
-  const auto ready = std::upper_bound(due.begin(), due.end(), now()) - due.begin();
-  const int count = poll_cq(queue, std::min(most, static_cast<int>(ready)), out);
-  due.erase(due.begin(), due.begin() + count);
-  return count;
-}
-
 ibv_qp* new_pair(ibv_pd* domain, ibv_cq* completions) {
   ibv_qp_ex& pair = (new QueuePair)->pair;
   pair.qp_base = {.context = domain->context, .pd = domain, .send_cq = completions, .qp_num = 7, .qp_type = IBV_QPT_RC};
@@ -140,14 +109,9 @@ int query_port(ibv_context* /*context*/, std::uint8_t /*port*/, ibv_port_attr* p
 }  // namespace
 
 ibv_device** ibv_get_device_list(int* count) {
-  const int wanted = paced() ? paced_devices : 1;
-  auto** list = new ibv_device*[wanted + 1]();
-  for (int index = 0; index < wanted; ++index) {
-    list[index] = new ibv_device{.node_type = IBV_NODE_CA, .transport_type = IBV_TRANSPORT_IB, .name = "instant0"};
-    list[index]->name[std::strlen("instant")] = static_cast<char>('0' + index);
-  }
-  if (count != nullptr) *count = wanted;
-  return list;
+  auto* device = new ibv_device{.node_type = IBV_NODE_CA, .transport_type = IBV_TRANSPORT_IB, .name = "instant0"};
+  if (count != nullptr) *count = 1;
+  return new ibv_device* [2] { device, nullptr };
 }
 
 ibv_context* ibv_open_device(ibv_device* device) {
@@ -160,9 +124,9 @@ ibv_context* ibv_open_device(ibv_device* device) {
   ibv_context& context = verbs->context;
   context.device = device;
   context.abi_compat = __VERBS_ABI_IS_EXTENDED;
-  context.ops.post_send = paced() ? post_send_paced : post_send;
+  context.ops.post_send = post_send;
   context.ops.post_recv = [](ibv_qp*, ibv_recv_wr*, ibv_recv_wr**) { return 0; };
-  context.ops.poll_cq = paced() ? poll_cq_paced : poll_cq;
+  context.ops.poll_cq = poll_cq;
   return &context;
 }
 

@@ -1,0 +1,77 @@
+"""Runs the probe between described nodes: through srun on the namespace lab, or without Slurm."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from lab import USER, Lab
+from standins import efa
+from standins.efa.cluster import Probe
+
+from .description import Node
+from .tree import NodeTree
+
+MANY_CORES = 64
+
+
+class ModelCluster:
+    """Change `nodes` to give them faults. Each run starts from a new tree, with its counters at zero."""
+
+    def __init__(self, build_dir: Path, model: Callable[[int], Node], count: int) -> None:
+        self.nodes = {f"n{number}": model(number) for number in range(1, count + 1)}
+        self.trees: dict[str, NodeTree] = {}
+        self.libraries = ["verbs_standin.so"]
+        self._build_dir = build_dir
+
+    @contextmanager
+    def _written(self, cores: int) -> Iterator[tuple[Path, dict[str, str]]]:
+        # Any user may load the libraries from their copies, and /dev/shm may forbid that.
+        with TemporaryDirectory(prefix="verbs.", dir="/dev/shm") as name, TemporaryDirectory() as code:
+            folder = Path(name)
+            self.trees = {node: NodeTree(folder / node, number, description)
+                          for number, (node, description) in enumerate(self.nodes.items(), start=1)}
+            (folder / "fabric").touch()
+            for shared in (folder, folder / "fabric", Path(code)):
+                shared.chmod(0o777)
+            preload = [shutil.copy(self._build_dir / "standins" / library, code) for library in self.libraries]
+            yield folder, {"STANDIN_FABRIC": name, "STANDIN_CORES": str(cores), "LD_PRELOAD": ":".join(preload),
+                           "NCCL_CONF_FILE": "/sys/class/nccl.conf"}
+            refused = folder / "refused"
+            assert not refused.exists(), f"the device refused: {sorted(set(refused.read_text().splitlines()))}"
+
+    @staticmethod
+    def _without_slurm(environment: dict[str, str]) -> dict[str, str]:
+        preload = environment.pop("LD_PRELOAD")
+        return environment | {"PATH": f"{Path(efa.__file__).parent}:/usr/bin:/bin", "RDMA_PROBE_CONFIG": os.devnull,
+                              "NODE_PRELOAD": preload}
+
+    def probe(self, *options: str, cores: int = MANY_CORES, env: Mapping[str, str] | None = None) -> Probe:
+        with self._written(cores) as (folder, environment):
+            argv = [str(self._build_dir / "bin/rdma-probe"), "run", *options, "--launcher=ssh",
+                    "-w", ",".join(self.nodes), f"--output={folder}/report.json"]
+            process = subprocess.run(argv, env=self._without_slurm(environment) | dict(env or {}),
+                                     capture_output=True, text=True, timeout=180)
+            return Probe.collect(process, folder / "report.json")
+
+    def on(self, node: str, words: Sequence[str]) -> "subprocess.CompletedProcess[str]":
+        """Runs one of the programs on a node."""
+        with self._written(1) as (_, environment):
+            return subprocess.run(["ssh", "--", node, f"{self._build_dir}/bin/{' '.join(words)}"], text=True,
+                                  timeout=60, env=self._without_slurm(environment), capture_output=True)
+
+    def srun(self, lab: Lab, *options: str, exclusive: bool = True) -> Probe:
+        """The lab confines no step, so the stand-in shows the agent the cores that Slurm would give it."""
+        with self._written(MANY_CORES if exclusive else 1) as (folder, environment):
+            lab.on_each({node: f"mount --bind {folder}/{node}/sys/class /sys/class\n"
+                               f"mount --bind {folder}/{node}/sys/bus /sys/bus" for node in self.nodes})
+            try:
+                argv = ["srun", "--rdma-probe", "-w", ",".join(self.nodes), "--rdma-output=model.json",
+                        *(["--exclusive"] if exclusive else []), *options]
+                process = lab.run(argv, user=USER, env=environment, timeout_s=180)
+            finally:
+                lab.on_each(dict.fromkeys(self.nodes, "umount --lazy /sys/class /sys/bus"))
+            return Probe.collect(process, lab.scratch / "model.json")

@@ -1,0 +1,150 @@
+"""Writes a described node as sysfs, with the files from which the stand-in takes its devices."""
+
+import ipaddress
+import shutil
+from pathlib import Path
+
+from standins.efa.machine import Sysfs
+from standins.machine import AMD, NVIDIA, gid_text, vital_product_data
+
+from .description import COUNTS, EFA, Gpu, Node, Pcie, Port
+
+PLX = 0x1000
+PORTS_PER_NODE = 64
+LANES_PER_NODE = 512
+
+
+class NodeTree(Sysfs):
+    def __init__(self, root: Path, number: int, node: Node) -> None:
+        super().__init__(root, number)
+        self._number = number
+        self._node = node
+        self._buses = {switch: 0x10 * (switch + 1) + 2 for switch in node.uplinks}  # the last one used under each
+        self._own_bus = 0xBE
+        self._lanes: dict[object, int] = {}
+        self._addresses = ""
+        self.gpu_addresses = [self._add_gpu(gpu) for gpu in node.gpus]
+        self.pci_addresses = {port.name: self._add_port(index, port) for index, port in enumerate(node.ports)}
+        self.write("sys/class", {"standin-addresses": self._addresses, "nccl.conf": node.nccl_conf})
+        (root / "sys/bus").mkdir(exist_ok=True)
+
+    def _join(self, upper: str, lower: Path, link: Pcie) -> None:
+        trained, most = (link.gtps, link.width), (link.gtps, link.full_width)
+        self.pcie_link(self.pci(upper, PLX, 0x0604, -1) if not self._exists(upper) else lower.parent, trained, most)
+        self.pcie_link(lower, trained, (link.lower_end_gtps or link.gtps, link.full_width))
+
+    def _exists(self, path: str) -> bool:
+        return (self.root / f"sys/bus/pci/devices/0000:{path.rpartition('/')[2]}").exists()
+
+    def _port_above(self, switch: int | None) -> tuple[str, int]:
+        """A free root port or downstream port, and the bus below it."""
+        if switch is None:
+            self._own_bus += 2
+            return f"{self._own_bus:02x}/{self._own_bus:02x}:01.0", self._own_bus + 1
+        base = 0x10 * (switch + 1)
+        root_port = f"{base:02x}/{base:02x}:01.0"
+        upstream = f"{root_port}/{base + 1:02x}:00.0"
+        if not self._exists(upstream):
+            self._join(root_port, self.pci(upstream, PLX, 0x0604, -1), self._node.uplinks[switch])
+        self._buses[switch] += 1
+        return f"{upstream}/{base + 2:02x}:{self._buses[switch] - base:02x}.0", self._buses[switch]
+
+    def _add_function(self, switch: int | None, link: Pcie | None, vendor: int, pci_class: int, device_id: int,
+                      module: str) -> Path:
+        above, bus = self._port_above(switch)
+        folder = self.pci(f"{above}/{bus:02x}:00.0", vendor, pci_class, -1, device_id, module)
+        if link:
+            self._join(above, folder, link)
+        else:
+            self.write(folder, {"current_link_speed": "Unknown", "current_link_width": 0})
+        return folder
+
+    def _add_gpu(self, gpu: Gpu) -> str:
+        kind = (AMD, 0x1200, 0x74A1, "amdgpu") if gpu.amd else (NVIDIA, 0x0302, 0x2330, "nvidia")
+        return self._add_function(gpu.switch, gpu.pcie, *kind).name
+
+    def _lane(self, owner: object, gbps: float) -> str:
+        return f"{self._lanes.setdefault(owner, self._number * LANES_PER_NODE + 2 * len(self._lanes))} {gbps}"
+
+    def _paths(self, port: Port) -> dict[str, str]:
+        own = [self._lane(id(port.pcie), port.pcie.gbps)] if port.pcie else []
+        if port.cpu_gbps:
+            own.append(self._lane((port.name, "cpu"), port.cpu_gbps))
+        uplink = [] if port.switch is None else [self._lane(port.switch, self._node.uplinks[port.switch].gbps)]
+        near = [gpu for gpu in self._node.gpus if gpu.switch == port.switch and port.switch is not None]
+        to_gpu = [self._lane(id(near[0]), near[0].pcie.gbps)] if near else uplink
+        if port.gpu_speed < 1:
+            to_gpu = [self._lane((port.name, "gpu"), port.member_gbps * port.gpu_speed)]
+        members = [self._lane((port.name, i), port.member_gbps) for i, up in enumerate(port.members_up) if up]
+        return {"members": " ".join(members), "host_path": " ".join(own + uplink), "gpu_path": " ".join(own + to_gpu)}
+
+    def _traits(self, port_id: int, port: Port) -> str:
+        traits: dict[str, object] = {
+            "id": port_id, "network": port.network, "vendor_id": port.driver.verbs_vendor, "mtu": port.mtu,
+            "packet_bytes": port.packet_bytes, "header_bytes": port.header_bytes, "srd": int(port.driver is EFA),
+            "ethernet": int(port.link_layer == "Ethernet"), "batches": int(port.driver.batches),
+            "dead": int(port.dead), "gpu_loses_data": int(port.gpu_loses_data), "lossless_class": port.lossless_class,
+            "routed_gid": port.routed_gid, "latency_ns": port.latency_us * 1000, "message_ns": 100, "loss": port.loss,
+            "noise": port.noise, "dips": port.dips, "refresh_ns": port.driver.refresh_s * 1e9, **self._paths(port)}
+        return "\n".join(f"{key} {value}" for key, value in traits.items())
+
+    @staticmethod
+    def _counter(port_id: int, port: Port, name: str, count: str) -> str:
+        """The description that host.cpp reads. Port 0 counts nothing."""
+        if not count:
+            return "0 0 1 0 0"
+        traffic = COUNTS.index(count) < COUNTS.index("resent")
+        foreign_per_s = port.foreign_gbps * 1e9 / 8 / (1 if count.startswith("bytes") else port.packet_bytes)
+        return (f"{port_id} {COUNTS.index(count)} {4 if name.endswith('_data') else 1} "
+                f"{port.driver.refresh_s * 1e9 * traffic} {foreign_per_s * traffic}")
+
+    def _add_netdevs(self, port_id: int, port: Port, card: Path) -> str:
+        """Gives the one that has the address."""
+        index = port_id % PORTS_PER_NODE
+        names = [f"eth{index}p{member}" for member in range(len(port.members_up))]
+        for member, (name, up) in enumerate(zip(names, port.members_up)):
+            function = card.with_suffix(f".{member}")
+            self.write(function, {"vendor": f"{port.driver.vendor:#06x}"})
+            up = up and not port.down
+            self.interface(name, function, port.ip_mtu, int(port.gbps * 1000) if up else -1)
+            statistics = (f"{statistic} {self._counter(port_id, port, statistic, count if member == 0 else '')}"
+                          for statistic, count in port.driver.statistics.items())
+            self.write(function / "net" / name, {
+                "operstate": "up" if up else "down", "address": f"02:00:00:{self._number:02x}:{index:02x}:{member:02x}",
+                "standin-statistics": "\n".join(statistics)})
+        if len(names) == 1:
+            return names[0]
+        self.bond(f"bond{index}", names)
+        return f"bond{index}"
+
+    def _add_roce_gids(self, port_id: int, port: Port, folder: Path, netdev: str) -> None:
+        index = port_id % PORTS_PER_NODE
+        routed = port.routed_gid >= 0
+        address = ipaddress.ip_interface(f"198.18.{index}.{2 * self._number}/{31 if routed else 24}")
+        self._addresses += f"{netdev} {address.ip} {address.netmask}\n"
+        addresses = [f"fe80::5eff:fe00:{port_id:x}", str(address.ip)]
+        if port.routed_gid > 3:  # the routed address came second, after one that leads nowhere
+            addresses.insert(1, f"198.19.{index}.{self._number}")
+        self.gids(folder, {2 * i + v: (text, f"v{v + 1}", netdev) for i, text in enumerate(addresses) for v in (0, 1)},
+                  size=8)
+
+    def _add_port(self, index: int, port: Port) -> str:
+        port_id = self._number * PORTS_PER_NODE + index
+        infiniband = port.link_layer == "InfiniBand"
+        card = self._add_function(port.switch, port.pcie, port.driver.vendor, 0x0207 if infiniband else 0x0200,
+                                  port.device_id, port.driver.module)
+        (card / "vpd").write_bytes(vital_product_data("A model", SN=f"SN{port_id:06}", VA=port.product_data))
+        (card / "vpd").chmod(0o600)
+        folder = self.rdma_device(port.name, card, port.link_layer, "1: DOWN" if port.down else "4: ACTIVE", port.rate,
+                                  "7: unspecified" if port.driver is EFA else "1: CA")
+        shutil.rmtree(folder / "counters")
+        self.write(folder.parents[1], {"standin": self._traits(port_id, port), "board_id": "MODEL_0001",
+                                       "node_guid": f"0000:5eef:1000:{port_id:04x}"})
+        self.write(folder, {
+            "lid": hex(port_id if infiniband else 0), "gids/0": gid_text(f"fe80::5eef:1000:{port_id:x}"),
+            "hw_counters/lifespan": 10, **{f"pkeys/{i}": f"{key:#06x}" for i, key in enumerate(port.pkeys)},
+            **{name: f"standin-counter {self._counter(port_id, port, name, count)}"
+               for name, count in port.driver.counters.items()}})
+        if port.link_layer == "Ethernet":
+            self._add_roce_gids(port_id, port, folder, self._add_netdevs(port_id, port, card))
+        return card.name
