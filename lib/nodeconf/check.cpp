@@ -80,7 +80,7 @@ void check_sizes(const CheckedNode& node, const SlurmConfig& slurm_conf, const S
   }
 }
 
-// Where only the division of the cores into sockets differs, slurmd reports the real one.
+// Where only the division of the cores into sockets differs, slurmd before 25.11 reports the real one.
 SocketLayout reported_sockets(const ConfiguredCpus& wanted, const SocketLayout& actual) {
   const SocketLayout configured{wanted.sockets, wanted.cores_per_socket};
   const bool only_cpus = wanted.cores_per_socket == 1 && wanted.threads_per_core == 1;
@@ -127,8 +127,9 @@ ConfigCheck check_slurm_conf(const CheckedNode& node, const SlurmConfig& slurm_c
   if (by_cores && rules.assumed_version() < SlurmVersion{23, 2} && cpus.cpus < cpus.sockets * cpus.cores_per_socket) {
     check.fault(line->place, "CPUs={} counts sockets, so slurmctld would not start before 23.02", cpus.cpus);
   }
-  const SocketLayout sockets = by_cores && !overridden ? reported_sockets(cpus, sockets_of(shape))
-                                                       : SocketLayout{cpus.sockets, cpus.cores_per_socket};
+  const bool takes_real_sockets = by_cores && !overridden && rules.assumed_version() < SlurmVersion{25, 11};
+  const SocketLayout sockets = takes_real_sockets ? reported_sockets(cpus, sockets_of(shape))
+                                                  : SocketLayout{cpus.sockets, cpus.cores_per_socket};
   check_node_gres(node, slurm_conf, *line, gres_conf, sockets, check);
   return check;
 }

@@ -88,9 +88,17 @@ bool links_agree(const std::string& configured, const FoundGpu& gpu) {
                     [](const std::string& word, int count) { return (word == "-1") == (count == -1); });
 }
 
-bool agrees_with(const GresRecord& record, const FoundGpu& gpu, ConfigCheck& check) {
-  const bool comparable = record.cores && !gpu.cores.empty() && !gpu.file.empty();
-  if (comparable && listed_cores(record.cores->value) != gpu.cores) {
+// The "nvidia" method gives slurmd nothing to compare them with, so any of the node's cores will do.
+bool cores_agree(const std::string& configured, const FoundGpu& gpu, const node::NodeModel& model,
+                 const std::string& method) {
+  const std::vector<int> cores = listed_cores(configured);
+  if (method == "nvidia") return !cores.empty() && std::cmp_less(cores.back(), model.cpus.cores.size());
+  return gpu.cores.empty() || gpu.file.empty() || cores == gpu.cores;
+}
+
+bool agrees_with(const GresRecord& record, const FoundGpu& gpu, const node::NodeModel& model, const std::string& method,
+                 ConfigCheck& check) {
+  if (record.cores && !cores_agree(record.cores->value, gpu, model, method)) {
     check.fault(record.place, "{}={} is not the {} that autodetection would find for {}, so slurmd would drop the GPU",
                 record.cores->key, record.cores->value, core_list_text(gpu.cores), gpu.file);
     return false;
@@ -152,7 +160,7 @@ GresRecords detected_gpus(const node::NodeModel& model, const std::string& metho
       continue;
     }
     gpu->taken = true;
-    if (agrees_with(record, *gpu, check)) kept.push_back(as_detected(record, *gpu));
+    if (agrees_with(record, *gpu, model, method, check)) kept.push_back(as_detected(record, *gpu));
   }
   return kept;
 }
