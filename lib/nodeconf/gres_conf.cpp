@@ -14,6 +14,8 @@
 namespace rdma_probe::nodeconf {
 namespace {
 
+constexpr std::size_t max_node_devices = 4096;
+
 void check_gres_keys(const SlurmLine& line, ConfigCheck& check) {
   constexpr std::string_view keys[] = {"autodetect", "count", "cpus",  "cores",         "file", "files",
                                        "flags",      "link",  "links", "multiplefiles", "name", "type"};
@@ -165,10 +167,15 @@ NodeGresConf read_node_gres(const CheckedNode& node, const std::string& node_nam
   NodeGresConf conf{.autodetect = autodetection_of(lines, node.rules.assumed_version(), check)};
   FlagHistory flags(node.rules.assumed_version());
   GresRecords own;
+  std::size_t devices = 0;
   for (const SlurmLine& line : lines) {
     if (!line.find("Name")) continue;
     const GresRecord& record = (line.starts_with("Name") ? conf.records : own).emplace_back(read_record(line, check));
     flags.add(line, record.name, check);
+    devices += std::max<std::size_t>(record.files.size(), 1);
+    if (devices > max_node_devices) {
+      throw UsageError("{}: {} has more lines and files than the limit of {}", line.place, node_name, max_node_devices);
+    }
   }
   conf.records.insert(conf.records.end(), own.begin(), own.end());
   check_device_files(node, conf.records, check);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/error.hpp"
 #include "base/text.hpp"
 #include "nodeconf/configured_node.hpp"
 
@@ -24,6 +25,7 @@ constexpr NodeKey node_keys[] = {
   {"RestrictedCoresPerGPU", true, {24, 5}}, {"Topology", false, {25, 5}}, {"GresConf", false, {25, 11}},
   {"Parameters", false, {25, 11}}, {"SuspendTime", false, {26, 5}}};
 // clang-format on
+constexpr std::size_t max_listed_nodes = 262144;
 constexpr SlurmVersion newest_known_slurm{26, 5};
 
 const NodeKey* find_node_key(std::string_view name) {
@@ -58,15 +60,14 @@ void check_node_keys(const SlurmLine& line, SlurmVersion version, ConfigCheck& c
   }
 }
 
-void check_node_addresses(const SlurmLine& line, std::size_t node_count, SlurmVersion version, ConfigCheck& check) {
+void check_node_addresses(const SlurmLine& line, std::size_t node_count, ConfigCheck& check) {
   for (const char* key : {"NodeAddr", "NodeHostname", "BcastAddr"}) {
     const std::size_t count = listed_names(line, key).size();
     if (count == 0) continue;
     if (node_count == 0) {
       check.fault(line.place, "NodeName=DEFAULT cannot have {}, so Slurm would not start", key);
     } else if (count != node_count && count != 1) {
-      check.fault(line.place, "{} lists {} for {} nodes, so Slurm {} would not start", key, count, node_count,
-                  version.text());
+      check.fault(line.place, "{} lists {} for {} nodes, so Slurm would not start", key, count, node_count);
     }
   }
 }
@@ -84,6 +85,7 @@ void check_top_level_line(const SlurmLine& line, ConfigCheck& check) {
 
 void check_node_syntax(const SlurmConfig& slurm_conf, SlurmVersion version, ConfigCheck& check) {
   std::map<std::string, const SlurmLine*> line_of_node;
+  std::size_t listed = 0;
   for (const SlurmLine& line : slurm_conf.lines) {
     if (!line.describes_one_thing()) check_top_level_line(line, check);
     if (!line.starts_with("NodeName")) continue;
@@ -91,7 +93,10 @@ void check_node_syntax(const SlurmConfig& slurm_conf, SlurmVersion version, Conf
     const std::string list = to_lower(line.settings.front().value);
     if (list == "all") check.fault(line.place, "no node can be named ALL, so Slurm would not start");
     const auto names = list == "default" ? std::vector<std::string>() : listed_names(line, "NodeName");
-    check_node_addresses(line, names.size(), version, check);
+    listed += names.size();
+    if (listed > max_listed_nodes)
+      throw UsageError("{}: more nodes than the limit of {}", line.place, max_listed_nodes);
+    check_node_addresses(line, names.size(), check);
     for (const std::string& name : names) {
       const auto [earlier, is_new] = line_of_node.try_emplace(name, &line);
       if (is_new) continue;

@@ -99,6 +99,11 @@ TEST_CASE("a mistake in any node's line stops them all") {
   CHECK(faults_of(own + "NodeName=n3 OfALaterRelease=1", "", "30.05").empty());
 }
 
+TEST_CASE("the check states its limits") {
+  CHECK_THROWS_WITH(faults_of("NodeName=n[1-200000]\nNodeName=m[1-200000]"), Mentions("limit of 262144"));
+  CHECK_THROWS_WITH(faults_of("GresTypes=gpu\nNodeName=n2", "Name=gpu File=/dev/a[0-4096]"), Mentions("limit of 4096"));
+}
+
 TEST_CASE("CPU models become short features") {
   CHECK(cpu_feature("INTEL(R) XEON(R) PLATINUM 8581C CPU @ 2.10GHz") == "Xeon-Platinum-8581C");
   CHECK(cpu_feature("Intel(R) Xeon(R) CPU E5-2670 0 @ 2.60GHz") == "Xeon-E5-2670");
