@@ -7,10 +7,10 @@
 #include <csignal>
 #include <thread>
 
+#include "agent/suspension_watch.hpp"
 #include "agent/task.hpp"
 #include "base/process.hpp"
 #include "base/text.hpp"
-#include "base/units.hpp"
 #include "bench/end.hpp"
 #include "protocol/dial.hpp"
 
@@ -18,55 +18,63 @@ namespace rdma_probe::agent {
 namespace {
 
 constexpr Duration heartbeat_interval = 1s;
-constexpr Duration coordinator_silence_limit = 60s;
+constexpr Duration coordinator_silence_limit = std::chrono::seconds(protocol::coordinator_silence_limit_s);
+// The port of a coordinator that has died stays open for as long as srun runs.
+constexpr int greeting_limit_s = 30;
 
 // Never destroyed, so that its threads need not be joined.
 class Agent {
  public:
-  Agent(const AgentStart& start, int in, int out) : start_(start), in_(in), out_(out) {}
+  Agent(const AgentStart& start, SuspensionWatch& suspensions, int in, int out)
+      : start_(start), suspensions_(suspensions), in_(in), out_(out) {}
 
-  // The status that the node's tasks must end with.
-  int serve() {
-    Deadline next_heartbeat(Duration::zero());
-    for (Deadline silence(coordinator_silence_limit); !verdict_;) {
+  // Returns when the verdict has been passed on.
+  void serve() {
+    for (Deadline next_heartbeat(Duration::zero()); !verdict_;) {
       if (next_heartbeat.expired()) {
         next_heartbeat = Deadline(heartbeat_interval);
-        if (!spoke_lately_.exchange(false)) send(protocol::FrameType::heartbeat, 0, "");
-        if (start_.under_plugin) write_all(protocol::plugin_socket, {&protocol::agent_alive, 1}, next_heartbeat);
+        beat();
       }
-      std::array<pollfd, 2> watched{
-          {{in_, POLLIN, 0}, {start_.under_plugin ? protocol::plugin_socket : -1, POLLIN, 0}}};
+      std::array<pollfd, 3> watched{{{in_, POLLIN, 0},
+                                     {start_.under_plugin ? protocol::plugin_socket : -1, POLLIN, 0},
+                                     {suspensions_.descriptor(), POLLIN, 0}}};
       poll(watched.data(), watched.size(), next_heartbeat.remaining_ms());
       if (watched[1].revents != 0) _exit(0);  // the task that started us is gone
-      if (watched[0].revents != 0) {
-        read_frames();
-        silence = Deadline(coordinator_silence_limit);
-      }
-      if (silence.expired())
-        throw Error("the coordinator was silent for {}", format_duration(coordinator_silence_limit));
+      if (watched[2].revents != 0) send_bytes("", true);
+      if (watched[0].revents != 0) read_frames();
     }
-    return *verdict_;
+    tell_task(fmt::format("{}\n", *verdict_));
+    send(protocol::FrameType::goodbye, 0, encode(true));
+  }
+
+  void tell_task(std::string_view bytes) const {
+    if (start_.under_plugin) write_all(protocol::plugin_socket, bytes, Deadline(heartbeat_interval));
   }
 
  private:
+  void beat() {
+    const int limit_s = greeted_ ? protocol::coordinator_silence_limit_s : greeting_limit_s;
+    if (++silent_s_ > limit_s) throw Error("the coordinator was silent for {} s", limit_s);
+    std::string frame;
+    if (!spoke_lately_.exchange(false)) protocol::append_frame(frame, protocol::FrameType::heartbeat, 0, "");
+    send_bytes(frame, true);
+    tell_task({&protocol::agent_alive, 1});
+  }
+
   void read_frames() {
     if (read_some(in_, inbox_) == ReadStatus::closed) throw Error("the coordinator closed the connection");
+    silent_s_ = 0;
     std::string_view bytes = inbox_;
-    if (const auto line = greeted_ ? std::nullopt : protocol::take_line(bytes)) {
-      const auto greeting = protocol::parse_greeting(*line);
-      if (!greeting) throw DecodeError();
-      if (greeting->version != protocol::wire_version) {
-        throw Error("this node runs rdma-probe {} and the coordinator {}", protocol::wire_version, greeting->version);
-      }
-      greeted_ = true;
-    }
+    greeted_ = greeted_ || protocol::take_coordinator_greeting(bytes);
     while (const auto frame = greeted_ ? protocol::take_frame(bytes) : std::nullopt) take(*frame);
     inbox_.erase(0, inbox_.size() - bytes.size());
   }
 
   void take(const protocol::Frame& frame) {
     if (frame.type == protocol::FrameType::settings) {
-      std::thread([this, settings = decode<protocol::AgentSettings>(frame.payload)] { introduce(settings); }).detach();
+      const auto settings = decode<protocol::AgentSettings>(frame.payload);
+      LocalNode::prepare_environment(settings);
+      std::thread([this, settings] { introduce(settings); }).detach();
     } else if (frame.type == protocol::FrameType::start) {
       begin_task(frame.task, decode<protocol::Task>(frame.payload));
     } else if (frame.type == protocol::FrameType::verdict) {
@@ -92,7 +100,7 @@ class Agent {
   void begin_task(std::uint32_t number, const protocol::Task& task) {
     LocalNode* node = node_;
     if (node == nullptr) throw DecodeError();
-    // A little after the coordinator's own limit, so that it is the stuck end that gets named.
+    // A little after the coordinator's own limit, at which it finds out which end is stuck.
     const Deadline deadline(bench::longest_measurement(node->settings().bench, task.size_bytes, task.qps) + 10s);
     auto rendezvous = std::make_shared<transport::Rendezvous>(
         [this, number](std::string_view message) { send(protocol::FrameType::relay, number, message); }, deadline);
@@ -109,9 +117,12 @@ class Agent {
   }
 
   void end_task(std::uint32_t number, const Outcome& outcome) {
+    {
+      // First, because the coordinator may answer the result by starting the same number again.
+      const std::lock_guard lock(tasks_mutex_);
+      tasks_.erase(number);
+    }
     send(protocol::FrameType::result, number, encode(outcome));
-    const std::lock_guard lock(tasks_mutex_);
-    tasks_.erase(number);
   }
 
   std::shared_ptr<transport::Rendezvous> find_task(std::uint32_t number) {
@@ -123,20 +134,28 @@ class Agent {
   void send(protocol::FrameType type, std::uint32_t task, std::string_view payload) {
     std::string frame;
     protocol::append_frame(frame, type, task, payload);
-    if (type != protocol::FrameType::heartbeat) spoke_lately_ = true;
+    spoke_lately_ = true;
+    send_bytes(frame, type == protocol::FrameType::result);
+  }
+
+  // News of a suspension goes out before any result that it has spoilt.
+  void send_bytes(const std::string& frames, bool with_news) {
     const std::lock_guard lock(out_mutex_);
+    const std::string bytes = (with_news ? suspensions_.take_frames() : "") + frames;
     try {
-      if (!out_broken_) write_all(out_, frame, Deadline(coordinator_silence_limit));
+      if (!out_broken_) write_all(out_, bytes, Deadline(coordinator_silence_limit));
     } catch (const Error&) {
       out_broken_ = true;  // reading finds out too, and may still find the verdict
     }
   }
 
   AgentStart start_;
+  SuspensionWatch& suspensions_;  // under out_mutex_
   int in_;
   int out_;
   std::string inbox_;
   bool greeted_ = false;
+  int silent_s_ = 0;
   std::optional<int> verdict_;
   std::atomic<LocalNode*> node_ = nullptr;
   std::atomic<bool> spoke_lately_ = false;  // any frame is a sign of life
@@ -150,6 +169,7 @@ class Agent {
 
 void run_agent(const AgentStart& start) {
   std::signal(SIGPIPE, SIG_IGN);
+  SuspensionWatch suspensions;
   raise_soft_limit(RLIMIT_MEMLOCK);
   raise_soft_limit(RLIMIT_NOFILE);
   const std::string node = environment_value("SLURMD_NODENAME").value_or(local_host_name());
@@ -161,15 +181,18 @@ void run_agent(const AgentStart& start) {
       out.reset(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0));
       dup2(STDERR_FILENO, STDOUT_FILENO);
       set_nonblocking(out.get());
-      write_all(out.get(), protocol::greeting_line("-", start.role, node), Deadline(coordinator_silence_limit));
+      write_all(out.get(), protocol::greeting_line("-", protocol::Role::agent, node),
+                Deadline(coordinator_silence_limit));
     } else {
-      out = protocol::dial_coordinator(environment_value, start.role);
+      out = protocol::dial_coordinator(environment_value, protocol::Role::agent);
     }
-    const int status = agent.emplace(start, start.over_stdio ? STDIN_FILENO : out.get(), out.get()).serve();
-    if (start.under_plugin) write_all(protocol::plugin_socket, std::to_string(status), Deadline(heartbeat_interval));
+    agent.emplace(start, suspensions, start.over_stdio ? STDIN_FILENO : out.get(), out.get());
+    agent->tell_task({&protocol::agent_connected, 1});
+    agent->serve();
     _exit(0);
   } catch (const std::exception& error) {
-    std::fputs(fmt::format("rdma-probe: {}: untested: {}\n", node, printable(error.what())).c_str(), stderr);
+    const std::string message = printable(start.spell_options(error.what()));
+    std::fputs(fmt::format("rdma-probe: {}: untested: {}\n", node, message).c_str(), stderr);
     _exit(static_cast<int>(ExitStatus::untested));
   }
 }

@@ -1,13 +1,15 @@
 #pragma once
 
-#include "protocol/handshake.hpp"
+#include <functional>
+#include <string>
+#include <string_view>
 
 namespace rdma_probe::agent {
 
 struct AgentStart {
-  protocol::Role role = protocol::Role::agent;
   bool over_stdio = false;    // otherwise it connects to the address, port and token in its environment
   bool under_plugin = false;  // which waits on plugin_socket for signs of life and the verdict
+  std::function<std::string(std::string_view)> spell_options;  // in a message, as the user must type them
 };
 
 // Serves the coordinator until its verdict, then ends the process: measuring threads may be stuck in a driver.

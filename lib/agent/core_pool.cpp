@@ -17,11 +17,14 @@ int core_depth(hwloc_topology_t topology) { return hwloc_get_type_or_below_depth
 void CorePool::HwlocDeleter::operator()(hwloc_topology* topology) const { hwloc_topology_destroy(topology); }
 void CorePool::HwlocDeleter::operator()(hwloc_bitmap_s* bitmap) const { hwloc_bitmap_free(bitmap); }
 
-CorePool::CorePool(const std::optional<std::string>& step_cores) {
+void CorePool::prepare_environment() {
   // Only cores and NUMA nodes are wanted; plugins, CPUID and caches would take most of the agent's start.
   setenv("HWLOC_PLUGINS_PATH", "", 1);
   setenv("HWLOC_COMPONENTS", "linux,stop", 1);
   for (const char* other_machine : {"HWLOC_XMLFILE", "HWLOC_SYNTHETIC", "HWLOC_FSROOT"}) unsetenv(other_machine);
+}
+
+CorePool::CorePool(const std::optional<std::string>& step_cores) {
   hwloc_topology_t topology = nullptr;
   if (hwloc_topology_init(&topology) != 0) throw_errno("hwloc cannot start");
   topology_.reset(topology);

@@ -19,6 +19,8 @@ class CorePool {
     std::optional<int> numa_node;
   };
 
+  // Before the first pool is made, and before the process has a second thread.
+  static void prepare_environment();
   // `step_cores` lists logical core numbers, as Slurm counts them. The task may be bound to fewer.
   explicit CorePool(const std::optional<std::string>& step_cores);
 

@@ -31,10 +31,14 @@ std::vector<std::string> switches_above() {
 
 }  // namespace
 
+void LocalNode::prepare_environment(const protocol::AgentSettings& settings) {
+  CorePool::prepare_environment();
+  // mlx5 otherwise has the CPU copy small arrivals out of the completion, which it cannot do into GPU memory.
+  if (settings.uses_gpu()) setenv("MLX5_SCATTER_TO_CQE", "0", 1);
+}
+
 LocalNode::LocalNode(protocol::AgentSettings settings)
     : settings_(settings), cores_(environment_value(protocol::cores_variable)), model_(cached_or_discovered_model()) {
-  // mlx5 otherwise has the CPU copy small arrivals out of the completion, which it cannot do into GPU memory.
-  if (settings_.uses_gpu()) setenv("MLX5_SCATTER_TO_CQE", "0", 1);
   inventory_ = {.machine_id = model_.machine_id,
                 .switches = switches_above(),
                 .cores = static_cast<std::uint32_t>(std::max<std::size_t>(cores_.size(), 1))};
@@ -78,6 +82,13 @@ void LocalNode::find_step_gpus() {
     throw Error("the step has no cuda:{}; its GPUs are numbered 0 to {}", memory.cuda_ordinal.value_or(0),
                 step_gpus_.size() - 1);
   }
+}
+
+std::string_view LocalNode::why_gpu_is_missing() const {
+  const auto in_step = parse_number<std::size_t>(environment_value("SLURM_GPUS_ON_NODE").value_or(""));
+  if (in_step > step_gpus_.size())
+    return "the NIC's nearest GPU is hidden, since each task is confined to its own GPUs; add --gpu-bind=none";
+  return "the NIC's nearest GPU is outside the step; ask for all with --gpus-per-node";
 }
 
 const transport::Device* LocalNode::device(std::uint32_t nic) const {

@@ -21,6 +21,8 @@ struct GpuChoice {
 // The agent's own node, and what it keeps for the whole run: opened devices and registered memory.
 class LocalNode {
  public:
+  // Sets what libraries read from the environment, which is safe only while the process has one thread.
+  static void prepare_environment(const protocol::AgentSettings& settings);
   explicit LocalNode(protocol::AgentSettings settings);
 
   const protocol::AgentSettings& settings() const { return settings_; }
@@ -31,6 +33,8 @@ class LocalNode {
   const transport::Device* device(std::uint32_t nic) const;
   // The step's GPU for this NIC.
   GpuChoice gpu_for(std::uint32_t nic, const protocol::MemoryChoice& memory) const;
+  // A sentence for the user, when gpu_for() has to pass over a nearer GPU.
+  std::string_view why_gpu_is_missing() const;
   // Each side has its own, since both ends of a measurement may be on one NIC.
   std::shared_ptr<const transport::Region> region(std::uint32_t nic, Side side, const std::optional<GpuChoice>& gpu,
                                                   std::size_t area_bytes);

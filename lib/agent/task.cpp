@@ -120,7 +120,7 @@ class TaskRun {
     if (seat == nullptr || !is_remote(seat->numa_node)) return;
     if (is_latency(task_.test) || task_.size_bytes < core_sensitive_bytes) facts_.limit = Limit::remote_numa;
     outcome_.notes.emplace_back(
-        "the step has no free core on the NIC's NUMA node; add --exclusive, or more cores with -c");
+        "the step has no free core on the NIC's NUMA node; raise -c, or use --exclusive without a task count");
   }
 
   void note_gpu(const GpuChoice& gpu, const transport::Region& region) {
@@ -129,7 +129,7 @@ class TaskRun {
     facts_.limit = Limit::remote_gpu;
     outcome_.notes.emplace_back(memory().cuda_ordinal
                                     ? "the chosen GPU is not the NIC's nearest; --rdma-memory=cuda picks that one"
-                                    : "the NIC's nearest GPU is outside the step; ask for all with --gpus-per-node");
+                                    : node_.why_gpu_is_missing());
   }
 
   const protocol::Task& task_;

@@ -7,6 +7,7 @@
 #include <array>
 
 #include "base/error.hpp"
+#include "base/socket.hpp"
 
 namespace rdma_probe::inline base {
 
@@ -28,15 +29,17 @@ bool wait_for(int fd, short events, Deadline deadline) {
 }
 
 void write_all(int fd, std::string_view bytes, Deadline deadline) {
-  while (!bytes.empty()) {
+  // A socket can have room while the kernel has no memory, so poll() alone would never give up.
+  constexpr int max_late_tries = 8;
+  for (int late_tries = 0; !bytes.empty();) {
     ssize_t written = send(fd, bytes.data(), bytes.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
     if (written < 0 && errno == ENOTSOCK) written = write(fd, bytes.data(), bytes.size());
     if (written >= 0) {
       bytes.remove_prefix(written);
-    } else if (errno == EAGAIN) {
-      if (!wait_for(fd, POLLOUT, deadline)) throw Error("the reader took nothing before the deadline");
-    } else if (errno != EINTR) {
+    } else if (!is_passing_send_error(errno)) {
       throw_errno("write failed");
+    } else if (!wait_for(fd, POLLOUT, deadline) || (deadline.expired() && ++late_tries > max_late_tries)) {
+      throw Error("the reader took nothing before the deadline");
     }
   }
 }

@@ -12,6 +12,8 @@
 
 #include "base/descriptor.hpp"
 #include "base/error.hpp"
+#include "base/files.hpp"
+#include "base/text.hpp"
 
 namespace rdma_probe::inline base {
 namespace {
@@ -24,6 +26,17 @@ std::vector<char*> pointers_to(const std::vector<std::string>& words) {
   return pointers;
 }
 
+void close_descriptors_from(int first, posix_spawn_file_actions_t& actions) {
+#if __GLIBC_PREREQ(2, 34) && !defined(RDMA_PROBE_WITHOUT_CLOSEFROM)
+  posix_spawn_file_actions_addclosefrom_np(&actions, first);
+#else
+  for (const std::string& name : list_folder("/proc/self/fd")) {
+    const int fd = parse_number<int>(name).value_or(-1);
+    if (fd >= first && fcntl(fd, F_GETFD) == 0) posix_spawn_file_actions_addclose(&actions, fd);
+  }
+#endif
+}
+
 // Copies go above every target first, so that one redirection cannot overwrite the source of another.
 std::vector<Descriptor> arrange_descriptors(const ProcessSpec& spec, posix_spawn_file_actions_t& actions) {
   int first_unused = STDERR_FILENO + 1;
@@ -34,9 +47,7 @@ std::vector<Descriptor> arrange_descriptors(const ProcessSpec& spec, posix_spawn
     copies.emplace_back(fcntl(ours, F_DUPFD_CLOEXEC, first_unused));
     posix_spawn_file_actions_adddup2(&actions, copies.back().get(), theirs);
   }
-#if __GLIBC_PREREQ(2, 34)
-  posix_spawn_file_actions_addclosefrom_np(&actions, first_unused);
-#endif
+  close_descriptors_from(first_unused, actions);
   return copies;
 }
 

@@ -82,6 +82,8 @@ std::uint16_t local_port(const Descriptor& socket) {
   return ntohs(address.sin6_port);
 }
 
+bool is_passing_send_error(int code) { return code == EAGAIN || code == EINTR || code == ENOBUFS || code == ENOMEM; }
+
 int connect_socket(const Descriptor& socket, SocketAddress peer, Deadline deadline) {
   if (connect(socket.get(), peer.get(), peer.size()) == 0) return 0;
   if (errno != EINPROGRESS) return errno;

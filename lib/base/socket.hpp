@@ -42,6 +42,8 @@ Descriptor listen_on(SocketAddress address, const std::optional<PortRange>& port
 // Empty when no connection is waiting.
 Descriptor accept_connection(const Descriptor& listener);
 std::uint16_t local_port(const Descriptor& socket);
+// Whether send() may yet succeed after this errno value: a kernel that is short of memory has not lost the connection.
+bool is_passing_send_error(int code);
 // 0, or an errno value, which is ETIMEDOUT at the deadline.
 int connect_socket(const Descriptor& socket, SocketAddress peer, Deadline deadline);
 

@@ -8,11 +8,11 @@
 #include "base/process.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "coordinator/ending.hpp"
 #include "coordinator/round_runner.hpp"
 #include "nodeconf/running_config.hpp"
 #include "report/assemble.hpp"
 #include "report/output.hpp"
-#include "report/terminal.hpp"
 
 namespace rdma_probe::coordinator {
 namespace {
@@ -36,27 +36,29 @@ Descriptor watch_signals(Fleet& fleet) {
   std::signal(SIGPIPE, SIG_IGN);
   sigset_t signals;
   sigemptyset(&signals);
-  for (const int number : {SIGINT, SIGTERM, SIGHUP}) sigaddset(&signals, number);
+  for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGCONT}) sigaddset(&signals, number);
   sigprocmask(SIG_BLOCK, &signals, nullptr);
-  Descriptor events(signalfd(-1, &signals, SFD_CLOEXEC));
-  fleet.switchboard().watch(events.get(), [&fleet] {
-    fleet.interrupt();
-    return false;
+  Descriptor events(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
+  fleet.switchboard().watch(events.get(), [&fleet, fd = events.get()] {
+    for (signalfd_siginfo signal{}; read(fd, &signal, sizeof signal) > 0;)
+      signal.ssi_signo == SIGCONT ? fleet.note_own_resumption() : fleet.interrupt();
+    return true;
   });
   return events;
 }
 
 // Returns when the first agent could have arrived.
 Clock::time_point gather(const options::RunSettings& settings, Launcher& launcher, Fleet& fleet, Progress& progress) {
-  const auto wait_while = [&](Deadline deadline, auto condition) {
-    while (condition() && !fleet.complete() && !fleet.interrupted() && !deadline.expired() && launcher.tend(fleet)) {
+  const auto wait_while = [&](Duration limit, auto condition) {
+    const Duration end = fleet.run_time() + limit;
+    while (condition() && !fleet.complete() && !fleet.interrupted() && fleet.run_time() < end && launcher.tend(fleet)) {
       fleet.turn(100ms);
       progress.show("waiting for nodes", fleet.accounted_for(), fleet.expected());
     }
   };
-  wait_while(Deadline(longest_wait_in_queue), [&] { return !launcher.underway(fleet); });
+  wait_while(longest_wait_in_queue, [&] { return !launcher.underway(fleet); });
   const Clock::time_point start = Clock::now();
-  wait_while(Deadline(settings.start_timeout), [] { return true; });
+  wait_while(settings.start_timeout, [] { return true; });
   // What a node said just before the step ended may still be unread.
   for (int turn = 0; turn < 3 && !fleet.complete(); ++turn) fleet.turn(20ms);
   return start;
@@ -67,20 +69,20 @@ ExitStatus status_of(Verdict verdict) {
   return verdict == Verdict::faulty ? ExitStatus::fault : ExitStatus::untested;
 }
 
-bool stops_command(ExitStatus status, options::OnFail on_fail, bool interrupted) {
-  if (status == ExitStatus::healthy) return false;
-  if (interrupted || status == ExitStatus::usage) return true;
-  if (on_fail == options::OnFail::warn) return false;
-  return status == ExitStatus::fault || (status == ExitStatus::untested && on_fail == options::OnFail::strict);
+std::string why_agents_are_missing(const Launcher& launcher, const Fleet& fleet, Duration waited) {
+  if (fleet.complete()) return "";
+  if (auto reason = launcher.queue_reason(fleet)) return std::move(*reason);
+  if (fleet.interrupted()) return "the run was cancelled before the agent arrived";
+  const char* subject = fleet.anyone_greeted() ? "its agent" : "the agents";
+  return fmt::format("{} did not arrive in {}; {}", subject, format_duration(waited), launcher.advice(fleet));
 }
 
-ExitStatus assess_and_report(const options::RunSettings& settings, Launcher& launcher, Fleet& fleet) {
+report::Report assess(const options::RunSettings& settings, Launcher& launcher, Fleet& fleet) {
   Progress progress;
   const Clock::time_point start = gather(settings, launcher, fleet, progress);
-  const Absence never_arrived{"no-agent", fmt::format("its agent did not arrive in {}; {}",
-                                                      format_duration(Clock::now() - start), launcher.advice(fleet))};
+  const Absence never_arrived{"no-agent", why_agents_are_missing(launcher, fleet, Clock::now() - start)};
   const std::vector<Inventory> nodes = fleet.close_roll(launcher.node_order, never_arrived);
-  if (nodes.empty()) throw Error("untested: {}", launcher.advice(fleet));
+  if (nodes.empty()) throw Error("untested: {}", never_arrived.reason);
   RoundRunner runner(fleet, nodes, settings, progress);
   Assessment assessment =
       plan::assess_fabric(settings.plan, nodes, [&](const plan::Round& round) { return runner.run(round); });
@@ -93,13 +95,7 @@ ExitStatus assess_and_report(const options::RunSettings& settings, Launcher& lau
                                .options = settings.given,
                                .notes = settings.notes,
                                .interrupted = fleet.interrupted()};
-  const report::Report report = report::make_report(facts, nodes, std::move(assessment));
-  std::FILE* stream = launcher.command_follows ? stderr : stdout;
-  std::fputs(report::render_terminal(report).c_str(), stream);
-  std::fflush(stream);
-  const ExitStatus status = status_of(report.assessment.verdict);
-  const bool complete = report::write_outputs(report, settings.outputs) && !fleet.interrupted();
-  return status == ExitStatus::healthy && !complete ? ExitStatus::untested : status;
+  return report::make_report(facts, nodes, std::move(assessment));
 }
 
 }  // namespace
@@ -116,20 +112,13 @@ ExitStatus coordinate(const options::RunSettings& settings, Launcher& launcher) 
   Fleet fleet(token, settings.agent);
   const Descriptor signals = watch_signals(fleet);
   if (!launcher.launch(fleet, token)) return ExitStatus::untested;
-  const ExitStatus status =
-      cli::status_or_complaint("rdma-probe", [&] { return assess_and_report(settings, launcher, fleet); });
-  const bool stops = !launcher.command_follows || stops_command(status, settings.on_fail, fleet.interrupted());
-  const int step_status = stops ? static_cast<int>(status) : 0;
-  if (launcher.command_follows && status != ExitStatus::healthy) {
-    std::fputs(stops ? "rdma-probe: the command is not started (--rdma-on-fail=warn would start it)\n"
-                     : "rdma-probe: warning: starting the command although the fabric is not known to be healthy\n",
-               stderr);
-  }
-  // Without a command the tasks end quietly, and the status comes from srun itself.
-  fleet.announce(launcher.command_follows ? step_status : 0);
-  for (const Deadline deadline(2s); fleet.anyone_connected() && !deadline.expired();) fleet.turn(deadline.remaining());
-  launcher.conclude(fleet, step_status);
-  return status;
+  std::shared_ptr<const report::Report> report;
+  const ExitStatus status = cli::status_or_complaint("rdma-probe", [&] {
+    report = std::make_shared<const report::Report>(
+        options::with_spelling(launcher.spelling, [&] { return assess(settings, launcher, fleet); }));
+    return status_of(report->assessment.verdict);
+  });
+  return end_run(settings, launcher, fleet, std::move(report), status);
 }
 
 }  // namespace rdma_probe::coordinator

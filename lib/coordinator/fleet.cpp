@@ -4,7 +4,6 @@
 
 #include "base/hostlist.hpp"
 #include "base/text.hpp"
-#include "base/units.hpp"
 
 namespace rdma_probe::coordinator {
 namespace {
@@ -35,7 +34,7 @@ Fleet::Fleet(std::string token, const protocol::AgentSettings& settings)
     : switchboard_(std::move(token),
                    {[this](auto line, auto& greeting, auto& named) { greeted(line, greeting, named); },
                     [this](auto line, auto& frame) { received(line, frame); },
-                    [this](auto line, auto why) { lose_member(*member_on_line_.at(line), why); }}),
+                    [this](auto line, auto why) { closed(line, why); }}),
       encoded_settings_(encode(settings)),
       silence_limit_(from_seconds(10 * std::max(settings.bench.timeout_s, 1.0))) {}
 
@@ -64,34 +63,42 @@ void Fleet::set_absence(Member& member, Absence absence) {
   if (member.number && on_loss) on_loss();
 }
 
-void Fleet::disconnect(Member& member) {
-  switchboard_.hang_up(member.line);
-  member_on_line_.erase(std::exchange(member.line, -1));
+void Fleet::disconnect(Switchboard::Line line) {
+  const auto caller = callers_.extract(line);
+  if (!caller) return;
+  switchboard_.hang_up(line);
+  if (caller.mapped().role != protocol::Role::agent) return;
+  caller.mapped().member->line = -1;
+  suspended_since_.erase(caller.mapped().member);
+  --agent_count_;
 }
 
-void Fleet::lose_member(Member& member, std::string_view why) {
-  disconnect(member);
-  if (!verdict_) set_absence(member, {"agent-lost", fmt::format("its agent {}; see the node's logs", why)});
+// Any caller but a further task speaks for its node, in place of an agent that it may have had.
+void Fleet::enrol_caller(Member& member, const protocol::Greeting& greeting) {
+  if (!std::exchange(member.greeted, true)) ++greeted_count_;
+  if (const auto awaited = awaited_.extract(&member)) lose_member(member, awaited.mapped().why);
+  disconnect(member.line);
+  if (auto absence = absence_from(greeting)) set_absence(member, std::move(*absence));
 }
-
-void Fleet::lose(std::uint32_t node, std::string_view why) { lose_member(*roll_[node], why); }
 
 void Fleet::greeted(Switchboard::Line line, const protocol::Greeting& greeting, const std::string& named) {
   Member& member = member_named(named.empty() ? greeting.node : named);
+  const protocol::Role role = greeting.role;
   // Each of a node's tasks reports a missing plugin, and a second agent must not displace the first.
-  if (member.line >= 0 && greeting.role != protocol::Role::verdict) return switchboard_.hang_up(line);
-  disconnect(member);
-  member.greeted = anyone_greeted_ = true;
-  if (auto absence = absence_from(greeting)) set_absence(member, std::move(*absence));
-  if (greeting.version != protocol::wire_version ||
-      (greeting.role != protocol::Role::agent && greeting.role != protocol::Role::verdict)) {
+  if (member.line >= 0 && role != protocol::Role::verdict && role != protocol::Role::task)
     return switchboard_.hang_up(line);
+  if (role != protocol::Role::task) enrol_caller(member, greeting);
+  if (greeting.version != protocol::wire_version || role == protocol::Role::no_plugin)
+    return switchboard_.hang_up(line);
+  callers_[line] = {&member, role};
+  if (role == protocol::Role::agent) {
+    member.line = line;
+    ++agent_count_;
+    note_sign_of_life(member, protocol::FrameType::heartbeat);
   }
-  member.line = line;
-  member_on_line_[line] = &member;
   if (verdict_) {
-    tell_verdict(member);
-  } else if (!member.absence && !roll_closed_) {
+    switchboard_.send(line, protocol::FrameType::verdict, 0, encode(*verdict_));
+  } else if (role == protocol::Role::agent && !member.absence && !roll_closed_) {
     switchboard_.send(line, protocol::FrameType::settings, 0, encoded_settings_);
   }
 }
@@ -113,11 +120,22 @@ void Fleet::take_hello(Member& member, std::string_view payload) {
   member.inventory = std::move(hello.inventory);
 }
 
+void Fleet::take_goodbye(Switchboard::Line line, bool heard_verdict) {
+  const Caller caller = callers_.at(line);
+  disconnect(line);
+  if (heard_verdict && caller.role != protocol::Role::task && !std::exchange(caller.member->heard_verdict, true))
+    ++heard_count_;
+}
+
 void Fleet::received(Switchboard::Line line, const protocol::Frame& frame) {
-  Member& member = *member_on_line_.at(line);
+  if (frame.type == protocol::FrameType::goodbye) return take_goodbye(line, decode<bool>(frame.payload));
+  Member& member = *callers_.at(line).member;
+  if (member.line != line) return;
+  note_sign_of_life(member, frame.type);
+  const bool is_for_task = frame.type == protocol::FrameType::relay || frame.type == protocol::FrameType::result;
   if (frame.type == protocol::FrameType::hello) {
     take_hello(member, frame.payload);
-  } else if (frame.type != protocol::FrameType::heartbeat && member.number && member.working() && on_frame) {
+  } else if (is_for_task && member.number && member.working() && on_frame) {
     on_frame(*member.number, frame);
   }
 }
@@ -150,41 +168,10 @@ void Fleet::send(std::uint32_t node, protocol::FrameType type, std::uint32_t tas
   if (roll_[node]->working()) switchboard_.send(roll_[node]->line, type, task, payload);
 }
 
-void Fleet::tell_verdict(Member& member) {
-  switchboard_.send(member.line, protocol::FrameType::verdict, 0, encode(verdict_.value_or(0)));
-  member.heard_verdict = true;
-}
-
 void Fleet::announce(int status) {
   verdict_ = status;
-  for (const auto& connected : member_on_line_) tell_verdict(*connected.second);
+  for (const auto& caller : callers_) switchboard_.send(caller.first, protocol::FrameType::verdict, 0, encode(status));
   switchboard_.flush();
-}
-
-bool Fleet::anyone_unreached() const {
-  return members_.size() < expected_count_ ||
-         std::any_of(members_.begin(), members_.end(), [](const auto& named) { return !named.second.heard_verdict; });
-}
-
-void Fleet::keep_alive() {
-  const bool beats = next_heartbeat_.expired();
-  if (beats) next_heartbeat_ = Deadline(15s);
-  std::vector<Member*> frozen;
-  for (const auto& [line, member] : member_on_line_) {
-    if (beats) switchboard_.send(line, protocol::FrameType::heartbeat);
-    if (switchboard_.silence(line) > silence_limit_) frozen.push_back(member);
-  }
-  for (Member* member : frozen) lose_member(*member, fmt::format("was silent for {}", format_duration(silence_limit_)));
-}
-
-void Fleet::turn(Duration limit) {
-  switchboard_.turn(next_liveness_check_.within(limit));
-  // If it is we who were stopped or busy, the agents' heartbeats are still unread.
-  const Clock::time_point now = Clock::now();
-  if (now - std::exchange(last_turn_, now) > 2s) next_liveness_check_ = Deadline(2s);
-  if (!next_liveness_check_.expired()) return;
-  next_liveness_check_ = Deadline(500ms);
-  keep_alive();
 }
 
 }  // namespace rdma_probe::coordinator

@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "coordinator/run_clock.hpp"
 #include "coordinator/switchboard.hpp"
 #include "protocol/agent_settings.hpp"
 
@@ -19,9 +20,12 @@ class Fleet {
   // Before the roll is closed.
   void expect(const std::vector<std::string>& nodes);
   void expect_count(std::size_t count) { expected_count_ = count; }
+  // Each agent is the child of a task, which calls for the verdict itself if its agent ends without one.
+  void expect_tasks_to_call_back() { tasks_call_back_ = true; }
   void give_up_on(const std::string& node, Absence absence);
   bool has_greeted(const std::string& node) const;
-  bool anyone_greeted() const { return anyone_greeted_; }
+  bool anyone_greeted() const { return greeted_count_ > 0; }
+  bool everyone_greeted() const { return greeted_count_ == expected(); }
   std::size_t accounted_for() const { return accounted_for_; }
   std::size_t expected() const { return std::max(expected_count_, members_.size()); }
   bool complete() const { return expected() > 0 && accounted_for_ == expected(); }
@@ -32,58 +36,94 @@ class Fleet {
   void send(std::uint32_t node, protocol::FrameType type, std::uint32_t task, std::string_view payload = {});
   const std::optional<Absence>& absence(std::uint32_t node) const { return roll_[node]->absence; }
   void lose(std::uint32_t node, std::string_view why);
+  // How often that node's agent, or this process, has been stopped and continued.
+  std::uint32_t resumptions(std::uint32_t node) const { return roll_[node]->resumptions + own_resumptions_; }
   std::function<void(std::uint32_t node, const protocol::Frame&)> on_frame;
   std::function<void()> on_loss;
-  // Tells every agent, and each that arrives later, the status that its tasks must end with.
+  // Tells every node, and each that arrives later, the status that its tasks must end with.
   void announce(int status);
-  bool anyone_connected() const { return !member_on_line_.empty(); }
+  bool has_announced() const { return verdict_.has_value(); }
+  bool anyone_connected() const { return !callers_.empty(); }
   // Whether some node's tasks may be running without having heard the verdict.
-  bool anyone_unreached() const;
+  bool anyone_unreached() const { return heard_count_ < expected(); }
+  // Whether an agent has gone and it is not yet known whether its task went with it, as when a job is cancelled.
+  bool anyone_awaited() const { return !awaited_.empty(); }
+  // The first node whose task ended while it waited for the verdict.
+  const std::optional<std::string>& ended_task() const { return ended_task_; }
 
   void interrupt() { interrupted_ = true; }
   bool interrupted() const { return interrupted_; }
+  void note_own_resumption() { ++own_resumptions_; }
+  // Stands still while the job is suspended.
+  Duration run_time() const { return clock_.now(); }
   // Handles what arrives within `limit`, and keeps up the heartbeats.
   void turn(Duration limit);
+  // Turns while the condition holds, for at most `limit` of run time.
+  void turn_while(const std::function<bool()>& condition, Duration limit);
 
  private:
   struct Member {
     std::string name;
-    Switchboard::Line line = -1;
+    Switchboard::Line line = -1;  // its agent's
     std::optional<Inventory> inventory;
     std::optional<Absence> absence;
     std::optional<std::uint32_t> number;
+    Duration heard_at{};  // in run time
+    std::uint32_t resumptions = 0;
     bool greeted = false;
     bool heard_verdict = false;
+    bool task_ended = false;
 
     bool working() const { return inventory && !absence; }
+  };
+  struct Caller {
+    Member* member;
+    protocol::Role role;
+  };
+  struct Awaited {
+    Duration since;  // in run time
+    std::string why;
   };
 
   Member& member_named(const std::string& name);
   void set_absence(Member& member, Absence absence);
   void lose_member(Member& member, std::string_view why);
-  void disconnect(Member& member);
+  void note_ended_task(Member& member);
+  void disconnect(Switchboard::Line line);
+  void enrol_caller(Member& member, const protocol::Greeting& greeting);
   void greeted(Switchboard::Line line, const protocol::Greeting& greeting, const std::string& named);
   void received(Switchboard::Line line, const protocol::Frame& frame);
+  void closed(Switchboard::Line line, std::string_view why);
   void take_hello(Member& member, std::string_view payload);
-  void tell_verdict(Member& member);
+  void take_goodbye(Switchboard::Line line, bool heard_verdict);
+  void note_sign_of_life(Member& member, protocol::FrameType type);
+  bool is_paused() const;
   void keep_alive();
 
   Switchboard switchboard_;
   std::string encoded_settings_;
   Duration silence_limit_;
   std::unordered_map<std::string, Member> members_;
-  std::unordered_map<Switchboard::Line, Member*> member_on_line_;
+  std::unordered_map<Switchboard::Line, Caller> callers_;
+  std::unordered_map<Member*, Awaited> awaited_;
+  std::unordered_map<Member*, Clock::time_point> suspended_since_;
   std::vector<Member*> roll_;
   std::size_t expected_count_ = 0;
   std::size_t accounted_for_ = 0;
+  std::size_t greeted_count_ = 0;
+  std::size_t heard_count_ = 0;
+  std::size_t agent_count_ = 0;  // that are connected
+  std::uint32_t own_resumptions_ = 0;
+  bool tasks_call_back_ = false;
   bool names_known_ = false;
-  bool anyone_greeted_ = false;
   bool roll_closed_ = false;
   bool interrupted_ = false;
+  std::optional<std::string> ended_task_;
   std::optional<int> verdict_;
+  RunClock clock_;
+  Clock::time_point anyone_heard_at_ = Clock::now();
   Deadline next_heartbeat_{Duration::zero()};
   Deadline next_liveness_check_{Duration::zero()};
-  Clock::time_point last_turn_ = Clock::now();
 };
 
 }  // namespace rdma_probe::coordinator

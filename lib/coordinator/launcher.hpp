@@ -4,8 +4,10 @@
 #include <string>
 #include <vector>
 
+#include "coordinator/closing_lines.hpp"
 #include "coordinator/fleet.hpp"
 #include "options/settings.hpp"
+#include "options/spelling.hpp"
 
 namespace rdma_probe::coordinator {
 
@@ -20,15 +22,23 @@ class Launcher {
   virtual bool tend(Fleet& fleet) = 0;
   // Whether start-timeout has begun: a job may wait in Slurm's queue first.
   virtual bool underway(const Fleet& /*fleet*/) const { return true; }
+  // Why the job has not started, if it is still in Slurm's queue.
+  virtual std::optional<std::string> queue_reason(const Fleet& /*fleet*/) const { return std::nullopt; }
   // Why a node's agent may not have arrived, and what to try.
   virtual std::string advice(const Fleet& fleet) const = 0;
-  // After the verdict has gone out. `status` is what the step must end with, or 0 if its command may start.
-  virtual void conclude(Fleet& /*fleet*/, int /*status*/) {}
+  // Whether the step has ended, so that a verdict can change nothing any more.
+  virtual bool step_ended() const { return false; }
+  // After the verdict has gone out, unless it starts a command: sees the agents and their step to their end.
+  virtual void end_step(Fleet& /*fleet*/) {}
+  // The last call, unless a command starts: what srun must end with.
+  virtual void leave(int /*status*/) {}
 
   std::vector<std::string> node_order;  // the nodes that the user named, first to last
   std::optional<std::string> job_id;
   std::optional<std::string> step_id;
   bool command_follows = false;
+  options::Spelling spelling = options::Spelling::run;
+  SrunCall srun_call;
 };
 
 struct LaunchRequest {
@@ -39,7 +49,7 @@ struct LaunchRequest {
 };
 
 // The coordinator is the plugin's child, and srun starts the agents.
-std::unique_ptr<Launcher> make_plugin_launcher(const options::RunSettings& settings, const std::string& nodes,
+std::unique_ptr<Launcher> make_plugin_launcher(const options::RunSettings& settings, SrunCall call,
                                                bool command_follows);
 std::unique_ptr<Launcher> make_srun_launcher(const options::RunSettings& settings, LaunchRequest request);
 std::unique_ptr<Launcher> make_ssh_launcher(const LaunchRequest& request);

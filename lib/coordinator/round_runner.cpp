@@ -2,6 +2,7 @@
 
 #include "bench/end.hpp"
 #include "coordinator/merge_ends.hpp"
+#include "coordinator/reach_queue.hpp"
 #include "coordinator/schedule.hpp"
 
 namespace rdma_probe::coordinator {
@@ -10,6 +11,11 @@ namespace {
 // With more under way, a server is started together with its client's first message. That saves a third of the writes,
 // which are then the coordinator's main cost, and costs each measurement one end's set-up time.
 constexpr std::size_t most_started_at_both_ends = 64;
+
+// A job that is time-sliced may never run for as long as one measurement.
+constexpr std::uint8_t most_attempts = 4;
+// For the ends of an overdue measurement to stop when told to.
+constexpr Duration stop_limit = 3s;
 
 enum class Phase { reach, latency, bandwidth };
 
@@ -60,9 +66,25 @@ std::vector<Outcome> RoundRunner::run(const plan::Round& round) {
   return std::move(outcomes_);
 }
 
+template <class Queue>
+void RoundRunner::run_queue(Queue& queue) {
+  for (;;) {
+    while (const auto position = queue.start_next()) start(*position);
+    if (finished_.empty() && running_count_ == 0) return;
+    if (finished_.empty()) wait();
+    for (const std::size_t position : finished_) queue.finish(position);
+    finished_.clear();
+  }
+}
+
 void RoundRunner::run_reach_checks() {
-  for (std::size_t position = 0; position < phase_.size(); ++position) start(position);
-  while (running_count_ > 0) wait();
+  if (phase_.empty()) return;
+  std::vector<ReachQueue::Ends> checks;
+  checks.reserve(phase_.size());
+  for (std::size_t position = 0; position < phase_.size(); ++position)
+    checks.push_back({measurement(position).client.node, measurement(position).server.node});
+  ReachQueue queue(std::move(checks), nodes_.size());
+  run_queue(queue);
 }
 
 void RoundRunner::run_scheduled(std::optional<std::uint32_t> max_concurrent) {
@@ -75,13 +97,7 @@ void RoundRunner::run_scheduled(std::optional<std::uint32_t> max_concurrent) {
   cores.reserve(nodes_.size());
   for (const Inventory& node : nodes_) cores.push_back(node.cores);
   Schedule schedule(std::move(needs), std::move(cores), max_concurrent);
-  for (;;) {
-    while (const auto position = schedule.start_next()) start(*position);
-    if (finished_.empty() && running_count_ == 0) return;
-    if (finished_.empty()) wait();
-    for (const std::size_t position : finished_) schedule.finish(position);
-    finished_.clear();
-  }
+  run_queue(schedule);
 }
 
 NicRef RoundRunner::end_of(std::size_t position, Side side) const {
@@ -105,7 +121,7 @@ void RoundRunner::send(std::size_t position, Side side, protocol::FrameType type
   fleet_.send(end_of(position, side).node, type, task, payload);
 }
 
-void RoundRunner::start(std::size_t position) {
+void RoundRunner::start(std::size_t position, std::uint8_t attempt) {
   if (fleet_.interrupted()) return finish(position, interruption());
   for (const Side side : both_sides) {
     const std::uint32_t node = end_of(position, side).node;
@@ -120,8 +136,9 @@ void RoundRunner::start(std::size_t position) {
     const std::string reason = node::explain_no_address_pair(server, client, wishes);
     return finish(position, {.failure = Failure{FailureKind::unreachable, std::nullopt, reason}});
   }
-  const Deadline deadline(bench::longest_measurement(settings_.agent.bench, planned.size_bytes, planned.qps));
-  Running& running = running_[position].emplace(Running{deadline, *addresses});
+  const Duration due =
+      fleet_.run_time() + bench::longest_measurement(settings_.agent.bench, planned.size_bytes, planned.qps);
+  Running& running = running_[position].emplace(Running{due, *addresses, resumptions(position), attempt});
   running.server_started = ++running_count_ <= most_started_at_both_ends;
   if (running.server_started) start_end(position, running, Side::server);
   start_end(position, running, Side::client);
@@ -176,7 +193,29 @@ void RoundRunner::take_result(std::size_t position, Running& running, Side side,
   server.server.address = running.addresses.server;
   const Measurement& planned = measurement(position);
   const bool both_ways = planned.purpose != Purpose::reach && settings_.agent.bench.both_ways(planned.test);
-  finish(position, merge_ends(std::move(client), std::move(server), both_ways));
+  conclude(position, running, merge_ends(std::move(client), std::move(server), both_ways));
+}
+
+std::uint32_t RoundRunner::resumptions(std::size_t position) const {
+  return fleet_.resumptions(measurement(position).client.node) + fleet_.resumptions(measurement(position).server.node);
+}
+
+// While one end is stopped the other's clock runs on, so neither a figure nor a failure says anything about the link.
+void RoundRunner::conclude(std::size_t position, const Running& running, Outcome outcome) {
+  const auto without_result = [&](const char* reason) {
+    finish(position, {.failure = Failure{FailureKind::interrupted, std::nullopt, reason}});
+  };
+  const bool lost_agent = outcome.failure && outcome.failure->kind == FailureKind::agent_lost && outcome.failure->side;
+  if (lost_agent) return finish(position, std::move(outcome));
+  if (resumptions(position) == running.resumptions) {
+    if (running.overdue && outcome.failure) return without_result("the measurement did not finish in time");
+    return finish(position, std::move(outcome));
+  }
+  if (running.attempt == most_attempts) return without_result("the job was suspended during every attempt");
+  const auto attempt = static_cast<std::uint8_t>(running.attempt + 1);
+  running_[position].reset();
+  --running_count_;
+  start(position, attempt);
 }
 
 void RoundRunner::take_losses() {
@@ -190,14 +229,23 @@ void RoundRunner::take_losses() {
   }
 }
 
-// An agent can keep up its heartbeat while a measuring thread is stuck in a driver.
+// An agent can keep up its heartbeat while a measuring thread is stuck in a driver. The other end is then waiting for
+// it, so both are told to stop, and the one that does not is the one that hung.
 void RoundRunner::give_up_on_overdue() {
-  const Clock::time_point now = Clock::now();
+  const Duration now = fleet_.run_time();
   for (std::size_t position = 0; position < running_.size(); ++position) {
-    const std::optional<Running>& running = running_[position];
-    if (!running || now < running->deadline.when()) continue;
-    const Side late = running->reported == Side::client ? Side::server : Side::client;
-    fleet_.lose(end_of(position, late).node, "never finished a measurement");
+    std::optional<Running>& running = running_[position];
+    if (!running || now < running->due) continue;
+    for (const Side side : both_sides) {
+      if (running->reported == side || (side == Side::server && !running->server_started)) continue;
+      if (running->overdue) {
+        fleet_.lose(end_of(position, side).node, "never finished a measurement");
+      } else {
+        send(position, side, protocol::FrameType::stop);
+      }
+    }
+    running->overdue = true;
+    running->due = now + stop_limit;
   }
 }
 

@@ -22,15 +22,20 @@ class RoundRunner {
  private:
   // A position is an index into the phase.
   struct Running {
-    Deadline deadline;
+    Duration due;  // in the fleet's run time
     node::AddressPair addresses;
+    std::uint32_t resumptions;  // at its start
+    std::uint8_t attempt;
     std::optional<Side> reported;  // the end whose outcome waits, in the measurement's place, for the other's
     bool server_started = false;
+    bool overdue = false;
   };
 
   void run_reach_checks();
   void run_scheduled(std::optional<std::uint32_t> max_concurrent);
-  void start(std::size_t position);
+  template <class Queue>
+  void run_queue(Queue& queue);
+  void start(std::size_t position, std::uint8_t attempt = 1);
   void start_end(std::size_t position, const Running& running, Side side);
   void finish(std::size_t position, Outcome outcome);
   void send(std::size_t position, Side side, protocol::FrameType type, std::string_view payload = {});
@@ -38,6 +43,8 @@ class RoundRunner {
                       std::string_view payload = {});
   void take_frame_from(std::uint32_t node, const protocol::Frame& frame);
   void take_result(std::size_t position, Running& running, Side side, Outcome outcome);
+  void conclude(std::size_t position, const Running& running, Outcome outcome);
+  std::uint32_t resumptions(std::size_t position) const;
   void take_losses();
   void wait();
   void give_up_on_overdue();

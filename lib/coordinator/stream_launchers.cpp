@@ -56,7 +56,7 @@ class StreamLauncher final : public Launcher {
 
   std::string advice(const Fleet& /*fleet*/) const override { return "check that ssh logs in there without a prompt"; }
 
-  void conclude(Fleet& /*fleet*/, int /*status*/) override {
+  void end_step(Fleet& /*fleet*/) override {
     const Deadline deadline(2s);
     for (StreamHost& host : hosts_) {
       if (host.process) host.process->wait(deadline);

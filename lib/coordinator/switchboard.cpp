@@ -22,6 +22,9 @@ Switchboard::Switchboard(std::string token, Handlers handlers)
   if (!epoll_) throw_errno("cannot create an epoll set");
 }
 
+// srun may hold a copy of the listener, which closing ours would leave open.
+Switchboard::~Switchboard() { shutdown(listener_.get(), SHUT_RDWR); }
+
 void Switchboard::control(int operation, int fd, std::uint32_t events) const {
   epoll_event event{.events = events, .data = {.fd = fd}};
   if (epoll_ctl(epoll_.get(), operation, fd, &event) != 0) throw_errno("cannot watch a descriptor");
@@ -54,11 +57,6 @@ Switchboard::Socket* Switchboard::find(Line line) const {
   return line >= 0 && static_cast<std::size_t>(line) < sockets_.size() ? sockets_[line].get() : nullptr;
 }
 
-Duration Switchboard::silence(Line line) const {
-  const Socket* socket = find(line);
-  return socket != nullptr ? Clock::now() - socket->heard_at : Duration::zero();
-}
-
 void Switchboard::send(Line line, protocol::FrameType type, std::uint32_t task, std::string_view payload) {
   Socket* socket = find(line);
   if (socket == nullptr) return;
@@ -83,7 +81,7 @@ void Switchboard::drop_strangers(Duration older_than) {
   for (std::size_t line = 0; line < sockets_.size(); ++line) {
     const Socket* socket = sockets_[line].get();
     const bool stranger = socket != nullptr && !socket->greeted && socket->named.empty();
-    if (stranger && silence(static_cast<Line>(line)) > older_than) hang_up(static_cast<Line>(line));
+    if (stranger && Clock::now() - socket->opened_at > older_than) hang_up(static_cast<Line>(line));
   }
 }
 
@@ -113,12 +111,9 @@ void Switchboard::read(Line line) {
   std::string_view bytes = socket->inbox;
   try {
     if (socket->greeted || admit(line, *socket, bytes)) {
-      const Clock::time_point now = Clock::now();
       while (find(line) != nullptr) {
         const auto frame = protocol::take_frame(bytes);
         if (!frame) break;
-        // Only whole frames count as a sign of life, so a half-sent one cannot hold a run up.
-        socket->heard_at = now;
         handlers_.received(line, *frame);
       }
     }
@@ -132,7 +127,8 @@ void Switchboard::read(Line line) {
 // A failed write is left for the next read to find, which still delivers what the peer sent before it went.
 void Switchboard::write(Line line, Socket& socket) {
   const ssize_t sent = ::send(line, socket.outbox.data(), socket.outbox.size(), MSG_NOSIGNAL);
-  if (sent >= 0 || errno != EAGAIN) socket.outbox.erase(0, sent);
+  if (sent >= 0) socket.outbox.erase(0, sent);
+  if (sent < 0 && !is_passing_send_error(errno)) socket.outbox.clear();
   if (find(line) == nullptr) return;
   if (socket.outbox.size() > max_outbox_bytes) return drop(line, "stopped reading");
   if (socket.awaits_room == !socket.outbox.empty()) return;

@@ -3,6 +3,7 @@
 #include <sys/epoll.h>
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -25,6 +26,9 @@ class Switchboard {
   };
 
   Switchboard(std::string token, Handlers handlers);
+  Switchboard(const Switchboard&) = delete;
+  Switchboard& operator=(const Switchboard&) = delete;
+  ~Switchboard();
 
   void listen(Descriptor listener);
   // A stream that we opened ourselves to a node's agent. It needs no token, and a login banner may come first.
@@ -38,7 +42,6 @@ class Switchboard {
   // Writes what is queued, then handles what arrives until the deadline or the first events.
   void turn(Deadline deadline);
   void flush();
-  Duration silence(Line line) const;
 
  private:
   struct Socket {
@@ -46,7 +49,7 @@ class Switchboard {
     std::string named;
     std::string inbox;
     std::string outbox;
-    Clock::time_point heard_at = Clock::now();
+    Clock::time_point opened_at = Clock::now();
     bool greeted = false;
     bool queued = false;
     bool awaits_room = false;

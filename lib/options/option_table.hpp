@@ -23,7 +23,7 @@ struct OptionInfo {
   std::uint64_t most = 0;
 };
 
-inline constexpr std::size_t srun_option_count = 10;
+inline constexpr std::size_t srun_option_count = 11;
 
 // clang-format off
 inline constexpr auto option_table = std::to_array<OptionInfo>({
@@ -37,6 +37,7 @@ inline constexpr auto option_table = std::to_array<OptionInfo>({
   {"memory", OptionKind::text, "KIND", "host", "host, cuda, cuda:N, host-to-cuda or cuda-to-host"},
   {"output", OptionKind::text, "FILE,...", "none", "Report files: .json, .csv, .html, .prom"},
   {"on-fail", OptionKind::choice, "abort|strict|warn", "abort", "Stop the command on a fault; also when untested; or never"},
+  {"fault-status", OptionKind::count, "STATUS", "1, or 3 when untested", "Exit status of a step whose command is stopped", "", 1, 255},
 
   {"iters", OptionKind::count, "COUNT", "until steady", "Messages per queue pair, or latency samples", "-n", 1, 1ULL << 32},
   {"warmup", OptionKind::text, "COUNT|TIME", "until the queue is full", "Messages, or a time with its unit, before timing"},

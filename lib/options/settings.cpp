@@ -190,7 +190,8 @@ bench::BenchSettings bench_settings(const Options& options, const TypedOptions& 
   if (bench.duration_s && bench.iterations) {
     const OptionSource duration_source = options.find("duration")->source;
     const OptionSource iters_source = options.find("iters")->source;
-    if (duration_source == iters_source) throw UsageError("duration and iters both set the length; give one of them");
+    if (duration_source == iters_source)
+      throw UsageError("--duration and --iters both set the length; give one of them");
     if (duration_source > iters_source) bench.iterations.reset();
     if (duration_source < iters_source) bench.duration_s.reset();
   }
@@ -235,9 +236,10 @@ RunSettings make_settings(const Options& options, std::string_view mode) {
   const auto& sizes = settings.plan.sizes_bytes;
   agent.largest_size_bytes = sizes.empty() ? default_size_bytes(Test::write_bw) : sizes.back();
   agent.tcp_only = settings.plan.transport == Transport::tcp;
-  if (agent.tcp_only && agent.uses_gpu()) throw UsageError("TCP cannot use GPU memory; drop memory or transport");
+  if (agent.tcp_only && agent.uses_gpu()) throw UsageError("TCP cannot use GPU memory; drop --memory or --transport");
   for (const std::string& file : typed.list("output")) settings.outputs.emplace_back(file);
-  settings.on_fail = typed.named<OnFail>("on-fail").value_or(OnFail::abort);
+  settings.gate = {typed.named<protocol::OnFail>("on-fail").value_or(protocol::OnFail::abort),
+                   typed.count<int>("fault-status")};
   if (const auto limit_s = typed.seconds("start-timeout")) settings.start_timeout = from_seconds(*limit_s);
   for (const auto& [name, value] : options.given()) settings.given[name] = value.text;
   return settings;

@@ -3,18 +3,16 @@
 #include "options/options.hpp"
 #include "plan/campaign.hpp"
 #include "protocol/agent_settings.hpp"
+#include "protocol/gate.hpp"
 
 namespace rdma_probe::options {
-
-enum class OnFail : std::uint8_t { abort, strict, warn };
-RDMA_PROBE_ENUM_NAMES(OnFail, "abort", "strict", "warn")
 
 // The options, checked and typed.
 struct RunSettings {
   plan::PlanSettings plan;
   protocol::AgentSettings agent;
   std::vector<Path> outputs;
-  OnFail on_fail = OnFail::abort;
+  protocol::GatePolicy gate;
   Duration start_timeout = 300s;
   std::string memory = "host";
   std::map<std::string, std::string> given;  // the options that were set, as text

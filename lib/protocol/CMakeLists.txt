@@ -1,1 +1,1 @@
-add_part(protocol SOURCES wire.cpp USES bench model)
+add_part(protocol SOURCES frame.cpp USES bench model)

@@ -9,6 +9,12 @@
 
 namespace rdma_probe::protocol {
 
+// Nothing listens at the coordinator's port, or a firewall says so.
+class DialRefused : public Error {
+ public:
+  using Error::Error;
+};
+
 // Connects to the coordinator of this Slurm step, and greets it. `variable(name)` reads the task's environment.
 template <class Variable>
 Descriptor dial_coordinator(Variable variable, Role role) {
@@ -20,8 +26,11 @@ Descriptor dial_coordinator(Variable variable, Role role) {
   Descriptor socket = make_tcp_socket(address.family());
   const Deadline deadline(10s);
   if (const int code = connect_socket(socket, address, deadline)) {
-    throw Error("cannot reach the coordinator at {} port {} ({}); behind a firewall, set port-range to open ports",
-                *host, *port, errno_text(code));
+    const std::string message = fmt::format(
+        "cannot reach the coordinator at {} port {} ({}); behind a firewall, set --port-range to open ports", *host,
+        *port, errno_text(code));
+    if (code == ECONNREFUSED) throw DialRefused("{}", message);
+    throw Error("{}", message);
   }
   write_all(socket.get(), greeting_line(*token, role, variable("SLURMD_NODENAME").value_or("-")), deadline);
   return socket;

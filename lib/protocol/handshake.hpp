@@ -7,12 +7,13 @@
 #include <string>
 #include <string_view>
 
+#include "base/deadline.hpp"
 #include "base/fields.hpp"
 
 namespace rdma_probe::protocol {
 
 // The number after the slash changes whenever a message does.
-inline constexpr std::string_view wire_version = RDMA_PROBE_VERSION "/2";
+inline constexpr std::string_view wire_version = RDMA_PROBE_VERSION "/3";
 inline constexpr std::string_view greeting_word = "rdma-probe";
 
 // The SLURM_ prefix gets a variable past --export=NONE. The token is never on a command line.
@@ -27,8 +28,9 @@ enum class Role {
   no_plugin,  // the node ran the step's command, so it lacks the plugin
   contained,  // another plugin moved the task into a container first
   unstarted,  // the plugin is there and could not start the agent
+  task,       // one that cannot learn the verdict from its node's first task
 };
-RDMA_PROBE_ENUM_NAMES(Role, "agent", "verdict", "no-plugin", "contained", "unstarted")
+RDMA_PROBE_ENUM_NAMES(Role, "agent", "verdict", "no-plugin", "contained", "unstarted", "task")
 
 // The first line on a connection. It is text, and the same in every version, so that a mismatch can be named.
 inline std::string greeting_line(std::string_view token, Role role, std::string_view node) {
@@ -37,7 +39,14 @@ inline std::string greeting_line(std::string_view token, Role role, std::string_
 
 // The plugin gives the coordinator and the agent a socket at this number.
 inline constexpr int plugin_socket = 3;
-// From the agent: a sign of life. Any other byte is '0' plus the status that the node's tasks must end with.
+// From the agent: a sign of life, and that it has reached the coordinator's port. The verdict follows as a line, with
+// the status that the node's tasks must end with.
 inline constexpr char agent_alive = '.';
+inline constexpr char agent_connected = '+';
+
+// Counted in waits of a second rather than by the clock, so that a suspended job does not time out.
+inline constexpr int coordinator_silence_limit_s = 60;
+// For the coordinator to write its output files, which srun waits for.
+inline constexpr Duration longest_output_wait = 5min;
 
 }  // namespace rdma_probe::protocol

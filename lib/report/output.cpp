@@ -28,28 +28,29 @@ Renderer renderer_for(const Path& path) {
   throw UsageError("cannot tell the format of '{}'; end its name in .json, .csv, .html or .prom", path.string());
 }
 
-void complain(const std::string& message) { std::fputs(("rdma-probe: " + printable(message) + "\n").c_str(), stderr); }
+std::string complaint(std::string_view message) { return "rdma-probe: " + printable(message) + "\n"; }
 
-void rescue_results(const Report& report) {
+}  // namespace
+
+std::string rescue_results(const Report& report) {
   const std::string json = render_json(report);
   const std::string name = fmt::format("rdma-probe-{}.json", random_hex(4));
+  std::string lines;
   for (const auto& folder :
        {environment_value("TMPDIR"), std::optional<std::string>("/tmp"), environment_value("HOME")}) {
     if (!folder) continue;
     const Path path = Path(*folder) / name;
     try {
       write_file_atomically(path, json, {.mode = 0600});
-      return complain(fmt::format("the results are saved in {0}; 'rdma-probe report {0} --output FILE' converts them",
-                                  shell_quote(path.string())));
+      return lines +
+             complaint(fmt::format("the results are saved in {0}; 'rdma-probe report {0} --output FILE' converts them",
+                                   shell_quote(path.string())));
     } catch (const Error& error) {
-      complain(error.what());
+      lines += complaint(error.what());
     }
   }
-  complain("the results could not be saved anywhere, so they follow");
-  std::fwrite(json.data(), 1, json.size(), stderr);
+  return lines + complaint("the results could not be saved anywhere, so they follow") + json;
 }
-
-}  // namespace
 
 Path writable_target(const Path& path) {
   std::error_code error;
@@ -79,10 +80,11 @@ void check_output_paths(const std::vector<Path>& paths) {
   }
 }
 
-bool write_outputs(const Report& report, const std::vector<Path>& paths, std::optional<std::string_view> source_json) {
+WrittenOutputs try_outputs(const Report& report, const std::vector<Path>& paths,
+                           std::optional<std::string_view> source_json) {
   // A limit on file sizes should fail one write, not end the process that holds the results.
   std::signal(SIGXFSZ, SIG_IGN);
-  bool failed = false;
+  WrittenOutputs written;
   bool json_saved = source_json.has_value();
   for (const Path& path : paths) {
     try {
@@ -94,12 +96,18 @@ bool write_outputs(const Report& report, const std::vector<Path>& paths, std::op
       }
       json_saved = json_saved || render == render_json;
     } catch (const Error& error) {
-      complain(error.what());
-      failed = true;
+      written.complaints += complaint(error.what());
+      written.complete = false;
     }
   }
-  if (failed && !json_saved) rescue_results(report);
-  return !failed;
+  if (!written.complete && !json_saved) written.complaints += rescue_results(report);
+  return written;
+}
+
+bool write_outputs(const Report& report, const std::vector<Path>& paths, std::optional<std::string_view> source_json) {
+  const WrittenOutputs written = try_outputs(report, paths, source_json);
+  std::fputs(written.complaints.c_str(), stderr);
+  return written.complete;
 }
 
 }  // namespace rdma_probe::report

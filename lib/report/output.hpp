@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -16,6 +17,15 @@ void check_output_paths(const std::vector<Path>& paths);
 // is copied as it was, with whatever a later release put in it.
 bool write_outputs(const Report& report, const std::vector<Path>& paths,
                    std::optional<std::string_view> source_json = std::nullopt);
+struct WrittenOutputs {
+  bool complete = true;
+  std::string complaints;  // lines for stderr
+};
+// As write_outputs(), but it leaves the printing to the caller.
+WrittenOutputs try_outputs(const Report& report, const std::vector<Path>& paths,
+                           std::optional<std::string_view> source_json = std::nullopt);
+// Saves the JSON wherever it can, and gives the lines for stderr that say where.
+std::string rescue_results(const Report& report);
 // The file behind any symbolic links. Throws UsageError unless it can be created or replaced.
 Path writable_target(const Path& path);
 

@@ -1,10 +1,11 @@
-# It loads into every srun and slurmstepd, where each shared library costs time. So it has its own copy of the parts of
-# `base` that it needs, with fmt and toml++ as headers, and of other parts it uses only headers. Slurm's functions resolve
-# from the host process.
+# It loads into every srun and slurmstepd, where each shared library costs time. So it has its own copy of the few files
+# of other parts that it needs, with fmt and toml++ as headers. Slurm's functions resolve from the host process.
 set(base_sources config_file.cpp descriptor.cpp error.cpp files.cpp process.cpp socket.cpp text.cpp units.cpp)
 list(TRANSFORM base_sources PREPEND "${PROJECT_SOURCE_DIR}/lib/base/")
-add_library(spank_rdma_probe MODULE dispatch.cpp job_environment.cpp program_path.cpp srun_arguments.cpp srun_side.cpp
-                                    task_facts.cpp task_gate.cpp ${base_sources})
+add_library(spank_rdma_probe MODULE
+  agent_process.cpp coordinator_process.cpp dispatch.cpp job_environment.cpp other_plugins.cpp program_path.cpp
+  srun_arguments.cpp srun_side.cpp task_facts.cpp task_gate.cpp verdict_call.cpp
+  ${base_sources} "${PROJECT_SOURCE_DIR}/lib/options/spelling.cpp" "${PROJECT_SOURCE_DIR}/lib/protocol/frame.cpp")
 target_include_directories(spank_rdma_probe PRIVATE "${PROJECT_BINARY_DIR}/lib/base/include"
                                                     "${PROJECT_BINARY_DIR}/lib/options/include"
                                                     "${PROJECT_BINARY_DIR}/lib/protocol/include")

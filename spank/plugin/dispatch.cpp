@@ -52,10 +52,6 @@ int slurm_spank_user_init(spank_t spank, int /*argc*/, char** /*argv*/) {
   return in_context(S_CTX_REMOTE, [&] { apply_job_environment(spank); });
 }
 
-int slurm_spank_task_init_privileged(spank_t /*spank*/, int /*argc*/, char** /*argv*/) {
-  return in_context(S_CTX_REMOTE, remember_mount_namespace);
-}
-
 int slurm_spank_task_init(spank_t spank, int /*argc*/, char** /*argv*/) {
   return in_context(S_CTX_REMOTE, [&] { pass_gate(spank); });
 }

@@ -14,19 +14,22 @@ extern "C" {
 
 namespace rdma_probe::plugin {
 
-// Set by srun for the step's tasks: "FALLBACK COMMAND", the status to end with when no verdict arrives (0 to go on),
-// and whether the step's command is the user's (1) or ours (0).
+// Set by srun for the step's tasks: "STRICT COMMAND". The first is 3 if the step must end when no verdict arrives, else
+// 0; the second says whether the step's command is the user's (1) or ours (0). It is the same in every release, so that
+// a node with another one still holds its tasks back, and is named.
 inline constexpr const char* gate_variable = "SLURM_RDMA_PROBE_GATE";
+// The value of fault-status, or 0.
+inline constexpr const char* fault_status_variable = "SLURM_RDMA_PROBE_FAULT_STATUS";
 
 // In srun.
 void register_options(spank_t spank);
 void notice_probe_arguments();
 void start_coordinator();
 void announce_step(spank_t spank);
+bool is_only_spank_plugin();
 
 // In slurmstepd, and then in each task.
 void prepare_gate(spank_t spank);
-void remember_mount_namespace();
 void pass_gate(spank_t spank);
 void apply_job_environment(spank_t spank);
 

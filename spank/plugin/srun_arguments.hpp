@@ -1,24 +1,43 @@
 #pragma once
 
+// No SPANK call shows srun's own options, so the few that matter here are read from its command line.
+
 #include <span>
 #include <string>
 #include <vector>
 
 namespace rdma_probe::plugin {
 
-// No SPANK call shows srun's own options, so the few that matter here are read from its command line.
+struct SrunOption {
+  std::string name;  // as typed: "-w", or "--nodel"
+  std::string value;
+  std::vector<std::string> words;  // that would give this option alone
+};
+
 struct SrunRequest {
-  std::string nodes;  // the value of -w
+  std::vector<SrunOption> options;
+  std::string named_nodes;     // the value of -w
+  std::string excluded_nodes;  // the value of -x
+  bool inside_job = false;
   bool sets_layout = false;
   bool heterogeneous = false;
+  bool uses_probe_option = false;
+  bool is_async = false;
+  bool wants_terminal = false;
 };
 
 std::vector<std::string> own_command_line();
-// The leading words that are surely srun's options, up to the first that might be the command.
-std::vector<std::string> certain_options(const std::vector<std::string>& words);
-// `options` are the words between the program's name and the command.
-SrunRequest read_srun_options(std::span<const std::string> options);
+// Whether this option's name is one of the plugin's, or the start of one.
+bool is_probe_option(std::string_view name);
+// Whether it is one of the plugin's that needs a value, and was given none.
+bool lacks_probe_value(const SrunOption& option);
+// The leading options, up to the first word that might be the command. `words` follow the program's name.
+std::vector<SrunOption> certain_options(std::span<const std::string> words);
+// `words` are all those between the program's name and the command.
+SrunRequest read_srun_options(std::span<const std::string> words);
+// The words of the options that neither choose nodes nor count tasks.
+std::vector<std::string> options_without_layout(const SrunRequest& request);
 // The same command line, with a command that only a node without the plugin gets to run.
-std::vector<std::string> with_stand_in_command(const std::vector<std::string>& words, const SrunRequest& request);
+std::vector<std::string> with_stand_in_command(const std::string& program, const SrunRequest& request);
 
 }  // namespace rdma_probe::plugin

@@ -1,18 +1,18 @@
-// In srun: the options, the coordinator's process, and srun's exit status.
+// In srun: the options, the coordinator's start, and srun's exit status.
 
-#include <poll.h>
-#include <sys/socket.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 #include <list>
 
-#include "base/descriptor.hpp"
 #include "base/error.hpp"
-#include "base/process.hpp"
 #include "base/text.hpp"
+#include "coordinator_process.hpp"
 #include "options/option_table.hpp"
 #include "plugin.hpp"
+#include "protocol/gate.hpp"
 #include "protocol/handshake.hpp"
 #include "srun_arguments.hpp"
 
@@ -28,16 +28,15 @@ struct SrunState {
   std::list<std::string> texts;    // Slurm keeps pointers into these
   std::vector<std::string> names;  // of our options, by SPANK's `val`, without "rdma-"
   std::vector<std::string> words;
+  std::size_t command_at = 0;  // in `words`
   pid_t srun = 0;
   bool early_callback_due = false;
   bool command_follows = true;
   bool wanted = false;
   SrunRequest request;
   std::vector<std::string> coordinator_arguments;
-  std::optional<Process> coordinator;
-  Descriptor socket;
-  std::string from_coordinator;
-  std::vector<std::string> invitation;  // port, token, fallback status
+  std::optional<CoordinatorProcess> coordinator;
+  CoordinatorProcess::Invitation invitation;
   bool step_announced = false;
 };
 
@@ -53,9 +52,24 @@ SrunState& state() {
   _exit(static_cast<int>(status));
 }
 
+[[noreturn]] void refuse_option(const std::string& word) {
+  leave_srun(ExitStatus::usage, fmt::format("'{}' is unknown or lacks its value; the probe's options are --rdma-{}",
+                                            word, join(state().names, " --rdma-")));
+}
+
+// A step that was to be probed must not be launched without its gate.
+template <class Work>
+void or_leave_srun(Work work) {
+  try {
+    work();
+  } catch (const std::exception& error) {
+    leave_srun(ExitStatus::untested, error.what());
+  }
+}
+
 // srun refuses to run without a command, and only a fresh start can add one.
 [[noreturn]] void restart_with_command() {
-  std::vector<std::string> words = with_stand_in_command(state().words, state().request);
+  std::vector<std::string> words = with_stand_in_command(state().words.front(), state().request);
   std::vector<char*> argv;
   argv.reserve(words.size() + 1);
   for (std::string& word : words) argv.push_back(word.data());
@@ -72,11 +86,18 @@ SrunState& state() {
 void find_command() {
   SrunState& srun = state();
   unsetenv(early_callback_variable);
-  const std::size_t command_at = std::clamp<std::size_t>(optind, 1, srun.words.size());
-  const auto options = std::span(srun.words).subspan(1, command_at - 1);
-  srun.request = read_srun_options(options);
+  srun.command_at = std::clamp<std::size_t>(optind, 1, srun.words.size());
+  srun.request = read_srun_options(std::span(srun.words).subspan(1, srun.command_at - 1));
   srun.request.heterogeneous = srun.request.heterogeneous || std::count(srun.words.begin(), srun.words.end(), ":") > 0;
-  if (command_at == srun.words.size() && srun.command_follows) restart_with_command();
+  if (!srun.request.uses_probe_option) return;
+  if (srun.request.is_async)
+    leave_srun(ExitStatus::usage, "a step cannot be probed with --async, since srun must stay to run the probe");
+  if (srun.command_at < srun.words.size() || !srun.command_follows) return;
+  // It would take our command for its value.
+  if (const SrunOption& last = srun.request.options.back(); lacks_probe_value(last)) refuse_option(last.name);
+  if (srun.request.wants_terminal)
+    leave_srun(ExitStatus::usage, "--pty needs a command, such as bash; leave it out to run only the probe");
+  restart_with_command();
 }
 
 int take_option(int index, const char* value, int remote) noexcept {
@@ -99,31 +120,15 @@ int take_option(int index, const char* value, int remote) noexcept {
   return 0;
 }
 
-// Up to the end of the line, or with `to_end` until the coordinator has gone.
-void read_coordinator(bool to_end, Deadline deadline) {
-  SrunState& srun = state();
-  while ((to_end || !srun.from_coordinator.ends_with('\n')) && wait_for(srun.socket.get(), POLLIN, deadline) &&
-         read_some(srun.socket.get(), srun.from_coordinator) != ReadStatus::closed) {
-  }
-}
-
-[[noreturn]] void refuse_option(const std::string& word) {
-  leave_srun(ExitStatus::usage, fmt::format("'{}' is unknown or lacks its value; the options are --rdma-{}", word,
-                                            join(state().names, " --rdma-")));
-}
-
-// srun's own complaint names no choices, and has another status.
+// srun's own complaint names no choices, and has another status. Only srun knows what another plugin offers.
 void refuse_unknown_options() {
-  const SrunState& srun = state();
-  for (const std::string& word : certain_options(srun.words)) {
-    const std::string name = word.substr(0, word.find('='));
-    const auto abbreviates = [&](const std::string& known) { return ("--rdma-" + known).starts_with(name); };
-    if (name.starts_with("--rdma-") && std::none_of(srun.names.begin(), srun.names.end(), abbreviates))
-      refuse_option(word);
+  for (const SrunOption& option : certain_options(std::span(state().words).subspan(1))) {
+    if (option.name.starts_with("--rdma-") && !is_probe_option(option.name) && is_only_spank_plugin())
+      refuse_option(option.words.front());
   }
 }
 
-// For one that refuse_unknown_options() could not tell from an argument of the command.
+// For one that refuse_unknown_options() could not be sure of.
 void explain_option_error() {
   const SrunState& srun = state();
   if (optind < 2 || static_cast<std::size_t>(optind) > srun.words.size()) return;
@@ -134,16 +139,18 @@ void explain_option_error() {
 void at_srun_exit(int status, void* /*unused*/) noexcept try {
   SrunState& srun = state();
   if (getpid() != srun.srun) return;
-  if (status != 0 && srun.early_callback_due) explain_option_error();
+  // srun ends with -1 for an option that it cannot read, and with other statuses for options that conflict.
+  if (status != 0 && !srun.coordinator && (srun.early_callback_due || status == -1)) explain_option_error();
   if (!srun.coordinator) return;
-  shutdown(srun.socket.get(), SHUT_WR);
-  read_coordinator(true, Deadline(60s));
+  const std::optional<int> verdict = srun.coordinator->finish(status);
   srun.coordinator.reset();
-  if (const auto verdict = parse_number<int>(trim(srun.from_coordinator)))
-    leave_srun(static_cast<ExitStatus>(*verdict), "");
-  if (!srun.command_follows && srun.step_announced) leave_srun(ExitStatus::untested, "the coordinator gave no verdict");
+  if (verdict) leave_srun(static_cast<ExitStatus>(*verdict), "");
+  if (!srun.step_announced && status == 0) leave_srun(ExitStatus::untested, "untested: srun launched no step");
+  if (!srun.command_follows && srun.step_announced)
+    leave_srun(ExitStatus::untested, "untested: the coordinator gave no verdict");
 } catch (const std::exception& error) {
   slurm_error("rdma-probe: %s", error.what());
+  if (!state().command_follows) _exit(static_cast<int>(ExitStatus::untested));
 }
 
 void add_option(spank_t spank, std::string_view name, std::string_view value, std::string help, int has_argument) {
@@ -159,28 +166,62 @@ void add_option(spank_t spank, std::string_view name, std::string_view value, st
   spank_option_register(spank, &option);
 }
 
+// For a suggestion that the user can paste. A script that does not fit on a line is left for the user to fill in.
+std::string for_suggestion(std::span<const std::string> words, const char* placeholder) {
+  constexpr std::size_t most_bytes = 2000;
+  std::string line;
+  for (const std::string& word : words) line += (line.empty() ? "" : " ") + shell_quote(word);
+  return line.size() <= most_bytes && printable(line) == line ? line : placeholder;
+}
+
+std::vector<std::string> all_coordinator_arguments() {
+  const SrunState& srun = state();
+  std::vector<std::string> arguments = srun.coordinator_arguments;
+  arguments.insert(arguments.end(), {"--nodelist", srun.request.named_nodes, "--exclude", srun.request.excluded_nodes});
+  if (srun.request.inside_job) arguments.emplace_back("--inside-job");
+  if (!srun.command_follows) return arguments;
+  arguments.insert(arguments.end(), {"--command-follows", "--srun-options",
+                                     for_suggestion(options_without_layout(srun.request), "OPTIONS"), "--command",
+                                     for_suggestion(std::span(srun.words).subspan(srun.command_at), "COMMAND")});
+  return arguments;
+}
+
 void launch_coordinator() {
   SrunState& srun = state();
-  auto [ours, theirs] = make_socket_pair();
-  ProcessSpec spec{.argv = {program_path().string(), "coordinate"},
-                   .descriptors = {{theirs.get(), protocol::plugin_socket}}};
-  spec.argv.insert(spec.argv.end(), srun.coordinator_arguments.begin(), srun.coordinator_arguments.end());
-  if (srun.command_follows) {
-    spec.argv.emplace_back("--command-follows");
-  } else if (!srun.request.nodes.empty()) {
-    spec.argv.push_back("--nodelist=" + srun.request.nodes);
+  CoordinatorProcess& coordinator = srun.coordinator.emplace(all_coordinator_arguments());
+  if (const auto invitation = coordinator.await_invitation()) {
+    srun.invitation = *invitation;
+    return;
   }
-  Process& coordinator = srun.coordinator.emplace(spec);
-  theirs.reset();
-  srun.socket = std::move(ours);
-  read_coordinator(false, Deadline(60s));
-  srun.invitation = split(std::exchange(srun.from_coordinator, ""), " \n");
-  if (srun.invitation.size() == 3) return;
-  const auto status = coordinator.wait(Deadline(5s));
+  const auto status = coordinator.exit_status();
   if (status == static_cast<int>(ExitStatus::usage)) leave_srun(ExitStatus::usage, "");
   srun.coordinator.reset();
   leave_srun(ExitStatus::untested,
              status == static_cast<int>(ExitStatus::untested) ? "" : "the coordinator did not start");
+}
+
+void set_for_tasks(const char* name, const std::string& value) {
+  if (setenv(name, value.c_str(), 1) != 0) throw_errno("cannot set {}", name);
+}
+
+void invite_tasks(spank_t spank, CoordinatorProcess& coordinator) {
+  const SrunState& srun = state();
+  std::uint32_t job = 0;
+  std::uint32_t step = 0;
+  std::uint32_t nodes = 0;
+  std::uint32_t tasks = 0;
+  spank_get_item(spank, S_JOB_ID, &job);
+  spank_get_item(spank, S_JOB_STEPID, &step);
+  spank_get_item(spank, S_JOB_NNODES, &nodes);
+  spank_get_item(spank, S_JOB_TOTAL_TASK_COUNT, &tasks);
+  const bool is_strict = srun.command_follows && srun.invitation.on_fail == name_of(protocol::OnFail::strict);
+  set_for_tasks(protocol::port_variable, srun.invitation.port);
+  set_for_tasks(protocol::token_variable, srun.invitation.token);
+  set_for_tasks(gate_variable, fmt::format("{} {:d}", is_strict ? 3 : 0, srun.command_follows));
+  set_for_tasks(fault_status_variable, srun.invitation.fault_status);
+  // The job's nodes are the step's only if there are as many; the coordinator checks.
+  coordinator.tell(
+      fmt::format("{} {} {} {} {}", job, step, nodes, tasks, environment_value("SLURM_JOB_NODELIST").value_or("")));
 }
 
 }  // namespace
@@ -202,17 +243,18 @@ void notice_probe_arguments() {
   srun.words = own_command_line();
   if (std::none_of(srun.words.begin(), srun.words.end(), [](auto& word) { return word.starts_with("--rdma-"); }))
     return;
-  refuse_unknown_options();
+  or_leave_srun(refuse_unknown_options);
   srun.command_follows = !environment_value(no_command_variable);
   unsetenv(no_command_variable);
   srun.early_callback_due = true;
-  setenv(early_callback_variable, "", 1);
   srun.srun = getpid();
-  on_exit(at_srun_exit, nullptr);
+  if (setenv(early_callback_variable, "", 1) != 0 || on_exit(at_srun_exit, nullptr) != 0)
+    leave_srun(ExitStatus::untested, "srun is out of memory");
 }
 
 void start_coordinator() {
   SrunState& srun = state();
+  if (srun.wanted && srun.words.empty()) leave_srun(ExitStatus::untested, "cannot read srun's command line in /proc");
   if (srun.srun == 0 || srun.coordinator || (!srun.wanted && srun.coordinator_arguments.empty())) return;
   if (!srun.wanted) {
     leave_srun(ExitStatus::usage, fmt::format("--rdma{} needs --rdma-probe", srun.coordinator_arguments[0].substr(1)));
@@ -220,29 +262,14 @@ void start_coordinator() {
   if (srun.request.heterogeneous) {
     leave_srun(ExitStatus::usage, "a heterogeneous step cannot be probed; probe each component in a step of its own");
   }
-  try {
-    launch_coordinator();
-  } catch (const Error& error) {
-    leave_srun(ExitStatus::untested, error.what());
-  }
+  or_leave_srun(launch_coordinator);
 }
 
 void announce_step(spank_t spank) {
   SrunState& srun = state();
   if (!srun.coordinator || std::exchange(srun.step_announced, true)) return;
-  std::uint32_t job = 0;
-  std::uint32_t step = 0;
-  std::uint32_t nodes = 0;
-  spank_get_item(spank, S_JOB_ID, &job);
-  spank_get_item(spank, S_JOB_STEPID, &step);
-  spank_get_item(spank, S_JOB_NNODES, &nodes);
-  setenv(protocol::port_variable, srun.invitation[0].c_str(), 1);
-  setenv(protocol::token_variable, srun.invitation[1].c_str(), 1);
-  setenv(gate_variable, fmt::format("{} {:d}", srun.invitation[2], srun.command_follows).c_str(), 1);
-  // The job's nodes are the step's only if there are as many; the coordinator checks.
-  write_all(srun.socket.get(),
-            fmt::format("{} {} {} {}\n", job, step, nodes, environment_value("SLURM_JOB_NODELIST").value_or("")),
-            Deadline(10s));
+  CoordinatorProcess& coordinator = *srun.coordinator;
+  or_leave_srun([&] { invite_tasks(spank, coordinator); });
 }
 
 }  // namespace rdma_probe::plugin

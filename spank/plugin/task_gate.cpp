@@ -1,33 +1,36 @@
 // On a node: the step's first task runs the agent, and every task waits for the verdict before its command starts.
 
 #include <linux/futex.h>
-#include <poll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include <array>
 #include <atomic>
 #include <csignal>
+#include <thread>
 
-#include "base/process.hpp"
-#include "plugin.hpp"
-#include "protocol/dial.hpp"
+#include "base/deadline.hpp"
+#include "base/text.hpp"
+#include "node_verdict.hpp"
 
 namespace rdma_probe::plugin {
 namespace {
 
 // Counted in waits of a second rather than by the clock, so that a suspended job does not time out.
-constexpr int agent_silence_limit_s = 20;
 constexpr int leader_silence_limit_s = 60;
 constexpr int no_status_yet = -1;
 
-// Shared by the node's tasks, which are forks of one slurmstepd.
-struct Gate {
-  std::atomic<int> status = no_status_yet;
+// Shared by the node's tasks, which are forks of one slurmstepd. The first of them, the leader, writes it.
+struct SharedPage {
+  std::atomic<int> stop_status = no_status_yet;
+  std::atomic<bool> heard_verdict = false;
   std::atomic<unsigned> leader_pulse = 0;
-  int fallback_status = 0;
+};
+
+// What srun asked for.
+struct Terms {
+  protocol::GatePolicy policy;
   bool command_follows = true;
 };
 
@@ -55,37 +58,23 @@ class Cancellable {
   }
 
  private:
-  static constexpr std::array ending_signals{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
   std::array<struct sigaction, ending_signals.size()> actions_{};
   sigset_t mask_{};
 };
 
-Gate* gate = nullptr;
-ino_t host_mount_namespace = 0;
+SharedPage* shared_page = nullptr;
 
-ino_t mount_namespace() {
-  struct stat status {};
-  return stat("/proc/self/ns/mnt", &status) == 0 ? status.st_ino : 0;
-}
-
-void tell_user(spank_t spank, std::string_view message) {
-  const std::string line = fmt::format("rdma-probe: {}: untested: {}\n",
-                                       task_variable(spank, "SLURMD_NODENAME").value_or(""), printable(message));
-  write_all(STDERR_FILENO, line, Deadline(5s));
-}
-
-// So that the coordinator need not wait for this node.
-void excuse_node(spank_t spank, protocol::Role role) {
-  protocol::dial_coordinator([&](const char* name) { return task_variable(spank, name); }, role);
-}
-
-std::vector<std::string> agent_environment(spank_t spank) {
-  std::vector<std::string> environment = task_environment(spank);
-  char* cores = nullptr;
-  if (spank_get_item(spank, S_STEP_ALLOC_CORES, &cores) == ESPANK_SUCCESS && cores != nullptr) {
-    environment.insert(environment.begin(), fmt::format("{}={}", protocol::cores_variable, cores));
-  }
-  return environment;
+// It allocates nothing, so that no failure can come before the policy is known.
+std::optional<Terms> read_terms(spank_t spank) noexcept {
+  std::array<char, 8> gate{};
+  std::array<char, 8> status{};
+  if (spank_getenv(spank, gate_variable, gate.data(), gate.size()) != ESPANK_SUCCESS || !is_srun_step(spank))
+    return std::nullopt;
+  spank_getenv(spank, fault_status_variable, status.data(), status.size());
+  Terms terms{.command_follows = gate[2] != '0'};
+  if (gate[0] != '0') terms.policy.on_fail = protocol::OnFail::strict;
+  if (const int number = parse_number<int>(status.data()).value_or(0); number > 0) terms.policy.fault_status = number;
+  return terms;
 }
 
 // An srun inside the command must not probe, and the command has no use for the token. Newer Slurm releases also
@@ -99,103 +88,81 @@ void remove_probe_variables(spank_t spank) {
   }
 }
 
-struct AgentEnd {
-  std::optional<int> verdict;
-  std::optional<int> exit_status;  // absent if it froze
-};
-
-AgentEnd run_agent_process(spank_t spank, protocol::Role role) {
-  auto [ours, theirs] = make_socket_pair();
-  ProcessSpec spec{.argv = {program_path().string(), "agent", "--plugin"},
-                   .environment = agent_environment(spank),
-                   .descriptors = {{theirs.get(), protocol::plugin_socket}}};
-  if (role == protocol::Role::verdict) spec.argv.emplace_back("--verdict-only");
-  Process agent(spec);
-  theirs.reset();
-  AgentEnd end;
-  for (int silent_s = 0; !end.verdict; ++gate->leader_pulse) {
-    if (!wait_for(ours.get(), POLLIN, Deadline(1s))) {
-      if (++silent_s > agent_silence_limit_s) return end;
-      continue;
-    }
-    silent_s = 0;
-    std::string said;
-    if (read_some(ours.get(), said) == ReadStatus::closed) break;
-    if (!said.empty() && said.back() != protocol::agent_alive) end.verdict = said.back() - '0';
-  }
-  // Its memory, on the GPU too, should be free before the command starts.
-  end.exit_status = agent.wait(Deadline(10s));
-  return end;
+void tell_user_if_possible(spank_t spank, const char* prefix, const char* message) noexcept try {
+  tell_user(spank, std::string(prefix) + message);
+} catch (const std::exception& error) {
+  slurm_debug("rdma-probe: %s", error.what());
 }
 
-std::optional<int> obtain_verdict(spank_t spank) {
-  if (mount_namespace() != host_mount_namespace) {
-    excuse_node(spank, protocol::Role::contained);
-    return std::nullopt;
-  }
-  AgentEnd end;
+// Leaves the gate decided, whatever goes wrong.
+void decide(spank_t spank, const Terms& terms, bool is_leader, TaskGate& task) noexcept {
   try {
-    end = run_agent_process(spank, protocol::Role::agent);
-  } catch (const Error& error) {
-    tell_user(spank, error.what());
-    end.exit_status = 127;
-  }
-  // An agent that ends as untested has said why.
-  if (end.verdict || end.exit_status == static_cast<int>(ExitStatus::untested)) return end.verdict;
-  if (!end.exit_status || *end.exit_status > 128) return run_agent_process(spank, protocol::Role::verdict).verdict;
-  excuse_node(spank, protocol::Role::unstarted);
-  return std::nullopt;
-}
-
-void lead(spank_t spank) {
-  std::optional<int> verdict;
-  std::string problem;
-  try {
-    verdict = obtain_verdict(spank);
+    is_leader ? probe_for_verdict(spank, task) : call_for_verdict(spank, task, {protocol::Role::task});
   } catch (const std::exception& error) {
-    problem = error.what();
+    tell_user_if_possible(spank, "untested: ", error.what());
   }
-  gate->status = verdict.value_or(gate->fallback_status);
-  syscall(SYS_futex, &gate->status, FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
-  if (!problem.empty()) tell_user(spank, problem);
+  task.gate.take(protocol::GateEvent::untested);
+  if (task.heard_verdict || !task.gate.is_open() || !terms.command_follows) return;
+  // If a cancellation is why the verdict never came, its signal is on the way.
+  std::this_thread::sleep_for(3s);
+  tell_user_if_possible(spank, "warning: ", "starting the command although no verdict arrived");
 }
 
-int await_status() {
+void publish(const TaskGate& task) {
+  shared_page->heard_verdict = task.heard_verdict;
+  shared_page->stop_status = task.gate.stop_status();
+  syscall(SYS_futex, &shared_page->stop_status, FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
+}
+
+void follow_leader(TaskGate& task) {
   unsigned pulse = 0;
   for (int silent_s = 0; silent_s <= leader_silence_limit_s; ++silent_s) {
     const timespec second{1, 0};
-    syscall(SYS_futex, &gate->status, FUTEX_WAIT, no_status_yet, &second, nullptr, 0);
-    if (gate->status != no_status_yet) return gate->status;
-    if (const unsigned now = gate->leader_pulse; std::exchange(pulse, now) != now) silent_s = 0;
+    syscall(SYS_futex, &shared_page->stop_status, FUTEX_WAIT, no_status_yet, &second, nullptr, 0);
+    if (const int status = shared_page->stop_status; status != no_status_yet) {
+      task.heard_verdict = shared_page->heard_verdict;
+      return task.gate.obey(status);
+    }
+    if (const unsigned now = shared_page->leader_pulse; std::exchange(pulse, now) != now) silent_s = 0;
   }
-  return gate->fallback_status;
+  // The leader was killed, so the step lacks a task.
+  task.gate.take(protocol::GateEvent::cancelled);
+}
+
+void wait_at_gate(spank_t spank, const Terms& terms) noexcept {
+  const Cancellable while_waiting;
+  int local_task = 0;
+  std::uint32_t global_task = 0;
+  spank_get_item(spank, S_TASK_ID, &local_task);
+  spank_get_item(spank, S_TASK_GLOBAL_ID, &global_task);
+  TaskGate task{protocol::Gate(terms.policy)};
+  if (shared_page == nullptr) {
+    decide(spank, terms, local_task == 0, task);
+  } else if (local_task == 0) {
+    task.pulse = &shared_page->leader_pulse;
+    decide(spank, terms, true, task);
+    publish(task);
+  } else {
+    follow_leader(task);
+  }
+  if (task.gate.is_open() && terms.command_follows) return;
+  // srun prints an error for every task that fails, and one is enough to give the step its status in Slurm's records.
+  _exit(task.heard_verdict && global_task != 0 ? 0 : task.gate.stop_status());
 }
 
 }  // namespace
 
 void prepare_gate(spank_t spank) {
-  const auto terms = task_variable(spank, gate_variable);
-  if (!terms || terms->size() != 3 || !is_srun_step(spank)) return;
-  void* shared = mmap(nullptr, sizeof(Gate), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  if (shared == MAP_FAILED) throw_errno("cannot map a page for the step's tasks");
-  gate = new (shared) Gate{.fallback_status = terms->front() == '0' ? 0 : static_cast<int>(ExitStatus::untested),
-                           .command_follows = terms->back() != '0'};
-}
-
-void remember_mount_namespace() {
-  if (gate != nullptr) host_mount_namespace = mount_namespace();
+  if (!read_terms(spank)) return;
+  // Without the page, each task asks the coordinator for itself.
+  void* page = mmap(nullptr, sizeof(SharedPage), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (page != MAP_FAILED) shared_page = new (page) SharedPage;
+  remember_step_view(spank);
 }
 
 void pass_gate(spank_t spank) {
-  if (!task_variable(spank, gate_variable)) return;
-  if (gate != nullptr) {
-    const Cancellable while_waiting;
-    int local_task = 0;
-    spank_get_item(spank, S_TASK_ID, &local_task);
-    if (local_task == 0) lead(spank);
-    if (const int status = await_status(); status != 0 || !gate->command_follows) _exit(status);
-  }
-  remove_probe_variables(spank);
+  if (const auto terms = read_terms(spank)) wait_at_gate(spank, *terms);
+  if (task_variable(spank, gate_variable)) remove_probe_variables(spank);
 }
 
 }  // namespace rdma_probe::plugin

@@ -51,6 +51,13 @@ def test_ranks_bound_to_cores_lend_them_to_the_agent(guests):
         ("rxe1", 0), ("rxe2", 1)}
 
 
+def test_exclusive_measures_each_nic_from_its_own_core(guests):
+    run = probe(guests, *NODES, "--exclusive", *BRIEF).expect(0)
+    assert {(result["client"]["device"], result["client"]["cpu"]) for result in run.results()} == {
+        ("rxe1", 0), ("rxe2", 1)}
+    assert "--exclusive" not in run.text
+
+
 @pytest.mark.parametrize("fabric", ["flat", "routed"])
 def test_rails_are_found_on_other_fabrics(guests, fabric):
     guests.set_fabric(fabric)

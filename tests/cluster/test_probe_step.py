@@ -97,6 +97,9 @@ def test_pmi2_still_answers(namespaces):
     (["--rdma-probe=all"], "'all'.*pair, matrix, scan, full"),
     (["--rdma-probe", "--rdma-args=--run_infinitely"], "'--run_infinitely'.*--tx-depth"),
     (["--rdma-probe", "--rdma-output=/nowhere/r.json"], "/nowhere"),
+    (["--rdma-probe", "--rdma-size"], "'--rdma-size' is unknown or lacks its value"),
+    (["--rdma-probe", "--pty"], "--pty needs a command"),
+    (["--rdma-probe", "--rdma-fault-status=256", "hostname"], "--rdma-fault-status: '256'.*1 to 255"),
     (["--rdma-qps=2", "hostname"], "--rdma-qps needs --rdma-probe"),
     (["--rdma-probe", "-N1", "hostname", ":", "-N1", "hostname"], "heterogeneous"),
 ])
@@ -129,7 +132,7 @@ def test_over_ipv6_only(namespaces):
 
 
 def test_beside_a_container_plugin(namespaces, build_dir):
-    container = f"required {stand_in(namespaces, build_dir, 'container_plugin')}\n"
+    container = f"required {stand_in(namespaces, build_dir, 'container_plugin')} {namespaces.prefix}/bin\n"
     namespaces.set_plugstack(namespaces.default_plugstack + container)
     run = probe(namespaces, "-N2", *RAIL, "printenv", "IN_CONTAINER", user="root").expect(0)
     assert run.report["verdict"] == "healthy" and run.process.stdout == "1\n1\n"
@@ -137,6 +140,52 @@ def test_beside_a_container_plugin(namespaces, build_dir):
     namespaces.set_plugstack(container + namespaces.default_plugstack)
     run = probe(namespaces, "-N2", *RAIL, user="root").expect(3)
     assert run.text.count("before pyxis") == 1 and run.process.stderr == ""
+
+
+def test_after_a_plugin_that_only_unshares_mounts_and_has_an_option_like_ours(namespaces, build_dir):
+    other = f"required {stand_in(namespaces, build_dir, 'container_plugin')}\n"
+    namespaces.set_plugstack(other + namespaces.default_plugstack)
+    assert probe(namespaces, "--rdma-shared=a", "-N2", *RAIL, user="root").expect(0).results()
+    namespaces.set_plugstack(namespaces.default_plugstack + other)
+    assert namespaces.run(["srun", "--rdma-shared=a", "echo", "ran"]).stdout == "ran\n"
+    assert "No command given" in namespaces.run(["srun", "--rdma-shared=a"]).stderr
+    misspelt = namespaces.run(["srun", "--rdma-probe", "--rdma-tset=x"])
+    assert misspelt.returncode == 2 and "--rdma-test" in misspelt.stderr
+
+
+@pytest.mark.parametrize("options", ["-lN2 -w n3,n1", "-lQw n3,n1", "-K1 -lwn3,n1", "-J -w --nodel n3,n1"])
+def test_short_options_may_be_bundled(namespaces, options):
+    assert probe(namespaces, *options.split(), *RAIL).expect(0).links() == {("n3/rail1", "n1/rail1")}
+
+
+def agent_environment(lab, *argv):
+    """Of the first agent on n1."""
+    process = lab.start(argv, user=USER)
+    eventually(lambda: agents_on(lab, "n1"), "an agent")
+    entries = lab.run(["cat", f"/proc/{agents_on(lab, 'n1')[0]}/environ"], user=USER, check=True).stdout.split("\0")
+    lab.end_jobs()
+    process.communicate(timeout=60)
+    return dict(entry.split("=", 1) for entry in entries if entry)
+
+
+@pytest.mark.parametrize("command", [
+    "srun --rdma-probe -w n1,n2 --exclusive --rdma-duration=100s",
+    "salloc -w n1,n2 --exclusive srun --rdma-probe -w n1,n2 --exclusive --rdma-duration=100s",
+    "rdma-probe run -w n1,n2 --launcher-args=--exclusive -D 100",
+])
+def test_exclusive_gives_the_agent_every_core(namespaces, command):
+    assert agent_environment(namespaces, *command.split())["SLURM_CPUS_ON_NODE"] == "4"
+
+
+def test_the_agent_sees_the_gpus_of_the_whole_step(namespaces):
+    [nodes] = re.findall("^NodeName=.*", (namespaces.conf / "slurm.conf").read_text(), re.MULTILINE)
+    namespaces.configure(f"GresTypes=gpu\n{nodes} Gres=gpu:2\nPartitionName=lab Nodes=ALL Default=YES State=UP",
+                         {"gres.conf": "Name=gpu File=/dev/null\nName=gpu File=/dev/zero\n"})
+    step = ["-w", "n1", "-n2", "--gpus-per-task=1", "--rdma-dev=rail1"]
+    variable = "CUDA_VISIBLE_DEVICES"
+    assert sorted(probe(namespaces, *step, *BRIEF, "printenv", variable).expect(0).process.stdout.split()) == ["0", "1"]
+    environment = agent_environment(namespaces, "srun", "--rdma-probe", *step, "--rdma-duration=100s")
+    assert (environment[variable], environment["SLURM_GPUS_ON_NODE"]) == ("0,1", "2")
 
 
 def test_concurrent_probes_on_the_same_nodes_do_not_mix(namespaces):

@@ -79,6 +79,13 @@ class OnEitherFabric:
         assert result["client"]["limit"] == "remote-gpu"
         assert "--gpus-per-node" in probe.text
 
+    def test_a_nearest_gpu_that_the_tasks_binding_hides_is_not_said_to_be_outside_the_step(self, nodes):
+        if not isinstance(nodes, GpusOnEfa):
+            pytest.skip("a real Slurm without GPUs removes the variable")
+        probe = nodes.probe("--memory=cuda", *one_short_test(nodes), step_gpus=GPUS[1:],
+                            env={"SLURM_GPUS_ON_NODE": "2"})
+        assert "--gpu-bind=none" in probe.text and "--gpus-per-node" not in probe.text
+
     def test_a_path_that_registers_but_loses_data_gets_no_figure(self, nodes):
         probe = nodes.probe("--memory=cuda", f"--dev={nodes.nics[0]}", *SHORT, traits=f"{DMABUF},misrouted")
         assert probe.status == 1, probe.text

@@ -6,6 +6,15 @@
 namespace rdma_probe::commands {
 namespace {
 
+options::RunSettings checked_settings(const options::Options& options, std::string_view mode,
+                                      options::Spelling spelling, bool under_slurm) {
+  return options::with_spelling(spelling, [&] {
+    options::RunSettings settings = options::make_settings(options, mode);
+    coordinator::prepare_run(settings, under_slurm);
+    return settings;
+  });
+}
+
 ExitStatus run_command(const cli::Arguments& arguments) {
   cli::CommandLine command_line("rdma-probe run",
                                 "Probes the fabric between nodes, without the plugin or without Slurm.");
@@ -25,9 +34,8 @@ ExitStatus run_command(const cli::Arguments& arguments) {
   options.declare(command_line);
   command_line.parse(arguments);
 
-  options::RunSettings settings = options::make_settings(options, join(mode, " "));
   const std::string name = to_lower(launcher_name.value_or("srun"));
-  coordinator::prepare_run(settings, name == "srun");
+  options::RunSettings settings = checked_settings(options, join(mode, " "), options::Spelling::run, name == "srun");
   coordinator::LaunchRequest request{nodes.value_or(""), split_shell_words(launcher_args.value_or("")),
                                      agent_path ? Path(*agent_path) : std::filesystem::read_symlink("/proc/self/exe"),
                                      sudo};
@@ -44,31 +52,38 @@ ExitStatus coordinate_command(const cli::Arguments& arguments) {
   cli::CommandLine command_line("rdma-probe coordinate",
                                 "The coordinator of `srun --rdma-probe`. The plugin starts it.");
   std::optional<std::string> mode;
-  std::optional<std::string> nodes;
+  coordinator::SrunCall call = coordinator::call_in_this_environment();
   bool command_follows = false;
   options::Options options = options::site_options();
   command_line.option("--mode", mode, "MODE", "The value of --rdma-probe");
-  command_line.option("--nodelist", nodes, "HOSTS", "The value of srun's -w");
+  const auto text_option = [&](const char* name, std::string& value, const char* help) {
+    command_line.option(
+        name, [&value](const std::string& text) { value = text; }, "TEXT", help);
+  };
+  text_option("--nodelist", call.named_nodes, "The value of srun's -w");
+  text_option("--exclude", call.excluded_nodes, "The value of srun's -x");
+  text_option("--srun-options", call.other_options, "srun's other options, to suggest a command with");
+  text_option("--command", call.command, "The step's command, for the same");
+  command_line.flag(
+      "--inside-job", [&](bool) { call.inside_job = true; }, "srun was given --jobid");
   command_line.flag("--command-follows", command_follows, "The step has a command");
   command_line.option(
       "--args", [&](const std::string& text) { options.read_argument_string(text); }, "OPTIONS", "--rdma-args");
   options.declare(command_line);
   command_line.parse(arguments);
-  options::RunSettings settings = options::make_settings(options, mode.value_or(""));
-  coordinator::prepare_run(settings, true);
-  return coordinator::coordinate(settings,
-                                 *coordinator::make_plugin_launcher(settings, nodes.value_or(""), command_follows));
+  const options::RunSettings settings = checked_settings(options, mode.value_or(""), options::Spelling::srun, true);
+  const auto launcher = coordinator::make_plugin_launcher(settings, std::move(call), command_follows);
+  return options::with_spelling(launcher->spelling, [&] { return coordinator::coordinate(settings, *launcher); });
 }
 
 ExitStatus agent_command(const cli::Arguments& arguments) {
   cli::CommandLine command_line("rdma-probe agent", "Measures on one node. The plugin or a launcher starts it.");
   agent::AgentStart start;
-  bool verdict_only = false;
   command_line.flag("--stdio", start.over_stdio, "Talk to the coordinator over standard input and output");
   command_line.flag("--plugin", start.under_plugin, "Report to the plugin");
-  command_line.flag("--verdict-only", verdict_only, "Measure nothing, and wait for the verdict");
   command_line.parse(arguments);
-  if (verdict_only) start.role = protocol::Role::verdict;
+  start.spell_options = [spelling = start.under_plugin ? options::Spelling::srun : options::Spelling::run](
+                            std::string_view text) { return options::spell_options(text, spelling); };
   agent::run_agent(start);
 }
 

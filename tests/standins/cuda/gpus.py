@@ -25,10 +25,10 @@ class GpuNodes:
     nics: tuple[str, str]  # beside GPUS, in the same order
 
     def probe(self, *options: str, traits: str = DMABUF, step_gpus: Sequence[str] = GPUS[::-1],
-              driver: str | None = DRIVER) -> Probe:
+              driver: str | None = DRIVER, env: dict[str, str] | None = None) -> Probe:
         """By default CUDA's order of the GPUs is not PCI's. CUDA spells addresses in capitals."""
         environment = {"CUDA_STANDIN_TRAITS": traits, "CUDA_STANDIN_GPUS": ",".join(step_gpus).upper()}
-        return self._run(options, environment, [driver] if driver else [])
+        return self._run(options, environment | (env or {}), [driver] if driver else [])
 
     def _run(self, options: Sequence[str], environment: dict[str, str], drivers: list[str]) -> Probe:
         raise NotImplementedError

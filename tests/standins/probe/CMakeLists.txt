@@ -1,4 +1,4 @@
-foreach(name container_plugin instant_device verbs_faults)
+foreach(name container_plugin instant_device system_faults verbs_faults)
   add_library(${name} MODULE ${name}.cpp)
   target_link_libraries(${name} PRIVATE ${CMAKE_DL_LIBS})
   set_target_properties(${name} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/standins")

@@ -84,7 +84,11 @@ class SwarmAgent {
     std::string_view bytes = inbox_;
     greeted_ = greeted_ || take_line(bytes);
     while (const auto frame = greeted_ ? take_frame(bytes) : std::nullopt) {
-      if (frame->type == FrameType::verdict) return false;
+      if (frame->type == FrameType::verdict) {
+        append_frame(outbox_, FrameType::goodbye, 0, encode(true));
+        flush();
+        return false;
+      }
       take(*frame);
     }
     inbox_.erase(0, inbox_.size() - bytes.size());

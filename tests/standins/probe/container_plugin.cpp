@@ -1,7 +1,9 @@
-// Stands in for pyxis: a SPANK plugin that moves each task into another mount namespace in task_init. Like
-// pyxis it has options for the image and the mounts, which here do nothing.
+// Another SPANK plugin, which gives each task a mount namespace in task_init. Without an argument that is all, as with
+// a private /tmp. With a folder it hides that too, as pyxis's image would. Its options do nothing: pyxis's for the
+// image and the mounts, and one that starts like ours.
 
 #include <sched.h>
+#include <sys/mount.h>
 
 #include <cstdint>
 #include <initializer_list>
@@ -15,7 +17,7 @@ extern const unsigned int spank_plugin_version = 1;
 }
 
 int slurm_spank_init(spank_t spank, int /*argc*/, char** /*argv*/) {
-  for (const char* name : {"container-image", "container-mounts"}) {
+  for (const char* name : {"container-image", "container-mounts", "rdma-shared"}) {
     char* text = const_cast<char*>(name);
     spank_option option{text, text, text, 1, 0, [](int, const char*, int) { return 0; }};
     spank_option_register(spank, &option);
@@ -23,7 +25,11 @@ int slurm_spank_init(spank_t spank, int /*argc*/, char** /*argv*/) {
   return 0;
 }
 
-int slurm_spank_task_init(spank_t spank, int /*argc*/, char** /*argv*/) {
+int slurm_spank_task_init(spank_t spank, int argc, char** argv) {
   if (unshare(CLONE_NEWNS) != 0 && unshare(CLONE_NEWUSER | CLONE_NEWNS) != 0) return -1;
+  if (argc > 0 && (mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0 ||
+                   mount("image", argv[0], "tmpfs", 0, nullptr) != 0)) {
+    return -1;
+  }
   return spank_setenv(spank, "IN_CONTAINER", "1", 1);
 }

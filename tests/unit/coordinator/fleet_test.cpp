@@ -79,6 +79,35 @@ TEST_CASE("mismatched versions say so") {
   CHECK_THAT(absence.reason, Mentions("9.9.9/4") && Mentions(std::string(wire_version)));
 }
 
+TEST_CASE("a verdict counts as heard only when the node says so") {
+  Lobby lobby;
+  for (const char* node : {"good", "other"}) lobby.call(greeting_line("secret", Role::agent, node));
+  lobby.fleet.turn_while([&] { return !lobby.fleet.everyone_greeted(); }, 30s);
+  lobby.fleet.announce(1);
+  const bool other_hears = GENERATE(false, true);
+  write_all(lobby.callers[0].get(), Lobby::frame_of(FrameType::goodbye, encode(true)), Deadline(30s));
+  write_all(lobby.callers[1].get(), Lobby::frame_of(FrameType::goodbye, encode(other_hears)), Deadline(30s));
+  CHECK(lobby.fleet.anyone_unreached());
+  lobby.fleet.turn_while([&] { return lobby.fleet.anyone_connected(); }, 30s);
+  CHECK(lobby.fleet.anyone_unreached() == !other_hears);
+}
+
+TEST_CASE("an agent's end is the end of its task too, until the task calls") {
+  Lobby lobby;
+  Fleet& fleet = lobby.fleet;
+  fleet.expect_tasks_to_call_back();
+  lobby.call(greeting_line("secret", Role::agent, "other"));
+  lobby.callers.clear();
+  fleet.turn_while([&] { return !fleet.anyone_awaited(); }, 30s);
+  REQUIRE(fleet.anyone_awaited());
+  lobby.call(greeting_line("secret", Role::verdict, "other"));
+  fleet.turn_while([&] { return fleet.anyone_awaited(); }, 30s);
+  CHECK_FALSE(fleet.ended_task());
+  lobby.callers.clear();
+  fleet.turn_while([&] { return fleet.anyone_connected(); }, 30s);
+  CHECK(fleet.ended_task() == "other");
+}
+
 TEST_CASE("records survive the wire, and no part of one decodes") {
   Outcome outcome{.latency_us = LatencyFigures{.median = 1.5}, .mtu_bytes = -1, .notes = {"a", ""}};
   outcome.server.counters["x"] = UINT64_MAX;

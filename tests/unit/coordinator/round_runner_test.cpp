@@ -18,27 +18,32 @@ namespace {
 // Far more than are started at both ends at once.
 constexpr std::uint32_t link_count = 200;
 
+enum class Quirk { none, dies, hangs, resumes_once, resumes_always };
+
 // Answers a start with a message, and the other end's message, or its end, with a result that names the NIC.
-void play_agent(const Descriptor& socket, bool dies_at_first_task) {
+void play_agent(const Descriptor& socket, Quirk quirk) {
   Hello hello;
   hello.inventory.nics.assign(link_count, {Nic{.addresses = {{.text = "192.0.2.1"}}}});
   std::string out = greeting_line("-", Role::agent, "-");
   append_frame(out, FrameType::hello, 0, encode(hello));
   std::string in;
   std::map<std::uint32_t, Task> tasks;
+  int starts = 0;
   for (bool greeted = false;;) {
     write_all(socket.get(), std::exchange(out, ""), Deadline(30s));
     if (!wait_for(socket.get(), POLLIN, Deadline(30s)) || read_some(socket.get(), in) == ReadStatus::closed) return;
     std::string_view bytes = in;
     greeted = greeted || take_line(bytes);
     while (const auto frame = take_frame(bytes)) {
-      if (frame->type == FrameType::verdict || (frame->type == FrameType::start && dies_at_first_task)) return;
+      if (frame->type == FrameType::verdict || (frame->type == FrameType::start && quirk == Quirk::dies)) return;
+      if (quirk == Quirk::hangs || frame->type == FrameType::heartbeat) continue;
       if (frame->type == FrameType::start) {
         tasks[frame->task] = decode<Task>(frame->payload);
+        if (++starts == 1 ? quirk >= Quirk::resumes_once : quirk == Quirk::resumes_always)
+          append_frame(out, FrameType::resumed, 0, "");
         append_frame(out, FrameType::relay, frame->task, "card");
-      } else if (const auto task =
-                     frame->type == FrameType::heartbeat ? decltype(tasks)::node_type() : tasks.extract(frame->task)) {
-        Outcome outcome{.messages = task.mapped().nic};
+      } else if (const auto task = tasks.extract(frame->task)) {
+        Outcome outcome{.messages = task.mapped().nic, .duration_s = static_cast<double>(starts)};
         if (frame->type == FrameType::stop) outcome.failure = Failure{FailureKind::interrupted};
         append_frame(out, FrameType::result, frame->task, encode(outcome));
       }
@@ -47,21 +52,23 @@ void play_agent(const Descriptor& socket, bool dies_at_first_task) {
   }
 }
 
-std::vector<Outcome> run_wide_round(std::optional<Side> dying) {
+std::vector<Outcome> run_round(std::uint32_t links, Side odd_side, Quirk quirk) {
   std::vector<std::jthread> agents;
-  const RunSettings settings;
+  RunSettings settings;
+  // Takes away the minute that any measurement is allowed.
+  if (quirk == Quirk::hangs) settings.agent.bench.warmup_s = -70;
   Fleet fleet("", settings.agent);
   fleet.expect({"server", "client"});
   for (const Side side : both_sides) {
     auto ends = make_socket_pair();
     fleet.switchboard().adopt(std::move(ends.first), std::string(name_of(side)));
-    agents.emplace_back([](Descriptor socket, bool dies) { play_agent(socket, dies); }, std::move(ends.second),
-                        side == dying);
+    agents.emplace_back([](Descriptor socket, Quirk own) { play_agent(socket, own); }, std::move(ends.second),
+                        side == odd_side ? quirk : Quirk::none);
   }
   for (const Deadline deadline(30s); !fleet.complete() && !deadline.expired();) fleet.turn(100ms);
   const std::vector<Inventory> nodes = fleet.close_roll({"server", "client"}, {});
   Round round;
-  for (std::uint32_t nic = 0; nic < link_count; ++nic) {
+  for (std::uint32_t nic = 0; nic < links; ++nic) {
     round.measurements.push_back({.server = {0, nic}, .client = {1, nic}, .purpose = Purpose::reach});
   }
   Progress progress;
@@ -73,7 +80,7 @@ std::vector<Outcome> run_wide_round(std::optional<Side> dying) {
 }  // namespace
 
 TEST_CASE("each measurement of a wide round gets its own outcome") {
-  const std::vector<Outcome> outcomes = run_wide_round(std::nullopt);
+  const std::vector<Outcome> outcomes = run_round(link_count, Side::client, Quirk::none);
   REQUIRE(outcomes.size() == link_count);
   for (std::uint32_t nic = 0; nic < link_count; ++nic) {
     CHECK_FALSE(outcomes[nic].failure);
@@ -83,9 +90,25 @@ TEST_CASE("each measurement of a wide round gets its own outcome") {
 
 TEST_CASE("an agent that dies in a wide round is blamed for all of it, whether or not its peer had been started") {
   const Side dying = GENERATE(Side::client, Side::server);
-  for (const Outcome& outcome : run_wide_round(dying)) {
+  for (const Outcome& outcome : run_round(link_count, dying, Quirk::dies)) {
     const Failure failure = outcome.failure.value_or(Failure{});
     CHECK(failure.kind == FailureKind::agent_lost);
     CHECK(failure.side == dying);
   }
+}
+
+TEST_CASE("of two ends that wait for each other, the one that hung is named") {
+  const Side hanging = GENERATE(Side::client, Side::server);
+  const Failure failure = run_round(1, hanging, Quirk::hangs).at(0).failure.value_or(Failure{});
+  CHECK(failure.kind == FailureKind::agent_lost);
+  CHECK(failure.side == hanging);
+}
+
+TEST_CASE("a measurement during which either end was suspended is made again, but not for ever") {
+  const Side suspended = GENERATE(Side::client, Side::server);
+  const Outcome second_attempt = run_round(1, suspended, Quirk::resumes_once).at(0);
+  CHECK_FALSE(second_attempt.failure);
+  CHECK(second_attempt.duration_s == 2);
+  const Failure failure = run_round(1, suspended, Quirk::resumes_always).at(0).failure.value_or(Failure{});
+  CHECK(failure.kind == FailureKind::interrupted);
 }

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "coordinator/merge_ends.hpp"
+#include "coordinator/reach_queue.hpp"
 #include "support/catch.hpp"
 
 using namespace rdma_probe;
@@ -41,6 +42,35 @@ TEST_CASE("a schedule runs everything once, within the NICs, the cores and the c
     } while (started.size() < needs.size());
     REQUIRE(within_limits);
   }
+}
+
+TEST_CASE("reach checks between all nodes run once each, and only so many on a node") {
+  constexpr std::uint32_t nodes = 48;
+  std::vector<ReachQueue::Ends> checks;
+  for (std::uint32_t client = 0; client < nodes; ++client) {
+    for (std::uint32_t server = 0; server < client; ++server) checks.insert(checks.end(), 8, {client, server});
+  }
+  ReachQueue queue(checks, nodes);
+  std::mt19937 random(5);
+  std::vector<std::size_t> running;
+  std::vector<int> starts(checks.size());
+  std::vector<std::uint32_t> threads(nodes);
+  std::uint32_t most_threads = 0;
+  for (;;) {
+    while (const auto next = queue.start_next()) {
+      ++starts[running.emplace_back(*next)];
+      most_threads =
+          std::max({most_threads, ++threads[checks[*next].client_node], ++threads[checks[*next].server_node]});
+    }
+    if (running.empty()) break;
+    std::swap(running[random() % running.size()], running.back());
+    --threads[checks[running.back()].client_node];
+    --threads[checks[running.back()].server_node];
+    queue.finish(running.back());
+    running.pop_back();
+  }
+  CHECK(most_threads == ReachQueue::most_checks_per_node);
+  CHECK(std::count(starts.begin(), starts.end(), 1) == std::ssize(starts));
 }
 
 TEST_CASE("two ends make one outcome") {

@@ -1,4 +1,4 @@
-#include "protocol/wire.hpp"
+#include "protocol/frame.hpp"
 
 #include "base/text.hpp"
 
@@ -50,6 +50,16 @@ std::optional<Greeting> parse_greeting(std::string_view line) {
   const std::vector<std::string> words = split(line, " ");
   if (words.size() < 5 || words[0] != greeting_word) return std::nullopt;
   return Greeting{words[1], words[2], enum_named<Role>(words[3]).value_or(Role::agent), words[4]};
+}
+
+bool take_coordinator_greeting(std::string_view& bytes) {
+  const auto line = take_line(bytes);
+  if (!line) return false;
+  const auto greeting = parse_greeting(*line);
+  if (!greeting) throw DecodeError();
+  if (greeting->version != wire_version)
+    throw Error("this node runs rdma-probe {} and the coordinator {}", wire_version, greeting->version);
+  return true;
 }
 
 }  // namespace rdma_probe::protocol
