@@ -77,7 +77,9 @@ class PluginLauncher final : public StepLauncher {
   bool was_cancelled(const Fleet& fleet) const {
     const std::vector<std::string> lines = split(from_plugin_, "\n");
     const auto status = lines.size() == 2 ? parse_number<int>(lines[1]) : std::nullopt;
-    return fleet.anyone_connected() || fleet.anyone_awaited() || !status || *status > 128;
+    // A failed launch has statuses above 128 too.
+    const bool by_signal = !status || (*status > 128 && *status <= 128 + SIGTERM);
+    return fleet.anyone_connected() || fleet.anyone_awaited() || by_signal;
   }
 
   void take_step(const std::vector<std::string>& step, Fleet& fleet) {

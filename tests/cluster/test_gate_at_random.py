@@ -40,6 +40,9 @@ def disturb(step, target, name, node, pause_s):
         def send(what):
             return job and step.lab.run([*commands[what], job])
     elif target == "srun":
+        if name == "STOP":  # An srun that is stopped while it is being given its nodes can lose its job.
+            when_there(step, lambda: step.waiting_tasks(node))
+
         def send(what):
             step.srun.send_signal(signal.Signals[f"SIG{what}"])
     else:
