@@ -1,5 +1,6 @@
 # rdma-probe with ThreadSanitizer in the parts that share data between threads. The other parts are linked as they were
 # built, which saves most of the compiling. Only `tests/sanitize threads` asks for it.
+set(CMAKE_EXPORT_COMPILE_COMMANDS OFF)  # clang-tidy has these sources already
 set(sanitizer_options -O0 -g1 -fsanitize=thread)
 add_executable(threads_test EXCLUDE_FROM_ALL "${PROJECT_SOURCE_DIR}/spank/main.cpp")
 foreach(part agent bench coordinator transport)
