@@ -125,9 +125,8 @@ class Ending {
   void close_stopped_step() {
     const int status = gate_.stop_status();
     // A node that never reported may lack the plugin, and then nothing held its command back.
-    std::string outcome =
-        fmt::format("{} (status {})",
-                    fleet_.everyone_greeted() ? "the command is not started" : "the command is stopped", status);
+    std::string outcome = fmt::format(
+        "{} (status {})", fleet_.everyone_greeted() ? "the command is not started" : "the command is stopped", status);
     std::string cause = verdict_in_brief(report_.get());
     std::string way;
     if (cancelled_) {

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include "base/error.hpp"
 #include "base/text.hpp"
 #include "plugin.hpp"
 #include "protocol/handshake.hpp"

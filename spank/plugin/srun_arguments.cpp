@@ -1,6 +1,7 @@
 #include "srun_arguments.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/files.hpp"
 #include "base/text.hpp"
