@@ -21,6 +21,15 @@ node::NodeModel cached_or_discovered_model() {
   return cached ? std::move(*cached) : node::discover_fabric("/");
 }
 
+// Linux's default. Each setting is the greater of the interface's own and that of "all".
+bool answers_any_arp(const std::string& netdev) {
+  const auto is_off = [](const std::string& scope, const char* setting) {
+    return trim(read_attribute(Path("/proc/sys/net/ipv4/conf") / scope / setting).value_or("")) == "0";
+  };
+  return !netdev.empty() && is_off("all", "arp_ignore") && is_off("all", "arp_filter") &&
+         is_off(netdev, "arp_ignore") && is_off(netdev, "arp_filter");
+}
+
 // "top.leaf.node", without the node.
 std::vector<std::string> switches_above() {
   std::vector<std::string> path = split(environment_value("SLURM_TOPOLOGY_ADDR").value_or(""), ".");
@@ -56,6 +65,7 @@ LocalNode::LocalNode(protocol::AgentSettings settings)
 
 void LocalNode::add_nic(const Nic& nic) {
   InventoryNic& entry = inventory_.nics.emplace_back(InventoryNic{nic, node::nearest_gpu_distance(model_.gpus, nic)});
+  entry.answers_any_arp = !nic.is_rdma() && answers_any_arp(nic.name);
   Port& port = ports_.emplace_back();
   if (!nic.is_rdma() || nic.kind == NicKind::other || !nic.active() || settings_.tcp_only) return;
   const bool through_cm = nic.kind == NicKind::iwarp || (settings_.bench.link.rdma_cm && nic.kind != NicKind::efa);

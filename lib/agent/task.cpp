@@ -3,8 +3,8 @@
 #include <ctime>
 #include <thread>
 
+#include "agent/port_watch.hpp"
 #include "bench/end.hpp"
-#include "node/counters.hpp"
 #include "transport/failure.hpp"
 
 namespace rdma_probe::agent {
@@ -13,29 +13,15 @@ namespace {
 // Below this a core's distance from the NIC shows in the figure; above it only the buffer's does.
 constexpr std::uint64_t core_sensitive_bytes = 4096;
 constexpr Duration default_counter_lifespan = 10ms;
+// Two measurements that share a NIC must overlap, so each lasts much longer than their starts lie apart.
+constexpr double shared_nic_duration_s = 0.7;
+// A look for a better baseline need only show a large difference.
+constexpr double baseline_duration_s = 0.2;
 
 Duration kernel_tick() {
   timespec resolution{};
   clock_getres(CLOCK_MONOTONIC_COARSE, &resolution);
   return Duration(resolution.tv_nsec);
-}
-
-// Traffic on the port while we send none. One quiet spell clears it, since our last measurement may still be draining.
-std::optional<double> foreign_traffic_gbps(const Nic& nic) {
-  constexpr int max_spells = 16;
-  const double notable_gbps = std::max(0.001, 0.02 * nic.rate_gbps.value_or(0));
-  double least_gbps = std::numeric_limits<double>::max();
-  node::CounterSnapshot before = node::read_counters(nic);
-  for (int spell = 0; spell < max_spells && least_gbps >= notable_gbps; ++spell) {
-    const Clock::time_point start = Clock::now();
-    std::this_thread::sleep_for(std::max<Duration>(3 * before.lifespan, 50ms));
-    node::CounterSnapshot after = node::read_counters(nic);
-    const node::CounterValues moved = node::counter_deltas(before, after);
-    const std::uint64_t bytes = std::max(node::bytes_sent(moved).value_or(0), node::bytes_received(moved).value_or(0));
-    least_gbps = std::min(least_gbps, static_cast<double>(bytes) * 8 / to_seconds(Clock::now() - start) / 1e9);
-    before = std::move(after);
-  }
-  return least_gbps >= notable_gbps ? std::optional(least_gbps) : std::nullopt;
 }
 
 class TaskRun {
@@ -62,42 +48,48 @@ class TaskRun {
     const auto seat = polls ? node_.cores().bind_thread(nic().numa_node) : nullptr;
     if (!reach_only_) note_placement(*region, seat.get(), polls);
     if (gpu) note_gpu(*gpu, *region);
-    if (task_.purpose == Purpose::retest) facts_.foreign_gbps = foreign_traffic_gbps(nic());
-    if (!reach_only_) counters_before_ = node::read_counters(nic());
-    counters_opened_at_ = Clock::now();
-    const transport::LinkSpec spec{
-        bench_.link,   nic(),       nic().addresses.at(task_.address),
-        task_.side,    test,        lanes,
-        size_bytes,    reach_only_, bench::patience_for(bench_, size_bytes, lanes, reach_only_),
-        outcome_.notes};
+    // Reading counters is slow, so a reach check does it only once the link has failed.
+    if (!reach_only_ || task_.retest) watch_.emplace(nic());
+    const transport::LinkSpec spec{bench_.link,
+                                   nic(),
+                                   nic().addresses.at(task_.address),
+                                   task_.side,
+                                   test,
+                                   lanes,
+                                   size_bytes,
+                                   reach_only_,
+                                   bench::patience_for(bench_, size_bytes, lanes, reach_only_),
+                                   outcome_.notes,
+                                   task_.purpose == Purpose::reverse};
     bench::BenchSettings settings = bench_;
     settings.bidirectional = settings.bidirectional && !reach_only_;
     settings.brisk = brisk();
+    if (task_.purpose == Purpose::baseline && !settings.iterations && !settings.duration_s) {
+      settings.duration_s = task_.shares_nic ? shared_nic_duration_s : baseline_duration_s;
+    }
     bench::run_end(
         {settings, spec, node_.device(task_.nic), *region, rendezvous_, verify, task_.shares_core, outcome_});
   }
 
   void close_counters() {
-    if (!counters_before_) return;
+    if (!watch_) return;
     // A peer that has ended has already waited out its own cache, which by default is as long as ours.
     const Duration waited = rendezvous_.peer_ended() ? default_counter_lifespan : Duration::zero();
-    const Duration lifespan = std::min<Duration>(counters_before_->lifespan, 1s);
+    const Duration lifespan = std::min<Duration>(watch_->lifespan(), 1s);
     Duration wait = lifespan - waited;
     // Only another program's read, just before the traffic ended, can have made the cache last longer than this.
-    if (brisk()) wait = std::min(wait, counters_opened_at_ + lifespan + kernel_tick() - Clock::now());
+    if (brisk()) wait = std::min(wait, watch_->opened_at() + lifespan + kernel_tick() - Clock::now());
     std::this_thread::sleep_for(wait);
-    facts_.counters.merge(node::counter_deltas(*counters_before_, node::read_counters(nic())));
+    watch_->close(facts_);
   }
 
  private:
   const Nic& nic() const { return entry_.nic; }
-  bool brisk() const { return bench_.brisk && task_.purpose != Purpose::retest; }
+  bool brisk() const { return bench_.brisk && !task_.retest; }
   const protocol::MemoryChoice& memory() const {
     return task_.side == Side::client ? node_.settings().client_memory : node_.settings().server_memory;
   }
-  bool on_gpu_path() const {
-    return node_.settings().uses_gpu() && !reach_only_ && task_.purpose != Purpose::host_baseline;
-  }
+  bool on_gpu_path() const { return node_.settings().uses_gpu() && task_.purpose == Purpose::measure; }
 
   std::optional<GpuChoice> choose_gpu() const {
     if (!on_gpu_path() || !memory().gpu) return std::nullopt;
@@ -140,8 +132,7 @@ class TaskRun {
   const InventoryNic& entry_;
   const bench::BenchSettings& bench_;
   bool reach_only_;
-  std::optional<node::CounterSnapshot> counters_before_;
-  Clock::time_point counters_opened_at_;
+  std::optional<PortWatch> watch_;
 };
 
 }  // namespace
@@ -158,6 +149,7 @@ Outcome perform_task(const protocol::Task& task, LocalNode& node, transport::Ren
     outcome.failure = {FailureKind::setup, task.side, error.what()};
   }
   if (run) run->close_counters();
+  if (outcome.at_s) *outcome.at_s -= to_seconds(Clock::now().time_since_epoch());
   return outcome;
 }
 

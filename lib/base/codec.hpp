@@ -13,7 +13,8 @@
 #include "base/error.hpp"
 #include "base/fields.hpp"
 
-namespace rdma_probe::inline base {
+namespace rdma_probe {
+inline namespace base {
 
 class DecodeError : public Error {
  public:
@@ -133,4 +134,5 @@ T decode(std::string_view bytes) {
   return value;
 }
 
-}  // namespace rdma_probe::inline base
+}  // namespace base
+}  // namespace rdma_probe

@@ -8,7 +8,8 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 
-namespace rdma_probe::inline base {
+namespace rdma_probe {
+inline namespace base {
 namespace {
 
 constexpr std::size_t max_config_bytes = std::size_t{1} << 20;
@@ -133,4 +134,5 @@ SalvagedConfig read_or_salvage_config(const Path& path) {
   }
 }
 
-}  // namespace rdma_probe::inline base
+}  // namespace base
+}  // namespace rdma_probe

@@ -6,7 +6,8 @@
 
 #include "base/files.hpp"
 
-namespace rdma_probe::inline base {
+namespace rdma_probe {
+inline namespace base {
 
 struct ConfigEntry {
   std::string section;             // "" at the top, "tcpx.env" for a nested table; lower case
@@ -33,4 +34,5 @@ struct SalvagedConfig {
 // `state_dir`, a slip made while jobs run would hide their state from their tasks and their epilog.
 SalvagedConfig read_or_salvage_config(const Path& path);
 
-}  // namespace rdma_probe::inline base
+}  // namespace base
+}  // namespace rdma_probe

@@ -4,7 +4,8 @@
 #include <chrono>
 #include <climits>
 
-namespace rdma_probe::inline base {
+namespace rdma_probe {
+inline namespace base {
 
 using Clock = std::chrono::steady_clock;
 using Duration = std::chrono::nanoseconds;
@@ -33,4 +34,5 @@ class Deadline {
   Clock::time_point when_;
 };
 
-}  // namespace rdma_probe::inline base
+}  // namespace base
+}  // namespace rdma_probe

@@ -9,7 +9,8 @@
 #include "base/error.hpp"
 #include "base/socket.hpp"
 
-namespace rdma_probe::inline base {
+namespace rdma_probe {
+inline namespace base {
 
 std::pair<Descriptor, Descriptor> make_socket_pair() {
   std::array<int, 2> ends{};
@@ -53,4 +54,5 @@ ReadStatus read_some(int fd, std::string& into) {
   return ReadStatus::data;
 }
 
-}  // namespace rdma_probe::inline base
+}  // namespace base
+}  // namespace rdma_probe

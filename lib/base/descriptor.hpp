@@ -8,7 +8,8 @@
 
 #include "base/deadline.hpp"
 
-namespace rdma_probe::inline base {
+namespace rdma_probe {
+inline namespace base {
 
 // An owned file descriptor.
 class Descriptor {
@@ -45,4 +46,5 @@ enum class ReadStatus { data, would_block, closed };
 // Appends what one read() gives. An error counts as closed.
 ReadStatus read_some(int fd, std::string& into);
 
-}  // namespace rdma_probe::inline base
+}  // namespace base
+}  // namespace rdma_probe

@@ -2,8 +2,10 @@
 
 #include <system_error>
 
-namespace rdma_probe::inline base {
+namespace rdma_probe {
+inline namespace base {
 
 std::string errno_text(int code) { return std::generic_category().message(code); }
 
-}  // namespace rdma_probe::inline base
+}  // namespace base
+}  // namespace rdma_probe

@@ -6,7 +6,8 @@
 #include <stdexcept>
 #include <string>
 
-namespace rdma_probe::inline base {
+namespace rdma_probe {
+inline namespace base {
 
 enum class ExitStatus { healthy = 0, fault = 1, usage = 2, untested = 3 };
 
@@ -32,4 +33,5 @@ template <class... Args>
   throw Error("{}: {}", fmt::format(format, std::forward<Args>(args)...), errno_text(code));
 }
 
-}  // namespace rdma_probe::inline base
+}  // namespace base
+}  // namespace rdma_probe

@@ -25,7 +25,8 @@
 #define RDMA_PROBE_ENUM_NAMES(Enum, ...) \
   constexpr auto enum_names(Enum) { return std::to_array<std::string_view>({__VA_ARGS__}); }
 
-namespace rdma_probe::inline base {
+namespace rdma_probe {
+inline namespace base {
 
 template <class Visitor, class... Fields>
 void visit_named(Visitor& visitor, std::string_view names, Fields&... fields) {
@@ -76,4 +77,5 @@ inline constexpr bool is_optional = false;
 template <class T>
 inline constexpr bool is_optional<std::optional<T>> = true;
 
-}  // namespace rdma_probe::inline base
+}  // namespace base
+}  // namespace rdma_probe

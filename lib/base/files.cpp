@@ -13,7 +13,8 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 
-namespace rdma_probe::inline base {
+namespace rdma_probe {
+inline namespace base {
 namespace {
 
 constexpr Duration file_wait = 30s;
@@ -118,4 +119,5 @@ void write_file_atomically(const Path& path, std::string_view content, const Wri
   }
 }
 
-}  // namespace rdma_probe::inline base
+}  // namespace base
+}  // namespace rdma_probe

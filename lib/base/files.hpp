@@ -9,7 +9,8 @@
 #include <string_view>
 #include <vector>
 
-namespace rdma_probe::inline base {
+namespace rdma_probe {
+inline namespace base {
 
 using Path = std::filesystem::path;
 
@@ -31,4 +32,5 @@ struct WriteOptions {
 // Readers see the old content or the new, never a part.
 void write_file_atomically(const Path& path, std::string_view content, const WriteOptions& options = {});
 
-}  // namespace rdma_probe::inline base
+}  // namespace base
+}  // namespace rdma_probe

@@ -7,7 +7,8 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 
-namespace rdma_probe::inline base {
+namespace rdma_probe {
+inline namespace base {
 namespace {
 
 constexpr std::size_t max_hosts = 262144;
@@ -112,4 +113,5 @@ std::string fold_hostlist(std::vector<std::string> names) {
   return join(groups, ",");
 }
 
-}  // namespace rdma_probe::inline base
+}  // namespace base
+}  // namespace rdma_probe

@@ -11,7 +11,8 @@
 #include "base/fields.hpp"
 #include "base/files.hpp"
 
-namespace rdma_probe::inline base {
+namespace rdma_probe {
+inline namespace base {
 
 using Json = nlohmann::ordered_json;
 
@@ -127,4 +128,5 @@ T from_json_value(const Json& json, std::string_view origin) {
   return value;
 }
 
-}  // namespace rdma_probe::inline base
+}  // namespace base
+}  // namespace rdma_probe

@@ -15,7 +15,8 @@
 #include "base/files.hpp"
 #include "base/text.hpp"
 
-namespace rdma_probe::inline base {
+namespace rdma_probe {
+inline namespace base {
 namespace {
 
 std::vector<char*> pointers_to(const std::vector<std::string>& words) {
@@ -158,4 +159,5 @@ ProcessOutput run_process(ProcessSpec spec, std::string_view input, Deadline dea
   return {*status, memory_file_content(out), memory_file_content(err)};
 }
 
-}  // namespace rdma_probe::inline base
+}  // namespace base
+}  // namespace rdma_probe

@@ -9,7 +9,8 @@
 
 #include "base/deadline.hpp"
 
-namespace rdma_probe::inline base {
+namespace rdma_probe {
+inline namespace base {
 
 struct ProcessSpec {
   std::vector<std::string> argv;                        // a first word without '/' is looked up in PATH
@@ -54,4 +55,5 @@ struct ProcessOutput {
 // Runs a program to its end with `input` on standard input. Throws if it cannot start or misses the deadline.
 ProcessOutput run_process(ProcessSpec spec, std::string_view input, Deadline deadline);
 
-}  // namespace rdma_probe::inline base
+}  // namespace base
+}  // namespace rdma_probe

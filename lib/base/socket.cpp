@@ -8,7 +8,8 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 
-namespace rdma_probe::inline base {
+namespace rdma_probe {
+inline namespace base {
 namespace {
 
 void set_socket_flag(const Descriptor& socket, int level, int name, int value) {
@@ -94,4 +95,5 @@ int connect_socket(const Descriptor& socket, SocketAddress peer, Deadline deadli
   return code;
 }
 
-}  // namespace rdma_probe::inline base
+}  // namespace base
+}  // namespace rdma_probe

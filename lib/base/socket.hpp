@@ -9,7 +9,8 @@
 #include "base/descriptor.hpp"
 #include "base/fields.hpp"
 
-namespace rdma_probe::inline base {
+namespace rdma_probe {
+inline namespace base {
 
 struct PortRange {
   std::uint16_t first = 0;
@@ -47,4 +48,5 @@ bool is_passing_send_error(int code);
 // 0, or an errno value, which is ETIMEDOUT at the deadline.
 int connect_socket(const Descriptor& socket, SocketAddress peer, Deadline deadline);
 
-}  // namespace rdma_probe::inline base
+}  // namespace base
+}  // namespace rdma_probe

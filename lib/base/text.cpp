@@ -7,7 +7,8 @@
 
 #include "base/error.hpp"
 
-namespace rdma_probe::inline base {
+namespace rdma_probe {
+inline namespace base {
 namespace {
 
 constexpr std::string_view blanks = " \t\r\n\v\f";
@@ -153,4 +154,5 @@ std::optional<std::string> environment_value(const char* name) {
   return value;
 }
 
-}  // namespace rdma_probe::inline base
+}  // namespace base
+}  // namespace rdma_probe

@@ -8,7 +8,8 @@
 #include <type_traits>
 #include <vector>
 
-namespace rdma_probe::inline base {
+namespace rdma_probe {
+inline namespace base {
 
 std::string_view trim(std::string_view text);
 std::string to_lower(std::string_view text);
@@ -48,4 +49,5 @@ std::optional<T> parse_number(std::string_view text, [[maybe_unused]] int base =
   return value;
 }
 
-}  // namespace rdma_probe::inline base
+}  // namespace base
+}  // namespace rdma_probe

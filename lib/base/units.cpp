@@ -6,7 +6,8 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 
-namespace rdma_probe::inline base {
+namespace rdma_probe {
+inline namespace base {
 namespace {
 
 struct Quantity {
@@ -65,4 +66,5 @@ std::string format_duration(Duration duration) {
   return seconds < 0.9995 ? fmt::format("{:.3g} ms", seconds * 1e3) : fmt::format("{:.3g} s", seconds);
 }
 
-}  // namespace rdma_probe::inline base
+}  // namespace base
+}  // namespace rdma_probe

@@ -6,7 +6,8 @@
 
 #include "base/deadline.hpp"
 
-namespace rdma_probe::inline base {
+namespace rdma_probe {
+inline namespace base {
 
 // "4096", "4K", "1.5MiB", "2 GB": every suffix is a power of 1024, as in Slurm and perftest. Throws UsageError.
 std::uint64_t parse_size_bytes(std::string_view text);
@@ -17,4 +18,5 @@ std::string format_size(std::uint64_t bytes);
 // "200 ms", "2.5 s".
 std::string format_duration(Duration duration);
 
-}  // namespace rdma_probe::inline base
+}  // namespace base
+}  // namespace rdma_probe

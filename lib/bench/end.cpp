@@ -27,6 +27,7 @@ void check_verbs_reach(const End& end, transport::VerbsLink& link, Waiter& waite
 
 void run_verbs_end(const End& end) {
   transport::VerbsLink link(*end.device, end.region, end.spec, end.rendezvous);
+  const TrafficCount count(end, [&] { return link.posted() * end.spec.size_bytes; });
   if (!end.device->efa()) end.outcome.mtu_bytes = link.connection().mtu_bytes;
   // Only an end that drives can tell silence from a client that is busy with something else.
   const Duration patience = end.drives() ? end.spec.patience : end.rendezvous.deadline().remaining();
@@ -64,6 +65,7 @@ bool End::verified_enough(std::uint64_t messages, Duration elapsed) const {
 void End::report_bandwidth(double messages, Duration elapsed) const {
   outcome.messages = static_cast<std::uint64_t>(messages);
   outcome.duration_s = to_seconds(elapsed);
+  outcome.at_s = to_seconds((Clock::now() - elapsed).time_since_epoch());
   outcome.message_rate_mpps = messages / outcome.duration_s / 1e6;
   outcome.bandwidth_gbps = messages * static_cast<double>(spec.size_bytes) * 8 / outcome.duration_s / 1e9;
 }

@@ -31,6 +31,20 @@ struct End {
   void report_cpu_limit(std::string_view advice) const;
 };
 
+// Notes how much an end sent or fetched, also where the measurement ends in an exception.
+template <class Count>
+class TrafficCount {
+ public:
+  TrafficCount(const End& end, Count count) : end_(end), count_(count) {}
+  TrafficCount(const TrafficCount&) = delete;
+  TrafficCount& operator=(const TrafficCount&) = delete;
+  ~TrafficCount() { end_.facts().traffic.own_payload_bytes = count_(); }
+
+ private:
+  const End& end_;
+  Count count_;
+};
+
 // Connects, verifies and measures. The serving end runs until the client stops, which it may see as an exception.
 void run_end(const End& end);
 

@@ -222,6 +222,7 @@ void measure_tcp_latency(const End& end, transport::TcpLink& link) {
 
 void run_tcp_end(const End& end) {
   transport::TcpLink link(end.spec, end.rendezvous);
+  const TrafficCount count(end, [&] { return link.transmitted_bytes(); });
   if (end.verify) {
     TcpBatch batch(end, link);
     verify_each_way(end, batch);

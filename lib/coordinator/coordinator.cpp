@@ -12,6 +12,7 @@
 #include "coordinator/round_runner.hpp"
 #include "nodeconf/running_config.hpp"
 #include "report/assemble.hpp"
+#include "report/assessment.hpp"
 #include "report/output.hpp"
 
 namespace rdma_probe::coordinator {
@@ -81,11 +82,12 @@ report::Report assess(const options::RunSettings& settings, Launcher& launcher, 
   Progress progress;
   const Clock::time_point start = gather(settings, launcher, fleet, progress);
   const Absence never_arrived{"no-agent", why_agents_are_missing(launcher, fleet, Clock::now() - start)};
-  const std::vector<Inventory> nodes = fleet.close_roll(launcher.node_order, never_arrived);
+  std::vector<Inventory> nodes = fleet.close_roll(launcher.node_order, never_arrived);
   if (nodes.empty()) throw Error("untested: {}", never_arrived.reason);
-  RoundRunner runner(fleet, nodes, settings, progress);
-  Assessment assessment =
-      plan::assess_fabric(settings.plan, nodes, [&](const plan::Round& round) { return runner.run(round); });
+  plan::Probe probe({std::move(nodes), settings.plan, settings.policy});
+  RoundRunner runner(fleet, probe.evidence.nodes, settings, progress);
+  probe.run([&](const Round& round) { return runner.run(round); });
+  Assessment assessment = report::take_assessment(probe);
   progress.clear();
   const report::RunFacts facts{.elapsed_s = to_seconds(Clock::now() - start),
                                .job_id = launcher.job_id,
@@ -94,8 +96,8 @@ report::Report assess(const options::RunSettings& settings, Launcher& launcher, 
                                .memory = settings.memory,
                                .options = settings.given,
                                .notes = settings.notes,
-                               .interrupted = fleet.interrupted()};
-  return report::make_report(facts, nodes, std::move(assessment));
+                               .interrupted = fleet.interrupted() || probe.evidence.interrupted};
+  return report::make_report(facts, std::move(probe.evidence.nodes), std::move(assessment));
 }
 
 }  // namespace

@@ -36,6 +36,7 @@ Outcome merge_ends(Outcome client, Outcome server, bool both_ways) {
   if (merged.failure) {
     return {.failure = std::move(merged.failure),
             .mtu_bytes = merged.mtu_bytes,
+            .at_s = merged.at_s,
             .notes = std::move(merged.notes),
             .client = std::move(merged.client),
             .server = std::move(merged.server)};

@@ -1,6 +1,7 @@
 #include "coordinator/round_runner.hpp"
 
 #include "bench/end.hpp"
+#include "coordinator/foreign_traffic.hpp"
 #include "coordinator/merge_ends.hpp"
 #include "coordinator/reach_queue.hpp"
 #include "coordinator/schedule.hpp"
@@ -44,7 +45,7 @@ RoundRunner::~RoundRunner() {
   fleet_.on_loss = nullptr;
 }
 
-std::vector<Outcome> RoundRunner::run(const plan::Round& round) {
+std::vector<Outcome> RoundRunner::run(const Round& round) {
   round_ = &round;
   outcomes_.assign(round.measurements.size(), {});
   done_ = 0;
@@ -91,7 +92,8 @@ void RoundRunner::run_scheduled(std::optional<std::uint32_t> max_concurrent) {
   std::vector<Schedule::Need> needs;
   for (std::size_t position = 0; position < phase_.size(); ++position) {
     const Measurement& planned = measurement(position);
-    needs.push_back({planned.client, planned.server, settings_.agent.bench.server_is_busy(planned.test)});
+    needs.push_back({planned.client, planned.server, settings_.agent.bench.server_is_busy(planned.test), planned.retest,
+                     planned.shares_nic});
   }
   std::vector<std::uint32_t> cores;
   cores.reserve(nodes_.size());
@@ -110,6 +112,7 @@ Failure RoundRunner::loss_of(std::uint32_t node, Side side) const {
 
 void RoundRunner::finish(std::size_t position, Outcome outcome) {
   if (std::exchange(running_[position], std::nullopt)) --running_count_;
+  if (!outcome.at_s) outcome.at_s = to_seconds(Clock::now() - began_);
   outcomes_[phase_[position]] = std::move(outcome);
   finished_.push_back(position);
   ++done_;
@@ -139,6 +142,7 @@ void RoundRunner::start(std::size_t position, std::uint8_t attempt) {
   const Duration due =
       fleet_.run_time() + bench::longest_measurement(settings_.agent.bench, planned.size_bytes, planned.qps);
   Running& running = running_[position].emplace(Running{due, *addresses, resumptions(position), attempt});
+  running.started_s = to_seconds(Clock::now() - began_);
   running.server_started = ++running_count_ <= most_started_at_both_ends;
   if (running.server_started) start_end(position, running, Side::server);
   start_end(position, running, Side::client);
@@ -156,7 +160,9 @@ void RoundRunner::start_end(std::size_t position, const Running& running, Side s
                             .address = side == Side::client ? running.addresses.client : running.addresses.server,
                             .qps = planned.qps,
                             .size_bytes = planned.size_bytes,
-                            .shares_core = shares_core};
+                            .shares_core = shares_core,
+                            .retest = planned.retest,
+                            .shares_nic = planned.shares_nic};
   send(position, side, protocol::FrameType::start, encode(task));
 }
 
@@ -182,6 +188,8 @@ void RoundRunner::take_frame_from(std::uint32_t node, const protocol::Frame& fra
 
 void RoundRunner::take_result(std::size_t position, Running& running, Side side, Outcome outcome) {
   Outcome& waiting = outcomes_[phase_[position]];
+  outcome.at_s =
+      outcome.at_s ? std::max(running.started_s, *outcome.at_s + to_seconds(Clock::now() - began_)) : running.started_s;
   if (!running.reported) {
     running.reported = side;
     waiting = std::move(outcome);
@@ -193,7 +201,10 @@ void RoundRunner::take_result(std::size_t position, Running& running, Side side,
   server.server.address = running.addresses.server;
   const Measurement& planned = measurement(position);
   const bool both_ways = planned.purpose != Purpose::reach && settings_.agent.bench.both_ways(planned.test);
-  conclude(position, running, merge_ends(std::move(client), std::move(server), both_ways));
+  Outcome merged = merge_ends(std::move(client), std::move(server), both_ways);
+  note_foreign_traffic(planned, nodes_[planned.server.node].nics[planned.server.nic].nic,
+                       nodes_[planned.client.node].nics[planned.client.nic].nic, merged);
+  conclude(position, running, std::move(merged));
 }
 
 std::uint32_t RoundRunner::resumptions(std::size_t position) const {

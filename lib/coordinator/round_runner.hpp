@@ -2,9 +2,9 @@
 
 #include "coordinator/fleet.hpp"
 #include "coordinator/progress.hpp"
+#include "model/evidence.hpp"
 #include "node/addresses.hpp"
 #include "options/settings.hpp"
-#include "plan/campaign.hpp"
 
 namespace rdma_probe::coordinator {
 
@@ -17,7 +17,7 @@ class RoundRunner {
   RoundRunner& operator=(const RoundRunner&) = delete;
   ~RoundRunner();
 
-  std::vector<Outcome> run(const plan::Round& round);
+  std::vector<Outcome> run(const Round& round);
 
  private:
   // A position is an index into the phase.
@@ -29,6 +29,7 @@ class RoundRunner {
     std::optional<Side> reported;  // the end whose outcome waits, in the measurement's place, for the other's
     bool server_started = false;
     bool overdue = false;
+    double started_s = 0;
   };
 
   void run_reach_checks();
@@ -56,7 +57,7 @@ class RoundRunner {
   const std::vector<Inventory>& nodes_;
   const options::RunSettings& settings_;
   Progress& progress_;
-  const plan::Round* round_ = nullptr;
+  const Round* round_ = nullptr;
   std::vector<Outcome> outcomes_;
   std::vector<std::size_t> phase_;               // indexes into the round
   std::vector<std::optional<Running>> running_;  // by position
@@ -65,6 +66,7 @@ class RoundRunner {
   bool node_lost_ = false;             // since the last wait
   std::uint32_t first_serial_ = 0;     // of the phase, so that a late frame of an earlier one matches nothing
   std::uint32_t rounds_ = 0;
+  Clock::time_point began_ = Clock::now();
   std::size_t done_ = 0;
   Deadline next_overdue_check_{Duration::zero()};
 };

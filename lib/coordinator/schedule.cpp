@@ -17,6 +17,7 @@ std::uint32_t Schedule::cores_needed(const Need& need, std::uint32_t node) {
 
 bool Schedule::has_room(const Need& need, NicRef end) const {
   const Node& node = nodes_[end.node];
+  if (need.at_once || need.whole_nodes) return need.at_once || node.busy_nics.empty();
   const bool nic_idle = std::find(node.busy_nics.begin(), node.busy_nics.end(), end.nic) == node.busy_nics.end();
   const std::uint32_t cores = cores_needed(need, end.node);
   return nic_idle && (cores == 0 || node.busy_cores == 0 || node.busy_cores + cores <= node.cores);

@@ -16,6 +16,8 @@ class Schedule {
     NicRef client;
     NicRef server;
     bool server_core = false;  // the client always needs one
+    bool whole_nodes = false;  // nothing else may run on its nodes, whose NICs can share a PCIe uplink
+    bool at_once = false;      // it is meant to share a NIC, and waits for nothing
   };
 
   // `cores` is per node. A need that exceeds a node's cores takes all of them.

@@ -4,16 +4,16 @@
 #include <string>
 #include <vector>
 
-#include "model/measurement.hpp"
-#include "model/outcome.hpp"
+#include "model/evidence.hpp"
 
-namespace rdma_probe::inline model {
-
-enum class Mode : std::uint8_t { pair, matrix, scan, full };
-RDMA_PROBE_ENUM_NAMES(Mode, "pair", "matrix", "scan", "full")
+namespace rdma_probe {
+inline namespace model {
 
 enum class Verdict : std::uint8_t { healthy, faulty, untested };
 RDMA_PROBE_ENUM_NAMES(Verdict, "healthy", "faulty", "untested")
+
+enum class NicStatus : std::uint8_t { good, unknown, bad };
+RDMA_PROBE_ENUM_NAMES(NicStatus, "good", "unknown", "bad")
 
 // One end of a link, by name.
 struct PortName {
@@ -23,9 +23,10 @@ struct PortName {
   RDMA_PROBE_FIELDS(node, device, port)
 };
 
-// A confirmed fault, or among the warnings a doubt. Kinds and codes are text, so that readers pass over new ones.
+// A confirmed fault, or among the warnings a doubt, as a report stores it. Kinds and codes are text, so that readers
+// pass over new ones.
 struct Finding {
-  std::string kind;  // "nic", "node", "link", "switch" or "fabric"
+  std::string kind;  // "nic", "node", "link", "rail", "switch" or "fabric"
   std::string code;  // stable: "slow", "unreachable", ...
   std::optional<std::string> node;
   std::optional<std::string> device;
@@ -38,25 +39,22 @@ struct Finding {
   RDMA_PROBE_FIELDS(kind, code, node, device, port, direction, peer, switch_name, reason, evidence)
 };
 
-struct Trial {
-  Measurement measurement;
-  Outcome outcome;
-  std::uint32_t round = 0;
-  std::optional<std::uint32_t> rail;  // where both ends are on the same one
-  bool matched = false;               // matrix mode: the NIC pair is in the best matching
-};
-
+// A run's results and verdict, in the terms of a report.
 struct Assessment {
   Mode mode = Mode::pair;
   Verdict verdict = Verdict::untested;
   std::uint32_t rounds = 0;
-  // In the order measured. A reach check that passed is left out. One that failed stays where the user should see it:
-  // a dead rail, or an unreachable cell of the matrix.
+  // In the order measured. Of the reach checks only the failures that the user should see are here: a dead link, or an
+  // unreachable cell of the matrix.
   std::vector<Trial> trials;
   std::vector<Finding> findings;
   std::vector<Finding> warnings;
   std::vector<std::string> notes;  // neither fault nor doubt: "TCP was used because ...", "no cable was exercised"
-  std::vector<NicRef> selected;    // the NICs that were meant to be tested, sorted
+  std::vector<std::pair<NicRef, NicStatus>> selected;  // the NICs that were meant to be tested, sorted
+  std::vector<Trial> reach_checks;                     // all of them
+  std::optional<PlanSettings> settings;                // absent in a report of release 1.0.0
+  Policy policy;
 };
 
-}  // namespace rdma_probe::inline model
+}  // namespace model
+}  // namespace rdma_probe

@@ -6,7 +6,8 @@
 
 #include "model/nic.hpp"
 
-namespace rdma_probe::inline model {
+namespace rdma_probe {
+inline namespace model {
 
 // What an RDMA device says it can do.
 struct NicAbilities {
@@ -24,7 +25,12 @@ struct InventoryNic {
   NicAbilities abilities;
   std::optional<std::string> unusable;  // why the agent cannot open it, and the remedy
   std::optional<bool> used_by_job;      // whether NCCL_IB_HCA lets it through; absent where the node does not set that
-  RDMA_PROBE_FIELDS(nic, gpu_distance, abilities, unusable, used_by_job)
+  bool answers_any_arp = false;         // its interface answers for the addresses of the node's other interfaces
+  RDMA_PROBE_FIELDS(nic, gpu_distance, abilities, unusable, used_by_job, answers_any_arp)
+
+  // A report of release 1.0.0 kept these in place of the facts that they follow from.
+  std::optional<std::uint32_t> stored_rail;
+  std::optional<double> stored_line_gbps;
 };
 
 struct InventoryGpu {
@@ -63,4 +69,5 @@ struct Inventory {
   RDMA_PROBE_FIELDS(name, machine_id, switches, cores, nics, absence, gpus, nccl_settings)
 };
 
-}  // namespace rdma_probe::inline model
+}  // namespace model
+}  // namespace rdma_probe

@@ -5,7 +5,8 @@
 
 #include "base/fields.hpp"
 
-namespace rdma_probe::inline model {
+namespace rdma_probe {
+inline namespace model {
 
 enum class Test : std::uint8_t { write_bw, write_lat, read_bw, read_lat, send_bw, send_lat, atomic_bw, atomic_lat };
 RDMA_PROBE_ENUM_NAMES(Test, "write_bw", "write_lat", "read_bw", "read_lat", "send_bw", "send_lat", "atomic_bw",
@@ -20,10 +21,11 @@ RDMA_PROBE_ENUM_NAMES(Transport, "rc", "srd", "tcp")
 enum class Purpose : std::uint8_t {
   reach,          // one small exchange that shows whether the two NICs can talk; it gives no figure
   measure,        // what the user asked for
-  retest,         // a suspect, measured again
   host_baseline,  // host memory in a run on GPU memory, to compare the two paths
+  reverse,        // the direction that `pair` does not load
+  baseline,       // looks for better results than the others gave; it never counts against a NIC
 };
-RDMA_PROBE_ENUM_NAMES(Purpose, "reach", "measure", "retest", "host-baseline")
+RDMA_PROBE_ENUM_NAMES(Purpose, "reach", "measure", "host-baseline", "reverse", "baseline")
 
 constexpr Verb verb_of(Test test) { return static_cast<Verb>(static_cast<int>(test) / 2); }
 constexpr bool is_latency(Test test) { return static_cast<int>(test) % 2 == 1; }
@@ -51,6 +53,9 @@ struct Measurement {
   Purpose purpose = Purpose::measure;
   std::uint32_t qps = 1;  // queue pairs, or TCP streams
   std::uint64_t size_bytes = 0;
+  bool retest = false;      // of a suspect, or of a good link beside the suspects
+  bool shares_nic = false;  // runs at the same time as its neighbour in the round, with which it has one NIC in common
 };
 
-}  // namespace rdma_probe::inline model
+}  // namespace model
+}  // namespace rdma_probe

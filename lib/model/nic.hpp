@@ -7,7 +7,8 @@
 
 #include "base/fields.hpp"
 
-namespace rdma_probe::inline model {
+namespace rdma_probe {
+inline namespace model {
 
 constexpr std::uint16_t pci_vendor_amazon = 0x1d0f;
 constexpr std::uint16_t pci_vendor_amd_graphics = 0x1002;
@@ -145,4 +146,5 @@ struct Nic {
 enum class PciDistance : std::uint8_t { pcie_switch, host_bridge, numa, package, remote };
 RDMA_PROBE_ENUM_NAMES(PciDistance, "switch", "host-bridge", "numa", "package", "remote")
 
-}  // namespace rdma_probe::inline model
+}  // namespace model
+}  // namespace rdma_probe

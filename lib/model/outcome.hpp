@@ -9,7 +9,8 @@
 
 #include "base/fields.hpp"
 
-namespace rdma_probe::inline model {
+namespace rdma_probe {
+inline namespace model {
 
 enum class FailureKind : std::uint8_t {
   unreachable,  // nothing got through, or the two ends have no addresses that could meet
@@ -58,6 +59,14 @@ struct GpuUse {
   RDMA_PROBE_FIELDS(pci, method, distance)
 };
 
+// What passed an end's port while its counters were watched. Counts are those of the busier direction.
+struct PortTraffic {
+  double watched_s = 0;
+  std::uint64_t own_payload_bytes = 0;  // that this end sent or fetched, warm-up and verification included
+  std::uint64_t port_bytes = 0;         // whoever sent them
+  RDMA_PROBE_FIELDS(watched_s, own_payload_bytes, port_bytes)
+};
+
 // What one end saw.
 struct EndFacts {
   std::optional<std::uint32_t> address;  // index into the NIC's addresses
@@ -67,7 +76,8 @@ struct EndFacts {
   std::optional<GpuUse> gpu;
   std::optional<double> foreign_gbps;             // other jobs' traffic on the port during the measurement, if notable
   std::map<std::string, std::uint64_t> counters;  // how far each port counter moved, for those that did
-  RDMA_PROBE_FIELDS(address, cpu, buffer_numa_node, limit, gpu, foreign_gbps, counters)
+  PortTraffic traffic;                            // from the agent; the coordinator works out `foreign_gbps` from it
+  RDMA_PROBE_FIELDS(address, cpu, buffer_numa_node, limit, gpu, foreign_gbps, counters, traffic)
 };
 
 // The result of one Measurement. What was not measured is absent.
@@ -79,13 +89,17 @@ struct Outcome {
   std::optional<bool> steady;  // for a run of no fixed length: whether the estimate settled before the time limit
   std::optional<std::uint64_t> verified_bytes;
   std::optional<int> mtu_bytes;
-  std::uint64_t messages = 0;      // that the figures rest on
-  double duration_s = 0;           // that the figures rest on
+  std::uint64_t messages = 0;  // that the figures rest on
+  double duration_s = 0;       // that the figures rest on
+  // When that span began, or else the measurement, in seconds since the run's first. An agent counts back from the
+  // moment at which it reports, since the nodes' clocks may differ.
+  std::optional<double> at_s;
   std::vector<std::string> notes;  // sentences for the user: a limit and the srun flag that helps, a lowered setting
   EndFacts client;
   EndFacts server;
   RDMA_PROBE_FIELDS(failure, bandwidth_gbps, message_rate_mpps, latency_us, steady, verified_bytes, mtu_bytes, messages,
-                    duration_s, notes, client, server)
+                    duration_s, at_s, notes, client, server)
 };
 
-}  // namespace rdma_probe::inline model
+}  // namespace model
+}  // namespace rdma_probe

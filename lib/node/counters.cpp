@@ -136,6 +136,21 @@ CounterValues with_data_in_bytes(CounterValues values) {
   return values;
 }
 
+std::uint64_t loss_events(const CounterValues& deltas) {
+  // A receiver that is not ready is the host's doing, and one late acknowledgement makes many duplicates.
+  const auto counts_lost_packets = [](std::string_view name) {
+    if (name.ends_with("bytes") || name.find("rnr") != std::string_view::npos) return false;
+    const CounterClass kind = counter_meaning(name).kind;
+    return (kind == CounterClass::error || kind == CounterClass::retry) && name != "out_of_buffer" &&
+           name != "duplicate_request";
+  };
+  std::uint64_t events = 0;
+  for (const auto& [name, count] : deltas) {
+    if (count > events && counts_lost_packets(name)) events = count;
+  }
+  return events;
+}
+
 std::optional<std::uint64_t> bytes_sent(const CounterValues& deltas) {
   const auto bytes = first_counter_of(deltas, {"port_xmit_bytes", "tx_bytes", "tx_rdma_ucast_bytes"});
   return bytes ? bytes : octets_of(deltas, "ip4OutOctets", "ip6OutOctets");

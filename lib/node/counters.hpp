@@ -55,5 +55,7 @@ struct CounterMeaning {
   std::string_view explanation;  // a phrase without a full stop; empty for an unknown counter
 };
 CounterMeaning counter_meaning(std::string_view name);
+// From deltas: how often packets were lost or resent. One loss moves several counters, so this is the greatest.
+std::uint64_t loss_events(const CounterValues& deltas);
 
 }  // namespace rdma_probe::node

@@ -19,7 +19,8 @@ std::optional<bool> has_gpu_with_file(const std::vector<const node::Gpu*>& gpus,
 
 // Tells whether to go on with the line's other files.
 bool check_device_file(const CheckedNode& node, const std::string& place, const std::string& file, ConfigCheck& check) {
-  const auto has_gpu = is_gpu_file(file) ? has_gpu_with_file(working_gpus(node.model), file) : std::nullopt;
+  std::optional<bool> has_gpu;
+  if (is_gpu_file(file)) has_gpu = has_gpu_with_file(working_gpus(node.model), file);
   const bool exists = node.file_exists ? node.file_exists(file) : has_gpu != false;
   if (exists) {
     if (has_gpu == false) check.note(place, "{} exists, so Slurm would offer it, but no working GPU has it", file);

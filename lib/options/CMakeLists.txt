@@ -1,1 +1,1 @@
-add_part(options SOURCES options.cpp perftest.cpp settings.cpp spelling.cpp USES cli plan protocol)
+add_part(options SOURCES options.cpp perftest.cpp policy.cpp settings.cpp spelling.cpp USES cli model node protocol)

@@ -63,6 +63,7 @@ inline constexpr auto option_table = std::to_array<OptionInfo>({
   {"hugepages", OptionKind::flag, "", "off", "Put host buffers in huge pages", "--use_hugepages"},
   {"min-gbps", OptionKind::number, "GBPS", "none", "A link below this is slow"},
   {"max-latency-us", OptionKind::number, "MICROSECONDS", "none", "A link with a median above this is slow"},
+  {"rails", OptionKind::count, "COUNT", "as many as most nodes have up", "How many good NICs each node must have", "", 1, 1024},
   {"max-concurrent", OptionKind::count, "COUNT", "no limit", "Measurements at once over the whole fabric", "", 1, 1U << 30},
   {"timeout", OptionKind::duration, "TIME", "1s", "Silence after which a link counts as dead"},
   {"start-timeout", OptionKind::duration, "TIME", "300s", "How long to wait for every node's agent"},

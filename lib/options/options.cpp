@@ -5,6 +5,7 @@
 #include "base/text.hpp"
 #include "options/option_table.hpp"
 #include "options/perftest.hpp"
+#include "options/policy.hpp"
 
 namespace rdma_probe::options {
 namespace {
@@ -28,6 +29,7 @@ const OptionValue* Options::find(std::string_view name) const {
 }
 
 void Options::read_config_entry(const ConfigEntry& entry) {
+  if (entry.section == "judge") return read_policy({entry}, policy_);
   std::vector<std::string> keys;
   for (const OptionInfo& option : option_table) {
     keys.push_back(with_underscores(option.name));
@@ -75,7 +77,7 @@ void Options::read_argument_string(const std::string& text) {
 Options site_options() {
   Options options;
   for (const ConfigEntry& entry : read_config(config_path())) {
-    if (entry.section == "probe") options.read_config_entry(entry);
+    if (entry.section == "probe" || entry.section == "judge") options.read_config_entry(entry);
   }
   options.read_environment();
   return options;

@@ -6,6 +6,7 @@
 
 #include "base/config_file.hpp"
 #include "cli/command_line.hpp"
+#include "model/policy.hpp"
 
 namespace rdma_probe::options {
 
@@ -30,16 +31,18 @@ class Options {
 
   const OptionValue* find(std::string_view name) const;
   const std::map<std::string, OptionValue, std::less<>>& given() const { return given_; }
+  const Policy& policy() const { return policy_; }
   const std::vector<std::string>& notes() const { return notes_; }
 
  private:
   void set(std::string_view name, OptionValue value);
 
   std::map<std::string, OptionValue, std::less<>> given_;
+  Policy policy_;
   std::vector<std::string> notes_;
 };
 
-// The configuration file's [probe] table, then the environment.
+// The configuration file's [probe] and [judge] tables, then the environment.
 Options site_options();
 
 }  // namespace rdma_probe::options

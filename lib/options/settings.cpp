@@ -198,7 +198,7 @@ bench::BenchSettings bench_settings(const Options& options, const TypedOptions& 
   return bench;
 }
 
-plan::PlanSettings plan_settings(const TypedOptions& typed, const protocol::AgentSettings& agent) {
+PlanSettings plan_settings(const TypedOptions& typed, const protocol::AgentSettings& agent) {
   const bench::BenchSettings& bench = agent.bench;
   const transport::LinkSettings& link = bench.link;
   return {.transport = typed.named<Transport>("transport"),
@@ -211,6 +211,7 @@ plan::PlanSettings plan_settings(const TypedOptions& typed, const protocol::Agen
           .gid_index = typed.count<int>("gid-index"),
           .min_gbps = typed.number("min-gbps"),
           .max_latency_us = typed.number("max-latency-us"),
+          .rails = typed.count<std::uint32_t>("rails"),
           .max_concurrent = typed.count<std::uint32_t>("max-concurrent"),
           .bidirectional = bench.bidirectional,
           .gpu_memory = agent.uses_gpu(),
@@ -222,7 +223,7 @@ plan::PlanSettings plan_settings(const TypedOptions& typed, const protocol::Agen
 
 RunSettings make_settings(const Options& options, std::string_view mode) {
   const TypedOptions typed(options);
-  RunSettings settings{.notes = options.notes()};
+  RunSettings settings{.policy = options.policy(), .notes = options.notes()};
   protocol::AgentSettings& agent = settings.agent;
   agent.bench = bench_settings(options, typed);
   agent.hugepages = typed.flag("hugepages");
@@ -249,7 +250,7 @@ std::vector<std::string> probe_config_problems(const std::vector<ConfigEntry>& e
   std::vector<std::string> problems;
   Options accepted;
   for (const ConfigEntry& entry : entries) {
-    if (entry.section != "probe") continue;
+    if (entry.section != "probe" && entry.section != "judge") continue;
     try {
       Options with_entry = accepted;
       with_entry.read_config_entry(entry);

@@ -1,7 +1,8 @@
 #pragma once
 
+#include "model/policy.hpp"
+#include "model/settings.hpp"
 #include "options/options.hpp"
-#include "plan/campaign.hpp"
 #include "protocol/agent_settings.hpp"
 #include "protocol/gate.hpp"
 
@@ -9,7 +10,8 @@ namespace rdma_probe::options {
 
 // The options, checked and typed.
 struct RunSettings {
-  plan::PlanSettings plan;
+  PlanSettings plan;
+  Policy policy;
   protocol::AgentSettings agent;
   std::vector<Path> outputs;
   protocol::GatePolicy gate;
@@ -21,7 +23,7 @@ struct RunSettings {
 
 // Throws UsageError with the place of the wrong value and the valid choices. An empty `mode` is the default one.
 RunSettings make_settings(const Options& options, std::string_view mode);
-// A line for each entry of the [probe] table that a run would refuse.
+// A line for each entry of the [probe] and [judge] tables that a run would refuse.
 std::vector<std::string> probe_config_problems(const std::vector<ConfigEntry>& entries);
 
 }  // namespace rdma_probe::options

@@ -13,6 +13,8 @@ constexpr std::uint64_t any_size = std::numeric_limits<std::uint64_t>::max();
 constexpr std::uint32_t first_tcp_streams = 4;
 constexpr std::uint32_t raised_tcp_streams = 8;
 constexpr std::uint32_t raised_qps = 4;
+// Below this one queue pair fills any link, and more of them only queue up until they time out.
+constexpr double raised_qps_min_gbps = 1;
 constexpr std::uint64_t raised_size_bytes = 1 << 20;
 // Below this a message of the raised size takes over a millisecond, and a short measurement would see too few.
 constexpr double raised_size_min_gbps = 8;
@@ -27,13 +29,13 @@ std::uint64_t size_limit(const NicAbilities& can, Test test) {
 
 }  // namespace
 
-Workload::Workload(const Fabric& fabric, Remarks& remarks) : fabric_(fabric), remarks_(remarks) {
-  std::map<std::tuple<Transport, bool, bool, bool, std::uint64_t, std::uint64_t>, std::uint32_t> breeds;
+Workload::Workload(const Fabric& fabric) : fabric_(fabric) {
+  std::map<std::tuple<Transport, bool, bool, bool, std::uint64_t, std::uint64_t>, std::uint32_t> classes;
   for (PortId id = 0; id < fabric.ports.size(); ++id) {
     const NicAbilities& can = fabric.ports[id].entry->abilities;
     const std::tuple key(fabric.transport_of(id), can.write, can.read, can.atomic, size_limit(can, Test::send_bw),
                          size_limit(can, Test::write_bw));
-    breed_of_.push_back(breeds.try_emplace(key, breeds.size()).first->second);
+    ability_class_.push_back(classes.try_emplace(key, classes.size()).first->second);
   }
 }
 
@@ -54,8 +56,7 @@ std::vector<Test> Workload::choose_tests(const Link& link, const NicAbilities& c
     const Verb verb = verb_of(wanted);
     Test test = wanted;
     if (!offers(can, verb) && fabric_.settings.tests.size() == enum_names(Test{}).size()) {
-      remarks_.note(
-          fmt::format("Of all tests, those of RDMA {} were left out where a device lacks it.", name_of(verb)));
+      adaptations_.insert({Adaptation::Kind::test_left_out, bandwidth_test(verb)});
       continue;
     }
     if (!offers(can, verb)) {
@@ -66,16 +67,12 @@ std::vector<Test> Workload::choose_tests(const Link& link, const NicAbilities& c
         throw UsageError("{} cannot run: {} has no atomic operations; try {}", name_of(wanted),
                          fabric_.tcp ? "TCP" : "EFA's SRD transport", name_of(test));
       }
-      if (fabric_.tcp) {
-        remarks_.note(fmt::format("Over TCP, {} is measured as {}.", name_of(wanted), name_of(test)));
-      } else if (asked) {
+      if (asked && !fabric_.tcp) {
         const PortId lacking = offers(fabric_.ports[link.server].entry->abilities, verb) ? link.client : link.server;
         throw UsageError("{} cannot run: {} does not support RDMA {}; try {}", name_of(wanted), fabric_.label(lacking),
                          name_of(verb), name_of(test));
-      } else {
-        remarks_.note(fmt::format("{} was measured in place of {} where a device has no RDMA {}.", name_of(test),
-                                  name_of(wanted), name_of(verb)));
       }
+      adaptations_.insert({Adaptation::Kind::test_replaced, wanted, test});
     }
     if (std::find(tests.begin(), tests.end(), test) == tests.end()) tests.push_back(test);
   }
@@ -86,7 +83,8 @@ std::vector<std::uint64_t> Workload::choose_sizes(const Link& link, Test test, c
   const std::uint64_t limit = size_limit(can, test);
   const std::vector<std::uint64_t>& asked = fabric_.settings.sizes_bytes;
   if (verb_of(test) == Verb::atomic) {
-    if (!asked.empty() && asked != std::vector{default_size_bytes(test)}) remarks_.note("Atomics always move 8 B.");
+    if (!asked.empty() && asked != std::vector{default_size_bytes(test)})
+      adaptations_.insert({Adaptation::Kind::size_fixed});
     return {default_size_bytes(test)};
   }
   if (asked.empty()) return {std::min(default_size_bytes(test), limit)};
@@ -101,14 +99,13 @@ std::vector<std::uint64_t> Workload::choose_sizes(const Link& link, Test test, c
                      fabric_.label(link.server), fabric_.label(link.client), format_size(limit));
   }
   if (*std::max_element(asked.begin(), asked.end()) > limit) {
-    remarks_.note(
-        fmt::format("{} left out the sizes above the device's limit of {}.", name_of(test), format_size(limit)));
+    adaptations_.insert({Adaptation::Kind::sizes_left_out, test, test, limit});
   }
   return sizes;
 }
 
 const std::vector<Step>& Workload::steps_of(const Link& link) {
-  std::vector<Step>& steps = steps_[{breed_of_[link.server], breed_of_[link.client]}];
+  std::vector<Step>& steps = steps_[{ability_class_[link.server], ability_class_[link.client]}];
   if (!steps.empty()) return steps;
   const NicAbilities can = shared_abilities(link);
   for (const Test test : choose_tests(link, can)) {
@@ -127,7 +124,7 @@ const std::vector<Step>& Workload::steps_of(const Link& link) {
 }
 
 Measurement Workload::measurement(const Link& link, const Step& step) const {
-  const std::uint32_t automatic = fabric_.tcp && fabric_.mode != Mode::matrix ? first_tcp_streams : 1;
+  const std::uint32_t automatic = fabric_.tcp && !fabric_.coverage.across_rails ? first_tcp_streams : 1;
   return {.server = fabric_.ports[link.server].ref,
           .client = fabric_.ports[link.client].ref,
           .test = step.test,
@@ -137,18 +134,23 @@ Measurement Workload::measurement(const Link& link, const Step& step) const {
           .size_bytes = step.size_bytes};
 }
 
-Measurement Workload::reach_check(const Link& link) const {
-  return measurement(link, {Test::send_lat, default_size_bytes(Test::send_lat), Purpose::reach});
+Measurement Workload::reach_check(const Link& link) {
+  Measurement check = measurement(link, steps_of(link).front());
+  check.purpose = Purpose::reach;
+  return check;
 }
 
-Measurement Workload::retest(const Link& link, const Step& step, double expected_gbps) const {
-  Measurement again = measurement(link, step);
-  if (step.purpose == Purpose::measure) again.purpose = Purpose::retest;
-  if (expected_gbps <= 0 || fabric_.settings.qps || fabric_.mode == Mode::matrix) return again;
-  again.qps = fabric_.tcp ? raised_tcp_streams : expected_gbps < slow_link_gbps ? 2 : raised_qps;
-  if (fabric_.settings.sizes_bytes.empty() && verb_of(step.test) != Verb::atomic &&
+Measurement Workload::retest(const Link& link, const Measurement& like, double expected_gbps) const {
+  const std::uint64_t limit_bytes = size_limit(shared_abilities(link), like.test);
+  const bool on_host_instead = fabric_.settings.gpu_memory && like.purpose != Purpose::measure;
+  Measurement again = measurement(link, {like.test, std::min(like.size_bytes, limit_bytes),
+                                         on_host_instead ? Purpose::host_baseline : Purpose::measure});
+  again.retest = true;
+  if (expected_gbps < raised_qps_min_gbps || fabric_.settings.qps || fabric_.coverage.across_rails) return again;
+  again.qps = fabric_.tcp ? raised_tcp_streams : raised_qps;
+  if (fabric_.settings.sizes_bytes.empty() && verb_of(like.test) != Verb::atomic &&
       expected_gbps >= raised_size_min_gbps) {
-    again.size_bytes = std::min(raised_size_bytes, size_limit(shared_abilities(link), step.test));
+    again.size_bytes = std::min(raised_size_bytes, limit_bytes);
   }
   return again;
 }

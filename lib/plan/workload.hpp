@@ -1,15 +1,16 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <vector>
 
-#include "plan/fabric.hpp"
-#include "plan/remarks.hpp"
+#include "fabric/fabric.hpp"
 
 namespace rdma_probe::plan {
 
-// Below this one queue pair fills any link, and more of them only queue up until they time out.
-inline constexpr double slow_link_gbps = 1;
+using fabric::Fabric;
+using fabric::Link;
+using fabric::PortId;
 
 // One kind of measurement that a link gets.
 struct Step {
@@ -21,20 +22,33 @@ struct Step {
   friend bool operator==(const Step&, const Step&) = default;
 };
 
+// Where the devices cannot run what was asked for.
+struct Adaptation {
+  enum class Kind : std::uint8_t { test_left_out, test_replaced, size_fixed, sizes_left_out };
+  Kind kind = Kind::test_left_out;
+  Test test = Test::write_bw;
+  Test replacement = Test::write_bw;
+  std::uint64_t limit_bytes = 0;
+
+  friend auto operator<=>(const Adaptation&, const Adaptation&) = default;
+};
+
 // What to run on each link, given the settings and what its two NICs can do.
 class Workload {
  public:
-  Workload(const Fabric& fabric, Remarks& remarks);
+  explicit Workload(const Fabric& fabric);
 
   // Throws UsageError where the user asked for a test or size that the link cannot run.
   const std::vector<Step>& steps_of(const Link& link);
   // Of all the links asked about so far.
   const std::vector<Step>& distinct_steps() const { return distinct_steps_; }
+  const std::set<Adaptation>& adaptations() const { return adaptations_; }
 
   Measurement measurement(const Link& link, const Step& step) const;
-  Measurement reach_check(const Link& link) const;
+  // It has the link's first test and size, for which it stands in the results if it fails.
+  Measurement reach_check(const Link& link);
   // With more queue pairs and larger messages, where the user left those open and the expected rate can bear them.
-  Measurement retest(const Link& link, const Step& step, double expected_gbps) const;
+  Measurement retest(const Link& link, const Measurement& like, double expected_gbps) const;
 
  private:
   NicAbilities shared_abilities(const Link& link) const;
@@ -42,8 +56,8 @@ class Workload {
   std::vector<std::uint64_t> choose_sizes(const Link& link, Test test, const NicAbilities& can);
 
   const Fabric& fabric_;
-  Remarks& remarks_;
-  std::vector<std::uint32_t> breed_of_;  // per port: equal for equal transports and abilities
+  std::set<Adaptation> adaptations_;
+  std::vector<std::uint32_t> ability_class_;  // per port: equal for equal transports and abilities
   std::map<std::pair<std::uint32_t, std::uint32_t>, std::vector<Step>> steps_;
   std::vector<Step> distinct_steps_;
 };

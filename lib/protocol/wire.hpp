@@ -30,7 +30,9 @@ struct Task {
   std::uint32_t qps = 1;
   std::uint64_t size_bytes = 0;
   bool shares_core = false;
-  RDMA_PROBE_FIELDS(side, test, transport, purpose, nic, address, qps, size_bytes, shares_core)
+  bool retest = false;
+  bool shares_nic = false;
+  RDMA_PROBE_FIELDS(side, test, transport, purpose, nic, address, qps, size_bytes, shares_core, retest, shares_nic)
 };
 
 }  // namespace rdma_probe::protocol

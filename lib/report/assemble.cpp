@@ -33,7 +33,7 @@ DeviceIndexes number_devices_in_use(const std::vector<Inventory>& nodes, const A
   DeviceIndexes indexes;
   for (const Inventory& node : nodes) indexes.emplace_back(node.nics.size());
   const auto mark = [&](NicRef nic) { indexes.at(nic.node).at(nic.nic) = 0; };
-  for (const NicRef nic : assessment.selected) mark(nic);
+  for (const auto& selected : assessment.selected) mark(selected.first);
   for (const Trial& trial : assessment.trials) {
     for (const Side side : both_sides) mark(end_of(trial, side));
   }
@@ -74,11 +74,14 @@ std::string utc_now() {
 
 }  // namespace
 
-Report make_report(const RunFacts& run, const std::vector<Inventory>& nodes, Assessment assessment) {
+Report make_report(const RunFacts& run, std::vector<Inventory> nodes, Assessment assessment) {
   Report report{.version = RDMA_PROBE_VERSION, .finished_at = utc_now(), .run = run};
   const DeviceIndexes indexes = number_devices_in_use(nodes, assessment);
   for (std::size_t i = 0; i < nodes.size(); ++i) report.nodes.push_back(describe_node(nodes[i], indexes[i]));
-  for (Trial& trial : assessment.trials) {
+  for (const auto& [nic, status] : assessment.selected) {
+    report.nodes[nic.node].devices[indexes[nic.node][nic.nic].value_or(0)].status = name_of(status);
+  }
+  const auto refer_to_devices = [&](Trial& trial) {
     const auto adopt = [&](NicRef& end, EndFacts& facts) {
       const Nic& nic = nodes[end.node].nics[end.nic].nic;
       end.nic = indexes[end.node][end.nic].value_or(0);
@@ -88,10 +91,13 @@ Report make_report(const RunFacts& run, const std::vector<Inventory>& nodes, Ass
     };
     adopt(trial.measurement.server, trial.outcome.server);
     adopt(trial.measurement.client, trial.outcome.client);
-  }
+  };
+  for (Trial& trial : assessment.trials) refer_to_devices(trial);
+  for (Trial& check : assessment.reach_checks) refer_to_devices(check);
   for (std::string& note : std::exchange(assessment.notes, {})) report.run.notes.push_back(std::move(note));
   assessment.selected = {};
   report.assessment = std::move(assessment);
+  report.inventories = std::move(nodes);
   return report;
 }
 

@@ -7,6 +7,6 @@
 namespace rdma_probe::report {
 
 // Adds this program's version and the time. Move the assessment in: the report keeps its trials.
-Report make_report(const RunFacts& run, const std::vector<Inventory>& nodes, Assessment assessment);
+Report make_report(const RunFacts& run, std::vector<Inventory> nodes, Assessment assessment);
 
 }  // namespace rdma_probe::report

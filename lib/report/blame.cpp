@@ -1,6 +1,7 @@
 #include "report/blame.hpp"
 
 #include <algorithm>
+#include <map>
 #include <set>
 #include <unordered_map>
 
@@ -8,6 +9,34 @@
 #include "base/text.hpp"
 
 namespace rdma_probe::report {
+namespace {
+
+using NicName = std::tuple<std::string_view, std::string_view, int>;
+using NodePair = std::pair<std::string_view, std::string_view>;
+
+std::set<NicName> good_nics(const Report& report) {
+  std::set<NicName> good;
+  const auto is_link = [](const Finding& finding) { return finding.kind == "link"; };
+  if (std::none_of(report.assessment.findings.begin(), report.assessment.findings.end(), is_link)) return good;
+  for (const ReportNode& node : report.nodes) {
+    for (const ReportDevice& device : node.devices) {
+      if (device.status == name_of(NicStatus::good)) good.insert({node.name, device.name, device.port});
+    }
+  }
+  return good;
+}
+
+// A bad link between good NICs is avoided by either of its nodes. Those with the most such links are taken first.
+void cover_links(std::vector<NodePair> links, std::set<std::string_view>& nodes) {
+  std::map<std::string_view, std::size_t> counts;
+  std::erase_if(links, [&](const NodePair& link) { return nodes.contains(link.first) || nodes.contains(link.second); });
+  for (const NodePair& link : links) ++counts[link.first], ++counts[link.second];
+  for (const auto& [one, other] : links) {
+    if (!nodes.contains(one) && !nodes.contains(other)) nodes.insert(counts[one] >= counts[other] ? one : other);
+  }
+}
+
+}  // namespace
 
 PerNic<Blame> blame_nics(const Report& report) {
   PerNic<Blame> blames(report);
@@ -37,17 +66,35 @@ PerNic<Blame> blame_nics(const Report& report) {
 }
 
 std::string exclude_list(const Report& report) {
-  std::vector<std::string> names;
-  std::set<std::string> switches;
+  std::set<std::string_view> nodes;
+  std::set<std::string_view> switches;
+  std::vector<NodePair> links;
+  const std::set<NicName> good = good_nics(report);
   for (const Finding& finding : report.assessment.findings) {
-    if (finding.node) names.push_back(*finding.node);
-    if (finding.peer && finding.kind == "link") names.push_back(finding.peer->node);
+    if (finding.kind == "rail" || finding.kind == "fabric") return "";
     if (finding.switch_name && finding.kind == "switch") switches.insert(*finding.switch_name);
+    if (!finding.node) continue;
+    const PortName* peer = finding.peer && finding.kind == "link" ? &*finding.peer : nullptr;
+    if (peer != nullptr && finding.device &&
+        good.contains({*finding.node, *finding.device, finding.port.value_or(1)}) &&
+        good.contains({peer->node, peer->device, peer->port})) {
+      links.emplace_back(*finding.node, peer->node);
+      continue;
+    }
+    nodes.insert(*finding.node);
+    if (peer != nullptr) nodes.insert(peer->node);
   }
-  for (const ReportNode& node : report.nodes) {
-    if (!node.switches.empty() && switches.contains(node.switches.back())) names.push_back(node.name);
+  for (const std::string_view name : switches) {
+    std::vector<std::string_view> below;
+    for (const ReportNode& node : report.nodes) {
+      if (std::count(node.switches.begin(), node.switches.end(), name) > 0) below.push_back(node.name);
+    }
+    // No choice of nodes avoids a switch that joins all the others.
+    if (below.size() == report.nodes.size()) return "";
+    nodes.insert(below.begin(), below.end());
   }
-  return fold_hostlist(std::move(names));
+  cover_links(std::move(links), nodes);
+  return fold_hostlist({nodes.begin(), nodes.end()});
 }
 
 std::string exclude_option(const Report& report) {

@@ -16,8 +16,8 @@ enum class Blame : std::uint8_t {
 };
 
 PerNic<Blame> blame_nics(const Report& report);
-// A host list for --exclude: the nodes of faulty NICs, faulty nodes, both ends of faulty links, and the nodes that hang
-// directly on a faulty switch. Empty if there are none.
+// A host list for --exclude that keeps a job clear of the faults: the nodes of faulty NICs, faulty nodes, those under a
+// faulty switch, and one end of a faulty link, or both where either may be at fault. Empty where none would do.
 std::string exclude_list(const Report& report);
 // "--exclude=gpu[03,17]", as Slurm writes it: quoted only for more than brackets. Empty if there are none.
 std::string exclude_option(const Report& report);

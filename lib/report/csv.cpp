@@ -106,7 +106,7 @@ void csv_line(std::string& text, const Report& report, const Trial& trial, bool 
   const Measurement& measurement = trial.measurement;
   line.cell("test", measurement.test);
   line.cell("transport", measurement.transport);
-  line.cell("purpose", measurement.purpose);
+  line.cell("purpose", std::string(purpose_name(measurement)));
   line.cell("size_bytes", measurement.size_bytes);
   line.cell("qps", measurement.qps);
   line.cell("bidirectional", report.run.bidirectional);

@@ -54,6 +54,9 @@ struct StoredResult {
   std::uint32_t round = 0;
   std::optional<std::uint32_t> rail;
   bool matched = false;
+  bool retest = false;
+  bool shares_nic = false;
+  std::optional<double> at_s;
   std::string error;
   std::string error_kind;
   std::string error_side;
@@ -67,9 +70,9 @@ struct StoredResult {
   std::uint64_t messages = 0;
   double duration_s = 0;
   std::vector<std::string> notes;
-  RDMA_PROBE_FIELDS(server, client, size_bytes, qps, round, rail, matched, error, error_kind, error_side, counters,
-                    bandwidth_gbps, message_rate_mpps, latency_us, steady, verified_bytes, mtu_bytes, messages,
-                    duration_s, notes)
+  RDMA_PROBE_FIELDS(server, client, size_bytes, qps, round, rail, matched, retest, shares_nic, at_s, error, error_kind,
+                    error_side, counters, bandwidth_gbps, message_rate_mpps, latency_us, steady, verified_bytes,
+                    mtu_bytes, messages, duration_s, notes)
 };
 
 struct StoredRun {
@@ -118,7 +121,7 @@ class ReportReader {
       if (depth == 1 && event == Event::key) section_ = parsed.get<std::string>();
       if (depth == 1) element_index_ = 0;
       const bool whole = event == Event::object_end || event == Event::array_end || event == Event::value;
-      if (depth != 2 || !whole || (section_ != "nodes" && section_ != "results")) return true;
+      if (depth != 2 || !whole || std::count(lists_.begin(), lists_.end(), section_) == 0) return true;
       take_element(parsed);
       return false;
     };
@@ -132,7 +135,10 @@ class ReportReader {
   // Damage waits until the schema is known: the wrong kind of file deserves a different message.
   void take_element(const Json& element) {
     try {
-      if (!damage_) section_ == "nodes" ? take_node(element) : take_result(element);
+      if (!damage_)
+        section_ == "nodes"         ? take_node(element)
+        : section_ == "inventories" ? take_inventory(element)
+                                    : take_result(element);
     } catch (const JsonShapeError& error) {
       damage_ = {fmt::format("/{}/{}{}", section_, element_index_, error.path), error.expected};
     }
@@ -165,9 +171,36 @@ class ReportReader {
     assessment.rounds = run.rounds;
     assessment.findings = std::move(run.findings);
     assessment.warnings = std::move(run.warnings);
+    take_judges_inputs(rest);
     if (passed_over_ > 0) {
       report_.run.notes.push_back(
           fmt::format("Results that this release does not understand were passed over: {}.", passed_over_));
+    }
+  }
+
+  // Only the judge needs these. Where a later release has put something unknown in them, the rest is still of use.
+  void take_inventory(const Json& json) {
+    try {
+      report_.inventories.push_back(stored<Inventory>(json));
+    } catch (const JsonShapeError&) {
+      report_.inventories.emplace_back();
+    }
+  }
+
+  void take_judges_inputs(const Json& rest) {
+    if (!rest.contains("settings")) return;
+    Assessment& assessment = report_.assessment;
+    if (rest.contains("policy"))
+      assessment.policy = from_json_value<Policy>(rest["policy"], fmt::format("{}: /policy", origin_));
+    assessment.policy.visit_fields([&](std::string_view name, double value) {
+      const auto [above, most] = policy_range(name);
+      if (value <= above || value > most)
+        throw UsageError("{}: /policy/{} should be above {} and at most {}", origin_, name, above, most);
+    });
+    try {
+      assessment.settings = stored<PlanSettings>(rest["settings"]);
+    } catch (const JsonShapeError&) {
+      report_.inventories.clear();
     }
   }
 
@@ -251,6 +284,7 @@ class ReportReader {
                     .mtu_bytes = result.mtu_bytes,
                     .messages = result.messages,
                     .duration_s = result.duration_s,
+                    .at_s = result.at_s,
                     .notes = std::move(result.notes)};
     if (failed) {
       outcome.failure = {kind_named<FailureKind>(result.error_kind).value_or(FailureKind::broken),
@@ -263,7 +297,8 @@ class ReportReader {
     const auto kind = stored<StoredKind>(json);
     const auto test = kind_named<Test>(kind.test);
     const auto transport = kind_named<Transport>(kind.transport);
-    const auto purpose = kind_named<Purpose>(kind.purpose);
+    const bool named_retest = to_lower(trim(kind.purpose)) == "retest";
+    const auto purpose = named_retest ? Purpose::measure : kind_named<Purpose>(kind.purpose);
     const std::string status = to_lower(trim(kind.status));
     const bool known = test && transport && purpose && (status == "ok" || status == "failed");
     auto result = known ? stored<StoredResult>(json) : StoredResult{};
@@ -281,9 +316,13 @@ class ReportReader {
                          .transport = *transport,
                          .purpose = *purpose,
                          .qps = result.qps,
-                         .size_bytes = result.size_bytes.value_or(default_size_bytes(*test))};
-    report_.assessment.trials.push_back(std::move(trial));
+                         .size_bytes = result.size_bytes.value_or(default_size_bytes(*test)),
+                         .retest = result.retest || named_retest,
+                         .shares_nic = result.shares_nic};
+    (section_ == "results" ? report_.assessment.trials : report_.assessment.reach_checks).push_back(std::move(trial));
   }
+
+  static constexpr std::array<std::string_view, 4> lists_{"nodes", "results", "reach_checks", "inventories"};
 
   std::string_view origin_;
   Report report_;

@@ -60,6 +60,7 @@ void stream_outcome(JsonStream& json, const Outcome& outcome) {
   json.field("mtu_bytes", outcome.mtu_bytes);
   json.field_if_set("messages", outcome.messages);
   json.field_if_set("duration_s", outcome.duration_s);
+  json.field("at_s", outcome.at_s);
   json.field_if_set("notes", outcome.notes);
   json.key("counters");
   json.open('{');
@@ -74,7 +75,9 @@ void stream_result(JsonStream& json, const Report& report, const Trial& trial) {
   for (const Side side : both_sides) stream_end(json, report, trial, side);
   json.field("test", measurement.test);
   json.field("transport", measurement.transport);
-  json.field("purpose", measurement.purpose);
+  json.field("purpose", purpose_name(measurement));
+  json.field_if_set("retest", measurement.retest);
+  json.field_if_set("shares_nic", measurement.shares_nic);
   json.field("size_bytes", measurement.size_bytes);
   json.field("qps", measurement.qps);
   json.field("round", trial.round);
@@ -115,7 +118,7 @@ std::string render_json(const Report& report) {
   // Generous, because growing would copy it, and pages that are never written cost nothing.
   constexpr std::size_t bytes_per_result = 1536;
   std::string text;
-  text.reserve(report.trials().size() * bytes_per_result);
+  text.reserve((report.trials().size() + 2 * report.assessment.reach_checks.size()) * bytes_per_result);
   JsonStream json(text);
   const auto section = [&json](std::string_view name, const auto& items, auto write) {
     json.break_line();
@@ -131,6 +134,15 @@ std::string render_json(const Report& report) {
   json.field("counter_meanings", counter_meanings(report));
   section("nodes", report.nodes, [&](const ReportNode& node) { stream_node(json, node); });
   section("results", report.trials(), [&](const Trial& trial) { stream_result(json, report, trial); });
+  if (report.assessment.settings) {
+    json.break_line();
+    json.field("settings", report.assessment.settings);
+    json.break_line();
+    json.field("policy", report.assessment.policy);
+    section("reach_checks", report.assessment.reach_checks,
+            [&](const Trial& check) { stream_result(json, report, check); });
+    section("inventories", report.inventories, as_it_is);
+  }
   json.close('}');
   text += '\n';
   return text;

@@ -30,7 +30,10 @@ std::vector<RailFigures> gather_rails(const Report& report, std::span<const Figu
     bool failed = false;
     for (std::size_t i = 0; i < series.size(); ++i) {
       if (!belongs_to(trial, series[i]) && !failed_in(trial, series[i])) continue;
-      rail = &by_rail[trial.rail];
+      // Nodes that are cabled in another order have links between rails.
+      rail =
+          &by_rail[trial.rail || report.assessment.mode == Mode::matrix ? trial.rail
+                                                                        : report.device(trial.measurement.client).rail];
       failed = trial.outcome.failure.has_value();
       if (const auto figure = figure_of(trial)) rail->figures[i].push_back(*figure);
     }

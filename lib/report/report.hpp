@@ -39,6 +39,7 @@ struct ReportDevice {
   int port = 1;
   std::optional<std::string> kind;
   std::optional<std::string> state;
+  std::optional<std::string> status;  // a NicStatus, by name
   std::optional<std::uint32_t> rail;
   std::optional<int> numa_node;
   std::optional<std::string> netdev;
@@ -48,7 +49,7 @@ struct ReportDevice {
   std::optional<int> mtu_bytes;
   std::optional<double> rate_gbps;
   std::optional<double> line_rate_gbps;  // the payload that the link and PCIe can carry
-  RDMA_PROBE_FIELDS(name, port, kind, state, rail, numa_node, netdev, pci, firmware, lid, mtu_bytes, rate_gbps,
+  RDMA_PROBE_FIELDS(name, port, kind, state, status, rail, numa_node, netdev, pci, firmware, lid, mtu_bytes, rate_gbps,
                     line_rate_gbps)
 
   std::vector<UsedAddress> addresses;  // in order of first use; EndFacts::address is an index into these
@@ -75,7 +76,8 @@ struct Report {
   std::optional<std::string> finished_at;  // 2026-01-31T12:00:00Z
   RunFacts run;                            // its notes include the assessment's
   std::vector<ReportNode> nodes;
-  Assessment assessment;  // without `selected`: the devices are those that were selected
+  Assessment assessment;               // without `selected`: the devices are those that were selected
+  std::vector<Inventory> inventories;  // of `nodes`, as their agents gave them; none in a report of release 1.0.0
 
   const ReportDevice& device(NicRef nic) const { return nodes[nic.node].devices[nic.nic]; }
   const std::vector<Trial>& trials() const { return assessment.trials; }
@@ -100,6 +102,11 @@ std::vector<NicRef> all_nics(const Report& report);
 // Whether the user chose who talks to whom.
 inline bool has_fixed_pairs(const Report& report) {
   return report.assessment.mode == Mode::pair || report.assessment.mode == Mode::matrix;
+}
+
+// "retest" for a retest of what was asked for, and otherwise the purpose.
+inline std::string_view purpose_name(const Measurement& made) {
+  return made.retest && made.purpose == Purpose::measure ? "retest" : name_of(made.purpose);
 }
 
 inline NicRef end_of(const Trial& trial, Side side) {

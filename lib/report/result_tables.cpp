@@ -41,8 +41,11 @@ class Footnotes {
 std::string remarks_cell(const Trial& trial, Footnotes& footnotes) {
   const Outcome& outcome = trial.outcome;
   Cells remarks;
-  if (trial.measurement.purpose == Purpose::retest) remarks.emplace_back("retest");
+  if (trial.measurement.retest) remarks.emplace_back("retest");
   if (trial.measurement.purpose == Purpose::host_baseline) remarks.emplace_back("host baseline");
+  if (trial.measurement.purpose == Purpose::reverse) remarks.emplace_back("reverse");
+  if (trial.measurement.purpose == Purpose::baseline) remarks.emplace_back("baseline");
+  if (trial.measurement.shares_nic) remarks.emplace_back("two at once");
   if (outcome.failure) {
     remarks.push_back(to_upper(failure_label(outcome.failure->kind)) + " " + footnotes.mark(outcome.failure->reason));
   }

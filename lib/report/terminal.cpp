@@ -31,7 +31,7 @@ struct ScreenBudget {
   std::size_t finding_lines = SIZE_MAX;
 };
 
-constexpr ScreenBudget summary_budget{64, 4, 8, 3, 5, 4, 12};
+constexpr ScreenBudget summary_budget{64, 4, 8, 3, 4, 4, 12};
 constexpr ScreenBudget listing_budget{64, 4, 8, 16, 16, 32, 96};
 
 std::size_t line_count(std::string_view text) { return std::count(text.begin(), text.end(), '\n'); }
@@ -47,7 +47,8 @@ std::string first_line_of(const std::string& paragraph) {
 
 // In full if that fits, else without the details, else a line each for as many as fit.
 template <class Items, class Describe>
-std::string list_text(std::string_view prefix, const Items& items, std::size_t max_lines, Describe describe) {
+std::string list_text(std::string_view prefix, const Items& items, std::size_t max_lines, Describe describe,
+                      bool& shortened) {
   const std::string detail_prefix = std::string(prefix.size(), ' ') + "- ";
   std::string full;
   std::string brief;
@@ -61,6 +62,7 @@ std::string list_text(std::string_view prefix, const Items& items, std::size_t m
     if (item.details == nullptr) continue;
     for (const std::string& detail : *item.details) full += paragraph_text(detail_prefix, detail);
   }
+  shortened |= items.size() > max_lines || line_count(full) > max_lines;
   if (items.size() > max_lines) {
     lines.back() = fmt::format("{}... and {} more\n", prefix, items.size() - max_lines + 1);
   } else if (line_count(brief) <= max_lines) {
@@ -146,6 +148,18 @@ std::string with_exclude_option(const std::string& body, const Report& report) {
   return option + "\n" + body + lead_in + "use the long line above this report\n";
 }
 
+std::string how_to_see_all(const Report& report) {
+  const auto outputs = report.run.options.find("output");
+  for (const std::string& file : split(outputs == report.run.options.end() ? "" : outputs->second, ",")) {
+    if (!to_lower(file).ends_with(".json")) continue;
+    return printable(fmt::format("The lines below are cut short; to see all, run `rdma-probe report {} --all`",
+                                 shell_quote(file))) +
+           "\n";
+  }
+  return "The lines below are cut short; to see all, add --output=FILE.json and run `rdma-probe report FILE.json "
+         "--all`\n";
+}
+
 // What is wrong in the same way on many nodes, such as a step without GPUs, is said once.
 std::vector<Finding> fold_node_warnings(const std::vector<Finding>& warnings) {
   const auto folds = [](const Finding& each) { return each.kind == "node" && each.node && each.evidence.empty(); };
@@ -175,12 +189,15 @@ std::string render_terminal(const Report& report, Detail detail) {
   }
   const auto counter_item = [&](const MovedCounter& counter) { return ListItem{counter_sentence(report, counter)}; };
   const auto note_item = [](const std::string& note) { return ListItem{note}; };
-  const std::string body =
-      paragraph_text("rdma-probe: ", run_summary(report)) + results.text + "\n" +
-      list_text("Counter: ", moved_counters(report), budget.counter_lines, counter_item) +
-      list_text("Note:    ", notes, budget.note_lines, note_item) +
-      list_text("Warning: ", fold_node_warnings(report.assessment.warnings), budget.warning_lines, finding_item) +
-      list_text("FAULT:   ", report.assessment.findings, budget.finding_lines, finding_item);
+  bool shortened = false;
+  const std::string lists =
+      list_text("Counter: ", moved_counters(report), budget.counter_lines, counter_item, shortened) +
+      list_text("Note:    ", notes, budget.note_lines, note_item, shortened) +
+      list_text("Warning: ", fold_node_warnings(report.assessment.warnings), budget.warning_lines, finding_item,
+                shortened) +
+      list_text("FAULT:   ", report.assessment.findings, budget.finding_lines, finding_item, shortened);
+  const std::string body = paragraph_text("rdma-probe: ", run_summary(report)) + results.text + "\n" +
+                           (shortened ? how_to_see_all(report) : "") + lists;
   return with_exclude_option(body, report) +
          fmt::format("Verdict: {} ({})\n", name_of(report.assessment.verdict), verdict_details(report));
 }

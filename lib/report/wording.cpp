@@ -81,8 +81,13 @@ std::string verdict_details(const Report& report) {
   const Assessment& assessment = report.assessment;
   std::vector<std::string> parts;
   if (report.run.interrupted) parts.emplace_back("interrupted");
+  if (report.nodes.size() == 1) parts.emplace_back("one node, so no cable was tested");
   if (!assessment.findings.empty()) parts.push_back(counted(assessment.findings.size(), "finding"));
   if (!assessment.warnings.empty()) parts.push_back(counted(assessment.warnings.size(), "warning"));
+  const std::vector<NicRef> nics = all_nics(report);
+  const auto unknown = std::count_if(
+      nics.begin(), nics.end(), [&](NicRef nic) { return report.device(nic).status == name_of(NicStatus::unknown); });
+  if (unknown > 0) parts.push_back(counted(unknown, "NIC") + " unknown");
   parts.push_back(counted(assessment.trials.size(), "result"));
   if (report.run.elapsed_s > 0) parts.push_back(fmt::format("{:.2f} s", report.run.elapsed_s));
   return join(parts, ", ");

@@ -176,7 +176,8 @@ HookSettings load_hook_settings(const Path& config_file) {
   std::stable_partition(entries.begin(), entries.end(),
                         [](const ConfigEntry& entry) { return !entry.section.starts_with("tcpx.profiles."); });
   for (const ConfigEntry& entry : entries) {
-    if (!entry.section.empty() && entry.section != "probe") apply_section_entry(entry, settings);
+    if (!entry.section.empty() && entry.section != "probe" && entry.section != "judge")
+      apply_section_entry(entry, settings);
   }
   return settings;
 }

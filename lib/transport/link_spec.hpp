@@ -52,6 +52,8 @@ struct LinkSpec {
   bool reach_only;
   Duration patience;                // how long the peer may stay silent
   std::vector<std::string>& notes;  // for settings that could not be had as asked
+  // The reverse check keeps the TCP listener where it was, so that it needs nothing more of a firewall.
+  bool client_listens = false;
 
   int traffic_class() const { return settings.traffic_class.value_or(nic.traffic_class.value_or(0)); }
 };

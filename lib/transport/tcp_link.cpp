@@ -47,7 +47,7 @@ void tune_stream(const Descriptor& socket, int family, int traffic_class) {
 }  // namespace
 
 TcpLink::TcpLink(const LinkSpec& spec, Rendezvous& rendezvous) : spec_(spec), streams_(spec.lanes) {
-  if (spec.side == Side::server) {
+  if ((spec.side == Side::client) == spec.client_listens) {
     accept_streams(rendezvous);
   } else {
     dial_streams(rendezvous);
@@ -138,9 +138,18 @@ std::uint64_t TcpLink::acknowledged_bytes() const {
   return sent_bytes_ - std::min(queued_bytes(SIOCOUTQ), sent_bytes_);
 }
 
+std::uint64_t TcpLink::transmitted_bytes() const noexcept {
+  try {
+    return sent_bytes_ - std::min(queued_bytes(SIOCOUTQNSD), sent_bytes_);
+  } catch (const Error&) {
+    return sent_bytes_;
+  }
+}
+
 std::uint64_t TcpLink::close() {
   const std::uint64_t unacknowledged = queued_bytes(SIOCOUTQ);
   const std::uint64_t unsent = queued_bytes(SIOCOUTQNSD);
+  sent_bytes_ -= std::min(unsent, sent_bytes_);
   streams_.clear();
   watched_.clear();
   return unacknowledged - std::min(unsent, unacknowledged);

@@ -28,6 +28,8 @@ class TcpLink {
   std::uint64_t received_bytes() const { return received_bytes_; }
   // Of those sent, the bytes that the peer's kernel has acknowledged.
   std::uint64_t acknowledged_bytes() const;
+  // Of those sent, the bytes that have left for the peer.
+  std::uint64_t transmitted_bytes() const noexcept;
   // Resets the streams, and gives the bytes that had left for the peer and were not yet acknowledged.
   std::uint64_t close();
   std::uint64_t retransmitted_packets() const;

@@ -93,7 +93,16 @@ class VerbsLink {
   }
 
   // Starts the two counts below again.
-  void forget_traffic() { completed_ = received_ = 0; }
+  void forget_traffic() {
+    forgotten_ += completed_;
+    completed_ = received_ = 0;
+  }
+  // Every message so far, forgotten or not.
+  std::uint64_t posted() const {
+    std::uint64_t count = forgotten_ + completed_;
+    for (const Lane& lane : lanes_) count += lane.outstanding;
+    return count;
+  }
   std::uint64_t completed() const { return completed_; }
   std::uint64_t received() const { return received_; }
   std::uint64_t signals(Signal signal) const { return signals_[static_cast<std::size_t>(signal)]; }
@@ -141,6 +150,7 @@ class VerbsLink {
   std::vector<Lane> lanes_;
   std::array<ibv_wc, 64> completions_{};
   std::uint64_t completed_ = 0;
+  std::uint64_t forgotten_ = 0;
   std::uint64_t received_ = 0;
   std::array<std::uint64_t, 3> signals_{};
   RequestChain signal_chain_;

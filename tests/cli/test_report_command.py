@@ -93,6 +93,7 @@ def test_scan_fits_a_screen_whatever_went_wrong(desk):
     lines = desk.run("report", document).stdout.splitlines()
     assert len(lines) <= 40 and max(map(len, lines)) <= 124
     assert lines[4].split()[:2] == ["20", "mlx5_20"]
+    assert any("rdma-probe report FILE.json --all" in line for line in lines)
     assert "... and 7 more" in lines[-3] and lines[-2].endswith("--exclude=gpu[0000-0017]")
     assert desk.run("report", document, "--all").stdout.count("FAULT:") == 18
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from lab import USER, Lab
 from lab.errors import wait_until
+from replay import check_replay
 from report_schema import check_report
 
 Json = dict[str, Any]
@@ -37,8 +38,9 @@ class Probe:
         return self
 
     def results(self, test: str | None = None, status: str = "ok") -> list[Json]:
-        """Without retests."""
-        return [result for result in self.report["results"] if result["purpose"] != "retest"
+        """Without what the probe adds of its own accord."""
+        return [result for result in self.report["results"] if not result.get("retest")
+                and result["purpose"] not in ("reverse", "baseline")
                 and result["status"] == status and test in (None, result["test"])]
 
     def links(self, test: str | None = None) -> set[tuple[str, str]]:
@@ -60,6 +62,7 @@ def with_report(process: "subprocess.CompletedProcess[str]", path: Path) -> Prob
     assert path.exists(), f"no report, status {process.returncode}:\n{process.stdout}{process.stderr}"
     report = json.loads(path.read_text())
     check_report(report)
+    check_replay(report)
     return Probe(process, report)
 
 

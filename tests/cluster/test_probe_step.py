@@ -65,7 +65,7 @@ def test_a_step_inside_sbatch_and_a_nested_srun_that_does_not_probe(namespaces):
     script = f"srun --rdma-probe {' '.join(RAIL)} sh -c 'srun --overlap -N1 -n1 echo nested'"
     namespaces.run(["sbatch", "--wait", "-N2", "-o", "out", "--wrap", script], user=USER, check=True)
     output = (namespaces.scratch / "out").read_text()
-    assert output.count("nested") == 2 and output.count("TCP send_bw") == 1
+    assert output.count("nested") == 2 and output.count("TCP send_lat") == 1
 
 
 def test_sbatch_has_no_such_option(namespaces):
@@ -97,6 +97,7 @@ def test_pmi2_still_answers(namespaces):
     (["--rdma-probe=all"], "'all'.*pair, matrix, scan, full"),
     (["--rdma-probe", "--rdma-args=--run_infinitely"], "'--run_infinitely'.*--duration"),
     (["--rdma-probe", "--rdma-args=--nonsense"], "'--nonsense'.*--tx-depth"),
+    (["--rdma-probe", "--rdma-args=--run_for_ever"], "'--run_for_ever'.*--tx-depth"),
     (["--rdma-probe", "--rdma-output=/nowhere/r.json"], "/nowhere"),
     (["--rdma-probe", "--rdma-size"], "'--rdma-size' is unknown or lacks its value"),
     (["--rdma-probe", "--pty"], "--pty needs a command"),
@@ -196,8 +197,11 @@ def test_concurrent_probes_on_the_same_nodes_do_not_mix(namespaces):
                for size, path in enumerate(paths, start=1)]
     for size, (process, path) in enumerate(zip(started, paths), start=1):
         process.communicate(timeout=60)
-        assert process.returncode == 0
-        assert {result["size_bytes"] for result in json.loads(path.read_text())["results"]} == {size * 1024}
+        report = json.loads(path.read_text())
+        # Each is the others' foreign traffic.
+        busy = any(warning["code"] == "busy" for warning in report["warnings"])
+        assert process.returncode in ((0, 3) if busy else (0,))
+        assert {result["size_bytes"] for result in report["results"]} == {size * 1024}
 
 
 def test_progress_shows_on_a_terminal_only(namespaces):

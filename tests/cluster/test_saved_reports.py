@@ -3,6 +3,7 @@
 import csv
 import json
 
+from replay import check_replay
 from report_schema import check_report
 
 
@@ -14,6 +15,7 @@ def test_a_run_saves_every_format_and_its_report_reads_back(namespaces):
     assert run.returncode == 1, run.stdout + run.stderr
     document = json.loads((lab.scratch / "a.json").read_text())
     check_report(document)
+    check_replay(document)
     assert document["exclude"] == "n3" and "--exclude=n3\n" in run.stdout
     assert lab.run(["rdma-probe", "report", "a.json"], check=True).stdout.splitlines()[-2:-1] == [
         "To keep jobs off them: --exclude=n3"]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pytest
 
 from lab import USER
+from replay import check_replay
 
 # Far enough below what two cores can carry that the shaping, not the CPU, sets every figure.
 RATE_MBIT = {"namespaces": 20, "guests": 16}
@@ -28,6 +29,7 @@ class Cluster:
                                       f"--rdma-output={output}", *options], user=USER, timeout_s=180)
         assert output.exists(), self.finished.stderr
         self.report = json.loads(output.read_text())
+        check_replay(self.report)
         return self.report
 
     def expect(self, findings, mode="scan"):

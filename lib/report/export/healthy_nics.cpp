@@ -20,7 +20,8 @@ HealthyNics::HealthyNics(const Report& report) : report_(report), healthy_(repor
   for (const Trial& trial : report.trials()) {
     for (const Side side : both_sides) {
       const NicRef nic = end_of(trial, side);
-      if (figure_of(trial) && blames[nic] <= tolerated) healthy_[nic] = 1;
+      const bool shown_good = report.device(nic).status.value_or("good") == name_of(NicStatus::good);
+      if (figure_of(trial) && blames[nic] <= tolerated && shown_good) healthy_[nic] = 1;
     }
   }
 }

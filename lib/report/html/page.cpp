@@ -76,9 +76,7 @@ std::string results_html(const Report& report) {
   std::vector<const Trial*> trials = all_trials(report);
   const bool complete = trials.size() <= max_listed_results;
   if (!complete) {
-    std::erase_if(trials, [](const Trial* trial) {
-      return !trial->outcome.failure && trial->measurement.purpose != Purpose::retest;
-    });
+    std::erase_if(trials, [](const Trial* trial) { return !trial->outcome.failure && !trial->measurement.retest; });
     trials.resize(std::min(trials.size(), max_listed_results));
   }
   const ResultTables tables = result_tables(report, trials);

@@ -1,3 +1,3 @@
-add_library(report_commands STATIC commands.cpp export_command.cpp)
+add_library(report_commands STATIC commands.cpp export_command.cpp judge_command.cpp)
 target_include_directories(report_commands PUBLIC ../..)
-target_link_libraries(report_commands PUBLIC cli report)
+target_link_libraries(report_commands PUBLIC cli report PRIVATE options)

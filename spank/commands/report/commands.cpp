@@ -2,6 +2,7 @@
 #include "cli/command_line.hpp"
 #include "commands/groups.hpp"
 #include "commands/report/export_command.hpp"
+#include "commands/report/judge_command.hpp"
 #include "report/comparison.hpp"
 #include "report/export/mooncake_topology.hpp"
 #include "report/json_file.hpp"
@@ -76,6 +77,7 @@ ExitStatus match(const cli::Arguments& arguments) {
 
 std::vector<cli::Command> report_commands() {
   return {{"report", "Show a saved report, or convert it to HTML, CSV or Prometheus metrics", show_report},
+          {"judge", "Judge a saved report again, or under other thresholds, with no traffic", judge_report},
           {"compare", "Show what changed between two reports", compare},
           {"match", "Match the NICs of Mooncake's cluster-topology.json for least latency", match},
           {"export", "Turn a report into settings for Mooncake, TENT, NCCL or UCX", export_report}};

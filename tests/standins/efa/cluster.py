@@ -11,6 +11,7 @@ from typing import Any
 
 import pytest
 
+from replay import check_replay
 from report_schema import check_report
 
 from .machine import Efa, Sysfs
@@ -31,6 +32,7 @@ class Probe:
             report = json.loads(report_file.read_text())
             report_file.unlink()
             check_report(report)
+            check_replay(report)
         return cls(process.returncode, process.stdout + process.stderr, report)
 
     def results(self, purpose: str = "measure") -> list[dict[str, Any]]:

@@ -10,7 +10,6 @@
 using namespace rdma_probe;
 using namespace rdma_probe::coordinator;
 using namespace rdma_probe::options;
-using namespace rdma_probe::plan;
 using namespace rdma_probe::protocol;
 
 namespace {

@@ -1,8 +1,10 @@
-add_library(simulated_fabric STATIC simulated_fabric.cpp)
-target_link_libraries(simulated_fabric PUBLIC plan)
+add_library(simulated_fabric STATIC real_noise.cpp scoring.cpp simulated_fabric.cpp)
+target_link_libraries(simulated_fabric PUBLIC report PRIVATE coordinator)
+target_compile_definitions(simulated_fabric PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 add_unit_test(plan
-  SOURCES matching_test.cpp modes_test.cpp mooncake_sample.cpp property_test.cpp selection_test.cpp verdict_test.cpp
+  SOURCES matching_test.cpp modes_test.cpp mooncake_sample.cpp property_test.cpp rivals_test.cpp
+          selection_test.cpp verdict_test.cpp whole_rails_test.cpp
   USES simulated_fabric)
 
 add_executable(plan_scale scale.cpp)
@@ -10,8 +12,11 @@ target_link_libraries(plan_scale PRIVATE simulated_fabric)
 add_dependencies(unit_tests plan_scale)
 add_test(NAME unit.plan_scenarios COMMAND plan_scale 512 1)
 set_tests_properties(unit.plan_scenarios PROPERTIES LABELS unit TIMEOUT 300)
+add_executable(judge_rates rates.cpp)
+target_link_libraries(judge_rates PRIVATE simulated_fabric)
 # Too slow and too large without optimisation, or under a sanitizer.
 if(CMAKE_BUILD_TYPE MATCHES "^Rel" AND NOT CMAKE_CXX_FLAGS MATCHES "sanitize")
   add_test(NAME unit.plan_16384_nodes COMMAND plan_scale 16384 1 switches storage tapered)
-  set_tests_properties(unit.plan_16384_nodes PROPERTIES LABELS unit TIMEOUT 300)
+  add_test(NAME unit.judge_rates COMMAND judge_rates 2000 3 8 64)
+  set_tests_properties(unit.plan_16384_nodes unit.judge_rates PROPERTIES LABELS unit TIMEOUT 300)
 endif()

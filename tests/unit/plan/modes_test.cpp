@@ -15,7 +15,7 @@ Lines links_measured(const Assessment& result, Test test = Test::write_bw) {
   Lines links;
   for (const Trial& trial : result.trials) {
     const Measurement& made = trial.measurement;
-    if (made.test != test || made.purpose != Purpose::measure) continue;
+    if (made.test != test || made.purpose != Purpose::measure || made.retest) continue;
     links.push_back(fmt::format("{}.{}<{}.{}", made.server.node, made.server.nic, made.client.node, made.client.nic));
   }
   return links;
@@ -26,7 +26,7 @@ std::size_t fewest_peers(const Assessment& result, std::size_t nic_count) {
   std::map<std::pair<NicRef, Side>, std::set<std::uint32_t>> peers;
   for (const Trial& trial : result.trials) {
     const Measurement& made = trial.measurement;
-    if (made.purpose != Purpose::measure || !trial.outcome.bandwidth_gbps) continue;
+    if (made.purpose != Purpose::measure || made.retest || !trial.outcome.bandwidth_gbps) continue;
     peers[{made.server, Side::server}].insert(made.client.node);
     peers[{made.client, Side::client}].insert(made.server.node);
   }
@@ -44,7 +44,7 @@ TEST_CASE("a healthy pair takes one round to check and one to measure, whatever 
   CHECK(result.warnings.empty());
   CHECK(result.rounds == 2);
   CHECK(links_measured(result) == Lines{"0.0<1.0", "0.1<1.1"});
-  CHECK(result.trials.size() == 4);
+  CHECK(result.trials.size() == 2 * 3);
 }
 
 TEST_CASE("rails follow subnets before names and slots") {
@@ -151,16 +151,14 @@ TEST_CASE("a matrix of separate rails is healthy, keeps its dead cells, and wait
   }
 }
 
-TEST_CASE("in a matrix only a NIC that reaches nothing while its counterpart works is a fault") {
+TEST_CASE("in a matrix a NIC that reaches nothing is a fault, and named if its counterpart works") {
   SimulatedFabric flat(2, 2, Addressing::flat);
   flat.truth[1][1].dead = true;
   CHECK(summaries(flat.assess({.mode = Mode::matrix}).findings) == Lines{"nic unreachable n1 nic1"});
 
   SimulatedFabric separate(2, 2);
   separate.truth[1][1].dead = true;
-  const Assessment undecided = separate.assess({.mode = Mode::matrix});
-  CHECK(undecided.findings.empty());
-  CHECK(summaries(undecided.warnings) == Lines{"link isolated n0 nic1 n1 nic1"});
+  CHECK(summaries(separate.assess({.mode = Mode::matrix}).findings) == Lines{"link unreachable n0 nic1 n1 nic1"});
   separate.truth[1][0].dead = true;
   CHECK(separate.assess({.mode = Mode::matrix}).verdict == Verdict::faulty);
 }

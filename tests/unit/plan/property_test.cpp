@@ -1,5 +1,8 @@
 #include <fmt/format.h>
 
+#include "report/assemble.hpp"
+#include "report/json_file.hpp"
+#include "report/replay.hpp"
 #include "simulated_fabric.hpp"
 #include "support/catch.hpp"
 
@@ -29,7 +32,19 @@ std::vector<NicRef> spoil_at_random(SimulatedFabric& fabric, std::mt19937& rando
   return bad;
 }
 
-TEST_CASE("whatever the job, the faults and the mishaps, a run ends and no good NIC or node is named") {
+// Through JSON, and without the findings that were saved.
+Assessment judged_again(const SimulatedFabric& fabric, const Assessment& result) {
+  const bool interrupted = std::any_of(result.warnings.begin(), result.warnings.end(),
+                                       [](const Finding& each) { return each.code == "interrupted"; });
+  report::Report saved = report::parse_report(
+      report::render_json(report::make_report({.interrupted = interrupted}, fabric.nodes, result)), "the report");
+  saved.assessment.findings = saved.assessment.warnings = {};
+  report::take_verdict(saved, Probe(report::evidence_of(saved, {})));
+  return saved.assessment;
+}
+
+TEST_CASE(
+    "whatever the job, the faults and the mishaps, a run ends and no good NIC or node is named, also in a replay") {
   for (unsigned seed = 0; seed < 1000; ++seed) {
     std::mt19937 random(seed);
     const std::uint32_t node_count = 1 + random() % 12;
@@ -53,9 +68,15 @@ TEST_CASE("whatever the job, the faults and the mishaps, a run ends and no good 
 
     const Assessment result = fabric.assess(settings);
     CAPTURE(seed, summaries(result.findings));
-    REQUIRE(fabric.disturbed_retests + fabric.measurements_known_dead == 0);
+    REQUIRE(fabric.disturbed_retests == 0);
+    REQUIRE(fabric.measurements_known_dead == 0);
     REQUIRE((result.verdict != Verdict::untested || !result.warnings.empty()));
     REQUIRE((!bad.empty() || result.findings.empty()));
+    if (seed % 8 == 0) {
+      const Assessment again = judged_again(fabric, result);
+      REQUIRE(summaries(again.findings) == summaries(result.findings));
+      REQUIRE(summaries(again.warnings) == summaries(result.warnings));
+    }
     for (const Finding& finding : result.findings) {
       if (finding.kind != "nic" && finding.kind != "node") continue;
       CAPTURE(finding.reason);

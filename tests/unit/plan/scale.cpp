@@ -5,10 +5,9 @@
 #include <sys/resource.h>
 
 #include <algorithm>
-#include <ctime>
 
 #include "base/text.hpp"
-#include "simulated_fabric.hpp"
+#include "scoring.hpp"
 
 namespace rdma_probe::plan {
 namespace {
@@ -65,41 +64,20 @@ std::set<NicRef> spoil_nics(SimulatedFabric& fabric, double bad_share, unsigned 
   return bad;
 }
 
-struct Score {
-  std::size_t named = 0;
-  std::size_t falsely_accused = 0;  // any finding that is not about a bad NIC
-};
-
-Score score_findings(const Assessment& result, const std::set<NicRef>& bad) {
-  Score score;
-  for (const Finding& finding : result.findings) {
-    const bool right =
-        finding.kind == "nic" && bad.contains({parse_number<std::uint32_t>(finding.node->substr(1)).value(),
-                                               parse_number<std::uint32_t>(finding.device->substr(3)).value()});
-    ++(right ? score.named : score.falsely_accused);
-    if (!right && score.falsely_accused <= 5) fmt::print("  wrong: {}: {}\n", summaries({finding})[0], finding.reason);
-  }
-  return score;
-}
-
 bool run_scenario(const Scenario& scenario, std::uint32_t node_count, unsigned seed) {
   SimulatedFabric fabric(node_count, rails, Addressing::subnet_per_rail, seed);
   scenario.prepare(fabric);
   const std::set<NicRef> bad = spoil_nics(fabric, scenario.bad_share, seed + 1000);
-  const std::clock_t start = std::clock();
-  const Assessment result = fabric.assess();
-  const double cpu_s = static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
-  const Score score = score_findings(result, bad);
+  const Score score = run_and_score(fabric, bad);
 
   const bool thorough = static_cast<double>(score.named) >= least_named_share * static_cast<double>(bad.size());
   const bool passed = score.falsely_accused == 0 && fabric.disturbed_retests == 0 &&
                       fabric.measurements_known_dead == 0 &&
-                      (!scenario.calm || (thorough && result.rounds <= most_calm_rounds));
+                      (!scenario.calm || (thorough && score.rounds <= most_calm_rounds));
   fmt::print(
-      "{:<4} {:<18} seed {}: {} of {} named, {} falsely, {} rounds, {} measurements, {:.2f} s of CPU, {:.2f} "
-      "simulating\n",
-      passed ? "ok" : "FAIL", scenario.name, seed, score.named, bad.size(), score.falsely_accused, result.rounds,
-      result.trials.size(), cpu_s, fabric.own_cpu_s);
+      "{:<4} {:<18} seed {}: {} of {} named, {} falsely, {} rounds, {} measurements in {} turns, {:.3f} s of CPU\n",
+      passed ? "ok" : "FAIL", scenario.name, seed, score.named, bad.size(), score.falsely_accused, score.rounds,
+      score.measurements, fabric.time_slots, score.cpu_s);
   return passed;
 }
 

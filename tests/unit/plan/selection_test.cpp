@@ -8,7 +8,7 @@ namespace {
 
 Lines devices_tested(const SimulatedFabric& fabric, const Assessment& result, std::uint32_t node = 0) {
   Lines names;
-  for (const NicRef ref : result.selected) {
+  for (const auto& [ref, status] : result.selected) {
     if (ref.node == node) names.push_back(fabric.nodes[node].nics[ref.nic].nic.name);
   }
   return names;
@@ -18,7 +18,7 @@ Lines steps_run(const Assessment& result) {
   Lines steps;
   for (const Trial& trial : result.trials) {
     const Measurement& made = trial.measurement;
-    if (made.client.nic != 0) continue;
+    if (made.client.nic != 0 || made.purpose != Purpose::measure) continue;
     steps.push_back(
         fmt::format("{} {} {} x{}", name_of(made.transport), name_of(made.test), made.size_bytes, made.qps));
   }
@@ -70,7 +70,7 @@ TEST_CASE("devices are chosen by name, port, exclusion and interface") {
   CHECK(unknown.verdict == Verdict::untested);
   REQUIRE(summaries(unknown.warnings) == Lines{"fabric unknown-device"});
   CHECK_THAT(unknown.warnings[0].reason, Mentions("'mlx9'") && Mentions("n0 has nic0 (eth0), nic1 (eth1), nic2:2"));
-  CHECK(unknown.trials.size() == 2);
+  CHECK(unknown.trials.size() == 3);
 
   fabric.nic(1, 0).name = "other";
   CHECK(summaries(fabric.assess({.devices = {"nic0"}}).warnings) == Lines{"node no-device n1"});
@@ -90,7 +90,7 @@ TEST_CASE("a port that is down is a fault only where its counterparts are up, or
   fabric.for_each_nic([](InventoryNic& entry, NicRef ref) { entry.nic.state = ref.nic == 1 ? "down" : "active"; });
   const Assessment unused = fabric.assess();
   CHECK(unused.verdict == Verdict::healthy);
-  CHECK(unused.warnings.empty());
+  CHECK(summaries(unused.warnings) == Lines{"rail port-down nic1"});
   CHECK(fabric.assess({.devices = {"nic1"}}).findings.size() == fabric.nodes.size());
 
   fabric.for_each_nic([](InventoryNic& entry, NicRef) { entry.nic.state = "down"; });

@@ -8,7 +8,9 @@
 #include <numbers>
 #include <unordered_map>
 
+#include "coordinator/foreign_traffic.hpp"
 #include "node/rates.hpp"
+#include "report/assessment.hpp"
 
 namespace rdma_probe::plan {
 namespace {
@@ -31,23 +33,33 @@ NicAddress address_for(Addressing addressing, std::uint32_t node, std::uint32_t 
   }
 }
 
-std::uint64_t nic_key(NicRef ref) { return std::uint64_t{ref.node} << 8 | ref.nic; }
+std::pair<NicRef, NicRef> sender_and_receiver(const Measurement& made) {
+  return verb_of(made.test) == Verb::read ? std::pair(made.server, made.client) : std::pair(made.client, made.server);
+}
 
-// Measurements start in order, as soon as their NICs are free, and all take the same time.
-std::vector<std::vector<std::size_t>> time_slots(const Round& round, bool latency) {
+// Each measurement starts as soon as its NICs are free, or for a retest its nodes, and all take the same time.
+std::vector<std::vector<std::size_t>> in_time_slots(const Round& round, bool latency) {
   std::vector<std::vector<std::size_t>> slots;
-  std::unordered_map<std::uint64_t, std::size_t> free_from;
+  std::unordered_map<std::uint64_t, std::vector<bool>> taken(round.measurements.size() / 2);
   std::size_t first_open = 0;
   const std::size_t room = round.max_concurrent.value_or(round.measurements.size());
   for (std::size_t index = 0; index < round.measurements.size(); ++index) {
     const Measurement& made = round.measurements[index];
     if (made.purpose == Purpose::reach || is_latency(made.test) != latency) continue;
+    const auto slots_of = [&](NicRef end) {
+      return &taken[std::uint64_t{end.node} << 8 | (made.retest ? 0 : end.nic)];
+    };
+    const std::array ends{slots_of(made.server), slots_of(made.client)};
     while (first_open < slots.size() && slots[first_open].size() >= room) ++first_open;
-    std::size_t slot = std::max({first_open, free_from[nic_key(made.server)], free_from[nic_key(made.client)]});
-    while (slot < slots.size() && slots[slot].size() >= room) ++slot;
+    std::size_t slot = first_open;
+    const auto is_taken = [&](const std::vector<bool>* end) { return slot < end->size() && (*end)[slot]; };
+    while (slot < slots.size() && (slots[slot].size() >= room || is_taken(ends[0]) || is_taken(ends[1]))) ++slot;
     slots.resize(std::max(slots.size(), slot + 1));
     slots[slot].push_back(index);
-    free_from[nic_key(made.server)] = free_from[nic_key(made.client)] = slot + 1;
+    for (std::vector<bool>* end : ends) {
+      end->resize(std::max(end->size(), slot + 1));
+      (*end)[slot] = true;
+    }
   }
   return slots;
 }
@@ -110,13 +122,55 @@ double SimulatedFabric::gaussian() {
   return radius * std::cos(2 * std::numbers::pi * uniform());
 }
 
+double SimulatedFabric::next_real_noise(NicRef ref) {
+  const std::vector<NoiseRow>& rows = noise_rows();
+  constexpr std::size_t length = NoiseRow().size();
+  std::size_t& place = noise_places_[ref.node][ref.nic];
+  if (place % length == 0) place = truth[ref.node][ref.nic].own_noise_row.value_or(random_() % rows.size()) * length;
+  const double share = rows[place / length][place % length];
+  ++place;
+  return share;
+}
+
+double SimulatedFabric::capacity_gbps(NicRef ref, bool sending) {
+  const NicTruth& own = truth[ref.node][ref.nic];
+  const bool shows = own.fault_chance == 1 || uniform() < own.fault_chance;
+  return node::line_rate_gbps(nic(ref.node, ref.nic)).value_or(rate_without_a_figure_gbps) * (!shows ? 1
+                                                                                              : sending
+                                                                                                  ? own.send_share
+                                                                                                  : own.receive_share);
+}
+
+void SimulatedFabric::measure_bandwidth(const Measurement& measurement, bool gpu_memory, Outcome& outcome) {
+  const auto [from, to] = sender_and_receiver(measurement);
+  const bool pulls = from == measurement.server && from != to;
+  const auto other_traffic = [&](NicRef ref, EndFacts& facts) {
+    const NicTruth& own = truth[ref.node][ref.nic];
+    const double gbps = own.foreign_gbps > 0 && uniform() < own.foreign_chance ? own.foreign_gbps : 0;
+    facts.traffic = {.watched_s = window_s, .port_bytes = static_cast<std::uint64_t>(gbps * 1e9 / 8 * window_s)};
+    return gbps;
+  };
+  double gbps = capacity_gbps(from, true) - other_traffic(from, pulls ? outcome.server : outcome.client);
+  gbps = std::min(gbps, capacity_gbps(to, false) - other_traffic(to, pulls ? outcome.client : outcome.server));
+  if (one_qp_share < 1) {
+    gbps =
+        std::min(gbps, node::line_rate_gbps(nic(from.node, from.nic)).value_or(gbps) * one_qp_share * measurement.qps);
+  }
+  if (gpu_memory && measurement.purpose == Purpose::measure) gbps *= gpu_share;
+  if (background_chance > 0 && uniform() < background_chance) gbps *= 0.3 + 0.6 * uniform();
+  const double sender_noise = real_noise ? next_real_noise(from) : std::max(0.1, 1 + noise * gaussian());
+  outcome.bandwidth_gbps = gbps * (real_noise ? std::min(sender_noise, next_real_noise(to)) : sender_noise);
+  if (const double loss = truth[from.node][from.nic].send_loss; loss > 0) {
+    (pulls ? outcome.server : outcome.client).counters["packet_seq_err"] =
+        static_cast<std::uint64_t>(loss * gbps * 1e9 / 8 * window_s / 4096);
+  }
+}
+
 Outcome SimulatedFabric::alone(const Measurement& measurement, bool gpu_memory) {
-  const bool pulls = verb_of(measurement.test) == Verb::read;
-  const NicRef from = pulls ? measurement.server : measurement.client;
-  const NicRef to = pulls ? measurement.client : measurement.server;
+  const auto [from, to] = sender_and_receiver(measurement);
   const NicTruth& sender = truth[from.node][from.nic];
   const NicTruth& receiver = truth[to.node][to.nic];
-  Outcome outcome{.mtu_bytes = 4096, .duration_s = window_s};
+  Outcome outcome{.mtu_bytes = 4096, .duration_s = window_s, .at_s = window_s * static_cast<double>(time_slots)};
   if (sender.dead || receiver.dead || sender.network != receiver.network) {
     fail(outcome, FailureKind::unreachable, {}, "no answer");
   } else if (measurement.purpose != Purpose::reach && is_latency(measurement.test)) {
@@ -124,23 +178,24 @@ Outcome SimulatedFabric::alone(const Measurement& measurement, bool gpu_memory) 
                       std::max(0.1, 1 + noise * gaussian());
     outcome.latency_us = {.min = 0.9 * us, .median = us, .mean = us};
   } else if (measurement.purpose != Purpose::reach) {
-    const auto line = [&](NicRef ref) {
-      return node::line_rate_gbps(nic(ref.node, ref.nic)).value_or(rate_without_a_figure_gbps);
-    };
-    double gbps = std::min({line(from) * sender.send_share - sender.foreign_gbps,
-                            line(to) * receiver.receive_share - receiver.foreign_gbps,
-                            line(from) * one_qp_share * measurement.qps});
-    if (gpu_memory && measurement.purpose != Purpose::host_baseline) gbps *= gpu_share;
-    if (background_chance > 0 && uniform() < background_chance) gbps *= 0.3 + 0.6 * uniform();
-    outcome.bandwidth_gbps = gbps * std::max(0.1, 1 + noise * gaussian());
-    if (sender.foreign_gbps + receiver.foreign_gbps > 0)
-      outcome.client.foreign_gbps = sender.foreign_gbps + receiver.foreign_gbps;
-    if (sender.send_loss > 0) {
-      (pulls ? outcome.server : outcome.client).counters["packet_seq_err"] =
-          static_cast<std::uint64_t>(sender.send_loss * gbps * 1e9 / 8 * window_s / 4096);
-    }
+    measure_bandwidth(measurement, gpu_memory, outcome);
   }
   return outcome;
+}
+
+// Each two measurements split what their common NIC can carry.
+void SimulatedFabric::share_nic(const Round& round, std::vector<Outcome>& outcomes) {
+  for (std::size_t index = 0; index + 1 < outcomes.size(); index += 2) {
+    const auto [from, to] = sender_and_receiver(round.measurements[index]);
+    const bool sends = from == sender_and_receiver(round.measurements[index + 1]).first;
+    std::optional<double>& one = outcomes[index].bandwidth_gbps;
+    std::optional<double>& other = outcomes[index + 1].bandwidth_gbps;
+    if (!one || !other) continue;
+    const double share = std::min(1.0, capacity_gbps(sends ? from : to, sends) / (*one + *other));
+    *one *= share;
+    *other *= share;
+  }
+  ++time_slots;
 }
 
 void SimulatedFabric::run_together(const Round& round, const std::vector<std::size_t>& slot,
@@ -155,7 +210,7 @@ void SimulatedFabric::run_together(const Round& round, const std::vector<std::si
     const auto [server, client] = std::pair(round.measurements[index].server, round.measurements[index].client);
     std::vector<std::uint64_t>& used = uses.emplace_back();
     const bool crosses = leaf_of(server) != leaf_of(client);
-    if (round.measurements[index].purpose == Purpose::retest && server.node != client.node) {
+    if (round.measurements[index].retest && server.node != client.node) {
       used = {key(node, server.node), key(node, client.node)};
       if (crosses && !nodes[0].switches.empty())
         used.insert(used.end(), {key(leaf, leaf_of(server)), key(leaf, leaf_of(client))});
@@ -180,19 +235,32 @@ void SimulatedFabric::run_together(const Round& round, const std::vector<std::si
   }
 }
 
+// The coordinator's own code then tells other traffic from ours, as in a real run.
+void SimulatedFabric::count_own_traffic(const Measurement& measurement, Outcome& outcome) {
+  const auto bytes = static_cast<std::uint64_t>(outcome.bandwidth_gbps.value_or(0) * 1e9 / 8 * window_s);
+  outcome.client.traffic.own_payload_bytes = bytes;
+  for (EndFacts* end : {&outcome.client, &outcome.server}) end->traffic.port_bytes += bytes + bytes / 50;
+  coordinator::note_foreign_traffic(measurement, nic(measurement.server.node, measurement.server.nic),
+                                    nic(measurement.client.node, measurement.client.nic), outcome);
+}
+
 std::vector<Outcome> SimulatedFabric::run(const Round& round, bool gpu_memory) {
   rounds.push_back(round);
   std::vector<Outcome> outcomes;
   outcomes.reserve(round.measurements.size());
   for (const Measurement& measurement : round.measurements) outcomes.push_back(alone(measurement, gpu_memory));
-  if (taper > 0 || pcie_uplink_share > 0 || round.measurements.front().purpose == Purpose::retest) {
-    for (const bool latency : {true, false}) {
-      for (const auto& slot : time_slots(round, latency)) run_together(round, slot, outcomes);
+  if (round.measurements.front().shares_nic) share_nic(round, outcomes);
+  for (const bool latency : {true, false}) {
+    if (round.measurements.front().shares_nic) break;
+    for (const auto& slot : in_time_slots(round, latency)) {
+      if (taper > 0 || pcie_uplink_share > 0 || round.measurements.front().retest) run_together(round, slot, outcomes);
+      ++time_slots;
     }
   }
   bool timed_out = false;
   for (std::size_t index = 0; index < outcomes.size(); ++index) {
     const Measurement& measurement = round.measurements[index];
+    count_own_traffic(measurement, outcomes[index]);
     if (tamper) tamper(measurement, outcomes[index]);
     const bool dead = outcomes[index].failure && outcomes[index].failure->kind == FailureKind::unreachable;
     const std::pair<NicRef, NicRef> ends = std::minmax(measurement.server, measurement.client);
@@ -209,23 +277,36 @@ std::vector<Outcome> SimulatedFabric::run(const Round& round, bool gpu_memory) {
   return outcomes;
 }
 
-Assessment SimulatedFabric::assess(const PlanSettings& settings) {
+void SimulatedFabric::run(Probe& probe) {
   rounds.clear();
   found_dead_.clear();
-  rounds_with_a_timeout = 0;
-  return assess_fabric(settings, nodes, [&](const Round& round) {
+  rounds_with_a_timeout = time_slots = 0;
+  noise_places_.clear();
+  for (std::uint32_t node = 0; real_noise && node < nodes.size(); ++node) {
+    noise_places_.emplace_back();
+    for (const NicTruth& own : truth[node]) {
+      noise_places_.back().push_back(own.own_noise_row ? 0 : random_() % (noise_rows().size() * NoiseRow().size()));
+    }
+  }
+  probe.run([&](const Round& round) {
     const std::clock_t start = std::clock();
-    std::vector<Outcome> outcomes = run(round, settings.gpu_memory);
+    std::vector<Outcome> outcomes = run(round, probe.evidence.settings.gpu_memory);
     own_cpu_s += static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
     return outcomes;
   });
+}
+
+Assessment SimulatedFabric::assess(const PlanSettings& settings) {
+  Probe probe({nodes, settings, policy});
+  run(probe);
+  return report::take_assessment(probe);
 }
 
 std::vector<std::string> summaries(const std::vector<Finding>& findings) {
   std::vector<std::string> lines;
   for (const Finding& finding : findings) {
     std::string place = finding.node.value_or(finding.switch_name.value_or(""));
-    if (finding.device) place += " " + *finding.device;
+    if (finding.device) place += (place.empty() ? "" : " ") + *finding.device;
     if (finding.peer) {
       const std::string peer = finding.peer->node + " " + finding.peer->device;
       place = std::min(place, peer) + " " + std::max(place, peer);

@@ -6,7 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "plan/campaign.hpp"
+#include "plan/probe.hpp"
+#include "real_noise.hpp"
 
 namespace rdma_probe::plan {
 
@@ -28,9 +29,14 @@ struct NicTruth {
   double delay_us = 0;
   double foreign_gbps = 0;
   bool dead = false;
+  double fault_chance = 1;    // that its slowness shows in any one measurement
+  double foreign_chance = 1;  // that the other traffic meets any one measurement
+  // With real noise it plays one adapter's results after another's, or always those of this one.
+  std::optional<std::size_t> own_noise_row;
 };
 
 // Nodes n0, n1, ... with NICs nic0, nic1, ..., and a stand-in for the agents that run the rounds on them.
+// The judge sees only what agents would: figures, failures, and how the ports' counters moved.
 class SimulatedFabric {
  public:
   SimulatedFabric(std::uint32_t node_count, std::uint32_t rail_count,
@@ -44,11 +50,13 @@ class SimulatedFabric {
   Nic& nic(std::uint32_t node, std::uint32_t index) { return nodes[node].nics[index].nic; }
   std::uint32_t leaf_of(NicRef ref) const { return nodes_per_leaf_ == 0 ? 0 : ref.node / nodes_per_leaf_; }
 
+  void run(Probe& probe);
   Assessment assess(const PlanSettings& settings = {});
 
   std::vector<Inventory> nodes;
   std::vector<std::vector<NicTruth>> truth;
   double noise = 0.03;           // standard deviation, as a share
+  bool real_noise = false;       // in place of that
   double one_qp_share = 1;       // of the line rate, that one queue pair reaches
   double gpu_share = 1;          // of the host's bandwidth, that GPU memory reaches
   double taper = 0;              // nodes of a leaf per uplink; flows pick an uplink at random. 0: never a bottleneck
@@ -57,7 +65,10 @@ class SimulatedFabric {
   // Has the last word on each outcome.
   std::function<void(const Measurement&, Outcome&)> tamper;
 
+  Policy policy;
+
   std::vector<Round> rounds;
+  std::size_t time_slots = 0;  // how many measurements the run took, one after another
   std::size_t rounds_with_a_timeout = 0;
   // Retests that ran beside another measurement on one of their nodes or leaf uplinks.
   std::size_t disturbed_retests = 0;
@@ -67,12 +78,18 @@ class SimulatedFabric {
  private:
   std::vector<Outcome> run(const Round& round, bool gpu_memory);
   void run_together(const Round& round, const std::vector<std::size_t>& slot, std::vector<Outcome>& outcomes);
+  void share_nic(const Round& round, std::vector<Outcome>& outcomes);
   Outcome alone(const Measurement& measurement, bool gpu_memory);
+  void measure_bandwidth(const Measurement& measurement, bool gpu_memory, Outcome& outcome);
+  void count_own_traffic(const Measurement& measurement, Outcome& outcome);
+  double capacity_gbps(NicRef ref, bool sending);
+  double next_real_noise(NicRef ref);
   double uniform() { return static_cast<double>(random_()) / 4294967296.0; }
   double gaussian();
 
   std::mt19937 random_;
   std::uint32_t nodes_per_leaf_ = 0;
+  std::vector<std::vector<std::size_t>> noise_places_;  // per NIC: a row times its length, plus a column
   std::set<std::pair<NicRef, NicRef>> found_dead_;
 };
 

@@ -63,10 +63,9 @@ TEST_CASE("a NIC that is good once by luck is still named, and not its links") {
   std::set<bool> lucky_ways;
   fabric.tamper = [&](const Measurement& made, Outcome& outcome) {
     if (!outcome.bandwidth_gbps || (made.client.node != 2 && made.server.node != 2)) return;
-    if (made.purpose != Purpose::retest || !lucky_ways.insert(made.client.node == 2).second)
-      scale_bandwidth(outcome, 0.4);
+    if (!made.retest || !lucky_ways.insert(made.client.node == 2).second) scale_bandwidth(outcome, 0.4);
   };
-  CHECK(findings_of(fabric) == Lines{"nic slow n2 nic0"});
+  CHECK(findings_of(fabric) == Lines{"nic slow n2 nic0 both"});
 }
 
 TEST_CASE("the direction is that of the payload, also for reads") {
@@ -115,7 +114,7 @@ TEST_CASE("between two nodes a bad end is named only where other rails can tell"
   REQUIRE(summaries(dead.findings) == Lines{"link unreachable n0 nic1 n1 nic1"});
   CHECK_THAT(dead.findings[0].reason, Mentions("cannot tell which end") && Mentions("no answer"));
   CHECK(separate.rounds_with_a_timeout == 2);
-  CHECK(dead.trials.size() == 5);
+  CHECK(dead.trials.size() == 1 + 2 * 3);
   separate.truth[1][1] = {.network = 1, .send_share = 0.5};
   CHECK(findings_of(separate) == Lines{"link slow n0 nic1 n1 nic1 send"});
 
@@ -137,17 +136,6 @@ TEST_CASE("a degraded PCIe link corroborates a finding, and settles which end it
   CHECK_THAT(summaries(result.findings)[0], Mentions("nic slow n1 nic2"));
   CHECK_THAT(join(result.findings[0].evidence, "\n"),
              Mentions("32 GT/s x8") && Mentions("MTU is 1024") && Mentions("27.9"));
-}
-
-TEST_CASE("a rail that is isolated on every node is unused, unless it was named or is the only one") {
-  SimulatedFabric fabric(4, 2);
-  for (auto& node : fabric.truth) node[1].dead = true;
-  const Assessment unused = fabric.assess();
-  CHECK(unused.verdict == Verdict::healthy);
-  CHECK(summaries(unused.warnings) == Lines{"fabric isolated"});
-  CHECK(unused.selected.size() == 4);
-  CHECK(findings_of(fabric, {.devices = {"nic0", "nic1"}}) == Lines{"fabric unreachable"});
-  CHECK(findings_of(fabric, {.devices = {"^nic0"}}) == Lines{"fabric unreachable"});
 }
 
 TEST_CASE("a uniformly slow fabric is caught by the line rate, where that is a fair yardstick") {
@@ -186,12 +174,13 @@ TEST_CASE("queue pairs and size are raised before anything is called slow") {
 TEST_CASE("the user's bounds are held against NICs, links and the fabric") {
   SimulatedFabric pair = shaped_lab(2, Addressing::subnet_per_rail);
   CHECK(findings_of(pair, {.min_gbps = 0.03, .max_latency_us = 10}).empty());
-  pair.truth[1][1].send_share = 0.5;
+  pair.truth[1][1].send_share = pair.truth[1][1].receive_share = 0.5;
   CHECK(summaries(pair.assess().warnings) == Lines{"fabric uneven-rails"});
-  CHECK(findings_of(pair, {.min_gbps = 0.03}) == Lines{"link slow n0 nic1 n1 nic1"});
+  CHECK(findings_of(pair, {.min_gbps = 0.03}) == Lines{"link slow n0 nic1 n1 nic1 both"});
 
   SimulatedFabric fabric(8, 2);
-  CHECK(findings_of(fabric, {.min_gbps = 800, .max_latency_us = 1}) == Lines{"fabric high-latency", "fabric slow"});
+  CHECK(findings_of(fabric, {.min_gbps = 800}) == Lines{"fabric slow"});
+  CHECK(findings_of(fabric, {.max_latency_us = 1}) == Lines{"fabric high-latency"});
   fabric.truth[5][0].delay_us = 4;
   CHECK(findings_of(fabric).empty());
   CHECK(findings_of(fabric, {.max_latency_us = 5}) == Lines{"nic high-latency n5 nic0"});
@@ -203,14 +192,14 @@ TEST_CASE("other generations of NIC or host are not faults, and hide none") {
   fabric.for_each_nic([&](InventoryNic& entry, NicRef ref) {
     if (ref.node % 4 != 1) return;
     entry.nic.rate_gbps = 200;
-    if (!same_card) entry.nic.pci->device_id = 0x101b;
+    same_card ? void(entry.nic.pci->address.replace(0, 4, "0001")) : void(entry.nic.pci->device_id = 0x101b);
   });
   CHECK(findings_of(fabric).empty());
   fabric.truth[2][0].send_share = fabric.truth[5][1].send_share = 0.5;
   CHECK(findings_of(fabric) == Lines{"nic slow n2 nic0 send", "nic slow n5 nic1 send"});
 }
 
-TEST_CASE("what vanishes on retest, or has an excuse, is a warning") {
+TEST_CASE("what vanishes on retest is a warning") {
   SimulatedFabric fabric(8, 1);
   const auto warnings = [&] {
     const Assessment result = fabric.assess();
@@ -221,22 +210,13 @@ TEST_CASE("what vanishes on retest, or has an excuse, is a warning") {
     return Lines{"link " + code + " n2 nic0 n3 nic0 send", "link " + code + " n3 nic0 n4 nic0 send"};
   };
   fabric.tamper = [](const Measurement& made, Outcome& outcome) {
-    if (made.purpose == Purpose::measure && made.client.node == 3) scale_bandwidth(outcome, 0.3);
+    if (!made.retest && made.client.node == 3) scale_bandwidth(outcome, 0.3);
   };
   CHECK(warnings() == on_links_of_n3("transient"));
   fabric.tamper = [](const Measurement& made, Outcome& outcome) {
-    if (made.client.node == 3) scale_bandwidth(outcome, 0.3), outcome.client.limit = Limit::remote_numa;
-  };
-  CHECK(warnings() == on_links_of_n3("limited"));
-  fabric.tamper = [](const Measurement& made, Outcome& outcome) {
-    if (made.client.node == 3) scale_bandwidth(outcome, 0.3), outcome.client.foreign_gbps = 250;
+    if (!made.retest && made.client.node == 3) scale_bandwidth(outcome, 0.3), outcome.client.foreign_gbps = 250;
   };
   CHECK(warnings() == on_links_of_n3("busy"));
-  fabric.tamper = [](const Measurement& made, Outcome& outcome) {
-    if (made.client.node == 3) scale_bandwidth(outcome, 0.3);
-    if (made.client.node == 3 && made.purpose == Purpose::retest) outcome.client.foreign_gbps = 250;
-  };
-  CHECK(warnings() == Lines{"nic busy n3 nic0 send"});
   fabric.tamper = [&](const Measurement& made, Outcome& outcome) {
     if (fabric.rounds.size() == 1 && joins(made, {2, 0}, {3, 0})) fail(outcome, FailureKind::unreachable);
   };

@@ -44,7 +44,8 @@ Report full_report() {
   bandwidth.outcome.client = {
       1, 7, 1, Limit::cpu, GpuUse{"0000:87:00.0", "dmabuf", "switch"}, 2.5, {{"symbol_error", 2}}};
   bandwidth.outcome.server.address = 1;
-  Trial latency{.measurement = {{0, 1}, {1, 1}, Test::read_lat, Transport::rc, Purpose::retest, 1, 2}, .round = 1};
+  Trial latency{.measurement = {{0, 1}, {1, 1}, Test::read_lat, Transport::rc, Purpose::measure, 1, 2, true},
+                .round = 1};
   latency.outcome.latency_us = {1, 2, 2.5, 0, 3, 4, 5, 6};
   latency.outcome.client.address = 99;
   Trial failed{.measurement = bandwidth.measurement};

@@ -1,0 +1,61 @@
+#include "coordinator/foreign_traffic.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "node/counters.hpp"
+
+namespace rdma_probe::coordinator {
+namespace {
+
+// More than any of the transports puts on a packet.
+constexpr double header_bytes = 100;
+// Of the packets, that one end may count and the other not, because they were lost on the way.
+constexpr double most_lost_share = 0.25;
+
+double count_of(const EndFacts& end, const char* name) {
+  const auto found = end.counters.find(name);
+  return found == end.counters.end() ? 0 : static_cast<double>(found->second);
+}
+
+// By the RDMA device's own counters. Soft-RoCE counts only packets.
+double rdma_bytes(const EndFacts& end, double packet_bytes) {
+  const auto bytes = std::max(node::bytes_sent(end.counters), node::bytes_received(end.counters));
+  if (bytes) return static_cast<double>(*bytes);
+  return std::max(count_of(end, "sent_pkts"), count_of(end, "rcvd_pkts")) * packet_bytes;
+}
+
+// The most that the measurement can have put through a port in either direction.
+double own_bytes(const Measurement& made, const Outcome& outcome, int mtu_bytes) {
+  const double size_bytes = made.purpose == Purpose::reach ? 1 : static_cast<double>(made.size_bytes);
+  const double payload_bytes = size_bytes / std::ceil(size_bytes / mtu_bytes);
+  // Each message of a latency test is acknowledged by itself.
+  const double packet_bytes = payload_bytes + header_bytes * (is_latency(made.test) ? 2 : 1);
+  const auto moved = std::max(outcome.client.traffic.own_payload_bytes, outcome.server.traffic.own_payload_bytes);
+  const double sent_once = static_cast<double>(moved) / payload_bytes * packet_bytes;
+  if (made.transport == Transport::tcp) {
+    return sent_once + std::max(count_of(outcome.client, "retrans_pkts"), count_of(outcome.server, "retrans_pkts")) *
+                           (mtu_bytes + header_bytes);
+  }
+  // RDMA devices do not count what they resend. But both ends see that, while other traffic is seldom equal at both.
+  const auto [less, more] =
+      std::minmax({rdma_bytes(outcome.client, packet_bytes), rdma_bytes(outcome.server, packet_bytes)});
+  if (outcome.failure) return std::max(sent_once, more);
+  const bool resent = node::loss_events(outcome.client.counters) + node::loss_events(outcome.server.counters) > 0;
+  return resent ? std::max(sent_once, std::min(more, less * (1 + most_lost_share))) : sent_once;
+}
+
+}  // namespace
+
+void note_foreign_traffic(const Measurement& made, const Nic& server, const Nic& client, Outcome& outcome) {
+  const int mtu_bytes = outcome.mtu_bytes.value_or(std::min(server.mtu_bytes, client.mtu_bytes).value_or(1500));
+  const double own = own_bytes(made, outcome, std::max(mtu_bytes, 1));
+  for (const auto& [end, nic] : {std::pair{&outcome.server, &server}, {&outcome.client, &client}}) {
+    if (end->traffic.watched_s <= 0) continue;
+    const double gbps = (static_cast<double>(end->traffic.port_bytes) - own) * 8 / end->traffic.watched_s / 1e9;
+    // Every port carries a little: neighbour discovery, monitoring, the probe's own control messages.
+    if (gbps >= std::max(0.001, 0.02 * nic->rate_gbps.value_or(0))) end->foreign_gbps = gbps;
+  }
+}
+
+}  // namespace rdma_probe::coordinator

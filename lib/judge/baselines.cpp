@@ -1,0 +1,198 @@
+#include "judge/baselines.hpp"
+
+#include <map>
+
+#include "judge/noise.hpp"
+
+namespace rdma_probe::judge {
+
+Baselines::Baselines(const Draft& draft, const Series& series, const std::vector<Flow>& flows, bool compared,
+                     double bound)
+    : fabric_(draft.fabric),
+      policy_(draft.evidence.policy),
+      series_(series),
+      configuration_count_(std::max<std::size_t>(series.configurations.size(), 1)),
+      baselines_(fabric_.peer_groups.size() * configuration_count_, {.floor = bound}) {
+  // Without a line rate nothing says that two rails should be equally fast. Neither should lose packets, though.
+  std::map<std::uint32_t, std::uint32_t> first_of_type;
+  std::map<std::uint32_t, std::vector<std::uint32_t>> groups_of_pool;
+  for (const fabric::PeerGroup& group : fabric_.peer_groups) {
+    const auto index = static_cast<std::uint32_t>(pools_.size());
+    const bool pooled = fabric_.has_line_rate(group.example) || series.metric == Metric::loss;
+    pools_.push_back(pooled ? first_of_type.try_emplace(group.type, index).first->second : index);
+    groups_of_pool[pools_.back()].push_back(index);
+  }
+  if (!compared) return;
+  measure(flows);
+  compare_rails();
+  if (series.metric != Metric::bandwidth) return;
+  for (const auto& pool : groups_of_pool) hold_to_line_rate(pool.second);
+  warn_of_uneven_rails();
+}
+
+void Baselines::measure(const std::vector<Flow>& flows) {
+  std::vector<std::vector<const Flow*>> results(baselines_.size());
+  std::vector<double> carried_when_busy(baselines_.size());
+  std::vector<NoiseSample> samples(pools_.size());
+  for (const Flow& flow : flows) {
+    if (flow.score == 0) continue;
+    const std::uint32_t ours = fabric_.ports[port_of(flow.from)].peer_group;
+    const std::uint32_t theirs = fabric_.ports[port_of(flow.to)].peer_group;
+    const double line_gbps = std::min(fabric_.peer_groups[ours].line_gbps, fabric_.peer_groups[theirs].line_gbps);
+    if (series_.metric == Metric::bandwidth && !flow.busy()) samples[pools_[ours]].add(flow);
+    for (const std::uint32_t group : {ours, theirs}) {
+      const std::size_t index = group * configuration_count_ + flow.configuration;
+      baselines_[index].line_gbps = std::max(baselines_[index].line_gbps, line_gbps);
+      if (flow.busy() && series_.metric == Metric::bandwidth) {
+        carried_when_busy[index] = std::max(carried_when_busy[index], flow.score + flow.foreign_gbps);
+        baselines_[index].example = flow.trial;
+      } else {
+        results[index].push_back(&flow);
+      }
+      if (ours == theirs) break;
+    }
+  }
+  std::vector<double> noises(samples.size());
+  std::transform(samples.begin(), samples.end(), noises.begin(), [](NoiseSample& each) { return each.deviation(); });
+  for (std::size_t index = 0; index < baselines_.size(); ++index) {
+    const std::uint32_t group = index / configuration_count_;
+    if (!results[index].empty()) {
+      set_typical(baselines_[index], results[index], noises[pools_[group]]);
+    } else if (!series_.configurations[index % configuration_count_].retest) {
+      baselines_[index].typical = carried_when_busy[index];
+    }
+  }
+}
+
+// The median of the results that come near the best. A burst can flatter one bandwidth result, so there the best is at
+// least the second.
+void Baselines::set_typical(Baseline& baseline, std::vector<const Flow*>& results, double noise) {
+  const auto better = [](const Flow* a, const Flow* b) { return a->score > b->score; };
+  const auto rank = static_cast<std::size_t>(policy_.baseline_share * static_cast<double>(results.size()));
+  const auto best =
+      results.begin() + std::min<std::size_t>(std::max<std::size_t>(rank, series_.metric == Metric::bandwidth ? 1 : 0),
+                                              results.size() - 1);
+  std::nth_element(results.begin(), best, results.end(), better);
+  const Flow* highest = *std::min_element(results.begin(), best + 1, better);
+  // The best of many noisy results stands above the typical one, so the window is wider than the limit.
+  const double window =
+      std::clamp(1 - (policy_.noise_deviations + 1) * noise,
+                 std::min(policy_.noisy_share * policy_.noisy_share, policy_.slow_nic_share), policy_.slow_nic_share);
+  const double least = (*best)->score * window;
+  const auto near_end = std::partition(results.begin(), results.end(), [&](auto flow) { return flow->score >= least; });
+  const auto middle = results.begin() + (near_end - results.begin()) / 2;
+  std::nth_element(results.begin(), middle, near_end, better);
+  baseline.typical = (*middle)->score;
+  baseline.example = (*middle)->trial;
+  baseline.noise = noise;
+  const bool stands_out = highest->score * link_limit(baseline) > baseline.typical;
+  if (stands_out && series_.metric == Metric::bandwidth && !highest->retest && !highest->repeated) {
+    outliers_.push_back(*highest);
+  }
+}
+
+// Rails differ a little by design, so each keeps its own baseline unless that is far below the best. Retests may all
+// be of suspects, so they are never held to less than the first results.
+void Baselines::compare_rails() {
+  std::vector<double> best(baselines_.size());
+  const auto best_of = [&](std::size_t index) -> double& {
+    return best[pools_[index / configuration_count_] * configuration_count_ + index % configuration_count_];
+  };
+  for (std::size_t i = 0; i < baselines_.size(); ++i) best_of(i) = std::max(best_of(i), baselines_[i].typical);
+  for (std::size_t i = 0; i < baselines_.size(); ++i) {
+    if (baselines_[i].typical < link_limit(baselines_[i]) * best_of(i)) baselines_[i].typical = best_of(i);
+  }
+  for (std::size_t group = 0; group < pools_.size(); ++group) {
+    double first = 0;
+    for (const bool retest : {false, true}) {
+      for (std::size_t index = 0; index < configuration_count_; ++index) {
+        if (series_.configurations[index].retest != retest) continue;
+        double& typical = at(group, index).typical;
+        (retest ? typical : first) = std::max(first, typical);
+      }
+    }
+  }
+}
+
+void Baselines::hold_to_line_rate(const std::vector<std::uint32_t>& groups) {
+  const PlanSettings& settings = fabric_.settings;
+  const PortId example = fabric_.peer_groups[groups.front()].example;
+  const bool comparable = fabric_.has_line_rate(example) && !settings.hand_tuned &&
+                          series_.example.size_bytes >= default_size_bytes(Test::write_bw);
+  Baseline first;
+  Baseline retested;
+  for (const std::uint32_t group : groups) {
+    for (std::size_t index = 0; index < configuration_count_; ++index) {
+      Baseline& baseline = at(group, index);
+      baseline.line_gbps *= !comparable ? 0 : settings.bidirectional ? 2 : 1;
+      Baseline& best = series_.configurations[index].retest ? retested : first;
+      if (baseline.typical > best.typical && baseline.example) best = baseline;
+    }
+  }
+  const double needed = std::max(policy_.line_rate_share * first.line_gbps, first.floor);
+  if (first.typical < needed && retested.typical >= needed) {
+    warn(Cause::held_back, groups.front(), retested, Yardstick::peers, first.typical);
+  }
+  // One queue pair cannot fill every link, both ways at once may not fit through PCIe, and an EFA's rate is the card's,
+  // while the instance may be allowed less. There the line rate only prompts one retest with more in flight.
+  const bool binds = !fabric_.coverage.across_rails && settings.qps.value_or(4) >= 4 && !settings.bidirectional &&
+                     fabric_.transport_of(example) == Transport::rc;
+  const bool may_improve = !fabric_.coverage.across_rails && !settings.qps && retested.typical == 0;
+  const Baseline& best = retested.typical > first.typical ? retested : first;
+  if (!binds && !may_improve && best.typical < policy_.line_rate_share * best.line_gbps) {
+    return warn(Cause::below_line_rate, groups.front(), best, Yardstick::line_rate, best.line_gbps);
+  }
+  for (const std::uint32_t group : groups) {
+    for (std::size_t index = 0; index < configuration_count_; ++index) {
+      Baseline& baseline = at(group, index);
+      const double floor = policy_.line_rate_share * baseline.line_gbps;
+      if (baseline.typical >= floor || floor <= baseline.floor) continue;
+      baseline.floor = floor;
+      baseline.floor_yardstick = Yardstick::line_rate;
+    }
+  }
+}
+
+// Without line rates a difference between rails is only pointed out. Over TCP it is the rule.
+void Baselines::warn_of_uneven_rails() {
+  std::vector<std::size_t> groups;
+  for (std::size_t group = 0; group < pools_.size(); ++group) {
+    if (!fabric_.tcp && fabric_.peer_groups[group].line_gbps == 0 && at(group, 0).typical > 0) groups.push_back(group);
+  }
+  if (groups.empty()) return;
+  const auto [low, high] = std::minmax_element(groups.begin(), groups.end(),
+                                               [&](auto a, auto b) { return at(a, 0).typical < at(b, 0).typical; });
+  if (at(*low, 0).typical >= policy_.noisy_share * at(*high, 0).typical) return;
+  warn(Cause::uneven_rails, *low, at(*low, 0), Yardstick::peers, at(*high, 0).typical);
+  warnings_.back().peer = fabric_.peer_groups[*high].example;
+}
+
+void Baselines::warn(Cause cause, std::size_t group, const Baseline& baseline, Yardstick yardstick, double expected) {
+  warnings_.push_back({Severity::warning, Part::fabric, cause, fabric_.peer_groups[group].example});
+  warnings_.back().shortfall = {baseline.example.value_or(0), series_.metric, yardstick, baseline.typical, expected};
+}
+
+double Baselines::limit(const Baseline& baseline, double share) const {
+  if (series_.metric != Metric::bandwidth) return 1 / policy_.excess_factor;
+  return std::min(share, std::max(policy_.noisy_share, 1 - policy_.noise_deviations * baseline.noise));
+}
+
+// With one peer, or a figure that did not settle, a small shortfall may be the path's or the measurement's.
+double Baselines::nic_limit(const Baseline& baseline, const Flow& flow) const {
+  const bool precise = fabric_.coverage.several_peers && !flow.unsteady;
+  return limit(baseline, precise ? policy_.slow_nic_share : std::min(policy_.slow_nic_share, policy_.slow_link_share));
+}
+
+double Baselines::share(const Flow& flow, const Baseline& baseline) {
+  const double expected = std::max(baseline.typical, baseline.floor);
+  return expected > 0 ? flow.score / expected : flow.score > 0 ? 1 : 0;
+}
+
+Shortfall Baselines::shortfall(const Flow& flow) const {
+  const Baseline& baseline = of(flow);
+  if (flow.score >= baseline.floor) return {flow.trial, series_.metric, Yardstick::peers, flow.score, baseline.typical};
+  const bool line = baseline.floor_yardstick == Yardstick::line_rate;
+  return {flow.trial, series_.metric, baseline.floor_yardstick, flow.score, line ? baseline.line_gbps : baseline.floor};
+}
+
+}  // namespace rdma_probe::judge

@@ -1,0 +1,201 @@
+#include "judge/flows.hpp"
+
+#include <cmath>
+#include <utility>
+
+#include "node/counters.hpp"
+
+namespace rdma_probe::judge {
+namespace {
+
+// Latency and loss are scored by their inverse. With this added first, a score falls to 1 / excess_factor of another
+// just where its figure is that many times the other's, plus the allowance.
+double offset_of(Metric metric, const Policy& policy) {
+  const double allowance = metric == Metric::loss ? policy.loss_allowance_share : policy.latency_allowance_us;
+  return metric == Metric::median_latency ? 0 : allowance / (policy.excess_factor - 1);
+}
+
+// One loss is forgiven, since it would weigh heavily in a short measurement.
+double loss_share(const Outcome& outcome, const Nic& nic) {
+  const auto events = static_cast<double>(
+      std::max(node::loss_events(outcome.client.counters), node::loss_events(outcome.server.counters)));
+  if (events <= 1) return 0;
+  const double bytes = outcome.bandwidth_gbps.value_or(0) * 1e9 / 8 * outcome.duration_s;
+  return (events - 1) / (bytes / outcome.mtu_bytes.value_or(nic.mtu_bytes.value_or(1500)) + events);
+}
+
+bool failed_as(const Outcome& outcome, FailureKind kind) { return outcome.failure && outcome.failure->kind == kind; }
+
+}  // namespace
+
+double figure_of(Metric metric, double score, const Policy& policy) {
+  if (metric == Metric::reach || metric == Metric::bandwidth || score == 0) return score;
+  return std::max(0.0, 1 / score - offset_of(metric, policy));
+}
+
+Flows::Flows(const Fabric& fabric, const Evidence& evidence)
+    : fabric_(fabric),
+      evidence_(evidence),
+      series_(1),
+      links_of_(fabric.ports.size()),
+      works_(fabric.ports.size()),
+      measured_(fabric.ports.size()),
+      lost_(fabric.nodes.size()),
+      void_retests_(fabric.ports.size()) {
+  link_indexes_.reserve(2 * fabric.ports.size());
+  update();
+}
+
+void Flows::update() {
+  while (taken_ < evidence_.trials.size()) add(taken_++);
+}
+
+const LinkRecord* Flows::find(const Link& link) const {
+  const auto found = link_indexes_.find(link.key());
+  return found == link_indexes_.end() ? nullptr : &links_[found->second];
+}
+
+std::uint32_t Flows::link_index(const Link& link) {
+  const auto [place, is_new] = link_indexes_.try_emplace(link.key(), links_.size());
+  if (is_new) {
+    links_.push_back({link});
+    links_of_[link.server].push_back(place->second);
+    if (link.client != link.server) links_of_[link.client].push_back(place->second);
+  }
+  return place->second;
+}
+
+void Flows::add(std::uint32_t index) {
+  const Measurement& made = evidence_.trials[index].measurement;
+  const Outcome& outcome = evidence_.trials[index].outcome;
+  const Link link = fabric_.link_of(made);
+  for (const PortId port : {link.server, link.client}) {
+    if (port == no_port || !fabric_.ports[port].live()) return;
+  }
+  if (made.shares_nic) add_shared_nic(index);
+  if (outcome.failure && !failed_as(outcome, FailureKind::unreachable) && !failed_as(outcome, FailureKind::broken)) {
+    if (failed_as(outcome, FailureKind::agent_lost) && outcome.failure->side) {
+      lost_[(outcome.failure->side == Side::server ? made.server : made.client).node] = true;
+    }
+    if (made.retest || made.purpose == Purpose::baseline) {
+      ++void_retests_[outcome.failure->side == Side::server ? link.server : link.client];
+    }
+    return mishaps_.push_back(index);
+  }
+  const std::uint32_t record = link_index(link);
+  ++links_[record].uses;
+  if (made.purpose == Purpose::reach || !links_[record].reached) add_reach(index, link, record);
+  if (made.purpose == Purpose::reach || !links_[record].reached || made.shares_nic) return;
+
+  const auto add_score = [&](Metric metric, double score) {
+    add_flow(series_of(made, metric), index, link, record, score);
+  };
+  const auto add_inverse = [&](Metric metric, double figure) {
+    add_score(metric, 1 / std::max(figure + offset_of(metric, evidence_.policy), 1e-9));
+  };
+  if (outcome.failure) return add_score(is_latency(made.test) ? Metric::median_latency : Metric::bandwidth, 0);
+  measured_[link.server] = measured_[link.client] = true;
+  if (outcome.bandwidth_gbps) {
+    add_score(Metric::bandwidth, *outcome.bandwidth_gbps);
+    add_inverse(Metric::loss, loss_share(outcome, fabric_.ports[link.client].nic()));
+  } else if (outcome.latency_us) {
+    add_inverse(Metric::median_latency, outcome.latency_us->median);
+    add_inverse(Metric::least_latency, outcome.latency_us->min);
+  }
+}
+
+// The first measurement of a link that was never checked is its reach check too.
+void Flows::add_reach(std::uint32_t index, const Link& link, std::uint32_t record) {
+  const Trial& trial = evidence_.trials[index];
+  const bool is_check = trial.measurement.purpose == Purpose::reach;
+  const bool failed = is_check ? trial.outcome.failure.has_value() : failed_as(trial.outcome, FailureKind::unreachable);
+  LinkRecord& known = links_[record];
+  known.planned |= is_check && !trial.measurement.retest;
+  if (failed) {
+    known.failures = std::min(known.failures + 1, 2);
+    known.last_failure = index;
+  } else {
+    known.reached = works_[link.server] = works_[link.client] = true;
+  }
+  add_flow(series_.front(), index, link, record, failed ? 0 : 1);
+  series_.front().flows.back().retest |= !is_check;
+}
+
+// Two flows through one NIC at once show what it can carry where no single peer is fast enough to. All their bytes
+// over the whole span is a lower bound, however well they overlapped.
+void Flows::add_shared_nic(std::uint32_t index) {
+  if (!first_of_two_ || *first_of_two_ + 1 != index) return void(first_of_two_ = index);
+  first_of_two_.reset();
+  const Trial& trial = evidence_.trials[index];
+  const Outcome& one = evidence_.trials[index - 1].outcome;
+  const Outcome& two = trial.outcome;
+  const bool serves = evidence_.trials[index - 1].measurement.server == trial.measurement.server;
+  const PortId port = fabric_.id_of(serves ? trial.measurement.server : trial.measurement.client);
+  Series& series = series_of(trial.measurement, Metric::bandwidth);
+  const HalfId half = port * 2 + (series.directed && serves != series.pulls() ? 1 : 0);
+  for (Flow& flow : series.flows) flow.repeated |= flow.from == flow.to && port_of(flow.from) == port;
+  if (!serves && evidence_.trials[index - 1].measurement.client != trial.measurement.client) return;
+  if (!one.bandwidth_gbps || !two.bandwidth_gbps || !one.at_s || !two.at_s) return;
+
+  const double span_s =
+      std::max(*one.at_s + one.duration_s, *two.at_s + two.duration_s) - std::min(*one.at_s, *two.at_s);
+  const double gbps = (*one.bandwidth_gbps * one.duration_s + *two.bandwidth_gbps * two.duration_s) / span_s;
+  if (!(span_s > 0)) return;
+  add_flow(series, index, {port, port}, link_index({port, port}), gbps);
+  Flow& flow = series.flows.back();
+  flow.from = flow.to = half;
+  flow.from_busy = flow.to_busy = false;
+}
+
+// A retest may have larger messages, but only where the user left the size open.
+Series& Flows::series_of(const Measurement& made, Metric metric) {
+  const PlanSettings& settings = evidence_.settings;
+  const auto key = [&](const Measurement& each) {
+    return std::tuple(each.test, each.transport, settings.sizes_bytes.empty() ? 0 : each.size_bytes,
+                      settings.gpu_memory && each.purpose == Purpose::measure);
+  };
+  for (Series& series : series_) {
+    if (series.metric == metric && key(series.example) == key(made)) return series;
+  }
+  const bool directed = !is_latency(made.test) && !settings.bidirectional && verb_of(made.test) != Verb::atomic;
+  return series_.emplace_back(Series{metric, made, directed});
+}
+
+void Flows::add_flow(Series& series, std::uint32_t index, const Link& link, std::uint32_t record, double score) {
+  const Measurement& made = evidence_.trials[index].measurement;
+  const Outcome& outcome = evidence_.trials[index].outcome;
+  const EndFacts& sender = series.pulls() ? outcome.server : outcome.client;
+  const EndFacts& receiver = series.pulls() ? outcome.client : outcome.server;
+  const double tolerated_gbps = evidence_.policy.busy_share * outcome.bandwidth_gbps.value_or(0);
+  Flow flow{.from = (series.pulls() ? link.server : link.client) * 2, .trial = index};
+  flow.to = series.opposite(flow.from, link.other(port_of(flow.from)));
+  flow.path = record * 2 + (series.directed && port_of(flow.from) > port_of(flow.to) ? 1 : 0);
+  flow.round = evidence_.trials[index].round;
+  flow.score = score;
+  flow.foreign_gbps = static_cast<float>(std::max(sender.foreign_gbps, receiver.foreign_gbps).value_or(0));
+  flow.retest = made.retest;
+  flow.accuses = made.purpose != Purpose::baseline;
+  flow.unsteady = outcome.steady == false;
+  flow.limited = sender.limit || receiver.limit;
+  flow.from_busy = sender.foreign_gbps > tolerated_gbps;
+  flow.to_busy = receiver.foreign_gbps > tolerated_gbps;
+  if (series.metric == Metric::reach) return series.flows.push_back(flow);
+
+  const Configuration configuration{made.qps, made.size_bytes, made.retest};
+  auto& known = series.configurations;
+  flow.configuration = std::find(known.begin(), known.end(), configuration) - known.begin();
+  if (flow.configuration == known.size()) known.push_back(configuration);
+
+  series.last_on_path.resize(std::max(series.last_on_path.size(), 2 * links_.size()));
+  const std::uint32_t same_way = std::exchange(series.last_on_path[flow.path], series.flows.size() + 1);
+  if (same_way != 0) flow.repeated = series.flows[same_way - 1].repeated = true;
+  if (const std::uint32_t last = same_way != 0 ? same_way : series.last_on_path[flow.path ^ 1]) {
+    const Flow& earlier = series.flows[last - 1];
+    const bool alike = known[earlier.configuration].qps == made.qps && !earlier.busy() && !flow.busy();
+    if (alike && score * earlier.score > 0)
+      flow.scatter = static_cast<float>(2 * std::abs(score - earlier.score) / (score + earlier.score));
+  }
+  series.flows.push_back(flow);
+}
+
+}  // namespace rdma_probe::judge

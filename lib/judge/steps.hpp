@@ -1,0 +1,38 @@
+#pragma once
+
+#include <vector>
+
+#include "judge/diagnosis.hpp"
+
+// The steps of a diagnosis, in order.
+namespace rdma_probe::judge {
+
+// What they read, and the diagnosis so far.
+struct Draft {
+  const Fabric& fabric;
+  const Evidence& evidence;
+  const Flows& flows;
+  Diagnosis diagnosis;
+  // Per link: an earlier step has blamed it. Later steps pass over it, and over NICs that are no longer good.
+  std::vector<bool> blamed_links;
+  std::vector<bool> unused;  // per port: it reaches nothing, and is taken to be on a network of its own
+
+  Conclusion& add(Conclusion conclusion) { return diagnosis.conclusions.emplace_back(std::move(conclusion)); }
+  bool good(PortId port) const { return diagnosis.statuses[port] == NicStatus::good; }
+};
+
+// Absent nodes, ports that are down or have no address, NICs that a node lacks, and NICs without a counterpart.
+void review_inventories(Draft& draft);
+// Leaves out the failed checks that are expected, and has the rest explained.
+void explain_reach(Draft& draft);
+// Changed data, and measurements that could not be made.
+void review_mishaps(Draft& draft);
+// The model: which NICs, rails and links account for the poor flows of a series. Without `compared`, flows are held
+// only against `bound`, which is a score.
+void explain(Draft& draft, std::size_t series, const std::vector<Flow>& flows, bool compared, double bound);
+// Replaces conclusions with one about the switch, node or fabric that accounts for them all.
+void name_larger_parts(Draft& draft);
+// NICs whose rate, MTU or PCIe link differs from their counterparts', and nodes with fewer NICs than `rails`.
+void review_nics(Draft& draft);
+
+}  // namespace rdma_probe::judge

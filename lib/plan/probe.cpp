@@ -1,0 +1,70 @@
+#include "plan/probe.hpp"
+
+#include "base/error.hpp"
+#include "judge/judge.hpp"
+#include "plan/steps.hpp"
+
+namespace rdma_probe::plan {
+namespace {
+
+// The second round may be the first to find anything that works on a rail.
+constexpr std::uint32_t most_reach_rounds = 3;
+// Each suspect's retests are limited, so this is met only where many must wait for the same uplinks.
+constexpr int most_looks = 128;
+
+std::vector<Round> next_rounds(const Situation& now) {
+  const std::vector<Trial>& trials = now.evidence.trials;
+  if (now.evidence.interrupted) return {};
+  if (trials.empty()) return {first_reach_checks(now)};
+  if (trials.back().measurement.purpose != Purpose::reach) return retests(now);
+  Round checks = now.evidence.rounds < most_reach_rounds ? more_reach_checks(now) : Round{};
+  return checks.measurements.empty() ? first_pass(now) : std::vector{std::move(checks)};
+}
+
+void append_round(Evidence& evidence, const Round& round, std::vector<Outcome> outcomes) {
+  if (outcomes.size() != round.measurements.size()) {
+    throw Error("a round of {} measurements gave {} outcomes", round.measurements.size(), outcomes.size());
+  }
+  for (std::size_t i = 0; i < outcomes.size(); ++i) {
+    const bool stopped = outcomes[i].failure && outcomes[i].failure->kind == FailureKind::interrupted;
+    evidence.interrupted |= stopped;
+    if (!stopped) evidence.trials.push_back({round.measurements[i], std::move(outcomes[i]), evidence.rounds});
+  }
+  ++evidence.rounds;
+}
+
+}  // namespace
+
+Probe::Probe(Evidence given)
+    : evidence(std::move(given)),
+      pattern(pattern_for(evidence)),
+      fabric(evidence, pattern.coverage),
+      workload(fabric),
+      flows(fabric, evidence),
+      diagnosis(judge::diagnose(fabric, evidence, flows)) {}
+
+void Probe::run(const RunRound& run_round) {
+  PlannedLinks links = pattern.links(fabric);
+  // Node by node within a phase, so that each pass over a large job fetches a node's data once, not once per rail.
+  std::stable_sort(links.begin(), links.end(), [&](const PlannedLink& a, const PlannedLink& b) {
+    return std::tuple(a.round, a.phase, fabric.node_of(a.link.server)) <
+           std::tuple(b.round, b.phase, fabric.node_of(b.link.server));
+  });
+  // Moving the trials of a large job would briefly double their memory, and room that is never used costs none.
+  constexpr std::size_t trials_per_link = 6;
+  evidence.trials.reserve(links.size() * trials_per_link);
+  for (int look = 0; look < most_looks; ++look) {
+    std::vector<Round> rounds = next_rounds({fabric, pattern, links, evidence, flows, diagnosis, workload});
+    const std::uint32_t rounds_before = evidence.rounds;
+    for (Round& round : rounds) {
+      std::erase_if(round.measurements, [&](const Measurement& made) { return flows.lost(fabric.link_of(made)); });
+      if (round.measurements.empty() || evidence.interrupted) continue;
+      append_round(evidence, round, run_round(round));
+      flows.update();
+    }
+    if (evidence.rounds == rounds_before) return;
+    diagnosis = judge::diagnose(fabric, evidence, flows);
+  }
+}
+
+}  // namespace rdma_probe::plan

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <vector>
+
+#include "judge/diagnosis.hpp"
+#include "plan/pattern.hpp"
+#include "plan/workload.hpp"
+
+// What to measure next, at each stage of a run. None of these starts traffic.
+namespace rdma_probe::plan {
+
+struct Situation {
+  const Fabric& fabric;
+  const Pattern& pattern;
+  const PlannedLinks& links;  // the pattern's, by round and phase
+  const Evidence& evidence;
+  const judge::Flows& flows;
+  const judge::Diagnosis& diagnosis;
+  Workload& workload;
+};
+
+// Every link of the pattern. Throws UsageError where one cannot run the tests that were asked for.
+Round first_reach_checks(const Situation& now);
+// The links that failed, again; their ends crosswise; and other peers for the NICs that have reached none.
+Round more_reach_checks(const Situation& now);
+// The pattern's measurements on the links that work, and on new ones for NICs that have lost a peer.
+std::vector<Round> first_pass(const Situation& now);
+// What answers the judge's questions.
+std::vector<Round> retests(const Situation& now);
+
+// Whether the rail has three NICs, which all reach each other.
+bool is_triangle(const Situation& now, const fabric::Rail& rail);
+// Has the NIC serve, or drive, both of the other two on its rail of three at once. `rounds` has one for each place on
+// such a rail and side, because these must not meet any other traffic.
+void load_with_both_peers(const Fabric& fabric, PortId port, Side side, Measurement like, std::vector<Round>& rounds);
+
+// The other NICs of the port's rail, nearest first, until `visit` gives true. Far ones are only sampled.
+template <class Visit>
+void visit_rail_mates(const Fabric& fabric, PortId port, const Visit& visit) {
+  constexpr std::size_t nearby_places = 24;
+  const std::vector<PortId>& rail = fabric.rail_of(port).ports;
+  const std::size_t place = fabric.ports[port].place;
+  for (std::size_t away = 1; away < rail.size(); away += away < nearby_places ? 1 : away / 2) {
+    if (place + away < rail.size() && visit(rail[place + away])) return;
+    if (place >= away && visit(rail[place - away])) return;
+  }
+}
+
+}  // namespace rdma_probe::plan

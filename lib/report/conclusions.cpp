@@ -1,0 +1,128 @@
+#include "report/conclusions.hpp"
+
+#include <fmt/format.h>
+
+#include "base/hostlist.hpp"
+#include "judge/judge.hpp"
+#include "node/counters.hpp"
+#include "node/selection.hpp"
+
+namespace rdma_probe::report {
+namespace {
+
+using fabric::no_port;
+using fabric::PortId;
+using judge::Cause;
+using judge::Conclusion;
+using judge::Part;
+
+std::string_view kind_of(Part part) {
+  constexpr std::array kinds{"nic", "node", "link", "rail", "switch", "switch", "switch", "fabric"};
+  return kinds[static_cast<std::size_t>(part)];
+}
+
+std::string_view code_of(const plan::Probe& probe, const Conclusion& conclusion) {
+  const judge::Shortfall shortfall = conclusion.shortfall.value_or(judge::Shortfall{});
+  if (conclusion.cause == Cause::shortfall) return symptom_code(shortfall);
+  if (conclusion.cause == Cause::absent) return probe.fabric.nodes[conclusion.node].absence->code;
+  if (conclusion.cause == Cause::not_run) return name_of(probe.evidence.trials[shortfall.trial].outcome.failure->kind);
+  return name_of(conclusion.cause);
+}
+
+void name_place(const fabric::Fabric& fabric, const Conclusion& conclusion, Finding& finding) {
+  const Part part = conclusion.part;
+  const PortId port = conclusion.port != no_port ? conclusion.port : conclusion.peer;
+  const Inventory& node = fabric.nodes[conclusion.port != no_port ? fabric.node_of(port) : conclusion.node];
+  if (part == Part::nic || part == Part::node || part == Part::link) finding.node = node.name;
+  if (!conclusion.switches.empty()) finding.switch_name = fabric.switches.name(conclusion.switches.front());
+  if (part != Part::nic && part != Part::link && part != Part::rail) return;
+  const Nic& nic = fabric.ports[port].nic();
+  // Names shift when a card drops out, and that of a missing one may now be a healthy NIC's.
+  const auto has_its_name = [&](const InventoryNic& entry) { return entry.nic.name == nic.name; };
+  if (conclusion.port == no_port && std::any_of(node.nics.begin(), node.nics.end(), has_its_name)) {
+    finding.kind = kind_of(Part::node);
+    return;
+  }
+  finding.device = nic.name;
+  finding.port = nic.port;
+  if (part != Part::link) return;
+  const Nic& peer = fabric.ports[conclusion.peer].nic();
+  finding.peer = PortName{fabric.nodes[fabric.node_of(conclusion.peer)].name, peer.name, peer.port};
+}
+
+// The counters that moved during the result, and how the NIC differs from its counterparts.
+void corroborate(const plan::Probe& probe, const judge::Shortfall& shortfall, PortId port, Finding& finding) {
+  const fabric::Fabric& fabric = probe.fabric;
+  const auto add = [&](const std::string& fact) { finding.evidence.push_back(fabric.label(port) + ": " + fact); };
+  const Trial& trial = probe.evidence.trials[shortfall.trial];
+  const bool serves = trial.measurement.server == fabric.ports[port].ref;
+  const EndFacts& facts = serves ? trial.outcome.server : trial.outcome.client;
+  for (const auto& [name, count] : facts.counters) {
+    const node::CounterMeaning meaning = node::counter_meaning(name);
+    if (meaning.kind == node::CounterClass::traffic || meaning.kind == node::CounterClass::other) continue;
+    add(fmt::format("{} rose by {} ({})", name, count, meaning.explanation));
+  }
+  if (facts.foreign_gbps) add(fmt::format("other traffic took {:.3g} Gb/s", *facts.foreign_gbps));
+  for (const Cause oddity : judge::oddities_of(fabric, port))
+    add(inventory_reason(fabric, {.cause = oddity, .port = port}));
+  const Nic* usual = fabric.peer_group_of(port).usual_firmware;
+  const std::string& firmware = fabric.ports[port].nic().firmware;
+  if (usual != nullptr && firmware != usual->firmware) {
+    add(fmt::format("its firmware is {} where its counterparts have {}", firmware, usual->firmware));
+  }
+}
+
+// For a part that stands for several NICs or links, of which `own` describes one.
+std::string larger_part_reason(const fabric::Fabric& fabric, const Conclusion& conclusion, const std::string& own) {
+  const std::size_t count = conclusion.members.size();
+  const std::string example = fmt::format("for {}, {}", fabric.label(conclusion.port), own);
+  switch (conclusion.part) {
+    case Part::node:
+      return fmt::format("all {} of its NICs fail alike; {}", count, example);
+    case Part::leaf:
+      return fmt::format("every NIC under it fails on a rail, {} in all, on {}; {}", count,
+                         nodes_of(fabric, conclusion.members), example);
+    case Part::core:
+      return fmt::format("all {} paths between the switches below it are bad{}; {}", count,
+                         conclusion.severity == judge::Severity::fault ? "" : ", which may be by design", example);
+    case Part::uplinks:
+      return fmt::format("{} paths through its uplinks are bad, while the NICs at their ends are good{}; {}", count,
+                         conclusion.switches.size() == 1
+                             ? ""
+                             : "; the same paths pass " + fabric.switches.name(conclusion.switches[1]) +
+                                   ", and the evidence cannot tell which is at fault",
+                         example);
+    default:
+      return fmt::format("no link {} does better than that of {} to {}: {}",
+                         conclusion.part == Part::rail ? "of this rail" : "of any rail", fabric.label(conclusion.port),
+                         fabric.label(conclusion.peer), own);
+  }
+}
+
+}  // namespace
+
+std::string nodes_of(const fabric::Fabric& fabric, const std::vector<PortId>& ports) {
+  std::vector<std::string> names;
+  names.reserve(ports.size());
+  for (const PortId port : ports) names.push_back(fabric.nodes[fabric.node_of(port)].name);
+  return fold_hostlist(std::move(names));
+}
+
+Finding describe_conclusion(const plan::Probe& probe, const Conclusion& conclusion) {
+  Finding finding{.kind = std::string(kind_of(conclusion.part)), .code = std::string(code_of(probe, conclusion))};
+  name_place(probe.fabric, conclusion, finding);
+  if (conclusion.direction) finding.direction = name_of(*conclusion.direction);
+  const bool from_results = conclusion.shortfall.has_value();
+  finding.reason = from_results ? result_reason(probe, conclusion) : inventory_reason(probe.fabric, conclusion);
+  const bool speaks_for_itself = conclusion.cause == Cause::not_run ||
+                                 (!from_results && (conclusion.part == Part::rail || conclusion.part == Part::fabric));
+  if (!conclusion.members.empty() && !speaks_for_itself) {
+    finding.reason = larger_part_reason(probe.fabric, conclusion, finding.reason);
+  }
+  if (!from_results || conclusion.cause == Cause::not_run || conclusion.part == Part::fabric) return finding;
+  corroborate(probe, *conclusion.shortfall, conclusion.port, finding);
+  if (conclusion.part == Part::link) corroborate(probe, *conclusion.shortfall, conclusion.peer, finding);
+  return finding;
+}
+
+}  // namespace rdma_probe::report

@@ -1,0 +1,58 @@
+#include <fmt/format.h>
+
+#include <set>
+
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "node/selection.hpp"
+#include "report/conclusions.hpp"
+
+namespace rdma_probe::report {
+namespace {
+
+std::string adaptation_note(const plan::Adaptation& adaptation, bool tcp) {
+  const std::string_view test = name_of(adaptation.test);
+  const std::string_view verb = name_of(verb_of(adaptation.test));
+  switch (adaptation.kind) {
+    case plan::Adaptation::Kind::test_left_out:
+      return fmt::format("Of all tests, those of RDMA {} were left out where a device lacks it.", verb);
+    case plan::Adaptation::Kind::test_replaced:
+      if (tcp) return fmt::format("Over TCP, {} is measured as {}.", test, name_of(adaptation.replacement));
+      return fmt::format("{} was measured in place of {} where a device has no RDMA {}.",
+                         name_of(adaptation.replacement), test, verb);
+    case plan::Adaptation::Kind::size_fixed:
+      return "Atomics always move 8 B.";
+    default:
+      return fmt::format("{} left out the sizes above the device's limit of {}.", test,
+                         format_size(adaptation.limit_bytes));
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> run_notes(const plan::Probe& probe) {
+  const fabric::Fabric& fabric = probe.fabric;
+  std::vector<std::string> notes;
+  if (fabric.tcp && !fabric.settings.transport && !fabric.ports.empty()) {
+    notes.emplace_back("TCP was used because no node has an RDMA device.");
+  }
+  std::set<std::string> left_alone;
+  for (const fabric::Port& port : fabric.ports) {
+    if (port.left_alone) left_alone.insert(node::device_label(port.nic().name, port.nic().port));
+  }
+  if (!left_alone.empty()) {
+    notes.push_back(
+        fmt::format("Only the fastest NICs nearest the GPUs were tested; name {} with dev to test them too.",
+                    join({left_alone.begin(), left_alone.end()}, ",")));
+  }
+  for (const plan::Adaptation& each : probe.workload.adaptations()) notes.push_back(adaptation_note(each, fabric.tcp));
+  if (fabric.single_node() && probe.evidence.rounds > 0) {
+    notes.emplace_back("With one node each NIC was tested against itself, so no cable was exercised.");
+  }
+  if (probe.diagnosis.recabled) {
+    notes.emplace_back("Some nodes' NICs are cabled in another order than their peers', and were paired as cabled.");
+  }
+  return notes;
+}
+
+}  // namespace rdma_probe::report

@@ -1,0 +1,120 @@
+// Poor results that something other than the NIC may explain.
+
+#include "base/text.hpp"
+#include "report/assemble.hpp"
+#include "report/blame.hpp"
+#include "simulated_fabric.hpp"
+#include "support/catch.hpp"
+
+namespace rdma_probe::plan {
+namespace {
+
+void slow_down(Outcome& outcome, double share) {
+  if (outcome.bandwidth_gbps) *outcome.bandwidth_gbps *= share;
+}
+
+TEST_CASE("a NIC at 30% that is limited, busy or unconfirmed is unknown, and the run untested") {
+  SimulatedFabric fabric(8, 1);
+  const auto untested_for = [&] {
+    const Assessment result = fabric.assess();
+    CHECK(result.verdict == Verdict::untested);
+    for (const auto& [nic, status] : result.selected) CHECK((status == NicStatus::unknown) == (nic.node == 3));
+    return summaries(result.warnings);
+  };
+  fabric.tamper = [](const Measurement& made, Outcome& outcome) {
+    if (made.client.node == 3) slow_down(outcome, 0.3), outcome.client.limit = Limit::remote_numa;
+  };
+  CHECK(untested_for() == Lines{"nic limited n3 nic0 send"});
+  // Whatever slows the retests slows the good links beside them too.
+  fabric.tamper = [](const Measurement& made, Outcome& outcome) {
+    if (made.client.node == 3 || made.retest) slow_down(outcome, 0.3);
+  };
+  CHECK_THAT(join(untested_for(), "\n"), Mentions("nic unconfirmed n3 nic0 send"));
+  fabric.tamper = {};
+  fabric.truth[3][0].foreign_gbps = 270;
+  CHECK(untested_for() == Lines{"nic busy n3 nic0 both"});
+}
+
+TEST_CASE("another job's bursts never convict a NIC, on host or on GPU memory") {
+  const bool gpu_memory = GENERATE(false, true);
+  for (unsigned seed = 0; seed < 100; ++seed) {
+    SimulatedFabric fabric(2 + seed % 7, 2, Addressing::subnet_per_rail, seed);
+    fabric.truth[1][0].foreign_gbps = 270;
+    fabric.truth[1][0].foreign_chance = seed % 2 == 0 ? 0.85 : 1;
+    const Assessment result = fabric.assess({.gpu_memory = gpu_memory});
+    CAPTURE(seed);
+    REQUIRE(summaries(result.findings) == no_lines);
+    if (seed % 2 == 1) REQUIRE(result.verdict == Verdict::untested);
+  }
+}
+
+TEST_CASE("retests on host memory in a run on GPU memory are marked as retests") {
+  SimulatedFabric fabric(6, 1);
+  fabric.truth[1][0].send_share = 0.5;
+  const Trial last = fabric.assess({.gpu_memory = true}).trials.back();
+  CHECK(last.measurement.purpose == Purpose::host_baseline);
+  CHECK(last.measurement.retest);
+}
+
+TEST_CASE("a retest with more in flight is held to what good NICs reach with as much") {
+  SimulatedFabric fabric(GENERATE(4, 16), 2);
+  fabric.noise = 0.005;
+  fabric.tamper = [](const Measurement& made, Outcome& outcome) {
+    slow_down(outcome, (made.qps == 1 ? 0.8 : 1) * (made.client == NicRef{2, 0} ? 0.78 : 1));
+  };
+  CHECK(summaries(fabric.assess().findings) == Lines{"nic slow n2 nic0 send"});
+}
+
+TEST_CASE("a NIC whose fault comes and goes is never blamed on a peer") {
+  int named = 0;
+  for (unsigned seed = 0; seed < 100; ++seed) {
+    SimulatedFabric fabric(8, 1, Addressing::subnet_per_rail, seed);
+    fabric.truth[3][0] = {.send_share = 0.3, .receive_share = 0.3, .fault_chance = 0.9};
+    const Lines found = summaries(fabric.assess().findings);
+    for (const std::string& line : found) REQUIRE_THAT(line, Mentions("n3 nic0"));
+    named += found.empty() ? 0 : 1;
+  }
+  CHECK(named >= 90);
+}
+
+TEST_CASE("where a node answers ARP on the wrong NIC, the setting is named and no NIC") {
+  SimulatedFabric fabric(GENERATE(2, 5), 2, Addressing::flat);
+  for (InventoryNic& entry : fabric.nodes[1].nics) entry.answers_any_arp = true;
+  const Assessment lucky = fabric.assess();
+  CHECK(lucky.verdict == Verdict::healthy);
+  CHECK(summaries(lucky.warnings) == Lines{"node misconfigured n1"});
+  fabric.truth[1][1].dead = true;
+  const Assessment result = fabric.assess();
+  REQUIRE(summaries(result.findings) == Lines{"node misconfigured n1"});
+  CHECK_THAT(result.findings[0].reason, Mentions("arp_ignore=1") && Mentions("n1 nic1"));
+}
+
+TEST_CASE("a default run on two nodes finds a fault in either direction") {
+  SimulatedFabric fabric(2, 0);
+  fabric.add_rail(Addressing::subnet_per_rail, GENERATE(as<std::optional<double>>{}, 400, std::nullopt));
+  const std::uint32_t sender = GENERATE(0, 1);
+  fabric.truth[sender][0].send_share = 0.4;
+  const Assessment result = fabric.assess();
+  REQUIRE(summaries(result.findings) == Lines{"link slow n0 nic0 n1 nic0 send"});
+  CHECK(result.findings[0].node == fabric.nodes[sender].name);
+}
+
+TEST_CASE("every warning is kept") {
+  SimulatedFabric fabric(64, 1);
+  for (std::uint32_t node = 0; node < 20; ++node) fabric.nic(node, 0).mtu_bytes = 1024;
+  CHECK(fabric.assess().warnings.size() == 20);
+}
+
+TEST_CASE("the nodes to exclude are the fewest that avoid the faults, and none where nothing does") {
+  SimulatedFabric fabric(8, 2);
+  const auto excluded = [&] { return report::exclude_list(report::make_report({}, fabric.nodes, fabric.assess())); };
+  fabric.tamper = [](const Measurement& made, Outcome& outcome) {
+    if (joins(made, {2, 0}, {3, 0}) || joins(made, {3, 1}, {4, 1})) fail(outcome, FailureKind::unreachable);
+  };
+  CHECK(excluded() == "n3");
+  for (auto& node : fabric.truth) node[1].dead = true;
+  CHECK(excluded().empty());
+}
+
+}  // namespace
+}  // namespace rdma_probe::plan
