@@ -29,6 +29,8 @@ bool Fabric::drives(NicKind kind) const {
 
 PortId Fabric::id_of(NicRef ref) const {
   const std::vector<PortId>& ids = ports_of[ref.node];
+  // Mostly the settings allow all of a node's RDMA ports, which come first.
+  if (ref.nic < ids.size() && ports[ids[ref.nic]].ref == ref) return ids[ref.nic];
   const auto found = std::partition_point(ids.begin(), ids.end(), [&](PortId id) { return ports[id].ref < ref; });
   return found != ids.end() && ports[*found].ref == ref ? *found : no_port;
 }
@@ -40,11 +42,6 @@ bool Fabric::may_share_network(const Link& link) const {
   const std::vector<PortId>& rail = rails[ours.rail].ports;
   const bool routed = ports[rail.front()].subnet != ports[rail.back()].subnet;
   return routed || ours.subnet == theirs.subnet;
-}
-
-Transport Fabric::transport_of(PortId port) const {
-  if (tcp) return Transport::tcp;
-  return ports[port].nic().kind == NicKind::efa ? Transport::srd : Transport::rc;
 }
 
 std::vector<SwitchId> Fabric::uplinks_of(const Link& link) const {

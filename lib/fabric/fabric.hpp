@@ -27,6 +27,7 @@ struct Port {
   std::uint32_t peer_group = 0;  // if it is live
   double line_gbps = 0;          // 0 where the rate is not real
   Readiness readiness = Readiness::ready;
+  Transport transport = Transport::rc;
   bool left_alone = false;  // the node has faster NICs, or ones nearer its GPUs
   bool odd = false;         // its rate, MTU or PCIe link is not the usual one, or less than the card can do
   bool arp_flux = false;    // another interface of its node answers ARP requests for its address
@@ -107,7 +108,7 @@ struct Fabric {
   bool has_line_rate(PortId port) const { return !tcp && peer_group_of(port).line_gbps > 0; }
   // Whether two NICs on different rails might reach each other.
   bool may_share_network(const Link& link) const;
-  Transport transport_of(PortId port) const;
+  Transport transport_of(PortId port) const { return ports[port].transport; }
   std::vector<SwitchId> uplinks_of(const Link& link) const;
   // "gpu01 mlx5_0".
   std::string label(PortId port) const;

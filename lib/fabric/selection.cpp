@@ -101,6 +101,7 @@ void examine_ports(Fabric& fabric) {
       port.subnet = subnets.try_emplace(subnet, subnets.size()).first->second;
       port.arp_flux = another_answers_arp(fabric.nodes[port.ref.node], nic.addresses[*address]);
     }
+    port.transport = fabric.tcp ? Transport::tcp : nic.kind == NicKind::efa ? Transport::srd : Transport::rc;
     port.line_gbps = port.entry->stored_line_gbps.value_or(node::line_rate_gbps(nic).value_or(0));
     fabric.ports_of[port.ref.node].push_back(id);
   }

@@ -6,6 +6,7 @@
 
 #include "judge/baselines.hpp"
 #include "judge/noise.hpp"
+#include "judge/tally.hpp"
 
 namespace rdma_probe::judge {
 namespace {
@@ -15,45 +16,6 @@ constexpr int most_excused_retests = 3;
 // Poor links are retested so many at first, and twice as many more as turn out to be bad.
 constexpr std::size_t first_links = 6;
 constexpr std::size_t suspects_per_control = 8;
-
-// What the flows through one part show.
-struct Tally {
-  const Flow* example = nullptr;  // the best of the poor flows that count against it, or else any poor one
-  float best = 0;                 // of all its flows, as a share of the baseline
-  float best_poor = 0;
-  std::uint32_t good = 0;
-  std::uint32_t poor = 0;  // that count against it
-  std::uint32_t last_failed_round = UINT32_MAX;
-  PortId peer = no_port;  // in a poor flow
-  std::uint16_t retests = 0;
-  std::uint8_t failed_retests = 0;
-  std::uint8_t excused_retests = 0;
-  bool several_peers = false;
-  bool clearly_good = false;  // a flow came nearer to the baseline than to the limit
-  bool bad = false;
-  Cause excuse = Cause::unconfirmed;
-
-  bool suspect() const { return example != nullptr && good == 0; }
-  // One good flow among poor ones may be luck.
-  bool cleared() const { return example == nullptr || good > 1 || (good == 1 && poor <= (clearly_good ? 1U : 0U)); }
-
-  void count(const Flow& flow, double share, double limit, bool passes) {
-    best = std::max(best, static_cast<float>(share));
-    good += passes ? 1 : 0;
-    clearly_good |= passes && 2 * share >= 1 + limit;
-    retests += flow.retest ? 1 : 0;
-  }
-  // Flows of one round may have met one dip, so they count as one retest.
-  void count_against(const Flow& flow, double share) {
-    if (poor++ == 0 || share >= best_poor) example = &flow, best_poor = static_cast<float>(share);
-    if (flow.retest && std::exchange(last_failed_round, flow.round) != flow.round) ++failed_retests;
-  }
-  void count_excuse(const Flow& flow, Cause cause) {
-    if (example == nullptr) example = &flow;
-    excuse = cause;
-    excused_retests += flow.retest ? 1 : 0;
-  }
-};
 
 class Explanation {
  public:
@@ -101,7 +63,7 @@ class Explanation {
 
   void count_flows() {
     halves_.resize(2 * fabric_.ports.size());
-    paths_.resize(2 * draft_.flows.links().size());
+    for (const Flow* flow : poor_) paths_.add_link_of(flow->path);
     for (const Flow& flow : flows_) {
       for (const HalfId half : {flow.from, flow.to}) {
         const Baseline& own = baselines_.of(port_of(half), flow.configuration);
@@ -110,6 +72,7 @@ class Explanation {
         // No luck gets an exchange through a dead NIC.
         if (series_.metric == Metric::reach && flow.score > 0) ++halves_[half].good;
       }
+      if (!paths_.has(flow.path)) continue;
       const Baseline& baseline = baselines_.of(flow);
       const double limit = baselines_.link_limit(baseline);
       paths_[flow.path].count(flow, Baselines::share(flow, baseline), limit, Baselines::reaches(flow, baseline, limit));
@@ -162,11 +125,20 @@ class Explanation {
 
   void count_dips() {
     dips_.resize(fabric_.peer_groups.size());
+    if (series_.metric == Metric::reach ||
+        std::none_of(poor_.begin(), poor_.end(), [](auto flow) { return flow->retest; }))
+      return;
+    std::vector<std::uint8_t> poor_in_a_row(halves_.size());
     for (const Flow& flow : flows_) {
       if (!ends_good(flow) || (flow.retest && !(halves_[flow.from].cleared() && halves_[flow.to].cleared()))) continue;
       const Tally& path = paths_[flow.path];
       if ((path.retests > 0 && !path.cleared()) || excuse_of(flow) || baselines_.of(flow).too_low()) continue;
-      dips_[baselines_.pool_of(port_of(flow.from))].add(flow, share_of(flow), !passes(flow), within_leaf(flow));
+      const bool poor = !passes(flow);
+      const bool follows_a_dip = std::max(poor_in_a_row[flow.from], poor_in_a_row[flow.to]) >= 2;
+      dips_[baselines_.pool_of(port_of(flow.from))].add(
+          {share_of(flow), poor, flow.retest, within_leaf(flow), follows_a_dip});
+      if (!flow.retest) continue;
+      for (const HalfId half : {flow.from, flow.to}) poor_in_a_row[half] = poor ? poor_in_a_row[half] + 1 : 0;
     }
     for (Dips& dips : dips_) dips.sort();
   }
@@ -388,7 +360,7 @@ class Explanation {
   std::vector<const Flow*> poor_;
   std::vector<std::uint32_t> poor_paths_;
   std::vector<Tally> halves_;
-  std::vector<Tally> paths_;
+  PathTallies paths_{draft_.flows.links().size()};
   std::vector<Tally> rails_;
   std::vector<Dips> dips_;  // per pool of peer groups
 };

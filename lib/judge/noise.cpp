@@ -33,33 +33,33 @@ double NoiseSample::deviation() {
   return std::min(between_repeats, (quantile(scores_, 0.99) / quantile(scores_, 0.9) - 1) / 1.04);
 }
 
-void Dips::add(const Flow& flow, double share, bool poor, bool within_leaf) {
-  if (poor) (flow.retest ? retests_ : first_).push_back(static_cast<float>(share));
-  retest_count_ += flow.retest ? 1 : 0;
+double Dips::Rate::beginning_with(double guess) const {
+  constexpr double enough_samples = 200;
+  return (poor + enough_samples * guess) / (all + enough_samples);
+}
+
+void Dips::add(const Sample& sample) {
+  if (sample.poor) poor_shares_.push_back(static_cast<float>(sample.share));
   // Retests do not share uplinks, so what the first results met there says nothing about them.
-  near_count_ += !flow.retest && within_leaf ? 1 : 0;
-  near_dips_ += !flow.retest && within_leaf && poor ? 1 : 0;
+  if (sample.retest || sample.within_leaf) (sample.retest ? in_retests_ : at_first_).add(sample.poor);
+  if (sample.follows_a_dip) after_a_dip_.add(sample.poor);
 }
 
-void Dips::sort() {
-  std::sort(first_.begin(), first_.end());
-  std::sort(retests_.begin(), retests_.end());
-}
+void Dips::sort() { std::sort(poor_shares_.begin(), poor_shares_.end()); }
 
-// Dips of real adapters last for several results, and change in depth meanwhile. So a retest is worth half an
-// independent draw, which is the square root, and dips of any depth count towards it. A small run may not have met
-// any; there the shallower a dip is, the likelier it is taken to last. A dip that was never seen counts as half of one.
 double Dips::chance(double share, std::uint32_t failed_retests, const Policy& policy) const {
-  // Dips come by the NIC, and so a few NICs' worth of results may have escaped them.
+  const double at_first = at_first_.poor / (at_first_.all + 1);
+  const double in_retests = std::max(in_retests_.poor / (in_retests_.all + 1), in_retests_.beginning_with(at_first));
+  // Dips of real adapters last for several results. Until the run shows how long, a retest is worth half an independent
+  // draw, which is the square root.
+  const double seen_to_last = after_a_dip_.beginning_with(std::sqrt(in_retests));
+  // Dips come by the NIC, so a small run may have escaped a few NICs' worth of them. Shallow ones last the longest.
   constexpr double unseen_dips = 16;
-  const auto rate = [](double count, std::size_t total) { return count / static_cast<double>(total + 1); };
-  const double seen =
-      std::max(rate(near_dips_, near_count_), rate(static_cast<double>(retests_.size()), retest_count_));
-  const double unseen =
-      std::min(std::pow(policy.dip_chance, -std::log2(share)), std::sqrt(rate(unseen_dips, near_count_)));
-  // The judge looks after every retest, and each look is another chance to be wrong.
-  return failed_retests * (count_up_to(first_, share) + count_up_to(retests_, share) + 0.5) *
-         std::pow(std::max(std::sqrt(seen), unseen), failed_retests);
+  const double unseen = std::min(std::pow(policy.dip_chance, -std::log2(share)),
+                                 std::sqrt(unseen_dips / (std::max(at_first_.all, in_retests_.all) + 1)));
+  // A depth that no good NIC has met counts as half a dip. Each look after a retest is another chance to be wrong.
+  return (count_up_to(poor_shares_, share) + 0.5) * failed_retests *
+         std::pow(std::max(seen_to_last, unseen), failed_retests);
 }
 
 }  // namespace rdma_probe::judge

@@ -22,17 +22,33 @@ class NoiseSample {
 class Dips {
  public:
   // A flow between NICs that are known to be good.
-  void add(const Flow& flow, double share, bool poor, bool within_leaf);
+  struct Sample {
+    double share = 0;
+    bool poor = false;
+    bool retest = false;
+    bool within_leaf = false;
+    bool follows_a_dip = false;  // the last two retests of one of its ends were poor
+  };
+
+  void add(const Sample& sample);
   void sort();
   // How many good parts of the run may be expected never to pass this share, through so many retests.
   double chance(double share, std::uint32_t failed_retests, const Policy& policy) const;
 
  private:
-  std::vector<float> first_;  // the shares of the poor ones
-  std::vector<float> retests_;
-  std::size_t near_count_ = 0;  // of the first results, those within a leaf
-  double near_dips_ = 0;
-  std::size_t retest_count_ = 0;
+  struct Rate {
+    double poor = 0;
+    double all = 0;
+
+    void add(bool is_poor) { poor += is_poor ? 1 : 0, ++all; }
+    // Stays near the guess until there are samples enough.
+    double beginning_with(double guess) const;
+  };
+
+  std::vector<float> poor_shares_;
+  Rate at_first_;
+  Rate in_retests_;
+  Rate after_a_dip_;
 };
 
 }  // namespace rdma_probe::judge

@@ -57,7 +57,8 @@ void Probe::run(const RunRound& run_round) {
     std::vector<Round> rounds = next_rounds({fabric, pattern, links, evidence, flows, diagnosis, workload});
     const std::uint32_t rounds_before = evidence.rounds;
     for (Round& round : rounds) {
-      std::erase_if(round.measurements, [&](const Measurement& made) { return flows.lost(fabric.link_of(made)); });
+      const auto is_lost = [&](const Measurement& made) { return flows.lost(fabric.link_of(made)); };
+      if (!flows.mishaps().empty()) std::erase_if(round.measurements, is_lost);
       if (round.measurements.empty() || evidence.interrupted) continue;
       append_round(evidence, round, run_round(round));
       flows.update();

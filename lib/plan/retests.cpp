@@ -109,7 +109,7 @@ class Retests {
 
   void retest(const judge::Questions::Suspect& suspect) {
     const HalfId half = suspect.half;
-    const PortId peer = choose_peer(half, suspect.retests % 2 == 0);
+    const PortId peer = choose_peer(suspect);
     if (peer == fabric::no_port) return;
     const HalfId other = series_.opposite(half, peer);
     const HalfId from = judge::receives(half) ? other : half;
@@ -139,21 +139,25 @@ class Retests {
     });
   }
 
-  Drawbacks drawbacks_of(PortId peer, HalfId half, const judge::LinkRecord* known, bool look_ahead) const {
+  Drawbacks drawbacks_of(PortId peer, const judge::Questions::Suspect& suspect, const judge::LinkRecord* known) const {
+    const HalfId half = suspect.half;
+    // Where most NICs are suspects, they were held back together. They first try each other, two at a time.
+    const bool needs_witness = suspect.retests > 0 || questions_.suspects.size() <= fabric_.ports.size();
     const PortId port = port_of(half);
     const auto [low, high] = std::minmax(fabric_.ports[port].place, fabric_.ports[peer].place);
     const bool unknown_switches = fabric_.switches.size() == 1 && fabric_.rail_of(port).ports.size() > 2 * near_places;
-    return {.no_witness = !is_witness(series_.opposite(half, peer), half),
+    return {.no_witness = needs_witness && !is_witness(series_.opposite(half, peer), half),
             .slower_kind = fabric_.peer_group_of(peer).line_gbps < fabric_.peer_group_of(port).line_gbps,
             .same_again = known != nullptr && now_.flows.links_of(port).size() < 2,
             .far = unknown_switches ? high - low > near_places : fabric_.leaf_of(peer) != fabric_.leaf_of(port),
-            .wrong_side = unknown_switches && (peer > port) != look_ahead,
+            .wrong_side = unknown_switches && (peer > port) != (suspect.retests % 2 == 0),
             .uses = known != nullptr ? known->uses : 0,
             .load = load_on_node_[fabric_.node_of(peer)],
             .places_away = high - low};
   }
 
-  PortId choose_peer(HalfId half, bool look_ahead) const {
+  PortId choose_peer(const judge::Questions::Suspect& suspect) const {
+    const HalfId half = suspect.half;
     const PortId port = port_of(half);
     const bool only_known = keeps_to_known_peers(port);
     PortId chosen = fabric::no_port;
@@ -165,7 +169,7 @@ class Retests {
       if (++seen > 2 * near_places && chosen != fabric::no_port && !is_witness(other, half)) return false;
       const judge::LinkRecord* known = now_.flows.find({port, peer});
       if (known != nullptr ? !known->reached : only_known) return false;
-      const Drawbacks found = drawbacks_of(peer, half, known, look_ahead);
+      const Drawbacks found = drawbacks_of(peer, suspect, known);
       if (chosen == fabric::no_port || found < least) chosen = peer, least = found;
       return seen >= 2 * near_places && !least.no_witness && (!least.far || fabric_.switches.size() == 1);
     };
