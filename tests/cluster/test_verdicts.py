@@ -78,8 +78,9 @@ def test_a_rail_that_is_down_everywhere_is_a_warning_and_with_rails_a_fault(make
 
 @pytest.mark.parametrize("count, slow", [(10, [1, 3, 4, 6, 7, 9]), (8, [2, 4, 6, 8]), (3, [1, 3])])
 def test_a_slow_majority_is_named_although_no_two_good_nics_are_neighbours(make_namespaces, lab, count, slow):
+    lab.shape_all(100)
     for number in slow:
-        lab.shape(f"n{number}", 1, mbit=RATE_MBIT / 5)
+        lab.shape(f"n{number}", 1, mbit=20)
     run = probe(lab, "-w", f"n[1-{count}]", "--rdma-dev=rail1").expect(1)
     assert places(run.report["findings"]) == sorted(("nic", "slow", f"n{number}", "rail1") for number in slow), run.text
 
@@ -95,7 +96,7 @@ def test_a_bursty_neighbour_makes_a_nic_busy_and_never_bad(make_namespaces, lab)
 def test_a_lossy_rail_with_another_job_on_it_is_not_healthy(make_namespaces, lab):
     for node in ("n1", "n2"):
         lab.shape(node, 2, loss_percent=3)
-    with other_job(lab, "n2", "n1", 2, "exec iperf3 -c $SERVER -P 16 -t 100"):
+    with other_job(lab, "n2", "n1", 2, "exec iperf3 -c $SERVER -P 4 -t 100"):
         run = probe(lab, "-w", "n1,n2", RAILS)
     assert run.report["verdict"] != "healthy", run.text
     assert set(statuses(run, "rail1").values()) == {"good"} and "good" not in statuses(run, "rail2").values()
