@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <set>
 
 #include "base/text.hpp"
@@ -84,7 +85,11 @@ std::vector<HealthFault> narrow_gpu_links(const std::vector<Gpu>& gpus) {
   std::vector<HealthFault> faults;
   for (const Gpu& gpu : gpus) {
     const auto reason = gpu.partition.value_or(0) == 0 ? narrow_gpu_link(gpu.pci) : std::nullopt;
-    if (reason) faults.push_back({"pcie", {}, {}, *reason});
+    // Where no GPU of the model does better, the board may be wired so.
+    const auto does_better = [&](const Gpu& other) {
+      return other.pci.device_id == gpu.pci.device_id && !narrow_gpu_link(other.pci);
+    };
+    if (reason && std::any_of(gpus.begin(), gpus.end(), does_better)) faults.push_back({"pcie", {}, {}, *reason});
   }
   return faults;
 }

@@ -119,6 +119,11 @@ def test_a_gpu_that_lost_lanes_is_named_and_an_idle_one_is_not(programs, tmp_pat
     check(programs, machine, "--full-pcie", status=0)
     machine.pcie_link(gpu, (2.5, 4), (32, 16))
     assert "GPU 0000:13:00.0 is x4, not x16" in check(programs, machine, "--full-pcie", status=1)
+    for address in ("14", "93", "94"):
+        other = (machine.root / f"sys/bus/pci/devices/0000:{address}:00.0").resolve()
+        for end in (other.parent, other):
+            machine.pcie_link(end, (2.5, 4), (32, 16))
+    check(programs, machine, "--full-pcie", status=0)
 
 
 def test_virtual_functions_do_not_make_up_for_a_missing_port(programs, machine):
