@@ -28,9 +28,10 @@ struct Port {
   double line_gbps = 0;          // 0 where the rate is not real
   Readiness readiness = Readiness::ready;
   Transport transport = Transport::rc;
-  bool left_alone = false;  // the node has faster NICs, or ones nearer its GPUs
-  bool odd = false;         // its rate, MTU or PCIe link is not the usual one, or less than the card can do
-  bool arp_flux = false;    // another interface of its node answers ARP requests for its address
+  bool left_alone = false;    // the node has a class of NICs with more bandwidth, or one nearer its GPUs
+  bool named_by_job = false;  // NCCL_IB_HCA has its whole name, so it is needed whatever its class
+  bool odd = false;           // its rate, MTU or PCIe link is not the usual one, or less than the card can do
+  bool arp_flux = false;      // another interface of its node answers ARP requests for its address
 
   const Nic& nic() const { return entry->nic; }
   bool live() const { return readiness == Readiness::ready && rail != no_rail; }

@@ -23,12 +23,18 @@ constexpr Likeness likenesses[] = {
     {},
 };
 
+// The link type and rate.
+using NicClass = std::pair<NicKind, double>;
+
 struct RailDraft {
   const Nic* founder = nullptr;
   std::unordered_set<std::uint32_t> subnets;
   double fastest_gbps = 0;
   std::optional<PciDistance> nearest_gpu;
   bool direct = false;
+  bool named_by_job = false;
+
+  NicClass nic_class() const { return {founder->kind, fastest_gbps}; }
 };
 
 class RailBuilder {
@@ -122,6 +128,7 @@ class RailBuilder {
     Port& port = fabric_.ports[id];
     RailDraft& draft = drafts_[rail];
     port.rail = rail;
+    draft.named_by_job |= port.named_by_job;
     if (port.readiness != Readiness::ready) return;
     draft.subnets.insert(port.subnet);
     draft.fastest_gbps = std::max(draft.fastest_gbps, port.nic().rate_gbps.value_or(0));
@@ -139,22 +146,29 @@ std::vector<bool> rails_near_gpus(const Fabric& fabric, const std::vector<RailDr
   std::vector<bool> kept(drafts.size());
   for (const std::vector<PortId>& ports : fabric.ports_of) {
     std::vector<std::uint32_t> rails;
-    double fastest_gbps = 0;
+    std::map<NicClass, double> total_gbps;
+    double most_gbps = 0;
     for (const PortId id : ports) {
       const std::uint32_t rail = fabric.ports[id].rail;
       if (rail == no_rail) continue;
       rails.push_back(rail);
-      fastest_gbps = std::max(fastest_gbps, drafts[rail].fastest_gbps);
+      most_gbps = std::max(most_gbps, total_gbps[drafts[rail].nic_class()] += drafts[rail].fastest_gbps);
     }
-    // A management port is no candidate, however near a GPU it sits.
+    // A class with far less bandwidth is no candidate, however near a GPU it sits.
     const auto rank = [&](std::uint32_t rail) {
       const RailDraft& draft = drafts[rail];
       if (!draft.nearest_gpu) return std::tuple(false, PciDistance::remote, 0.0);
-      return std::tuple(draft.fastest_gbps * 2 < fastest_gbps, *draft.nearest_gpu, -draft.fastest_gbps);
+      const double gbps = total_gbps[draft.nic_class()];
+      return std::tuple(gbps * 2 < most_gbps, *draft.nearest_gpu, -gbps);
     };
     std::sort(rails.begin(), rails.end(), [&](std::uint32_t a, std::uint32_t b) { return rank(a) < rank(b); });
     for (const std::uint32_t rail : rails) {
-      if (rank(rail) == rank(rails.front()) || !drafts[rail].nearest_gpu) kept[rail] = true;
+      const RailDraft& draft = drafts[rail];
+      const RailDraft& best = drafts[rails.front()];
+      // The same card, as near, may be a rail that has trained low on every node.
+      const bool twin = draft.founder->kind == best.founder->kind && draft.nearest_gpu == best.nearest_gpu &&
+                        model_of(*draft.founder) != 0 && model_of(*draft.founder) == model_of(*best.founder);
+      if (rank(rail) == rank(rails.front()) || twin || !draft.nearest_gpu || draft.named_by_job) kept[rail] = true;
     }
   }
   return kept;
@@ -196,12 +210,13 @@ void mark_needed_rails(Fabric& fabric) {
     const auto class_of = [&](PortId id) {
       return std::pair(fabric.ports[id].nic().kind, fabric.rail_of(id).rate_gbps);
     };
-    std::map<std::pair<NicKind, double>, double> total_gbps;
+    std::map<NicClass, double> total_gbps;
     double most_gbps = 0;
     for (const PortId id : ports) most_gbps = std::max(most_gbps, total_gbps[class_of(id)] += class_of(id).second);
     for (const PortId id : ports) {
       const double gbps = total_gbps[class_of(id)];
-      fabric.rails[fabric.ports[id].rail].needed |= gbps == most_gbps || gbps == 0 || fabric.named_by_user();
+      fabric.rails[fabric.ports[id].rail].needed |=
+          gbps == most_gbps || gbps == 0 || fabric.named_by_user() || fabric.ports[id].named_by_job;
     }
   }
 }

@@ -124,7 +124,7 @@ void select_ports(Fabric& fabric) {
       }
     }
   }
-  if (fabric.tcp && !fabric.named_by_user()) drop_local_interfaces(fabric);
+  if (!fabric.named_by_user()) fabric.tcp ? drop_local_interfaces(fabric) : keep_job_ports(fabric);
   examine_ports(fabric);
   fabric.unknown_names = filter.unknown_names();
 }

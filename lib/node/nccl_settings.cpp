@@ -97,6 +97,15 @@ std::optional<int> NcclSettings::gid_index_for(const Nic& nic) const {
   return nic.kind == NicKind::roce ? number("NCCL_IB_GID_INDEX", UINT8_MAX) : std::nullopt;
 }
 
+bool hca_list_names(const Inventory& node, const Nic& nic) {
+  const auto names_it = [&](const std::string& item) { return hca_item_matches(item, nic, true); };
+  return std::any_of(node.nccl_settings.begin(), node.nccl_settings.end(), [&](const NcclSetting& setting) {
+    if (setting.name != "NCCL_IB_HCA" || setting.value.starts_with('^')) return false;
+    const auto items = split(setting.value, ",=");
+    return std::any_of(items.begin(), items.end(), names_it);
+  });
+}
+
 const NcclSetting* NcclSettings::find(std::string_view name) const {
   const auto found = std::find_if(settings_.begin(), settings_.end(),
                                   [&](const NcclSetting& setting) { return setting.name == name; });

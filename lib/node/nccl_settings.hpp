@@ -32,4 +32,7 @@ class NcclSettings {
   std::vector<NcclSetting> settings_;
 };
 
+// Whether the node's NCCL_IB_HCA lists the device by its whole name, and not only by a prefix or by leaving out others.
+bool hca_list_names(const Inventory& node, const Nic& nic);
+
 }  // namespace rdma_probe::node

@@ -1,7 +1,9 @@
 #include <fmt/format.h>
 
+#include <map>
 #include <set>
 
+#include "base/hostlist.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "node/selection.hpp"
@@ -28,6 +30,40 @@ std::string adaptation_note(const plan::Adaptation& adaptation, bool tcp) {
   }
 }
 
+// An agent lists the settings that no option of its own overrides. The choice of NICs and GIDs is made here.
+void add_nccl_notes(const fabric::Fabric& fabric, std::vector<std::string>& notes) {
+  std::map<std::string, std::vector<std::string>> nodes_by_settings;
+  for (const Inventory& node : fabric.nodes) {
+    std::map<std::string, std::vector<std::string>> by_source;
+    for (const NcclSetting& setting : node.nccl_settings) {
+      if (setting.name == "NCCL_IB_HCA" && fabric.named_by_user()) continue;
+      if (setting.name == "NCCL_IB_GID_INDEX" && (fabric.settings.gid_index || !fabric.settings.netdevs.empty()))
+        continue;
+      by_source[setting.source].push_back(setting.name + "=" + setting.value);
+    }
+    std::vector<std::string> parts;
+    for (const auto& [source, settings] : by_source) parts.push_back(join(settings, " ") + " from " + source);
+    if (!parts.empty() && !fabric.tcp) nodes_by_settings[join(parts, ", and ")].push_back(node.name);
+  }
+  for (const auto& [settings, nodes] : nodes_by_settings) {
+    notes.push_back(fmt::format("On {} the probe followed {}.", fold_hostlist(nodes), printable(settings)));
+  }
+}
+
+void add_management_notes(const fabric::Fabric& fabric, std::vector<std::string>& notes) {
+  std::map<std::string, std::set<std::string>> names_by_reason;
+  for (std::uint32_t node = 0; node < fabric.nodes.size() && !fabric.tcp && !fabric.named_by_user(); ++node) {
+    for (std::uint32_t index = 0; index < fabric.nodes[node].nics.size(); ++index) {
+      const Nic& nic = fabric.nodes[node].nics[index].nic;
+      if (!nic.management_only || fabric.id_of({node, index}) != fabric::no_port) continue;
+      names_by_reason[*nic.management_only].insert(node::device_label(nic.name, nic.port));
+    }
+  }
+  for (const auto& [reason, names] : names_by_reason) {
+    notes.push_back(fmt::format("A port is not tested where {}: {}.", reason, join({names.begin(), names.end()}, ",")));
+  }
+}
+
 }  // namespace
 
 std::vector<std::string> run_notes(const plan::Probe& probe) {
@@ -36,6 +72,8 @@ std::vector<std::string> run_notes(const plan::Probe& probe) {
   if (fabric.tcp && !fabric.settings.transport && !fabric.ports.empty()) {
     notes.emplace_back("TCP was used because no node has an RDMA device.");
   }
+  add_nccl_notes(fabric, notes);
+  add_management_notes(fabric, notes);
   std::set<std::string> left_alone;
   for (const fabric::Port& port : fabric.ports) {
     if (port.left_alone) left_alone.insert(node::device_label(port.nic().name, port.nic().port));
