@@ -55,8 +55,10 @@ LocalNode::LocalNode(protocol::AgentSettings settings)
   for (const Nic& nic : model_.interfaces) add_nic(nic);
   const std::vector<node::GpuAffinity> affinity = node::gpu_affinity(model_);
   for (std::size_t gpu = 0; gpu < affinity.size(); ++gpu) {
-    if (model_.gpus[gpu].vendor == node::GpuVendor::nvidia)
-      inventory_.gpus.push_back({affinity[gpu].pci, affinity[gpu].nics, model_.gpus[gpu].pci});
+    const bool nvidia = model_.gpus[gpu].vendor == node::GpuVendor::nvidia;
+    if (model_.gpus[gpu].partition.value_or(0) > 0) continue;
+    (nvidia ? inventory_.gpus : inventory_.amd_gpus)
+        .push_back({affinity[gpu].pci, affinity[gpu].nics, model_.gpus[gpu].pci});
   }
   if (!settings_.tcp_only)
     transport::follow_nccl_settings(node::NcclSettings::of_this_process(), settings_.bench.link, inventory_);

@@ -10,7 +10,10 @@ namespace rdma_probe::agent {
 // A port's counters, from before a measurement to after it.
 class PortWatch {
  public:
-  explicit PortWatch(const Nic& nic);
+  // Some cards report their bytes only once a second. A `patient` watch waits that out before and after, so that it
+  // sees
+  // all of this measurement's bytes and none of the last one's. Any other says nothing about such a card's bytes.
+  PortWatch(const Nic& nic, bool patient);
 
   Clock::time_point opened_at() const { return opened_at_; }
   // How long the kernel caches the counters.
@@ -22,6 +25,7 @@ class PortWatch {
   std::array<std::uint64_t, 2> interface_bytes() const;
 
   const Nic& nic_;
+  bool patient_;
   std::array<std::uint64_t, 2> interface_before_;
   node::CounterSnapshot before_;
   Clock::time_point opened_at_ = Clock::now();

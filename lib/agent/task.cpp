@@ -49,7 +49,7 @@ class TaskRun {
     if (!reach_only_) note_placement(*region, seat.get(), polls);
     if (gpu) note_gpu(*gpu, *region);
     // Reading counters is slow, so a reach check does it only once the link has failed.
-    if (!reach_only_ || task_.retest) watch_.emplace(nic());
+    if (!reach_only_ || task_.retest) watch_.emplace(nic(), task_.retest && !reach_only_);
     const transport::LinkSpec spec{bench_.link,
                                    nic(),
                                    nic().addresses.at(task_.address),

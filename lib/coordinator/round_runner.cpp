@@ -5,6 +5,7 @@
 #include "coordinator/merge_ends.hpp"
 #include "coordinator/reach_queue.hpp"
 #include "coordinator/schedule.hpp"
+#include "node/rates.hpp"
 
 namespace rdma_probe::coordinator {
 namespace {
@@ -92,14 +93,22 @@ void RoundRunner::run_scheduled(std::optional<std::uint32_t> max_concurrent) {
   std::vector<Schedule::Need> needs;
   for (std::size_t position = 0; position < phase_.size(); ++position) {
     const Measurement& planned = measurement(position);
-    needs.push_back({planned.client, planned.server, settings_.agent.bench.server_is_busy(planned.test), planned.retest,
-                     planned.shares_nic});
+    needs.push_back({scheduled_as(planned.client), scheduled_as(planned.server),
+                     settings_.agent.bench.server_is_busy(planned.test), planned.retest, planned.shares_nic});
   }
   std::vector<std::uint32_t> cores;
   cores.reserve(nodes_.size());
   for (const Inventory& node : nodes_) cores.push_back(node.cores);
   Schedule schedule(std::move(needs), std::move(cores), max_concurrent);
   run_queue(schedule);
+}
+
+// NICs that share a PCIe link which cannot carry them all take turns, as if they were one.
+NicRef RoundRunner::scheduled_as(NicRef nic) {
+  sharing_groups_.resize(nodes_.size());
+  std::vector<std::uint32_t>& groups = sharing_groups_[nic.node];
+  if (groups.empty()) groups = node::pcie_sharing_groups(nodes_[nic.node]);
+  return nic.nic < groups.size() ? NicRef{nic.node, groups[nic.nic]} : nic;
 }
 
 NicRef RoundRunner::end_of(std::size_t position, Side side) const {

@@ -50,6 +50,7 @@ class RoundRunner {
   void wait();
   void give_up_on_overdue();
   const Measurement& measurement(std::size_t position) const { return round_->measurements[phase_[position]]; }
+  NicRef scheduled_as(NicRef nic);
   NicRef end_of(std::size_t position, Side side) const;
   Failure loss_of(std::uint32_t node, Side side) const;
 
@@ -57,6 +58,7 @@ class RoundRunner {
   const std::vector<Inventory>& nodes_;
   const options::RunSettings& settings_;
   Progress& progress_;
+  std::vector<std::vector<std::uint32_t>> sharing_groups_;  // per node and NIC
   const Round* round_ = nullptr;
   std::vector<Outcome> outcomes_;
   std::vector<std::size_t> phase_;               // indexes into the round

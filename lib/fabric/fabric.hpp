@@ -105,8 +105,10 @@ struct Fabric {
   const PeerGroup& peer_group_of(PortId port) const { return peer_groups[ports[port].peer_group]; }
   bool needed(PortId port) const { return ports[port].rail != no_rail && rail_of(port).needed; }
   bool on_one_rail(const Link& link) const { return ports[link.server].rail == ports[link.client].rail; }
-  // Whether the port's line rate says what it should reach. TCP seldom fills a link.
-  bool has_line_rate(PortId port) const { return !tcp && peer_group_of(port).line_gbps > 0; }
+  // Whether the port's line rate says what it should reach. TCP seldom fills a link, nor do verbs on the CPU.
+  bool has_line_rate(PortId port) const {
+    return !tcp && !ports[port].nic().verbs_on_cpu() && peer_group_of(port).line_gbps > 0;
+  }
   // Whether two NICs on different rails might reach each other.
   bool may_share_network(const Link& link) const;
   Transport transport_of(PortId port) const { return ports[port].transport; }
@@ -120,7 +122,7 @@ bool has_rdma(const Inventory& node);
 bool same_position(const Nic& left, const Nic& right);
 // The PCI vendor and device; 0 where they are unknown.
 std::uint32_t model_of(const Nic& nic);
-// What the NIC's PCIe link can carry; 0 where that is unknown.
+// What the narrowest PCIe link above the NIC can carry; 0 where that is unknown.
 double pcie_gbps(const Nic& nic);
 
 }  // namespace rdma_probe::fabric

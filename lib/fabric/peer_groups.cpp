@@ -48,7 +48,7 @@ void add_group(Fabric& fabric, const std::vector<PortId>& ports, std::uint32_t t
     Port& port = fabric.ports[id];
     const Nic& nic = port.nic();
     port.peer_group = fabric.peer_groups.size() - 1;
-    port.odd = (nic.pci && node::pcie_degraded(*nic.pci)) ||
+    port.odd = (nic.pci && (node::pcie_degraded(*nic.pci) || node::degraded_uplink(*nic.pci) != nullptr)) ||
                (group.usual_rate != nullptr && nic.rate_gbps != group.usual_rate->rate_gbps) ||
                (group.usual_mtu != nullptr && nic.mtu_bytes != group.usual_mtu->mtu_bytes);
   }
@@ -58,7 +58,10 @@ void add_group(Fabric& fabric, const std::vector<PortId>& ports, std::uint32_t t
 
 std::uint32_t model_of(const Nic& nic) { return nic.pci ? nic.pci->vendor_id * 65536U + nic.pci->device_id : 0; }
 
-double pcie_gbps(const Nic& nic) { return nic.pci && nic.pci->link ? node::pcie_payload_gbps(*nic.pci->link) : 0; }
+double pcie_gbps(const Nic& nic) {
+  const auto link = nic.pci ? node::narrowest_pcie_link(*nic.pci) : std::nullopt;
+  return link ? node::pcie_payload_gbps(*link) : 0;
+}
 
 void form_peer_groups(Fabric& fabric) {
   std::map<std::tuple<NicKind, std::uint32_t, double>, std::uint32_t> types;

@@ -58,12 +58,14 @@ enum class Cause : std::uint8_t {
   degraded_pcie,
   odd_rate,
   odd_mtu,
+  degraded_bond,
+  narrow_gpu_link,
 };
 RDMA_PROBE_ENUM_NAMES(Cause, "shortfall", "absent", "not-run", "unconfirmed", "busy", "limited", "transient",
                       "congested", "corrupt", "misconfigured", "isolated", "partly-reachable", "held-back",
                       "below-line-rate", "uneven-rails", "slow-gpu-path", "interrupted", "unknown-device", "no-device",
                       "no-rdma-device", "port-down", "no-address", "unusable", "missing", "no-peer", "degraded-pcie",
-                      "odd-rate", "odd-mtu")
+                      "odd-rate", "odd-mtu", "degraded-bond", "degraded-pcie")
 
 enum class Yardstick : std::uint8_t { peers, line_rate, bound };
 

@@ -21,7 +21,8 @@ double loss_share(const Outcome& outcome, const Nic& nic) {
       std::max(node::loss_events(outcome.client.counters), node::loss_events(outcome.server.counters)));
   if (events <= 1) return 0;
   const double bytes = outcome.bandwidth_gbps.value_or(0) * 1e9 / 8 * outcome.duration_s;
-  return (events - 1) / (bytes / outcome.mtu_bytes.value_or(nic.mtu_bytes.value_or(1500)) + events);
+  const int usual_packet_bytes = nic.kind == NicKind::efa ? 8900 : 1500;
+  return (events - 1) / (bytes / outcome.mtu_bytes.value_or(nic.mtu_bytes.value_or(usual_packet_bytes)) + events);
 }
 
 bool failed_as(const Outcome& outcome, FailureKind kind) { return outcome.failure && outcome.failure->kind == kind; }

@@ -177,6 +177,7 @@ Diagnosis diagnose(const Fabric& fabric, const Evidence& evidence, const Flows& 
               std::vector<bool>(flows.links().size()),
               std::vector<bool>(port_count)};
   review_inventories(draft);
+  review_bonds(draft);
   explain_reach(draft);
   review_mishaps(draft);
   explain_measurements(draft);
@@ -188,6 +189,7 @@ Diagnosis diagnose(const Fabric& fabric, const Evidence& evidence, const Flows& 
       draft.diagnosis.statuses[port] = NicStatus::unknown;
   }
   review_nics(draft);
+  review_gpu_links(draft);
   spare_lesser_nics(draft);
   give_verdict(draft);
   return std::move(draft.diagnosis);

@@ -23,6 +23,10 @@ struct Draft {
 
 // Absent nodes, ports that are down or have no address, NICs that a node lacks, and NICs without a counterpart.
 void review_inventories(Draft& draft);
+// Bonds that have lost a member.
+void review_bonds(Draft& draft);
+// GPUs that have lost PCIe lanes.
+void review_gpu_links(Draft& draft);
 // Leaves out the failed checks that are expected, and has the rest explained.
 void explain_reach(Draft& draft);
 // Changed data, and measurements that could not be made.

@@ -37,8 +37,7 @@ struct InventoryGpu {
   std::string pci;
   std::vector<std::string> nics;        // the names of its nearest RDMA devices
   std::optional<PciFunction> function;  // its links and the bridges above it
-  bool in_step = false;                 // the step may use it
-  RDMA_PROBE_FIELDS(pci, nics, function, in_step)
+  RDMA_PROBE_FIELDS(pci, nics, function)
 };
 
 // One of NCCL's variables that decides the job's path, as a node has it.
@@ -66,7 +65,9 @@ struct Inventory {
   std::optional<Absence> absence;
   std::vector<InventoryGpu> gpus;          // in PCI order
   std::vector<NcclSetting> nccl_settings;  // those that no option overrides
-  RDMA_PROBE_FIELDS(name, machine_id, switches, cores, nics, absence, gpus, nccl_settings)
+  std::vector<InventoryGpu> amd_gpus;      // `gpus` has NVIDIA's, which the exports number
+  bool proves_gpu_paths = false;           // the step has GPUs, and the run is a default one
+  RDMA_PROBE_FIELDS(name, machine_id, switches, cores, nics, absence, gpus, nccl_settings, amd_gpus, proves_gpu_paths)
 };
 
 }  // namespace model

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
+#include <numeric>
 
 namespace rdma_probe::node {
 namespace {
@@ -66,12 +68,9 @@ std::optional<double> line_rate_gbps(const Nic& nic) {
   return std::min(*link, pcie_payload_gbps(*pcie));
 }
 
-double bond_share(const Nic& nic, std::uint32_t queue_pairs) {
-  return std::min(1.0, static_cast<double>(queue_pairs) / members_in_use(nic));
-}
-
-// A hash picks the member at each end. With eight to a member, one stays idle once in some 16,000 connections.
-std::uint32_t queue_pairs_to_fill(const Nic& nic) { return members_in_use(nic) > 1 ? 8 * members_in_use(nic) : 1; }
+// A hash picks the member at each end, and only flows between every two members are sure to fill them all. With two
+// members, 16 queue pairs would miss that in one connection of 25, and 32 miss it in one of 2,500.
+std::uint32_t queue_pairs_to_fill(const Nic& nic) { return members_in_use(nic) > 1 ? 16 * members_in_use(nic) : 1; }
 
 PcieLink common_pcie_link(const PcieLink& left, const PcieLink& right) {
   return {std::min(left.speed_gtps, right.speed_gtps), std::min(left.width, right.width)};
@@ -110,6 +109,46 @@ std::optional<std::string> narrow_gpu_link(const PciFunction& gpu) {
                        uplink.link.width, uplink.max_link->width);
   }
   return std::nullopt;
+}
+
+std::vector<std::string> narrow_gpu_links(const Inventory& node) {
+  std::vector<std::string> reasons;
+  for (const auto* gpus : {&node.gpus, &node.amd_gpus}) {
+    for (const InventoryGpu& gpu : *gpus) {
+      auto reason = gpu.function ? narrow_gpu_link(*gpu.function) : std::nullopt;
+      if (reason) reasons.push_back(std::move(*reason));
+    }
+  }
+  return reasons;
+}
+
+std::vector<std::uint32_t> pcie_sharing_groups(const Inventory& node) {
+  struct SharedLink {
+    std::uint32_t first = 0;
+    double spare_gbps = 0;
+  };
+  std::map<std::string, SharedLink> links;  // by the device at the lower end
+  std::vector<std::vector<const SharedLink*>> paths(node.nics.size());
+  for (std::uint32_t index = 0; index < node.nics.size(); ++index) {
+    const Nic& nic = node.nics[index].nic;
+    if (!nic.is_rdma() || !nic.pci || !nic.rate_gbps || nic.management_only) continue;
+    const auto cross = [&](const std::string& function, const PcieLink& link) {
+      const std::string device = function.substr(0, function.rfind('.'));
+      SharedLink& shared = links.try_emplace(device, SharedLink{index, pcie_payload_gbps(link)}).first->second;
+      shared.spare_gbps -= line_rate_gbps(nic).value_or(0);
+      paths[index].push_back(&shared);
+    };
+    for (const PcieUplink& uplink : nic.pci->uplinks) cross(uplink.bridge, uplink.link);
+    if (nic.pci->link) cross(nic.pci->physical_function.value_or(nic.pci->address), *nic.pci->link);
+  }
+  std::vector<std::uint32_t> groups(node.nics.size());
+  std::iota(groups.begin(), groups.end(), 0);
+  for (std::size_t index = 0; index < paths.size(); ++index) {
+    const auto full =
+        std::find_if(paths[index].begin(), paths[index].end(), [](auto link) { return link->spare_gbps < 0; });
+    if (full != paths[index].end()) groups[index] = (*full)->first;
+  }
+  return groups;
 }
 
 std::string describe_pcie_link(const PcieLink& link) {

@@ -3,8 +3,9 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
-#include "model/nic.hpp"
+#include "model/inventory.hpp"
 
 namespace rdma_probe::node {
 
@@ -14,8 +15,6 @@ std::optional<double> line_rate_gbps(const Nic& nic);
 // The link's part of that alone, at the port's MTU, or at the largest where that is unknown.
 std::optional<double> link_payload_gbps(const Nic& nic);
 double pcie_payload_gbps(const PcieLink& link);
-// The share of a bond's rate that so many queue pairs can reach at best; 1 for any other port.
-double bond_share(const Nic& nic, std::uint32_t queue_pairs);
 // How many queue pairs it takes to load every member of a bond; 1 for any other port.
 std::uint32_t queue_pairs_to_fill(const Nic& nic);
 
@@ -31,6 +30,10 @@ const PcieUplink* degraded_uplink(const PciFunction& pci);
 std::string describe_degraded_uplink(const PcieUplink& uplink);
 // The same for a link of a GPU that lost lanes. An idle GPU lowers its speed to save power, so that says nothing.
 std::optional<std::string> narrow_gpu_link(const PciFunction& gpu);
+std::vector<std::string> narrow_gpu_links(const Inventory& node);
+// For each of the node's NICs, the first of those that it would slow down by running beside them, or else itself. They
+// share a PCIe link that cannot carry all of them at once.
+std::vector<std::uint32_t> pcie_sharing_groups(const Inventory& node);
 // "16 GT/s x8".
 std::string describe_pcie_link(const PcieLink& link);
 

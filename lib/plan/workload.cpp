@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "base/units.hpp"
+#include "node/rates.hpp"
 
 namespace rdma_probe::plan {
 namespace {
@@ -124,7 +125,10 @@ const std::vector<Step>& Workload::steps_of(const Link& link) {
 }
 
 Measurement Workload::measurement(const Link& link, const Step& step) const {
-  const std::uint32_t automatic = fabric_.tcp && !fabric_.coverage.across_rails ? first_tcp_streams : 1;
+  const std::uint32_t automatic = fabric_.tcp && !fabric_.coverage.across_rails
+                                      ? first_tcp_streams
+                                      : std::max(node::queue_pairs_to_fill(fabric_.ports[link.server].nic()),
+                                                 node::queue_pairs_to_fill(fabric_.ports[link.client].nic()));
   return {.server = fabric_.ports[link.server].ref,
           .client = fabric_.ports[link.client].ref,
           .test = step.test,
@@ -147,7 +151,7 @@ Measurement Workload::retest(const Link& link, const Measurement& like, double e
                                          on_host_instead ? Purpose::host_baseline : Purpose::measure});
   again.retest = true;
   if (expected_gbps < raised_qps_min_gbps || fabric_.settings.qps || fabric_.coverage.across_rails) return again;
-  again.qps = fabric_.tcp ? raised_tcp_streams : raised_qps;
+  again.qps = std::max(again.qps, fabric_.tcp ? raised_tcp_streams : raised_qps);
   if (fabric_.settings.sizes_bytes.empty() && verb_of(like.test) != Verb::atomic &&
       expected_gbps >= raised_size_min_gbps) {
     again.size_bytes = std::min(raised_size_bytes, limit_bytes);

@@ -4,6 +4,7 @@
 
 #include "base/hostlist.hpp"
 #include "judge/judge.hpp"
+#include "node/cards.hpp"
 #include "node/counters.hpp"
 #include "node/selection.hpp"
 
@@ -72,6 +73,16 @@ void corroborate(const plan::Probe& probe, const judge::Shortfall& shortfall, Po
   }
 }
 
+// What a ticket needs, for each card that may have to be replaced.
+void identify_cards(const fabric::Fabric& fabric, const Conclusion& conclusion, Finding& finding) {
+  if (conclusion.part != Part::nic && conclusion.part != Part::link) return;
+  if (conclusion.severity != judge::Severity::fault && conclusion.cause != Cause::degraded_pcie) return;
+  for (const PortId port : {conclusion.port, conclusion.part == Part::link ? conclusion.peer : no_port}) {
+    if (port == no_port || !fabric.ports[port].nic().card) continue;
+    finding.evidence.push_back(fabric.label(port) + ": its card is " + node::describe_card(fabric.ports[port].nic()));
+  }
+}
+
 // For a part that stands for several NICs or links, of which `own` describes one.
 std::string larger_part_reason(const fabric::Fabric& fabric, const Conclusion& conclusion, const std::string& own) {
   const std::size_t count = conclusion.members.size();
@@ -119,6 +130,7 @@ Finding describe_conclusion(const plan::Probe& probe, const Conclusion& conclusi
   if (!conclusion.members.empty() && !speaks_for_itself) {
     finding.reason = larger_part_reason(probe.fabric, conclusion, finding.reason);
   }
+  identify_cards(probe.fabric, conclusion, finding);
   if (!from_results || conclusion.cause == Cause::not_run || conclusion.part == Part::fabric) return finding;
   corroborate(probe, *conclusion.shortfall, conclusion.port, finding);
   if (conclusion.part == Part::link) corroborate(probe, *conclusion.shortfall, conclusion.peer, finding);

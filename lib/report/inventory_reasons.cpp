@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/text.hpp"
+#include "node/netdevs.hpp"
 #include "node/rates.hpp"
 #include "report/conclusions.hpp"
 #include "report/wording.hpp"
@@ -76,6 +77,11 @@ std::string oddity_reason(const Fabric& fabric, const Conclusion& conclusion) {
   if (conclusion.cause == Cause::odd_mtu) {
     return fmt::format("its MTU is {} where its counterparts have {}", *nic.mtu_bytes, *group.usual_mtu->mtu_bytes);
   }
+  if (conclusion.cause == Cause::degraded_bond) {
+    return node::describe_lost_members(nic.bond.value_or(Bond{})).value_or("") +
+           "; check that cable and its switch port";
+  }
+  if (const PcieUplink* uplink = node::degraded_uplink(*nic.pci)) return node::describe_degraded_uplink(*uplink);
   return fmt::format("its PCIe link trained at {} where the card can do {}", node::describe_pcie_link(*nic.pci->link),
                      node::describe_pcie_link(*nic.pci->max_link));
 }
@@ -110,6 +116,8 @@ std::string inventory_reason(const Fabric& fabric, const Conclusion& conclusion)
     case Cause::no_peer:
       return conclusion.part == Part::nic ? "no other node has a working NIC to pair it with"
                                           : "no two nodes have NICs of a kind that could be paired";
+    case Cause::narrow_gpu_link:
+      return join(node::narrow_gpu_links(fabric.nodes[conclusion.node]), "; ");
     case Cause::misconfigured:
       return "two of its interfaces are in one subnet and answer each other's ARP requests, so traffic can arrive on "
              "the wrong one; set net.ipv4.conf.all.arp_ignore=1 and arp_announce=2 with sysctl";

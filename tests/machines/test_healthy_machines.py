@@ -2,24 +2,28 @@
 
 import pytest
 
-MACHINES = ["dgx_h100", "dgx_h100_with_partitions", "hgx_with_roce", "mi300x_with_broadcom", "gb300", "hgx_b200"]
+from standins.verbs.machines import MACHINES
 
 
 def assert_healthy_and_true(cluster, probe):
-    results = probe.healthy_results()
+    results = probe.healthy_results() + probe.results("reverse")
     assert (probe.report["verdict"], probe.report["warnings"]) == ("healthy", []), probe.text
-    loaded = set()
+    shares = {}
     for result in results:
         ends = [(result[end]["node"], result[end]["device"]) for end in ("server", "client")]
         nodes = [(cluster.nodes[node], cluster.nodes[node].port(device)) for node, device in ends]
-        if "bandwidth_gbps" in result:
-            loaded.update(ends)
-            true_gbps = min(node.host_gbps(port) for node, port in nodes)
-            assert result["bandwidth_gbps"] == pytest.approx(true_gbps, rel=0.02)
-        else:
-            assert result["latency_us"]["median"] == pytest.approx(sum(port.latency_us for _, port in nodes) + 0.1,
-                                                                   rel=0.02)
-    assert loaded == {(name, port.name) for name, node in cluster.nodes.items() for port in node.fabric_ports()}
+        if "latency_us" in result:
+            true_us = sum(port.latency_us for _, port in nodes) + 0.1
+            assert result["latency_us"]["median"] == pytest.approx(true_us, rel=0.02)
+            continue
+        share = result["bandwidth_gbps"] / min(node.host_gbps(port) for node, port in nodes)
+        for end in ends:
+            shares.setdefault(end, []).append(share)
+    assert set(shares) == {(name, port.name) for name, node in cluster.nodes.items() for port in node.fabric_ports()}
+    for (node, device), own in shares.items():
+        # Once in a while a bond's hash leaves part of a member idle, so there only the best result must be true.
+        bonded = len(cluster.nodes[node].port(device).members_up) > 1
+        assert all(share == pytest.approx(1, rel=0.02) for share in ([max(own)] if bonded else own))
 
 
 def shapes(*usual):

@@ -88,6 +88,7 @@ class Port:
     cpu_gbps: float = 0  # where verbs run on the CPU, the most that they move
     latency_us: float = 1.5  # this end's part of a round trip
     product_data: str = ""
+    parent: str = ""  # the port of which it is a virtual function
     noise: float = 0.005  # each connection is slower by up to this share
     dips: float = 0  # the share of connections that are 10 to 40% slower still
     # Faults, and other jobs

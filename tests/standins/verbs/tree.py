@@ -24,7 +24,9 @@ class NodeTree(Sysfs):
         self._lanes: dict[object, int] = {}
         self._addresses = ""
         self.gpu_addresses = [self._add_gpu(gpu) for gpu in node.gpus]
-        self.pci_addresses = {port.name: self._add_port(index, port) for index, port in enumerate(node.ports)}
+        self.pci_folders: dict[str, Path] = {}
+        for index, port in enumerate(node.ports):
+            self.pci_folders[port.name] = self._add_port(index, port)
         self.write("sys/class", {"standin-addresses": self._addresses, "nccl.conf": node.nccl_conf})
         (root / "sys/bus").mkdir(exist_ok=True)
 
@@ -69,7 +71,7 @@ class NodeTree(Sysfs):
     def _paths(self, port: Port) -> dict[str, str]:
         own = [self._lane(id(port.pcie), port.pcie.gbps)] if port.pcie else []
         if port.cpu_gbps:
-            own.append(self._lane((port.name, "cpu"), port.cpu_gbps))
+            own.append(self._lane((port.name, "cpu"), port.cpu_gbps * port.speed))
         uplink = [] if port.switch is None else [self._lane(port.switch, self._node.uplinks[port.switch].gbps)]
         near = [gpu for gpu in self._node.gpus if gpu.switch == port.switch and port.switch is not None]
         to_gpu = [self._lane(id(near[0]), near[0].pcie.gbps)] if near else uplink
@@ -128,11 +130,13 @@ class NodeTree(Sysfs):
         self.gids(folder, {2 * i + v: (text, f"v{v + 1}", netdev) for i, text in enumerate(addresses) for v in (0, 1)},
                   size=8)
 
-    def _add_port(self, index: int, port: Port) -> str:
+    def _add_port(self, index: int, port: Port) -> Path:
         port_id = self._number * PORTS_PER_NODE + index
         infiniband = port.link_layer == "InfiniBand"
         card = self._add_function(port.switch, port.pcie, port.driver.vendor, 0x0207 if infiniband else 0x0200,
                                   port.device_id, port.driver.module)
+        if port.parent:
+            self.link(card / "physfn", self.pci_folders[port.parent])
         (card / "vpd").write_bytes(vital_product_data("A model", SN=f"SN{port_id:06}", VA=port.product_data))
         (card / "vpd").chmod(0o600)
         folder = self.rdma_device(port.name, card, port.link_layer, "1: DOWN" if port.down else "4: ACTIVE", port.rate,
@@ -147,4 +151,4 @@ class NodeTree(Sysfs):
                for name, count in port.driver.counters.items()}})
         if port.link_layer == "Ethernet":
             self._add_roce_gids(port_id, port, folder, self._add_netdevs(port_id, port, card))
-        return card.name
+        return card

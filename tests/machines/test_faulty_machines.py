@@ -1,0 +1,115 @@
+"""Each fault on each modelled machine that can have it: the report names that part and no other."""
+
+import pytest
+
+from standins.verbs.machines import MACHINES
+
+# A dead link costs a few timeouts. A modelled card never waits for a core, so a short one is safe.
+QUICK = "--timeout=150ms"
+SEVERAL_RAILS = [name for name, model in MACHINES.items() if len(model(1).fabric_ports()) > 1]
+WITH_PCIE = [name for name, model in MACHINES.items() if model(1).ports[0].pcie]
+WITH_SWITCHES = [name for name, model in MACHINES.items() if model(1).uplinks]
+
+
+def machines(names, *usual):
+    return pytest.mark.parametrize("machine", [pytest.param(name, marks=[] if name in usual else [pytest.mark.slow])
+                                               for name in names])
+
+
+def findings(probe):
+    assert probe.status == 1, probe.text
+    return [(finding["kind"], finding.get("node"), finding.get("device")) for finding in probe.report["findings"]]
+
+
+def words_of(finding):
+    return " ".join([finding["reason"], *finding.get("evidence", [])])
+
+
+@machines(MACHINES, "dgx_h100", "mi300x_with_broadcom", "azure_hb")
+@pytest.mark.parametrize("fault, codes", [({"dead": True}, {"unreachable"}), ({"speed": 0.5}, {"slow"}),
+                                          ({"loss": 0.005}, {"slow", "lossy"})], ids=["dead", "half-speed", "lossy"])
+def test_a_bad_nic_is_named_with_its_card(models, machine, fault, codes):
+    cluster = models(machine, 5)
+    port = cluster.nodes["n3"].fabric_ports()[-1]
+    vars(port).update(fault)
+    probe = cluster.probe(QUICK)
+    assert findings(probe) == [("nic", "n3", port.name)]
+    (finding,) = probe.report["findings"]
+    assert finding["code"] in codes and probe.report["exclude"] == "n3"
+    identity = ("board MODEL_0001", "firmware 28.39.1002", cluster.trees["n3"].pci_folders[port.name].name, "serial SN")
+    assert all(part in words_of(finding) for part in identity)
+
+
+@machines(WITH_PCIE, "grace")
+@pytest.mark.parametrize("count", [2, 5])
+def test_a_nic_with_a_narrow_link_is_named(models, machine, count):
+    cluster = models(machine, count)
+    port = cluster.nodes["n2"].ports[0]
+    port.pcie.width = 2
+    probe = cluster.probe(QUICK)
+    # Where verbs run on the CPU, only a third node can show what a good card reaches.
+    (named,) = probe.report["warnings" if port.cpu_gbps and count == 2 else "findings"]
+    assert (named["kind"], named["node"], named["device"]) == ("nic", "n2", port.name) and "x2" in words_of(named)
+
+
+@machines(WITH_SWITCHES, "gb300")
+@pytest.mark.parametrize("count", [2, 5])
+def test_a_narrow_uplink_is_named_with_each_nic_below_it(models, machine, count):
+    cluster = models(machine, count)
+    node = cluster.nodes["n2"]
+    node.uplinks[1].width //= 2
+    probe = cluster.probe(QUICK)
+    assert sorted(findings(probe)) == sorted(("nic", "n2", port.name) for port in node.ports if port.switch == 1)
+    assert all("switch 0000:21:00.0" in words_of(finding) for finding in probe.report["findings"])
+
+
+def test_a_gpu_that_lost_lanes_gets_a_warning(models):
+    for machine in ("dgx_h100", "mi300x_with_broadcom"):
+        cluster = models(machine, 2)
+        cluster.nodes["n2"].gpus[5].pcie.width = 4
+        probe = cluster.probe()
+        (warning,) = probe.report["warnings"]
+        assert (probe.status, warning["code"], warning["node"]) == (0, "degraded-pcie", "n2")
+        assert f"GPU {cluster.trees['n2'].gpu_addresses[5]} is x4, not x16" in warning["reason"]
+
+
+@pytest.mark.parametrize("count", [2, 5])
+def test_a_dead_bond_member_is_named(models, count):
+    cluster = models("bonded_roce", count)
+    cluster.nodes["n2"].ports[3].members_up[1] = False
+    probe = cluster.probe()
+    assert findings(probe) == [("nic", "n2", "mlx5_bond_3")]
+    assert "bond3 has lost eth3p1" in probe.report["findings"][0]["reason"]
+
+
+def test_a_member_that_no_node_has_cabled_is_only_a_warning(models):
+    cluster = models("bonded_roce", 2)
+    for node in cluster.nodes.values():
+        node.ports[3].members_up[1] = False
+    probe = cluster.probe()
+    assert probe.status == 0 and {warning["code"] for warning in probe.report["warnings"]} == {"degraded-bond"}
+
+
+@machines(SEVERAL_RAILS, "hgx_with_roce")
+def test_a_dead_rail_is_named(models, machine):
+    cluster = models(machine, 5)
+    for node in cluster.nodes.values():
+        node.ports[2].dead = True
+    assert findings(cluster.probe(QUICK)) == [("rail", None, cluster.nodes["n1"].ports[2].name)]
+
+
+@machines(["dgx_h100", "mi300x_with_broadcom"], "dgx_h100")
+def test_another_jobs_traffic_convicts_no_nic(models, machine):
+    cluster = models(machine, 5)
+    cluster.nodes["n3"].ports[0].foreign_gbps = 200
+    probe = cluster.probe()
+    assert not probe.report["findings"] and "busy" in [warning["code"] for warning in probe.report["warnings"]]
+
+
+@machines(["dgx_h100", "bonded_roce"], "dgx_h100")
+def test_dips_like_those_of_real_cards_convict_no_nic(models, machine):
+    cluster = models(machine, 8)
+    for node in cluster.nodes.values():
+        for port in node.ports:
+            port.dips = 0.05
+    assert cluster.probe().status == 0
