@@ -1,5 +1,6 @@
 #include "agent/local_node.hpp"
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "base/error.hpp"
@@ -9,7 +10,6 @@
 #include "node/affinity.hpp"
 #include "node/discovery.hpp"
 #include "protocol/handshake.hpp"
-#include "transport/cuda_driver.hpp"
 #include "transport/job_path.hpp"
 
 namespace rdma_probe::agent {
@@ -43,7 +43,7 @@ std::vector<std::string> switches_above() {
 void LocalNode::prepare_environment(const protocol::AgentSettings& settings) {
   CorePool::prepare_environment();
   // mlx5 otherwise has the CPU copy small arrivals out of the completion, which it cannot do into GPU memory.
-  if (settings.uses_gpu()) setenv("MLX5_SCATTER_TO_CQE", "0", 1);
+  if (settings.uses_gpu() || (settings.proves_gpu_paths && step_has_gpus())) setenv("MLX5_SCATTER_TO_CQE", "0", 1);
 }
 
 LocalNode::LocalNode(protocol::AgentSettings settings)
@@ -62,7 +62,11 @@ LocalNode::LocalNode(protocol::AgentSettings settings)
   }
   if (!settings_.tcp_only)
     transport::follow_nccl_settings(node::NcclSettings::of_this_process(), settings_.bench.link, inventory_);
-  if (settings_.uses_gpu()) find_step_gpus();
+  const auto has_device = [](const Port& port) { return port.device.has_value(); };
+  settings_.proves_gpu_paths = settings_.proves_gpu_paths && step_has_gpus() && !model_.gpus.empty() &&
+                               std::any_of(ports_.begin(), ports_.end(), has_device);
+  inventory_.proves_gpu_paths = settings_.proves_gpu_paths;
+  step_gpus_ = std::make_unique<StepGpus>(settings_, model_.gpus);
 }
 
 void LocalNode::add_nic(const Nic& nic) {
@@ -80,25 +84,9 @@ void LocalNode::add_nic(const Nic& nic) {
   }
 }
 
-// Where only one side uses GPU memory, a node without a GPU can still be the other.
-void LocalNode::find_step_gpus() {
-  try {
-    step_gpus_ = transport::cuda_pci_addresses();
-  } catch (const Error& error) {
-    if (settings_.client_memory.gpu && settings_.server_memory.gpu) throw;
-    no_gpu_reason_ = error.what();
-    return;
-  }
-  for (const protocol::MemoryChoice& memory : {settings_.client_memory, settings_.server_memory}) {
-    if (memory.cuda_ordinal < static_cast<int>(step_gpus_.size())) continue;
-    throw Error("the step has no cuda:{}; its GPUs are numbered 0 to {}", memory.cuda_ordinal.value_or(0),
-                step_gpus_.size() - 1);
-  }
-}
-
-std::string_view LocalNode::why_gpu_is_missing() const {
+std::string_view LocalNode::why_gpu_is_missing(const protocol::MemoryChoice& memory) const {
   const auto in_step = parse_number<std::size_t>(environment_value("SLURM_GPUS_ON_NODE").value_or(""));
-  if (in_step > step_gpus_.size())
+  if (in_step > step_gpus_->addresses(memory).size())
     return "the NIC's nearest GPU is hidden, since each task is confined to its own GPUs; add --gpu-bind=none";
   return "the NIC's nearest GPU is outside the step; ask for all with --gpus-per-node";
 }
@@ -118,12 +106,12 @@ PciDistance LocalNode::distance_to(const std::string& gpu_pci, const Nic& nic) c
 }
 
 GpuChoice LocalNode::gpu_for(std::uint32_t nic, const protocol::MemoryChoice& memory) const {
-  if (step_gpus_.empty()) throw Error("{}", no_gpu_reason_);
+  const std::vector<std::string>& addresses = step_gpus_->addresses(memory);
   const auto nearest_to = [&](std::uint32_t index) {
     std::vector<int> nearest;
     PciDistance best = PciDistance::remote;
-    for (std::size_t ordinal = 0; ordinal < step_gpus_.size(); ++ordinal) {
-      const PciDistance distance = distance_to(step_gpus_[ordinal], inventory_.nics[index].nic);
+    for (std::size_t ordinal = 0; ordinal < addresses.size(); ++ordinal) {
+      const PciDistance distance = distance_to(addresses[ordinal], inventory_.nics[index].nic);
       if (distance < best) nearest.clear();
       if (distance <= best) nearest.push_back(static_cast<int>(ordinal));
       best = std::min(best, distance);
@@ -135,8 +123,10 @@ GpuChoice LocalNode::gpu_for(std::uint32_t nic, const protocol::MemoryChoice& me
   std::size_t turn = 0;
   for (std::uint32_t earlier = 0; earlier < nic; ++earlier)
     turn += ports_[earlier].device && nearest_to(earlier) == nearest;
-  const int ordinal = memory.cuda_ordinal.value_or(nearest[turn % nearest.size()]);
-  return {ordinal, step_gpus_[ordinal], distance_to(step_gpus_[ordinal], inventory_.nics[nic].nic)};
+  const int ordinal = memory.ordinal.value_or(nearest[turn % nearest.size()]);
+  return {{step_gpus_->runtime_of(memory), ordinal},
+          addresses[ordinal],
+          distance_to(addresses[ordinal], inventory_.nics[nic].nic)};
 }
 
 std::shared_ptr<const transport::Region> LocalNode::region(std::uint32_t nic, Side side,
@@ -146,8 +136,8 @@ std::shared_ptr<const transport::Region> LocalNode::region(std::uint32_t nic, Si
   const std::lock_guard lock(port.mutex);
   auto& kept = port.regions[static_cast<std::size_t>(side)][gpu ? 1 : 0];
   if (kept && kept->area_bytes() >= area_bytes) return kept;
-  const transport::RegionPlace place{gpu ? std::optional(gpu->cuda_ordinal) : std::nullopt,
-                                     inventory_.nics[nic].nic.numa_node, settings_.hugepages};
+  const transport::RegionPlace place{gpu ? std::optional(gpu->id) : std::nullopt, inventory_.nics[nic].nic.numa_node,
+                                     settings_.hugepages};
   const std::size_t for_the_run = bench::area_bytes_needed(settings_.largest_size_bytes, settings_.bench.verify || gpu);
   kept.reset();
   kept = std::make_shared<const transport::Region>(device(nic), std::max(area_bytes, for_the_run), place);

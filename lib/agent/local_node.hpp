@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "agent/core_pool.hpp"
+#include "agent/step_gpus.hpp"
 #include "model/inventory.hpp"
 #include "node/model.hpp"
 #include "protocol/agent_settings.hpp"
@@ -13,7 +14,7 @@
 namespace rdma_probe::agent {
 
 struct GpuChoice {
-  int cuda_ordinal;
+  transport::GpuId id;
   std::string pci;
   PciDistance distance;
 };
@@ -34,7 +35,7 @@ class LocalNode {
   // The step's GPU for this NIC.
   GpuChoice gpu_for(std::uint32_t nic, const protocol::MemoryChoice& memory) const;
   // A sentence for the user, when gpu_for() has to pass over a nearer GPU.
-  std::string_view why_gpu_is_missing() const;
+  std::string_view why_gpu_is_missing(const protocol::MemoryChoice& memory) const;
   // Each side has its own, since both ends of a measurement may be on one NIC.
   std::shared_ptr<const transport::Region> region(std::uint32_t nic, Side side, const std::optional<GpuChoice>& gpu,
                                                   std::size_t area_bytes);
@@ -47,7 +48,7 @@ class LocalNode {
   };
 
   void add_nic(const Nic& nic);
-  void find_step_gpus();
+
   PciDistance distance_to(const std::string& gpu_pci, const Nic& nic) const;
 
   protocol::AgentSettings settings_;
@@ -55,8 +56,7 @@ class LocalNode {
   node::NodeModel model_;
   Inventory inventory_;
   std::deque<Port> ports_;
-  std::vector<std::string> step_gpus_;  // PCI addresses, by CUDA ordinal
-  std::string no_gpu_reason_;
+  std::unique_ptr<StepGpus> step_gpus_;
 };
 
 }  // namespace rdma_probe::agent

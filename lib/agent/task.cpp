@@ -86,15 +86,23 @@ class TaskRun {
  private:
   const Nic& nic() const { return entry_.nic; }
   bool brisk() const { return bench_.brisk && !task_.retest; }
-  const protocol::MemoryChoice& memory() const {
+  protocol::MemoryChoice memory() const {
+    if (task_.purpose == Purpose::gpu_path) return {.gpu = task_.side == Side::client};
     return task_.side == Side::client ? node_.settings().client_memory : node_.settings().server_memory;
   }
-  bool on_gpu_path() const { return node_.settings().uses_gpu() && task_.purpose == Purpose::measure; }
+  bool on_gpu_path() const {
+    return task_.purpose == Purpose::gpu_path || (node_.settings().uses_gpu() && task_.purpose == Purpose::measure);
+  }
 
   std::optional<GpuChoice> choose_gpu() const {
     if (!on_gpu_path() || !memory().gpu) return std::nullopt;
-    if (nic().is_rdma()) return node_.gpu_for(task_.nic, memory());
-    throw transport::MeasurementError(FailureKind::unsupported, "TCP cannot use GPU memory; drop the memory option");
+    if (!nic().is_rdma())
+      throw transport::MeasurementError(FailureKind::unsupported, "TCP cannot use GPU memory; drop the memory option");
+    const GpuChoice gpu = node_.gpu_for(task_.nic, memory());
+    // The job would not send from a farther GPU through this NIC, so such a path is not held against it.
+    if (task_.purpose == Purpose::gpu_path && gpu.distance > entry_.gpu_distance)
+      throw transport::MeasurementError(FailureKind::unsupported, "{}", node_.why_gpu_is_missing(memory()));
+    return gpu;
   }
 
   void note_placement(const transport::Region& region, const CorePool::Seat* seat, bool polls) {
@@ -119,9 +127,9 @@ class TaskRun {
     facts_.gpu = GpuUse{gpu.pci, region.method(), std::string(name_of(gpu.distance))};
     if (!entry_.gpu_distance || gpu.distance <= *entry_.gpu_distance) return;
     facts_.limit = Limit::remote_gpu;
-    outcome_.notes.emplace_back(memory().cuda_ordinal
-                                    ? "the chosen GPU is not the NIC's nearest; --rdma-memory=cuda picks that one"
-                                    : node_.why_gpu_is_missing());
+    outcome_.notes.emplace_back(memory().ordinal
+                                    ? "the chosen GPU is not the NIC's nearest; without a number, memory picks that one"
+                                    : node_.why_gpu_is_missing(memory()));
   }
 
   const protocol::Task& task_;

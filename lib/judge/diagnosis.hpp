@@ -60,12 +60,13 @@ enum class Cause : std::uint8_t {
   odd_mtu,
   degraded_bond,
   narrow_gpu_link,
+  broken_gpu_path,
 };
 RDMA_PROBE_ENUM_NAMES(Cause, "shortfall", "absent", "not-run", "unconfirmed", "busy", "limited", "transient",
                       "congested", "corrupt", "misconfigured", "isolated", "partly-reachable", "held-back",
                       "below-line-rate", "uneven-rails", "slow-gpu-path", "interrupted", "unknown-device", "no-device",
                       "no-rdma-device", "port-down", "no-address", "unusable", "missing", "no-peer", "degraded-pcie",
-                      "odd-rate", "odd-mtu", "degraded-bond", "degraded-pcie")
+                      "odd-rate", "odd-mtu", "degraded-bond", "degraded-pcie", "broken-gpu-path")
 
 enum class Yardstick : std::uint8_t { peers, line_rate, bound };
 
@@ -122,6 +123,7 @@ struct Diagnosis {
   std::vector<std::uint32_t> dead_links;  // for each planned link that gets nothing through, its last check
   bool recabled = false;                  // some nodes are cabled in another order than their peers
   std::vector<Questions> questions;
+  std::vector<std::uint32_t> doubtful_gpu_paths;  // trials to make again
 };
 
 }  // namespace rdma_probe::judge

@@ -73,6 +73,10 @@ void Flows::add(std::uint32_t index) {
   for (const PortId port : {link.server, link.client}) {
     if (port == no_port || !fabric_.ports[port].live()) return;
   }
+  if (made.purpose == Purpose::gpu_path) {
+    gpu_paths_.push_back(index);
+    if (!failed_as(outcome, FailureKind::agent_lost)) return;
+  }
   if (made.shares_nic) add_shared_nic(index);
   if (outcome.failure && !failed_as(outcome, FailureKind::unreachable) && !failed_as(outcome, FailureKind::broken)) {
     if (failed_as(outcome, FailureKind::agent_lost) && outcome.failure->side) {

@@ -106,6 +106,8 @@ class Flows {
   bool lost(const Link& link) const { return lost(link.server) || lost(link.client); }
   // The trials that ended in changed data, or in a failure that says nothing about the fabric.
   const std::vector<std::uint32_t>& mishaps() const { return mishaps_; }
+  // The trials of a default run's GPU paths, which are no flows: they say nothing about a NIC on host memory.
+  const std::vector<std::uint32_t>& gpu_paths() const { return gpu_paths_; }
 
  private:
   void add(std::uint32_t index);
@@ -128,6 +130,7 @@ class Flows {
   std::vector<bool> lost_;  // per node
   std::vector<std::uint32_t> void_retests_;
   std::vector<std::uint32_t> mishaps_;
+  std::vector<std::uint32_t> gpu_paths_;
 };
 
 // Gb/s, microseconds or a share of the packets, from the score that it gives.

@@ -188,6 +188,7 @@ Diagnosis diagnose(const Fabric& fabric, const Evidence& evidence, const Flows& 
     if (draft.good(port) && (!flows.measured(port) || flows.lost(port)))
       draft.diagnosis.statuses[port] = NicStatus::unknown;
   }
+  review_gpu_paths(draft);
   review_nics(draft);
   review_gpu_links(draft);
   spare_lesser_nics(draft);

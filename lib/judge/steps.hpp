@@ -27,6 +27,8 @@ void review_inventories(Draft& draft);
 void review_bonds(Draft& draft);
 // GPUs that have lost PCIe lanes.
 void review_gpu_links(Draft& draft);
+// A default run's GPU paths: one that loses data is a fault, and a slow one a warning.
+void review_gpu_paths(Draft& draft);
 // Leaves out the failed checks that are expected, and has the rest explained.
 void explain_reach(Draft& draft);
 // Changed data, and measurements that could not be made.

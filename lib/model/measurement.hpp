@@ -24,8 +24,9 @@ enum class Purpose : std::uint8_t {
   host_baseline,  // host memory in a run on GPU memory, to compare the two paths
   reverse,        // the direction that `pair` does not load
   baseline,       // looks for better results than the others gave; it never counts against a NIC
+  gpu_path,       // in a default run, from the GPU nearest to the client's NIC into the server's host memory
 };
-RDMA_PROBE_ENUM_NAMES(Purpose, "reach", "measure", "host-baseline", "reverse", "baseline")
+RDMA_PROBE_ENUM_NAMES(Purpose, "reach", "measure", "host-baseline", "reverse", "baseline", "gpu-path")
 
 constexpr Verb verb_of(Test test) { return static_cast<Verb>(static_cast<int>(test) / 2); }
 constexpr bool is_latency(Test test) { return static_cast<int>(test) % 2 == 1; }

@@ -34,7 +34,7 @@ inline constexpr auto option_table = std::to_array<OptionInfo>({
   {"qps", OptionKind::count, "COUNT|auto", "auto", "Queue pairs or TCP streams", "-q,--qp", 1, 1024},
   {"size", OptionKind::text, "BYTES", "64K; 2 for latency", "Message size: 4K, a list, a range 2..8M, or all", "-s"},
   {"transport", OptionKind::choice, "auto|rc|srd|tcp", "auto", "What carries the traffic", "-c,--connection"},
-  {"memory", OptionKind::text, "KIND", "host", "host, cuda, cuda:N, host-to-cuda or cuda-to-host"},
+  {"memory", OptionKind::text, "KIND", "host, and each GPU path once", "host, cuda, cuda:N, host-to-cuda or cuda-to-host; also with rocm or gpu"},
   {"output", OptionKind::text, "FILE,...", "none", "Report files: .json, .csv, .html, .prom"},
   {"on-fail", OptionKind::choice, "abort|strict|warn", "abort", "Stop the command on a fault; also when untested; or never"},
   {"fault-status", OptionKind::count, "STATUS", "1, or 3 when untested", "Exit status of a step whose command is stopped", "", 1, 255},

@@ -61,10 +61,15 @@ std::vector<std::string> parse_devices(std::string_view list) {
 
 std::pair<protocol::MemoryChoice, protocol::MemoryChoice> parse_memory(std::string_view text) {
   const auto one_end = [text](const std::string& kind) -> protocol::MemoryChoice {
-    if (kind == "host" || kind == "cuda") return {.gpu = kind == "cuda"};
-    const auto ordinal = kind.starts_with("cuda:") ? parse_number<std::uint16_t>(kind.substr(5)) : std::nullopt;
-    if (ordinal) return {.gpu = true, .cuda_ordinal = *ordinal};
-    throw UsageError("unknown memory '{}'; choose from host, cuda, cuda:N, host-to-cuda, cuda-to-host", text);
+    if (kind == "host") return {};
+    const std::string name = kind.substr(0, kind.find(':'));
+    const auto runtime = enum_named<transport::GpuRuntime>(name);
+    const auto ordinal = name == kind ? std::nullopt : parse_number<std::uint16_t>(kind.substr(name.size() + 1));
+    if ((runtime || name == "gpu") && (ordinal || name == kind)) return {true, runtime, ordinal};
+    throw UsageError(
+        "unknown memory '{}'; choose from host, cuda, cuda:N, host-to-cuda, cuda-to-host, and the same with rocm or "
+        "gpu",
+        text);
   };
   const std::string lower = to_lower(text);
   const std::size_t to = lower.find("-to-");
@@ -237,6 +242,8 @@ RunSettings make_settings(const Options& options, std::string_view mode) {
   const auto& sizes = settings.plan.sizes_bytes;
   agent.largest_size_bytes = sizes.empty() ? default_size_bytes(Test::write_bw) : sizes.back();
   agent.tcp_only = settings.plan.transport == Transport::tcp;
+  agent.proves_gpu_paths = options.find("memory") == nullptr && settings.plan.tests.empty() && sizes.empty() &&
+                           !agent.tcp_only && !agent.bench.bidirectional && settings.plan.mode != Mode::matrix;
   if (agent.tcp_only && agent.uses_gpu()) throw UsageError("TCP cannot use GPU memory; drop --memory or --transport");
   for (const std::string& file : typed.list("output")) settings.outputs.emplace_back(file);
   settings.gate = {typed.named<protocol::OnFail>("on-fail").value_or(protocol::OnFail::abort),

@@ -16,7 +16,12 @@ std::vector<Round> next_rounds(const Situation& now) {
   const std::vector<Trial>& trials = now.evidence.trials;
   if (now.evidence.interrupted) return {};
   if (trials.empty()) return {first_reach_checks(now)};
-  if (trials.back().measurement.purpose != Purpose::reach) return retests(now);
+  if (trials.back().measurement.purpose != Purpose::reach) {
+    std::vector<Round> rounds = retests(now);
+    const auto is_empty = [](const Round& round) { return round.measurements.empty(); };
+    if (std::all_of(rounds.begin(), rounds.end(), is_empty)) rounds.push_back(gpu_path_checks(now));
+    return rounds;
+  }
   Round checks = now.evidence.rounds < most_reach_rounds ? more_reach_checks(now) : Round{};
   return checks.measurements.empty() ? first_pass(now) : std::vector{std::move(checks)};
 }

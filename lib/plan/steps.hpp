@@ -27,6 +27,8 @@ Round more_reach_checks(const Situation& now);
 std::vector<Round> first_pass(const Situation& now);
 // What answers the judge's questions.
 std::vector<Round> retests(const Situation& now);
+// Once host memory has settled which NICs are good, their ways to the step's GPUs; then those in doubt, again.
+Round gpu_path_checks(const Situation& now);
 
 // Whether the rail has three NICs, which all reach each other.
 bool is_triangle(const Situation& now, const fabric::Rail& rail);

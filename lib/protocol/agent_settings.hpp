@@ -1,13 +1,15 @@
 #pragma once
 
 #include "bench/settings.hpp"
+#include "transport/gpu_runtime.hpp"
 
 namespace rdma_probe::protocol {
 
 struct MemoryChoice {
   bool gpu = false;
-  std::optional<int> cuda_ordinal;  // by default each NIC's nearest GPU
-  RDMA_PROBE_FIELDS(gpu, cuda_ordinal)
+  std::optional<transport::GpuRuntime> runtime;  // by default that of the node's GPUs
+  std::optional<int> ordinal;                    // by default each NIC's nearest GPU
+  RDMA_PROBE_FIELDS(gpu, runtime, ordinal)
 };
 
 // What the coordinator tells every agent, once.
@@ -18,7 +20,8 @@ struct AgentSettings {
   std::uint64_t largest_size_bytes = 0;  // so that memory is registered once
   bool hugepages = false;
   bool tcp_only = false;
-  RDMA_PROBE_FIELDS(bench, client_memory, server_memory, largest_size_bytes, hugepages, tcp_only)
+  bool proves_gpu_paths = false;  // where the step has GPUs
+  RDMA_PROBE_FIELDS(bench, client_memory, server_memory, largest_size_bytes, hugepages, tcp_only, proves_gpu_paths)
 
   bool uses_gpu() const { return client_memory.gpu || server_memory.gpu; }
 };

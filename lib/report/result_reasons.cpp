@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "base/text.hpp"
 #include "base/units.hpp"
 #include "report/conclusions.hpp"
 #include "report/wording.hpp"
@@ -30,7 +31,9 @@ class ResultReason {
                    ? result()
                    : fmt::format("on {}: {}", nodes_of(fabric_, conclusion_.members), error());
       case Cause::corrupt:
-        return error();
+        return trial_.measurement.purpose == Purpose::gpu_path ? gpu_path_failure() : error();
+      case Cause::broken_gpu_path:
+        return gpu_path_failure();
       case Cause::busy:
         return against() + "; a port also carried other traffic, so probe again when it is idle";
       case Cause::limited:
@@ -120,6 +123,22 @@ class ResultReason {
            (undecided ? "; the evidence cannot tell which end is at fault" : "; both NICs do well with other peers");
   }
 
+  std::string gpu_path_failure() const {
+    return fmt::format("it works on host memory, but not with GPU {}: {}{}",
+                       trial_.outcome.client.gpu.value_or(GpuUse{}).pci, error(), isolation(conclusion_.port));
+  }
+
+  // ACS is known only where the prolog, as root, has read it.
+  std::string isolation(fabric::PortId port) const {
+    const std::optional<PciFunction>& pci = fabric_.ports[port].nic().pci;
+    std::vector<std::string> facts;
+    if (pci && pci->acs_redirects)
+      facts.emplace_back(*pci->acs_redirects ? "ACS redirects peer-to-peer traffic" : "ACS is off");
+    if (pci && pci->iommu)
+      facts.push_back("the IOMMU is " + std::string(pci->iommu == "passthrough" ? "in pass-through" : *pci->iommu));
+    return facts.empty() ? "" : fmt::format("; above {}, {}", fabric_.label(port), join(facts, " and "));
+  }
+
   std::string slow_gpu_path() const {
     std::string text = fmt::format(
         "{} on GPU memory against {} on host memory; the usual causes are the distance from the NIC to the GPU, PCIe "
@@ -128,7 +147,8 @@ class ResultReason {
     for (const auto& [port, gpu] :
          {std::pair{conclusion_.port, trial_.outcome.client.gpu}, {conclusion_.peer, trial_.outcome.server.gpu}}) {
       if (gpu)
-        text += fmt::format("; the distance from {} to GPU {} is {}", fabric_.label(port), gpu->pci, gpu->distance);
+        text += fmt::format("; the distance from {} to GPU {} is {}", fabric_.label(port), gpu->pci, gpu->distance) +
+                isolation(port);
     }
     return text;
   }

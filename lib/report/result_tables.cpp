@@ -45,6 +45,7 @@ std::string remarks_cell(const Trial& trial, Footnotes& footnotes) {
   if (trial.measurement.purpose == Purpose::host_baseline) remarks.emplace_back("host baseline");
   if (trial.measurement.purpose == Purpose::reverse) remarks.emplace_back("reverse");
   if (trial.measurement.purpose == Purpose::baseline) remarks.emplace_back("baseline");
+  if (trial.measurement.purpose == Purpose::gpu_path) remarks.emplace_back("GPU path");
   if (trial.measurement.shares_nic) remarks.emplace_back("two at once");
   if (outcome.failure) {
     remarks.push_back(to_upper(failure_label(outcome.failure->kind)) + " " + footnotes.mark(outcome.failure->reason));

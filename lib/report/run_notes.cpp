@@ -8,6 +8,7 @@
 #include "base/units.hpp"
 #include "node/selection.hpp"
 #include "report/conclusions.hpp"
+#include "report/wording.hpp"
 
 namespace rdma_probe::report {
 namespace {
@@ -64,6 +65,28 @@ void add_management_notes(const fabric::Fabric& fabric, std::vector<std::string>
   }
 }
 
+// A path that could not be tried is no doubt about the fabric, but a healthy verdict must not seem to cover it.
+void add_gpu_path_notes(const plan::Probe& probe, std::vector<std::string>& notes) {
+  std::set<fabric::PortId> proved;
+  std::vector<fabric::PortId> untried;
+  std::string reason;
+  for (const std::uint32_t index : probe.flows.gpu_paths()) {
+    const Trial& trial = probe.evidence.trials[index];
+    const fabric::PortId port = probe.fabric.id_of(trial.measurement.client);
+    const auto& failure = trial.outcome.failure;
+    if (!failure) proved.insert(port);
+    if (!failure || (failure->kind != FailureKind::setup && failure->kind != FailureKind::unsupported)) continue;
+    if (untried.empty()) reason = failure->reason;
+    untried.push_back(port);
+  }
+  if (!proved.empty())
+    notes.push_back(
+        fmt::format("Data passed unchanged between {} and the nearest GPU of each.", counted(proved.size(), "NIC")));
+  if (untried.empty()) return;
+  notes.push_back(fmt::format("The GPU path of {} on {} was not tested; for {}, {}.", counted(untried.size(), "NIC"),
+                              nodes_of(probe.fabric, untried), probe.fabric.label(untried.front()), reason));
+}
+
 }  // namespace
 
 std::vector<std::string> run_notes(const plan::Probe& probe) {
@@ -74,6 +97,7 @@ std::vector<std::string> run_notes(const plan::Probe& probe) {
   }
   add_nccl_notes(fabric, notes);
   add_management_notes(fabric, notes);
+  add_gpu_path_notes(probe, notes);
   std::set<std::string> left_alone;
   for (const fabric::Port& port : fabric.ports) {
     if (port.left_alone) left_alone.insert(node::device_label(port.nic().name, port.nic().port));

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "base/text.hpp"
+#include "transport/gpu_runtime.hpp"
 #include "transport/shared_library.hpp"
 
 namespace rdma_probe::transport {
@@ -10,8 +10,6 @@ namespace {
 
 constexpr CudaDriver::Result cuda_error_no_device = 100;
 constexpr CudaDriver::Result cuda_error_system_not_ready = 802;
-
-[[noreturn]] void throw_no_gpu() { throw Error("the step has no GPU; ask for one with --gpus-per-node or --gres"); }
 
 CudaDriver load_cuda_driver() {
   const SharedLibrary library("libcuda.so.1", "GPU memory needs the NVIDIA driver");
@@ -58,20 +56,17 @@ const CudaDriver& cuda_driver() {
   return driver;
 }
 
-std::vector<std::string> cuda_pci_addresses() {
+std::vector<std::string> cuda_bus_ids() {
   const CudaDriver& cuda = cuda_driver();
   int count = 0;
   cuda.check(cuda.device_count(&count), "count the GPUs");
-  if (count == 0) throw_no_gpu();
   std::vector<std::string> addresses;
   for (int ordinal = 0; ordinal < count; ++ordinal) {
     int device = 0;
     std::array<char, 32> bus_id{};
     cuda.check(cuda.device_at(&device, ordinal), "find a GPU");
     cuda.check(cuda.device_bus_id(bus_id.data(), bus_id.size() - 1, device), "read a GPU's PCI address");
-    std::string address = to_lower(bus_id.data());
-    while (address.starts_with('0') && address.find(':') > 4) address.erase(0, 1);
-    addresses.push_back(address);
+    addresses.emplace_back(bus_id.data());
   }
   return addresses;
 }

@@ -39,7 +39,7 @@ struct CudaDriver {
 
 // Loads and starts the driver on first use. Throws when there is no driver, or no GPU in the step.
 const CudaDriver& cuda_driver();
-// The PCI addresses of the step's GPUs, by CUDA ordinal, spelt as sysfs spells them.
-std::vector<std::string> cuda_pci_addresses();
+// The PCI addresses of the step's GPUs, by CUDA ordinal.
+std::vector<std::string> cuda_bus_ids();
 
 }  // namespace rdma_probe::transport

@@ -5,7 +5,7 @@
 namespace rdma_probe::transport {
 
 struct RegionPlace {
-  std::optional<int> cuda_ordinal;  // absent for host memory
+  std::optional<GpuId> gpu;  // absent for host memory
   std::optional<int> numa_node;
   bool hugepages = false;
 };

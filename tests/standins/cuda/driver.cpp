@@ -16,16 +16,17 @@
 #include "gpu.hpp"
 
 namespace cuda_standin {
+
+struct Context {
+  std::atomic<int> users = 0;
+};
+
 namespace {
 
 // An allocation is aligned for any variable, not to a page.
 constexpr std::size_t misalignment = 512;
 // A CUdevice is a handle, not the ordinal.
 constexpr int first_device = 1000;
-
-struct Context {
-  std::atomic<int> users = 0;
-};
 
 // A copy from pageable memory may return before it has landed.
 struct StagedCopy {
@@ -92,6 +93,7 @@ extern "C" {
 
 Result cuInit(unsigned flags) {
   if (flags != 0) return invalid_value;
+  while (has_trait("hangs")) pause();
   if (has_trait("not-ready")) return system_not_ready;
   if (gpus().empty()) return no_device;
   started = true;

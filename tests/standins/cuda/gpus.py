@@ -5,7 +5,7 @@ The traits of the stand-in driver:
   export-fails  it says so, but then cannot             peer-memory   the peer-memory module is loaded
   no-gpudirect  the GPU has no GPUDirect RDMA           misrouted     it registers, but the NIC reaches other memory
   slow          completions of GPU traffic come late    full          no GPU memory is free
-  not-ready     the driver does not start
+  not-ready     the driver does not start               hangs         its start never ends
 """
 
 import shutil

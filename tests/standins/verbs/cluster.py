@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 
 from lab import USER, Lab
 from standins import efa
+from standins.cuda.gpus import DMABUF
 from standins.efa.cluster import Probe
 
 from .description import Node
@@ -24,8 +25,25 @@ class ModelCluster:
     def __init__(self, build_dir: Path, model: Callable[[int], Node], count: int) -> None:
         self.nodes = {f"n{number}": model(number) for number in range(1, count + 1)}
         self.trees: dict[str, NodeTree] = {}
-        self.libraries = ["verbs_standin.so"]
+        self._libraries = ["verbs_standin.so"]
+        self._gpu_environment: dict[str, str] = {}
+        self._gpu_count: int | None = None
         self._build_dir = build_dir
+
+    def give_gpus(self, traits: str = DMABUF, count: int | None = None, driver: bool = True) -> "ModelCluster":
+        """Gives the step each node's first GPUs, or all of them. `traits` are those of the CUDA stand-in."""
+        amd = self.nodes["n1"].gpus[0].amd
+        visible = ",".join(map(str, range(count or len(self.nodes["n1"].gpus))))
+        self._gpu_environment = {"ROCR_VISIBLE_DEVICES" if amd else "CUDA_VISIBLE_DEVICES": visible,
+                                 "CUDA_STANDIN_TRAITS": traits}
+        self._gpu_count = count
+        if driver:
+            self._libraries.insert(0, "libamdhip64.so.6" if amd else "libcuda.so.1")
+        return self
+
+    def _step_gpus(self) -> dict[str, str]:
+        addresses = ",".join(self.trees["n1"].gpu_addresses[:self._gpu_count])
+        return self._gpu_environment | {"CUDA_STANDIN_GPUS": addresses} if self._gpu_environment else {}
 
     @contextmanager
     def _written(self, cores: int) -> Iterator[tuple[Path, dict[str, str]]]:
@@ -37,9 +55,9 @@ class ModelCluster:
             (folder / "fabric").touch()
             for shared in (folder, folder / "fabric", Path(code)):
                 shared.chmod(0o777)
-            preload = [shutil.copy(self._build_dir / "standins" / library, code) for library in self.libraries]
+            preload = [shutil.copy(self._build_dir / "standins" / library, code) for library in self._libraries]
             yield folder, {"STANDIN_FABRIC": name, "STANDIN_CORES": str(cores), "LD_PRELOAD": ":".join(preload),
-                           "NCCL_CONF_FILE": "/sys/class/nccl.conf"}
+                           "NCCL_CONF_FILE": "/sys/class/nccl.conf", **self._step_gpus()}
             refused = folder / "refused"
             assert not refused.exists(), f"the device refused: {sorted(set(refused.read_text().splitlines()))}"
 

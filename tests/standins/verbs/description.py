@@ -99,6 +99,7 @@ class Port:
     foreign_gbps: float = 0  # each way
     gpu_speed: float = 1  # the same as `speed`, for GPU memory alone
     gpu_loses_data: bool = False
+    acs: bool = False  # the switch port above it redirects peer-to-peer traffic
 
     @property
     def mtu(self) -> int:

@@ -2,6 +2,7 @@
 
 import ipaddress
 import shutil
+import struct
 from pathlib import Path
 
 from standins.efa.machine import Sysfs
@@ -135,6 +136,11 @@ class NodeTree(Sysfs):
         infiniband = port.link_layer == "InfiniBand"
         card = self._add_function(port.switch, port.pcie, port.driver.vendor, 0x0207 if infiniband else 0x0200,
                                   port.device_id, port.driver.module)
+        if port.switch is not None:
+            # Advanced error reporting comes first in the list of extended capabilities, then ACS.
+            capabilities = struct.pack("<I60xIHH", 0x1401_0001, 0x0001_000D, 0x1F, 0x1D if port.acs else 0)
+            (card.parent / "config").write_bytes(bytes(0x100) + capabilities)
+            (card.parent / "config").chmod(0o600)
         if port.parent:
             self.link(card / "physfn", self.pci_folders[port.parent])
         (card / "vpd").write_bytes(vital_product_data("A model", SN=f"SN{port_id:06}", VA=port.product_data))

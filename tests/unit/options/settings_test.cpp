@@ -37,7 +37,7 @@ TEST_CASE("perftest's spellings mean what they mean there") {
   CHECK(settings.plan.gid_index == 3);
   CHECK(settings.plan.port == 2);
   CHECK(settings.plan.transport == Transport::rc);
-  CHECK(settings.agent.server_memory.cuda_ordinal == 1);
+  CHECK(settings.agent.server_memory.ordinal == 1);
   CHECK(bench.duration_s == 30);
   CHECK(bench.post_list == 8U);
   CHECK(bench.link.traffic_class == 106);

@@ -38,9 +38,9 @@ class PrimaryContext {
   CudaDriver::Context context_ = nullptr;
 };
 
-class GpuMemory final : public Memory {
+class CudaMemory final : public Memory {
  public:
-  GpuMemory(std::size_t size, int ordinal) : context_(ordinal), size_(round_up(size, pinned_page_bytes)) {
+  CudaMemory(std::size_t size, int ordinal) : context_(ordinal), size_(round_up(size, pinned_page_bytes)) {
     const CudaDriver& cuda = context_.enter();
     cuda.check(cuda.allocate(&allocation_, round_up(size_ + pinned_page_bytes, gpu_block_bytes)),
                "allocate GPU memory");
@@ -48,7 +48,7 @@ class GpuMemory final : public Memory {
     const unsigned on = 1;
     cuda.set_pointer_attribute(&on, CudaDriver::pointer_attribute_sync_memops, allocation_);
   }
-  ~GpuMemory() override { context_.enter().free(allocation_); }
+  ~CudaMemory() override { context_.enter().free(allocation_); }
 
   std::uint64_t address() const override { return pointer_; }
   std::byte* host_bytes() const override { return nullptr; }
@@ -111,8 +111,8 @@ class GpuMemory final : public Memory {
 
 }  // namespace
 
-std::unique_ptr<Memory> allocate_gpu_memory(std::size_t bytes, int cuda_ordinal) {
-  return std::make_unique<GpuMemory>(bytes, cuda_ordinal);
+std::unique_ptr<Memory> allocate_cuda_memory(std::size_t bytes, int ordinal) {
+  return std::make_unique<CudaMemory>(bytes, ordinal);
 }
 
 }  // namespace rdma_probe::transport

@@ -1,0 +1,52 @@
+#include <algorithm>
+#include <map>
+
+#include "plan/steps.hpp"
+
+namespace rdma_probe::plan {
+namespace {
+
+bool is_good(const Situation& now, PortId port) { return now.diagnosis.statuses[port] == NicStatus::good; }
+
+// The port's best bandwidth result with a good peer.
+std::map<PortId, const Trial*> best_host_results(const Situation& now) {
+  std::map<PortId, const Trial*> best;
+  for (const Trial& trial : now.evidence.trials) {
+    const Measurement& made = trial.measurement;
+    if (made.purpose != Purpose::measure || made.retest || !trial.outcome.bandwidth_gbps) continue;
+    const Link link = now.fabric.link_of(made);
+    if (!is_good(now, link.server) || !is_good(now, link.client)) continue;
+    for (const PortId port : {link.server, link.client}) {
+      const Trial*& known = best[port];
+      if (known == nullptr || known->outcome.bandwidth_gbps < trial.outcome.bandwidth_gbps) known = &trial;
+    }
+  }
+  return best;
+}
+
+}  // namespace
+
+// Only the client's end is on a GPU, so whatever goes wrong beyond what host memory showed is that one path's doing.
+Round gpu_path_checks(const Situation& now) {
+  const Fabric& fabric = now.fabric;
+  Round round{.max_concurrent = fabric.settings.max_concurrent};
+  for (const std::uint32_t trial : now.diagnosis.doubtful_gpu_paths) {
+    round.measurements.emplace_back(now.evidence.trials[trial].measurement).retest = true;
+  }
+  const auto has_gpus = [](const Inventory& node) { return node.proves_gpu_paths; };
+  if (fabric.tcp || !now.flows.gpu_paths().empty() ||
+      std::none_of(fabric.nodes.begin(), fabric.nodes.end(), has_gpus)) {
+    return round;
+  }
+  for (const auto& [port, trial] : best_host_results(now)) {
+    if (!has_gpus(fabric.nodes[fabric.node_of(port)]) || !fabric.ports[port].entry->gpu_distance ||
+        !fabric.needed(port))
+      continue;
+    Measurement& check = round.measurements.emplace_back(trial->measurement);
+    if (check.client != fabric.ports[port].ref) std::swap(check.client, check.server);
+    check.purpose = Purpose::gpu_path;
+  }
+  return round;
+}
+
+}  // namespace rdma_probe::plan
