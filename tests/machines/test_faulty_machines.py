@@ -25,7 +25,7 @@ def words_of(finding):
     return " ".join([finding["reason"], *finding.get("evidence", [])])
 
 
-@machines(MACHINES, "dgx_h100", "mi300x_with_broadcom", "azure_hb")
+@machines(MACHINES, "gb300")
 @pytest.mark.parametrize("fault, codes", [({"dead": True}, {"unreachable"}), ({"speed": 0.5}, {"slow"}),
                                           ({"loss": 0.005}, {"slow", "lossy"})], ids=["dead", "half-speed", "lossy"])
 def test_a_bad_nic_is_named_with_its_card(models, machine, fault, codes):
@@ -40,7 +40,7 @@ def test_a_bad_nic_is_named_with_its_card(models, machine, fault, codes):
     assert all(part in words_of(finding) for part in identity)
 
 
-@machines(WITH_PCIE, "grace")
+@machines(WITH_PCIE, "cpu_node")
 @pytest.mark.parametrize("count", [2, 5])
 def test_a_nic_with_a_narrow_link_is_named(models, machine, count):
     cluster = models(machine, count)
@@ -73,7 +73,7 @@ def test_a_gpu_that_lost_lanes_gets_a_warning(models):
         assert f"GPU {cluster.trees['n2'].gpu_addresses[5]} is x4, not x16" in warning["reason"]
 
 
-@pytest.mark.parametrize("count", [2, 5])
+@pytest.mark.parametrize("count", [2, pytest.param(5, marks=pytest.mark.slow)])
 def test_a_dead_bond_member_is_named(models, count):
     cluster = models("bonded_roce", count)
     cluster.nodes["n2"].ports[3].members_up[1] = False
@@ -106,7 +106,7 @@ def test_another_jobs_traffic_convicts_no_nic(models, machine):
     assert not probe.report["findings"] and "busy" in [warning["code"] for warning in probe.report["warnings"]]
 
 
-@machines(["dgx_h100", "bonded_roce"], "dgx_h100")
+@machines(["gb300", "dgx_h100", "bonded_roce"], "gb300")
 def test_dips_like_those_of_real_cards_convict_no_nic(models, machine):
     cluster = models(machine, 8)
     for node in cluster.nodes.values():

@@ -26,13 +26,13 @@ def assert_healthy_and_true(cluster, probe):
         assert all(share == pytest.approx(1, rel=0.02) for share in ([max(own)] if bonded else own))
 
 
-def shapes(*usual):
-    return [pytest.param(count, exclusive, marks=[] if (count, exclusive) in usual else [pytest.mark.slow])
-            for count in (2, 8) for exclusive in (False, True)]
+def shape(machine, count, exclusive):
+    usual = (count, exclusive) == (2, False) or (count == 8 and exclusive and machine in ("dgx_h100", "gb300"))
+    return pytest.param(machine, count, exclusive, marks=[] if usual else [pytest.mark.slow])
 
 
-@pytest.mark.parametrize("count, exclusive", shapes((2, False), (8, True)))
-@pytest.mark.parametrize("machine", MACHINES)
+@pytest.mark.parametrize("machine, count, exclusive", [shape(machine, count, exclusive) for machine in MACHINES
+                                                       for count in (2, 8) for exclusive in (False, True)])
 def test_a_healthy_machine_passes_with_the_models_figures(models, make_namespaces, machine, count, exclusive):
     cluster = models(machine, count)
     assert_healthy_and_true(cluster, cluster.srun(make_namespaces(8), exclusive=exclusive))
