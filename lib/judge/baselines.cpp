@@ -57,7 +57,11 @@ void Baselines::measure(const std::vector<Flow>& flows) {
   for (std::size_t index = 0; index < baselines_.size(); ++index) {
     const std::uint32_t group = index / configuration_count_;
     if (!results[index].empty()) {
-      set_typical(baselines_[index], results[index], noises[pools_[group]]);
+      if (series_.metric == Metric::least_latency) {
+        set_typical_latency(baselines_[index], results[index]);
+      } else {
+        set_typical(baselines_[index], results[index], noises[pools_[group]]);
+      }
     } else if (!series_.configurations[index % configuration_count_].retest) {
       baselines_[index].typical = carried_when_busy[index];
     }
@@ -89,6 +93,22 @@ void Baselines::set_typical(Baseline& baseline, std::vector<const Flow*>& result
   if (stands_out && series_.metric == Metric::bandwidth && !highest->retest && !highest->repeated) {
     outliers_.push_back(*highest);
   }
+}
+
+// The best latencies are those of near peers on idle hosts, and may be many times better than other good ones. So
+// here the baseline is the median of each NIC's best.
+void Baselines::set_typical_latency(Baseline& baseline, const std::vector<const Flow*>& results) const {
+  std::vector<double> bests(fabric_.nodes.size());
+  for (const Flow* flow : results) {
+    for (const HalfId half : {flow->from, flow->to}) {
+      double& best = bests[fabric_.node_of(port_of(half))];
+      best = std::max(best, flow->score);
+    }
+  }
+  std::erase(bests, 0.0);
+  const auto middle = bests.begin() + bests.size() / 2;
+  std::nth_element(bests.begin(), middle, bests.end());
+  baseline.typical = *middle;
 }
 
 // Rails differ a little by design, so each keeps its own baseline unless that is far below the best. Retests may all

@@ -55,6 +55,7 @@ class Baselines {
   }
   void measure(const std::vector<Flow>& flows);
   void set_typical(Baseline& baseline, std::vector<const Flow*>& results, double noise);
+  void set_typical_latency(Baseline& baseline, const std::vector<const Flow*>& results) const;
   void compare_rails();
   void hold_to_line_rate(const std::vector<std::uint32_t>& groups);
   void warn_of_uneven_rails();

@@ -89,7 +89,8 @@ class Explanation {
 
   // The other end is good, or has at least done clearly better than this one ever did.
   bool is_witness(const Tally& other, const Tally& own) const {
-    return other.good > 0 || other.best * policy_.slow_link_share > own.best;
+    const double share = series_.metric == Metric::bandwidth ? policy_.slow_link_share : 1 / policy_.excess_factor;
+    return other.good > 0 || other.best * share > own.best;
   }
 
   bool counts_against_path(const Flow& flow) const {
@@ -147,7 +148,9 @@ class Explanation {
   bool proved(const Tally& tally) const {
     if (tally.failed_retests == 0 || tally.cleared()) return false;
     const Dips& dips = dips_[baselines_.pool_of(port_of(tally.example->from))];
-    return tally.best == 0 || dips.chance(tally.best_poor, tally.failed_retests, policy_) < policy_.false_alarm_chance;
+    // A busy host can multiply latency and retries many times over, so their size is no proof that they will last.
+    const double share = std::max<double>(tally.best_poor, series_.metric == Metric::bandwidth ? 0.2 : 0.5);
+    return tally.best == 0 || dips.chance(share, tally.failed_retests, policy_) < policy_.false_alarm_chance;
   }
 
   // The user's bound needs no proof, so that a saved report can be held to one. A run still retests first.

@@ -77,6 +77,20 @@ TEST_CASE("a NIC whose fault comes and goes is never blamed on a peer") {
   CHECK(named >= 90);
 }
 
+TEST_CASE("hosts that are busy by fits, and so multiply the latency, accuse no NIC") {
+  int accusing_runs = 0;
+  for (unsigned seed = 0; seed < 1000; ++seed) {
+    SimulatedFabric fabric(3 + seed % 4, 1, Addressing::tcp, seed);
+    std::mt19937 random(seed);
+    fabric.tamper = [&](const Measurement&, Outcome& outcome) {
+      const double us = random() % 100 < seed % 70 ? 400 : 9;
+      if (outcome.latency_us) outcome.latency_us = {.min = us, .median = us, .mean = us};
+    };
+    accusing_runs += fabric.assess().findings.empty() ? 0 : 1;
+  }
+  CHECK(accusing_runs <= 1);
+}
+
 TEST_CASE("where a node answers ARP on the wrong NIC, the setting is named and no NIC") {
   SimulatedFabric fabric(GENERATE(2, 5), 2, Addressing::flat);
   for (InventoryNic& entry : fabric.nodes[1].nics) entry.answers_any_arp = true;
