@@ -11,8 +11,7 @@ namespace rdma_probe::agent {
 class PortWatch {
  public:
   // Some cards report their bytes only once a second. A `patient` watch waits that out before and after, so that it
-  // sees
-  // all of this measurement's bytes and none of the last one's. Any other says nothing about such a card's bytes.
+  // sees all of this measurement's bytes and none of the last one's. Any other says nothing about such a card's bytes.
   PortWatch(const Nic& nic, bool patient);
 
   Clock::time_point opened_at() const { return opened_at_; }

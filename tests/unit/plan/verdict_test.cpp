@@ -331,6 +331,22 @@ TEST_CASE("changed data is a finding") {
         Lines{fabric.nodes.size() == 2 ? "link corrupt n0 nic1 n1 nic1" : "nic corrupt n1 nic1"});
 }
 
+TEST_CASE("in a default run a GPU path is a fault if it stalls twice, and nothing if it stalls once") {
+  SimulatedFabric fabric(GENERATE(2, 6), 2);
+  for (Inventory& node : fabric.nodes) node.proves_gpu_paths = true;
+  fabric.for_each_nic([](InventoryNic& entry, NicRef) { entry.gpu_distance = PciDistance::pcie_switch; });
+  int stalls = 0;
+  fabric.tamper = [&](const Measurement& made, Outcome& outcome) {
+    if (made.purpose == Purpose::gpu_path && made.client == NicRef{1, 1} && stalls-- > 0)
+      fail(outcome, FailureKind::broken);
+  };
+  stalls = 2;
+  CHECK(findings_of(fabric) == Lines{"nic broken-gpu-path n1 nic1"});
+  stalls = 1;
+  CHECK(fabric.assess().verdict == Verdict::healthy);
+  CHECK(stalls < 0);
+}
+
 TEST_CASE("a slow GPU path is a warning, and the NICs are judged on host memory") {
   SimulatedFabric fabric(GENERATE(2, 6), 1);
   CHECK(fabric.assess({.gpu_memory = true}).warnings.empty());
