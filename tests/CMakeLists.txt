@@ -24,10 +24,10 @@ function(add_unit_test name)
 endfunction()
 target_compile_options(test_support PRIVATE -O0)
 
-# A pytest suite: the tests under `folder` that match `markers`. It runs alone, since a lab's verdicts depend on timing.
+# A pytest suite: the tests under tests/`folder` that match `markers`. It runs alone, since a lab's verdicts depend on timing.
 function(add_pytest label folder markers)
   add_test(NAME ${label} COMMAND /usr/bin/python3 -B -m pytest -q --durations=5 -m "not slow and (${markers})" ${folder}
-           WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
+           WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}/tests")
   set_tests_properties(${label} PROPERTIES LABELS ${label} RUN_SERIAL ON TIMEOUT 2400
                                            ENVIRONMENT "RDMA_PROBE_BUILD=${PROJECT_BINARY_DIR}")
 endfunction()
