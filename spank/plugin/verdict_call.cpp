@@ -54,16 +54,20 @@ void tell_user(spank_t spank, std::string_view message) {
 void call_for_verdict(spank_t spank, TaskGate& task, VerdictCall call) {
   constexpr int most_calls = 3;
   for (int made = 0; made < most_calls; ++made) {
+    Descriptor socket;
     try {
-      const Descriptor socket = dial(spank, call.role);
-      if (const auto stop_status = read_verdict(socket, task, call.answer_limit_s)) {
-        task.obey(*stop_status);
-        return say_goodbye(socket, true);
-      }
+      socket = dial(spank, call.role);
     } catch (const protocol::DialRefused&) {
       if (!call.coordinator_was_there) throw;
       // srun keeps the port open for as long as it runs, even if the coordinator dies.
       return task.gate.take(protocol::GateEvent::cancelled);
+    } catch (const Error&) {
+      // An srun that is ending at this moment resets the call. The next one is then refused.
+      if (!call.coordinator_was_there || made > 0) throw;
+    }
+    if (const auto stop_status = socket ? read_verdict(socket, task, call.answer_limit_s) : std::nullopt) {
+      task.obey(*stop_status);
+      return say_goodbye(socket, true);
     }
     call.coordinator_was_there = true;
     std::this_thread::sleep_for(1s);
