@@ -69,8 +69,9 @@ class Explanation {
         const Baseline& own = baselines_.of(port_of(half), flow.configuration);
         const double limit = baselines_.nic_limit(own, flow);
         halves_[half].count(flow, Baselines::share(flow, own), limit, Baselines::reaches(flow, own, limit));
-        // No luck gets an exchange through a dead NIC.
-        if (series_.metric == Metric::reach && flow.score > 0) ++halves_[half].good;
+        // No luck gets an exchange through a dead NIC, or a quick answer through a slow one.
+        const bool beyond_luck = series_.metric != Metric::bandwidth && series_.metric != Metric::loss;
+        if (beyond_luck && halves_[half].good == 1) ++halves_[half].good;
       }
       if (!paths_.has(flow.path)) continue;
       const Baseline& baseline = baselines_.of(flow);

@@ -43,6 +43,7 @@ void add_nccl_notes(const fabric::Fabric& fabric, std::vector<std::string>& note
       by_source[setting.source].push_back(setting.name + "=" + setting.value);
     }
     std::vector<std::string> parts;
+    parts.reserve(by_source.size());
     for (const auto& [source, settings] : by_source) parts.push_back(join(settings, " ") + " from " + source);
     if (!parts.empty() && !fabric.tcp) nodes_by_settings[join(parts, ", and ")].push_back(node.name);
   }

@@ -83,7 +83,7 @@ TEST_CASE("hosts that are busy by fits, and so multiply the latency, accuse no N
     SimulatedFabric fabric(3 + seed % 4, 1, Addressing::tcp, seed);
     std::mt19937 random(seed);
     fabric.tamper = [&](const Measurement&, Outcome& outcome) {
-      const double us = random() % 100 < seed % 70 ? 400 : 9;
+      const double us = random() % 100 < seed % 90 ? 400 : 9;
       if (outcome.latency_us) outcome.latency_us = {.min = us, .median = us, .mean = us};
     };
     accusing_runs += fabric.assess().findings.empty() ? 0 : 1;
