@@ -108,8 +108,9 @@ def test_huge_pages_are_used_or_missed(guests):
 
 @pytest.mark.parametrize("test", ["write_bw", "read_bw", "send_bw"])
 def test_corrupted_data_is_caught_at_its_offset(guests, build_dir, test):
-    run = probe(guests, *ONE_RAIL, with_fault(guests, build_dir, "corrupt"), f"--rdma-test={test}",
-                "--rdma-args=--verify").expect(1)
+    # The stand-in's thread must get the core between an arrival and its check. The run ends as soon as it has.
+    run = probe(guests, *NODES, "--rdma-dev=rxe1", "--rdma-duration=5s", with_fault(guests, build_dir, "corrupt"),
+                f"--rdma-test={test}", "--rdma-args=--verify").expect(1)
     assert "offset 1234" in run.results(status="failed")[0]["error"] and not run.results()
 
 
