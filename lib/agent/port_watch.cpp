@@ -17,7 +17,7 @@ PortWatch::PortWatch(const Nic& nic, bool patient)
 
 // An RDMA device on Ethernet shares its port with IP traffic, which only the interface counts.
 std::array<std::uint64_t, 2> PortWatch::interface_bytes() const {
-  if (nic_.kind != NicKind::roce && nic_.kind != NicKind::iwarp) return {};
+  if (!nic_.is_rdma_on_ethernet()) return {};
   const auto count = [&](const char* name) {
     const auto text = read_attribute(Path("/sys/class/net") / nic_.netdev / "statistics" / name);
     return parse_number<std::uint64_t>(trim(text.value_or(""))).value_or(0);

@@ -60,11 +60,10 @@ std::string verdict_in_brief(const report::Report* report) {
 }
 
 std::string way_around_faults(const report::Report& report, const SrunCall& call) {
-  const std::string option = join(split_shell_words(report::exclude_option(report)), "");
   std::vector<std::string> step_nodes;
   step_nodes.reserve(report.nodes.size());
   for (const report::ReportNode& node : report.nodes) step_nodes.push_back(node.name);
-  return way_around(step_nodes, names_or_none(option.substr(option.find('=') + 1)), call);
+  return way_around(step_nodes, names_or_none(report::exclude_list(report)), call);
 }
 
 std::string way_around(const std::vector<std::string>& step_nodes, const std::vector<std::string>& faulty_nodes,

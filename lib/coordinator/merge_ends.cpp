@@ -31,7 +31,7 @@ Outcome merge_ends(Outcome client, Outcome server, bool both_ways) {
   }
   // A server ends by seeing the client go, which is no failure once every figure is in.
   const bool figures_in = !merged.failure && (!both_ways || server.bandwidth_gbps);
-  const bool server_counts = !figures_in || (server.failure && server.failure->kind == FailureKind::corrupt);
+  const bool server_counts = !figures_in || server.failed_as(FailureKind::corrupt);
   if (server_counts && weight_of(server.failure) > weight_of(merged.failure)) merged.failure = server.failure;
   if (merged.failure) {
     return {.failure = std::move(merged.failure),

@@ -93,6 +93,8 @@ struct Fabric {
   // The user named the NICs, so none of them is taken for unused.
   bool named_by_user() const;
   node::AddressWishes wishes() const { return {settings.gid_index, settings.netdevs}; }
+  // The cells of a matrix run one at a time.
+  std::optional<std::uint32_t> max_concurrent() const { return coverage.across_rails ? 1 : settings.max_concurrent; }
   // Whether the run's transport can use a NIC of this kind.
   bool drives(NicKind kind) const;
 

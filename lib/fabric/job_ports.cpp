@@ -9,8 +9,7 @@ namespace {
 
 bool shares_cable(const Nic& left, const Nic& right) {
   if (!left.pci || !right.pci || (!left.pci->physical_function && !right.pci->physical_function)) return false;
-  return left.port == right.port && left.pci->physical_function.value_or(left.pci->address) ==
-                                        right.pci->physical_function.value_or(right.pci->address);
+  return left.port == right.port && left.pci->physical_address() == right.pci->physical_address();
 }
 
 // One function tests a cable: one that is set up for traffic, the physical one if it is, or else the first.

@@ -48,7 +48,7 @@ void add_group(Fabric& fabric, const std::vector<PortId>& ports, std::uint32_t t
     Port& port = fabric.ports[id];
     const Nic& nic = port.nic();
     port.peer_group = fabric.peer_groups.size() - 1;
-    port.odd = (nic.pci && (node::pcie_degraded(*nic.pci) || node::degraded_uplink(*nic.pci) != nullptr)) ||
+    port.odd = (nic.pci && node::pcie_path_degraded(*nic.pci)) ||
                (group.usual_rate != nullptr && nic.rate_gbps != group.usual_rate->rate_gbps) ||
                (group.usual_mtu != nullptr && nic.mtu_bytes != group.usual_mtu->mtu_bytes);
   }
@@ -56,7 +56,7 @@ void add_group(Fabric& fabric, const std::vector<PortId>& ports, std::uint32_t t
 
 }  // namespace
 
-std::uint32_t model_of(const Nic& nic) { return nic.pci ? nic.pci->vendor_id * 65536U + nic.pci->device_id : 0; }
+std::uint32_t model_of(const Nic& nic) { return nic.pci ? nic.pci->model_id() : 0; }
 
 double pcie_gbps(const Nic& nic) {
   const auto link = nic.pci ? node::narrowest_pcie_link(*nic.pci) : std::nullopt;

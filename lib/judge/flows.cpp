@@ -25,8 +25,6 @@ double loss_share(const Outcome& outcome, const Nic& nic) {
   return (events - 1) / (bytes / outcome.mtu_bytes.value_or(nic.mtu_bytes.value_or(usual_packet_bytes)) + events);
 }
 
-bool failed_as(const Outcome& outcome, FailureKind kind) { return outcome.failure && outcome.failure->kind == kind; }
-
 }  // namespace
 
 double figure_of(Metric metric, double score, const Policy& policy) {
@@ -75,11 +73,11 @@ void Flows::add(std::uint32_t index) {
   }
   if (made.purpose == Purpose::gpu_path) {
     gpu_paths_.push_back(index);
-    if (!failed_as(outcome, FailureKind::agent_lost)) return;
+    if (!outcome.failed_as(FailureKind::agent_lost)) return;
   }
   if (made.shares_nic) add_shared_nic(index);
-  if (outcome.failure && !failed_as(outcome, FailureKind::unreachable) && !failed_as(outcome, FailureKind::broken)) {
-    if (failed_as(outcome, FailureKind::agent_lost) && outcome.failure->side) {
+  if (outcome.failure && !outcome.failed_as(FailureKind::unreachable) && !outcome.failed_as(FailureKind::broken)) {
+    if (outcome.failed_as(FailureKind::agent_lost) && outcome.failure->side) {
       lost_[(outcome.failure->side == Side::server ? made.server : made.client).node] = true;
     }
     if (made.retest || made.purpose == Purpose::baseline) {
@@ -113,7 +111,7 @@ void Flows::add(std::uint32_t index) {
 void Flows::add_reach(std::uint32_t index, const Link& link, std::uint32_t record) {
   const Trial& trial = evidence_.trials[index];
   const bool is_check = trial.measurement.purpose == Purpose::reach;
-  const bool failed = is_check ? trial.outcome.failure.has_value() : failed_as(trial.outcome, FailureKind::unreachable);
+  const bool failed = is_check ? trial.outcome.failure.has_value() : trial.outcome.failed_as(FailureKind::unreachable);
   LinkRecord& known = links_[record];
   known.planned |= is_check && !trial.measurement.retest;
   if (failed) {

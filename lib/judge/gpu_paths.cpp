@@ -23,7 +23,7 @@ std::map<PortId, GpuPath> gather_gpu_paths(const Draft& draft) {
     path.gpu_gbps = std::max(path.gpu_gbps, trial.outcome.bandwidth_gbps.value_or(0));
   }
   for (const Trial& trial : draft.evidence.trials) {
-    if (trial.measurement.purpose != Purpose::measure || trial.measurement.retest) continue;
+    if (!is_primary(trial)) continue;
     for (const NicRef end : {trial.measurement.server, trial.measurement.client}) {
       const auto path = paths.find(draft.fabric.id_of(end));
       if (path != paths.end())
@@ -52,9 +52,9 @@ void judge_gpu_path(Draft& draft, PortId port, const GpuPath& path, double expec
                Shortfall{last, Metric::bandwidth, Yardstick::peers, path.gpu_gbps, expected_gbps}});
     if (severity == Severity::fault) draft.diagnosis.statuses[port] = NicStatus::bad;
   };
-  const auto failed_as = [&](FailureKind kind) { return outcome.failure && outcome.failure->kind == kind; };
-  if (failed_as(FailureKind::corrupt)) return conclude(Severity::fault, Cause::corrupt);
-  const bool broke = path.gpu_gbps == 0 && (failed_as(FailureKind::broken) || failed_as(FailureKind::unreachable));
+  if (outcome.failed_as(FailureKind::corrupt)) return conclude(Severity::fault, Cause::corrupt);
+  const bool broke =
+      path.gpu_gbps == 0 && (outcome.failed_as(FailureKind::broken) || outcome.failed_as(FailureKind::unreachable));
   const bool slow = path.gpu_gbps > 0 && path.gpu_gbps < draft.evidence.policy.slow_link_share * expected_gbps;
   if (!broke && !slow) return;
   if (path.trials.size() == 1) return draft.diagnosis.doubtful_gpu_paths.push_back(last);

@@ -176,7 +176,7 @@ std::vector<Cause> oddities_of(const Fabric& fabric, PortId port) {
   const Nic& nic = fabric.ports[port].nic();
   const fabric::PeerGroup& group = fabric.peer_group_of(port);
   // Many a card sits in an older slot than it could use, and still fills its link.
-  if (nic.pci && (node::pcie_degraded(*nic.pci) || node::degraded_uplink(*nic.pci) != nullptr) &&
+  if (nic.pci && node::pcie_path_degraded(*nic.pci) &&
       fabric::pcie_gbps(nic) < std::max(node::link_payload_gbps(nic).value_or(0),
                                         group.usual_pcie != nullptr ? fabric::pcie_gbps(*group.usual_pcie) : 0)) {
     found.push_back(Cause::degraded_pcie);

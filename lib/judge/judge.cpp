@@ -90,7 +90,7 @@ void warn_of_slow_gpu_paths(Draft& draft) {
     const Measurement& made = trials[index].measurement;
     const std::optional<double> gbps = trials[index].outcome.bandwidth_gbps;
     const auto host = host_gbps.find(key_of(made));
-    if (made.purpose != Purpose::measure || made.retest || host == host_gbps.end() || !gbps) continue;
+    if (!is_primary(trials[index]) || host == host_gbps.end() || !gbps) continue;
     const Link link = draft.fabric.link_of(made);
     if (link.server == no_port || link.client == no_port || !draft.good(link.server) || !draft.good(link.client))
       continue;

@@ -19,6 +19,11 @@ struct Trial {
   bool matched = false;               // matrix mode: the NIC pair is in the best matching
 };
 
+// What the user asked for: no retest, reverse, baseline or reach check.
+inline bool is_primary(const Trial& trial) {
+  return trial.measurement.purpose == Purpose::measure && !trial.measurement.retest;
+}
+
 // Everything that the judge goes by. A report holds all of it.
 struct Evidence {
   std::vector<Inventory> nodes;

@@ -46,6 +46,10 @@ struct PciFunction {
   std::optional<bool> acs_redirects;  // a switch above sends peer-to-peer traffic through the CPU; only root can tell
   RDMA_PROBE_FIELDS(address, vendor_id, device_id, host_bridge, bridges, link, max_link, slot_link, uplinks,
                     physical_function, iommu, acs_redirects)
+
+  // The function that has the link and the cable: itself, or a virtual function's parent.
+  const std::string& physical_address() const { return physical_function ? *physical_function : address; }
+  std::uint32_t model_id() const { return std::uint32_t{vendor_id} << 16 | device_id; }
 };
 
 // `ethernet` is a plain network interface, which only TCP can use. `other` is an RDMA device of a kind that no
@@ -136,6 +140,7 @@ struct Nic {
 
   bool active() const { return state == "active"; }
   bool is_rdma() const { return kind != NicKind::ethernet; }
+  bool is_rdma_on_ethernet() const { return kind == NicKind::roce || kind == NicKind::iwarp; }
   // Omni-Path and True Scale run verbs on the CPU, well under the rate that their own libraries reach.
   bool verbs_on_cpu() const { return software || driver == "hfi1" || driver == "ib_qib"; }
   // Slingshot is a fabric, although it has no verbs device.

@@ -99,6 +99,8 @@ struct Outcome {
   EndFacts server;
   RDMA_PROBE_FIELDS(failure, bandwidth_gbps, message_rate_mpps, latency_us, steady, verified_bytes, mtu_bytes, messages,
                     duration_s, at_s, notes, client, server)
+
+  bool failed_as(FailureKind kind) const { return failure && failure->kind == kind; }
 };
 
 }  // namespace model

@@ -25,9 +25,8 @@ constexpr std::pair<std::uint32_t, const char*> card_models[] = {
 };
 
 std::string model_name(const PciFunction& pci) {
-  const std::uint32_t id = std::uint32_t{pci.vendor_id} << 16 | pci.device_id;
   for (const auto& [known, name] : card_models) {
-    if (known == id) return name;
+    if (known == pci.model_id()) return name;
   }
   return fmt::format("device {:04x}:{:04x}", pci.vendor_id, pci.device_id);
 }
@@ -35,7 +34,7 @@ std::string model_name(const PciFunction& pci) {
 std::optional<std::string> slot_of(const PciFunction& pci, const PciSlots& slots) {
   // A card with a switch of its own is in the slot of one of the bridges above the function.
   std::vector<std::string> addresses = pci.bridges;
-  addresses.push_back(pci.physical_function.value_or(pci.address));
+  addresses.push_back(pci.physical_address());
   for (auto address = addresses.rbegin(); address != addresses.rend(); ++address) {
     const auto slot = slots.find(address->substr(0, address->rfind('.')));
     if (slot != slots.end()) return slot->second;
@@ -77,7 +76,7 @@ bool looks_like_nvswitch_bridge(const Nic& nic) {
 
 // These could carry a job's traffic, and do where the node has nothing better.
 std::optional<std::string> lesser_purpose(const Nic& nic, const Path& sysroot) {
-  if (nic.kind != NicKind::roce && nic.kind != NicKind::iwarp) return std::nullopt;
+  if (!nic.is_rdma_on_ethernet()) return std::nullopt;
   if (nic.name.starts_with("mlx5_an") || backs_synthetic_netdev(base_netdev(nic.netdev, sysroot), sysroot)) {
     return "it speeds up the virtual machine's ordinary interface";
   }
@@ -132,8 +131,8 @@ void mark_management_ports(std::vector<Nic>& nics, const Path& sysroot) {
     const auto purpose = nic.management_only ? std::nullopt : lesser_purpose(nic, sysroot);
     // A port of the same model beside it would mean that this one has trained low.
     const auto is_fabric = [&](const Nic& other) {
-      const bool same_model = nic.pci && other.pci && nic.pci->vendor_id == other.pci->vendor_id &&
-                              nic.pci->device_id == other.pci->device_id && nic.kind == other.kind;
+      const bool same_model =
+          nic.pci && other.pci && nic.pci->model_id() == other.pci->model_id() && nic.kind == other.kind;
       return &other != &nic && !other.management_only && !other.software && !same_model;
     };
     if (purpose && std::any_of(nics.begin(), nics.end(), is_fabric)) nic.management_only = purpose;

@@ -86,8 +86,7 @@ CounterSnapshot read_counters(const Nic& nic, const Path& sysroot) {
   if (nic.software) return snapshot;
   if (nic.driver == "bnxt_en") snapshot.byte_refresh = 1s;
   add_pcie_errors(sysroot / "sys/class/infiniband" / nic.name / "device", snapshot.values);
-  const bool ethernet = nic.kind == NicKind::roce || nic.kind == NicKind::iwarp;
-  if (ethernet && is_live(sysroot)) snapshot.values.merge(read_link_counters(nic));
+  if (nic.is_rdma_on_ethernet() && is_live(sysroot)) snapshot.values.merge(read_link_counters(nic));
   return snapshot;
 }
 

@@ -50,6 +50,10 @@ std::optional<std::uint64_t> bytes_received(const CounterValues& deltas);
 enum class CounterClass : std::uint8_t { traffic, error, retry, congestion, other };
 RDMA_PROBE_ENUM_NAMES(CounterClass, "traffic", "error", "retry", "congestion", "other")
 
+constexpr bool tells_of_trouble(CounterClass kind) {
+  return kind != CounterClass::traffic && kind != CounterClass::other;
+}
+
 struct CounterMeaning {
   CounterClass kind = CounterClass::other;
   std::string_view explanation;  // a phrase without a full stop; empty for an unknown counter

@@ -56,7 +56,7 @@ std::optional<HealthFault> shortcoming(const Nic& nic, const HealthExpectations&
 // Virtual functions of one port have one cable between them, so they count once unless they were asked for by name.
 std::string cable_of(const Nic& nic, bool named) {
   if (named || !nic.pci || nic.software) return port_name(nic);
-  return fmt::format("{}:{}", nic.pci->physical_function.value_or(nic.pci->address), nic.port);
+  return fmt::format("{}:{}", nic.pci->physical_address(), nic.port);
 }
 
 }  // namespace

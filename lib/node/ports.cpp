@@ -111,7 +111,7 @@ void read_port(const SysfsFolder& device, std::optional<int> node_type, const Po
     const long lid = port.number("lid").value_or(0);
     if (lid > 0 && lid < 0xffff) nic.lid = lid;
     nic.partition_keys = read_partition_keys(port);
-  } else if (nic.kind == NicKind::roce || nic.kind == NicKind::iwarp) {
+  } else if (nic.is_rdma_on_ethernet()) {
     read_ethernet_link(device, source.sysroot, nic);
     nic.mtu_bytes = rdma_mtu_over(nic.netdev, source, device.problems());
     const std::string setting = device.text(fmt::format("tc/{}/traffic_class", nic.port)).value_or("");

@@ -139,7 +139,7 @@ std::vector<std::uint32_t> pcie_sharing_groups(const Inventory& node) {
       paths[index].push_back(&shared);
     };
     for (const PcieUplink& uplink : nic.pci->uplinks) cross(uplink.bridge, uplink.link);
-    if (nic.pci->link) cross(nic.pci->physical_function.value_or(nic.pci->address), *nic.pci->link);
+    if (nic.pci->link) cross(nic.pci->physical_address(), *nic.pci->link);
   }
   std::vector<std::uint32_t> groups(node.nics.size());
   std::iota(groups.begin(), groups.end(), 0);

@@ -26,6 +26,7 @@ std::optional<PcieLink> narrowest_pcie_link(const PciFunction& pci);
 bool pcie_degraded(const PciFunction& pci);
 // The first uplink that trained slower or narrower than both of its ends can do. It points into `pci`.
 const PcieUplink* degraded_uplink(const PciFunction& pci);
+inline bool pcie_path_degraded(const PciFunction& pci) { return pcie_degraded(pci) || degraded_uplink(pci) != nullptr; }
 // "the PCIe link of switch 0000:01:00.0 is 32 GT/s x8, not 32 GT/s x16".
 std::string describe_degraded_uplink(const PcieUplink& uplink);
 // The same for a link of a GPU that lost lanes. An idle GPU lowers its speed to save power, so that says nothing.

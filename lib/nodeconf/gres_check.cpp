@@ -11,12 +11,6 @@
 namespace rdma_probe::nodeconf {
 namespace {
 
-std::uint64_t count_of(const GresRecords& records) {
-  std::uint64_t count = 0;
-  for (const GresRecord& record : records) count += record.count;
-  return count;
-}
-
 // slurmd takes records until it has `count`, cuts the last one short, and makes up any rest as one without a file.
 void take_records(GresRecords& listed, GresRecord wanted, GresRecords& taken) {
   for (auto record = listed.begin(); record != listed.end() && wanted.count > 0;) {

@@ -28,6 +28,12 @@ struct GresRecord {
 };
 using GresRecords = std::vector<GresRecord>;
 
+inline std::uint64_t count_of(const GresRecords& records) {
+  std::uint64_t count = 0;
+  for (const GresRecord& record : records) count += record.count;
+  return count;
+}
+
 // What gres.conf says about one node.
 struct NodeGresConf {
   GresRecords records;  // in slurmd's order: the lines for every node, then the node's own

@@ -68,8 +68,7 @@ bool has_topology(const GresRecords& reported) {
 
 void check_cores_and_links(const GresRecords& reported, const SocketLayout& layout, SlurmVersion version,
                            ConfigCheck& check) {
-  std::uint64_t devices = 0;
-  for (const GresRecord& record : reported) devices += record.count;
+  const std::uint64_t devices = count_of(reported);
   for (const GresRecord& record : reported) {
     check_record_cores(record, layout, version, check);
     const std::size_t links = split(record.links.value_or(""), ",").size();

@@ -145,7 +145,7 @@ std::vector<Round> first_pass(const Situation& now) {
   std::vector<Round> rounds;
   for (auto first = links.begin(); first != links.end();) {
     if (first == links.begin() || first->round != first[-1].round) {
-      rounds.push_back({.max_concurrent = now.fabric.coverage.across_rails ? 1 : now.fabric.settings.max_concurrent});
+      rounds.push_back({.max_concurrent = now.fabric.max_concurrent()});
     }
     const auto last = std::upper_bound(first, links.end(), *first, runs_before);
     add_phase(now, {first, last}, rounds.back());

@@ -12,9 +12,8 @@ bool is_good(const Situation& now, PortId port) { return now.diagnosis.statuses[
 std::map<PortId, const Trial*> best_host_results(const Situation& now) {
   std::map<PortId, const Trial*> best;
   for (const Trial& trial : now.evidence.trials) {
-    const Measurement& made = trial.measurement;
-    if (made.purpose != Purpose::measure || made.retest || !trial.outcome.bandwidth_gbps) continue;
-    const Link link = now.fabric.link_of(made);
+    if (!is_primary(trial) || !trial.outcome.bandwidth_gbps) continue;
+    const Link link = now.fabric.link_of(trial.measurement);
     if (!is_good(now, link.server) || !is_good(now, link.client)) continue;
     for (const PortId port : {link.server, link.client}) {
       const Trial*& known = best[port];

@@ -31,7 +31,7 @@ void append_round(Evidence& evidence, const Round& round, std::vector<Outcome> o
     throw Error("a round of {} measurements gave {} outcomes", round.measurements.size(), outcomes.size());
   }
   for (std::size_t i = 0; i < outcomes.size(); ++i) {
-    const bool stopped = outcomes[i].failure && outcomes[i].failure->kind == FailureKind::interrupted;
+    const bool stopped = outcomes[i].failed_as(FailureKind::interrupted);
     evidence.interrupted |= stopped;
     if (!stopped) evidence.trials.push_back({round.measurements[i], std::move(outcomes[i]), evidence.rounds});
   }

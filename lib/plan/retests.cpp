@@ -38,8 +38,7 @@ class QuietRounds {
     for (const fabric::SwitchId id : uplinks) turn = std::max(turn, turns_taken_[id]);
     if (turn == most_turns) return;
     for (const fabric::SwitchId id : uplinks) turns_taken_[id] = turn + 1;
-    const auto most_at_once = fabric_.coverage.across_rails ? 1 : fabric_.settings.max_concurrent;
-    rounds.resize(std::max(rounds.size(), turn + 1), {.max_concurrent = most_at_once});
+    rounds.resize(std::max(rounds.size(), turn + 1), {.max_concurrent = fabric_.max_concurrent()});
     rounds[turn].measurements.push_back(measurement);
   }
 

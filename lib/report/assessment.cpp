@@ -35,8 +35,8 @@ void mark_matching(plan::Probe& probe) {
   for (const Trial& trial : probe.evidence.trials) {
     const Measurement& made = trial.measurement;
     const Outcome& outcome = trial.outcome;
-    if (!deciding || made.purpose != Purpose::measure || made.retest || made.test != deciding->test ||
-        made.size_bytes != deciding->size_bytes || outcome.failure || is_bad(probe.fabric.link_of(made))) {
+    if (!deciding || !is_primary(trial) || made.test != deciding->test || made.size_bytes != deciding->size_bytes ||
+        outcome.failure || is_bad(probe.fabric.link_of(made))) {
       continue;
     }
     HostPair& hosts = host_pairs[{made.server.node, made.client.node}];

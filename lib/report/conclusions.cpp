@@ -60,7 +60,7 @@ void corroborate(const plan::Probe& probe, const judge::Shortfall& shortfall, Po
   const EndFacts& facts = serves ? trial.outcome.server : trial.outcome.client;
   for (const auto& [name, count] : facts.counters) {
     const node::CounterMeaning meaning = node::counter_meaning(name);
-    if (meaning.kind == node::CounterClass::traffic || meaning.kind == node::CounterClass::other) continue;
+    if (!node::tells_of_trouble(meaning.kind)) continue;
     add(fmt::format("{} rose by {} ({})", name, count, meaning.explanation));
   }
   if (facts.foreign_gbps) add(fmt::format("other traffic took {:.3g} Gb/s", *facts.foreign_gbps));

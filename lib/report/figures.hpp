@@ -23,10 +23,6 @@ struct FigureSeries {
 };
 
 FigureSeries series_of(const Trial& trial);
-// What the user asked for: no retest, reverse, baseline or reach check.
-inline bool is_primary(const Trial& trial) {
-  return trial.measurement.purpose == Purpose::measure && !trial.measurement.retest;
-}
 inline bool belongs_to(const Trial& trial, const FigureSeries& series) {
   return is_primary(trial) && series_of(trial) == series;
 }

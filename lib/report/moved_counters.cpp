@@ -11,9 +11,6 @@
 namespace rdma_probe::report {
 
 std::vector<MovedCounter> moved_counters(const Report& report) {
-  const auto telling = [](node::CounterClass kind) {
-    return kind != node::CounterClass::traffic && kind != node::CounterClass::other;
-  };
   std::unordered_map<std::string_view, MovedCounter> by_name;
   for (const Trial& trial : report.trials()) {
     for (const Side side : both_sides) {
@@ -25,7 +22,8 @@ std::vector<MovedCounter> moved_counters(const Report& report) {
           const node::CounterMeaning meaning = node::counter_meaning(name);
           place->second = {name, meaning.kind, std::string(meaning.explanation), {}};
         }
-        if (telling(place->second.kind) && increase > 0) place->second.increases[end_of(trial, side)] += increase;
+        if (node::tells_of_trouble(place->second.kind) && increase > 0)
+          place->second.increases[end_of(trial, side)] += increase;
       }
     }
   }

@@ -32,7 +32,7 @@ nodeconf::SlurmVersion slurm_release() {
     const std::string answer = run_process({.argv = {"srun", "--version"}}, "", Deadline(20s)).out;
     return nodeconf::parse_slurm_version(answer.substr(answer.find(' ') + 1));
   } catch (const Error&) {
-    return nodeconf::SlurmRules().assumed_version();
+    return nodeconf::built_slurm_version();
   }
 }
 
