@@ -21,7 +21,8 @@ constexpr PerftestOptions perftest_options[] = {
   {"--all --atomic_type --bidirectional --connection --CPU-freq --cq-mod --data_validation --duration --events "
    "--gid-index --ib-dev --ib-port --inline_size --iters --mtu --noPeak --output --outs --perform_warm_up "
    "--pkey_index --port --post_list --qp --rdma_cm --report-counters --report_gbits --rx-depth --size --sl --tclass "
-   "--tos --tx-depth --use_cuda --use_cuda_dmabuf --use_hugepages --use_old_post_send", ""},
+   "--tos --tx-depth --use_cuda --use_cuda_dmabuf --use_hugepages --use_old_post_send --use_rocm "
+   "--use_rocm_dmabuf", ""},
   {"--out_json --out_json_file", "use --output FILE.json, whose fields are not perftest's"},
   {"-w --limit_bw", "use --min-gbps"},
   {"-y --limit_msgrate", "use --min-gbps, with the rate times the message size"},
@@ -51,7 +52,7 @@ constexpr PerftestOptions perftest_options[] = {
    "--sniffer --source_ip --source_mac --source_port --tph_mem --typical_pkt_size --unsolicited_write "
    "--use-null-mr --use-srq --use_cuda_pcie_mapping --use_data_direct --use_hl --use_ib_dm_dmabuf --use_mlu "
    "--use_mlu_dmabuf --use_musa --use_musa_bus_id --use_musa_dmabuf --use_musa_pcie_mapping --use_neuron "
-   "--use_neuron_dmabuf --use_ooo --use_opencl --use_rocm --use_rocm_dmabuf --use_rss --vector --vlan_en --vlan_pcp "
+   "--use_neuron_dmabuf --use_ooo --use_opencl --use_rss --vector --vlan_en --vlan_pcp "
    "--wait_destroy --write_with_imm", "leave it out: it has no counterpart"}};
 // clang-format on
 
@@ -103,6 +104,7 @@ void declare_perftest_options(cli::CommandLine& command_line, const SetOption& s
   flag("--data_validation", "verify", "true");
   option("-T,--tos", [=](const std::string& tos) { set("tclass", tos); });
   option("--use_cuda", [=](const std::string& gpu) { set("memory", "cuda:" + gpu); });
+  option("--use_rocm", [=](const std::string& gpu) { set("memory", "rocm:" + gpu); });
   option("-A,--atomic_type", [=](const std::string& type) {
     set("atomic", type == "CMP_AND_SWAP" ? "compare-swap" : type == "FETCH_AND_ADD" ? "fetch-add" : type);
   });
@@ -112,7 +114,8 @@ void declare_perftest_options(cli::CommandLine& command_line, const SetOption& s
   });
   // We always warm up, report Gb/s, need no CPU frequency, compute no peak, and try dmabuf first.
   command_line.flag(
-      "-F,--CPU-freq,--report_gbits,--perform_warm_up,-N,--noPeak,--use_cuda_dmabuf", [](bool) {}, "");
+      "-F,--CPU-freq,--report_gbits,--perform_warm_up,-N,--noPeak,--use_cuda_dmabuf,--use_rocm_dmabuf", [](bool) {},
+      "");
   command_line.other_spellings(resolve_perftest_name);
 }
 
