@@ -28,11 +28,11 @@ Baselines::Baselines(const Draft& draft, const Series& series, const std::vector
   if (series.metric != Metric::bandwidth) return;
   for (const auto& pool : groups_of_pool) hold_to_line_rate(pool.second);
   warn_of_uneven_rails();
+  estimate_where_all_were_busy(flows);
 }
 
 void Baselines::measure(const std::vector<Flow>& flows) {
   std::vector<std::vector<const Flow*>> results(baselines_.size());
-  std::vector<double> carried_when_busy(baselines_.size());
   std::vector<NoiseSample> samples(pools_.size());
   for (const Flow& flow : flows) {
     if (flow.score == 0) continue;
@@ -43,27 +43,31 @@ void Baselines::measure(const std::vector<Flow>& flows) {
     for (const std::uint32_t group : {ours, theirs}) {
       const std::size_t index = group * configuration_count_ + flow.configuration;
       baselines_[index].line_gbps = std::max(baselines_[index].line_gbps, line_gbps);
-      if (flow.busy() && series_.metric == Metric::bandwidth) {
-        carried_when_busy[index] = std::max(carried_when_busy[index], flow.score + flow.foreign_gbps);
-        baselines_[index].example = flow.trial;
-      } else {
-        results[index].push_back(&flow);
-      }
+      if (!flow.busy() || series_.metric != Metric::bandwidth) results[index].push_back(&flow);
       if (ours == theirs) break;
     }
   }
   std::vector<double> noises(samples.size());
   std::transform(samples.begin(), samples.end(), noises.begin(), [](NoiseSample& each) { return each.deviation(); });
   for (std::size_t index = 0; index < baselines_.size(); ++index) {
-    const std::uint32_t group = index / configuration_count_;
-    if (!results[index].empty()) {
-      if (series_.metric == Metric::least_latency) {
-        set_typical_latency(baselines_[index], results[index]);
-      } else {
-        set_typical(baselines_[index], results[index], noises[pools_[group]]);
-      }
-    } else if (!series_.configurations[index % configuration_count_].retest) {
-      baselines_[index].typical = carried_when_busy[index];
+    if (results[index].empty()) continue;
+    if (series_.metric == Metric::least_latency) {
+      set_typical_latency(baselines_[index], results[index]);
+    } else {
+      set_typical(baselines_[index], results[index], noises[pools_[index / configuration_count_]]);
+    }
+  }
+}
+
+// Our traffic plus the other is roughly what a port can carry. The two are counted over different spans, so their sum
+// may exceed what any link reaches. It comes last, so that only busy results, which convict nothing, are held to it.
+void Baselines::estimate_where_all_were_busy(const std::vector<Flow>& flows) {
+  for (const Flow& flow : flows) {
+    if (!flow.busy() || flow.score == 0) continue;
+    for (const HalfId half : {flow.from, flow.to}) {
+      Baseline& baseline = at(fabric_.ports[port_of(half)].peer_group, flow.configuration);
+      baseline.estimated |= baseline.typical == 0;
+      if (baseline.estimated) baseline.typical = std::max(baseline.typical, flow.score + flow.foreign_gbps);
     }
   }
 }
@@ -210,7 +214,10 @@ double Baselines::share(const Flow& flow, const Baseline& baseline) {
 
 Shortfall Baselines::shortfall(const Flow& flow) const {
   const Baseline& baseline = of(flow);
-  if (flow.score >= baseline.floor) return {flow.trial, series_.metric, Yardstick::peers, flow.score, baseline.typical};
+  if (flow.score >= baseline.floor) {
+    return {flow.trial, series_.metric, baseline.estimated ? Yardstick::estimate : Yardstick::peers, flow.score,
+            baseline.typical};
+  }
   const bool line = baseline.floor_yardstick == Yardstick::line_rate;
   return {flow.trial, series_.metric, baseline.floor_yardstick, flow.score, line ? baseline.line_gbps : baseline.floor};
 }

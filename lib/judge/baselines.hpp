@@ -14,6 +14,7 @@ struct Baseline {
   double floor = 0;  // from the user's bound, or from the line rate where the typical result misses that
   Yardstick floor_yardstick = Yardstick::bound;
   std::optional<std::uint32_t> example;  // the trial of a typical result, where the group has any of its own
+  bool estimated = false;                // other traffic met every result, so no link was seen to reach `typical`
 
   // Even its good NICs miss the floor, so its results show nothing about single links or about noise.
   bool too_low() const { return typical > 0 && typical < floor; }
@@ -56,6 +57,7 @@ class Baselines {
   void measure(const std::vector<Flow>& flows);
   void set_typical(Baseline& baseline, std::vector<const Flow*>& results, double noise);
   void set_typical_latency(Baseline& baseline, const std::vector<const Flow*>& results) const;
+  void estimate_where_all_were_busy(const std::vector<Flow>& flows);
   void compare_rails();
   void hold_to_line_rate(const std::vector<std::uint32_t>& groups);
   void warn_of_uneven_rails();

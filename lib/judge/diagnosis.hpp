@@ -68,7 +68,7 @@ RDMA_PROBE_ENUM_NAMES(Cause, "shortfall", "absent", "not-run", "unconfirmed", "b
                       "no-rdma-device", "port-down", "no-address", "unusable", "missing", "no-peer", "degraded-pcie",
                       "odd-rate", "odd-mtu", "degraded-bond", "degraded-pcie", "broken-gpu-path")
 
-enum class Yardstick : std::uint8_t { peers, line_rate, bound };
+enum class Yardstick : std::uint8_t { peers, line_rate, bound, estimate };
 
 // A result, and what it was held against. Both are scores.
 struct Shortfall {

@@ -91,7 +91,7 @@ class ResultReason {
   }
 
   std::string against() const {
-    if (shortfall_.score == 0) return result();
+    if (shortfall_.score == 0 || shortfall_.yardstick == Yardstick::estimate) return result();
     const std::string expected = figure(shortfall_.expected);
     if (shortfall_.yardstick == Yardstick::peers) return fmt::format("{} against {} on like links", result(), expected);
     if (shortfall_.yardstick == Yardstick::line_rate) {

@@ -200,7 +200,7 @@ def test_concurrent_probes_on_the_same_nodes_do_not_mix(namespaces):
         report = json.loads(path.read_text())
         # Each is the others' foreign traffic.
         busy = any(warning["code"] == "busy" for warning in report["warnings"])
-        assert process.returncode in ((0, 3) if busy else (0,))
+        assert process.returncode in ((0, 3) if busy else (0,)), report["findings"]
         assert {result["size_bytes"] for result in report["results"]} == {size * 1024}
 
 

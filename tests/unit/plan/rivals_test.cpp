@@ -48,6 +48,25 @@ TEST_CASE("another job's bursts never convict a NIC, on host or on GPU memory") 
   }
 }
 
+TEST_CASE("a rate that was only estimated beside other traffic is neither a yardstick for retests nor printed") {
+  SimulatedFabric fabric(GENERATE(2, 3, 6), 1, GENERATE(Addressing::tcp, Addressing::subnet_per_rail));
+  // The other job is gone while our span is timed, so the two rates add up to more than the link carries.
+  std::size_t busy_rounds = 0;
+  fabric.tamper = [&](const Measurement& made, Outcome& outcome) {
+    if (!outcome.bandwidth_gbps || (made.retest && fabric.rounds.size() > busy_rounds)) return;
+    outcome.client.foreign_gbps = outcome.server.foreign_gbps = 0.8 * *outcome.bandwidth_gbps;
+  };
+  const Assessment briefly = fabric.assess();
+  CHECK(summaries(briefly.findings) == no_lines);
+  CHECK(briefly.verdict == Verdict::healthy);
+
+  busy_rounds = SIZE_MAX;
+  const Assessment always = fabric.assess();
+  CHECK(always.verdict == Verdict::untested);
+  REQUIRE(!always.warnings.empty());
+  for (const Finding& warning : always.warnings) CHECK_THAT(warning.reason, !Mentions("like links"));
+}
+
 TEST_CASE("retests on host memory in a run on GPU memory are marked as retests") {
   SimulatedFabric fabric(6, 1);
   fabric.truth[1][0].send_share = 0.5;
