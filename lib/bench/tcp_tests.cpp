@@ -192,7 +192,9 @@ void measure_tcp_bandwidth(const End& end, transport::TcpLink& link) {
   const Duration cpu_before = thread_cpu_time();
   time_streams(end, pump);
   // TCP hides a lossy link well, and the interface's counters know nothing of it.
-  if (const std::uint64_t resent = link.retransmitted_packets()) end.facts().counters["retrans_pkts"] = resent;
+  const transport::Resends resends = link.resends();
+  if (resends.packets > 0) end.facts().counters["retrans_pkts"] = resends.packets;
+  if (resends.needless_packets > 0) end.facts().counters["needless_retrans_pkts"] = resends.needless_packets;
   if ((thread_cpu_time() - cpu_before) * 10 > (Clock::now() - began) * 9) {
     end.report_cpu_limit("one core drives all the streams of an interface");
   }

@@ -71,6 +71,7 @@ constexpr std::pair<std::string_view, CounterMeaning> counter_meanings[] = {
     {"rnr_nak_retry_err", {CounterClass::retry, "a peer had no receive buffer ready"}},
     {"out_of_buffer", {CounterClass::retry, "messages arrived before a receive buffer was ready"}},
     {"retrans_bytes", {CounterClass::retry, "bytes sent again"}},
+    {"needless_retrans_pkts", {CounterClass::other, "packets sent again that had only been late"}},
     {"retrans_pkts", {CounterClass::retry, "packets sent again"}},
     {"retrans_timeout_events", {CounterClass::retry, "timeouts that moved traffic to another path"}},
     {"unresponsive_remote_events", {CounterClass::retry, "times that a peer stopped answering"}},

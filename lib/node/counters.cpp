@@ -143,9 +143,11 @@ std::uint64_t loss_events(const CounterValues& deltas) {
     return (kind == CounterClass::error || kind == CounterClass::retry) && name != "out_of_buffer" &&
            name != "duplicate_request";
   };
+  const std::uint64_t needless = first_counter_of(deltas, {"needless_retrans_pkts"}).value_or(0);
   std::uint64_t events = 0;
   for (const auto& [name, count] : deltas) {
-    if (count > events && counts_lost_packets(name)) events = count;
+    const std::uint64_t lost = name == "retrans_pkts" ? count - std::min(count, needless) : count;
+    if (lost > events && counts_lost_packets(name)) events = lost;
   }
   return events;
 }

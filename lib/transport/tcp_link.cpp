@@ -1,8 +1,8 @@
 #include "transport/tcp_link.hpp"
 
 #include <linux/sockios.h>
+#include <linux/tcp.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sys/ioctl.h>
 
 #include <algorithm>
@@ -155,14 +155,16 @@ std::uint64_t TcpLink::close() {
   return unacknowledged - std::min(unsent, unacknowledged);
 }
 
-std::uint64_t TcpLink::retransmitted_packets() const {
-  std::uint64_t packets = 0;
+Resends TcpLink::resends() const {
+  Resends counted;
   for (const Descriptor& stream : streams_) {
     tcp_info info{};
     socklen_t size = sizeof info;
-    if (getsockopt(stream.get(), IPPROTO_TCP, TCP_INFO, &info, &size) == 0) packets += info.tcpi_total_retrans;
+    getsockopt(stream.get(), IPPROTO_TCP, TCP_INFO, &info, &size);
+    counted.packets += info.tcpi_total_retrans;
+    counted.needless_packets += info.tcpi_dsack_dups;
   }
-  return packets;
+  return counted;
 }
 
 void TcpLink::wait(short events, Duration limit) {

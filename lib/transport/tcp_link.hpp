@@ -10,6 +10,11 @@
 
 namespace rdma_probe::transport {
 
+struct Resends {
+  std::uint64_t packets = 0;
+  std::uint64_t needless_packets = 0;  // of those: the peer said that it had them already, so they were only late
+};
+
 // TCP streams between one interface of each node.
 class TcpLink {
  public:
@@ -32,7 +37,7 @@ class TcpLink {
   std::uint64_t transmitted_bytes() const noexcept;
   // Resets the streams, and gives the bytes that had left for the peer and were not yet acknowledged.
   std::uint64_t close();
-  std::uint64_t retransmitted_packets() const;
+  Resends resends() const;
   // Waits until a stream is ready for one of `events`, or `limit` has passed.
   void wait(short events, Duration limit);
   bool ready(std::size_t stream, short events) const { return (watched_[stream].revents & (events | POLLERR)) != 0; }

@@ -97,6 +97,12 @@ TEST_CASE("counter deltas allow for wrap, reset, units and loss") {
   CHECK(counter_meaning("unheard_of").explanation.empty());
 }
 
+TEST_CASE("a packet that TCP resent because it was late is no loss") {
+  CHECK(loss_events({{"retrans_pkts", 5}}) == 5);
+  CHECK(loss_events({{"retrans_pkts", 5}, {"needless_retrans_pkts", 3}}) == 2);
+  CHECK(loss_events({{"retrans_pkts", 2}, {"needless_retrans_pkts", 3}}) == 0);
+}
+
 TEST_CASE("a snapshot takes the wide counters and passes over those without a value") {
   const Scratch root;
   const Path port = "sys/class/infiniband/mlx4_0/ports/2";
