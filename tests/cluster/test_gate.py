@@ -158,3 +158,8 @@ def test_a_server_that_hangs_is_named_and_its_client_is_not(namespaces, build_di
     preload = ",".join(f"{name}={value}" for name, value in with_fault(namespaces, build_dir, "stuck-server").items())
     run = run_without_plugin(namespaces, "-w", "n1,n2", "-d", "rail1", f"--launcher-args=--export=ALL,{preload}")
     assert run.expect(3).warned("agent-lost") == ["n1"]
+
+
+def test_an_agent_changes_its_environment_only_before_it_has_threads(namespaces, build_dir):
+    preload = ",".join(f"{name}={value}" for name, value in with_fault(namespaces, build_dir, "unsafe-setenv").items())
+    run_without_plugin(namespaces, "-w", "n1,n2", "-d", "rail1", f"--launcher-args=--export=ALL,{preload}").expect(0)

@@ -4,6 +4,7 @@
 //   no-shared-memory  shared anonymous memory cannot be mapped
 //   no-sockets        a task that waits at the gate cannot create a socket
 //   stuck-server      a measuring thread never returns from listen()
+//   unsafe-setenv     an agent aborts if it changes its environment beside another thread, which might be reading it
 
 #include <dlfcn.h>
 #include <sys/mman.h>
@@ -15,6 +16,7 @@
 #include <atomic>
 #include <cerrno>
 #include <cstdlib>
+#include <filesystem>
 #include <string_view>
 
 namespace {
@@ -46,7 +48,22 @@ bool lacks_sockets() {
   return fault_is("no-sockets") && std::string_view(name.data()) == "rdma-probe-gate";
 }
 
+void check_environment_change() {
+  if (!fault_is("unsafe-setenv") || std::string_view(program_invocation_short_name) != "rdma-probe") return;
+  if (std::distance(std::filesystem::directory_iterator("/proc/self/task"), {}) > 1) std::abort();
+}
+
 }  // namespace
+
+int setenv(const char* name, const char* value, int replace) noexcept {
+  check_environment_change();
+  return real(setenv, "setenv")(name, value, replace);
+}
+
+int unsetenv(const char* name) noexcept {
+  check_environment_change();
+  return real(unsetenv, "unsetenv")(name);
+}
 
 int fsync(int fd) {
   while (fault_is("stalled-disk") && access("stalled", F_OK) == 0) usleep(20000);
