@@ -1,0 +1,138 @@
+// A leaf is a switch with hosts, but for two exceptions: management and storage hosts may hang from a higher switch,
+// and a leaf may have no hosts yet.
+
+#include "cabling/tiers.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "cabling/disjoint_sets.hpp"
+
+namespace rdma_probe::cabling {
+namespace {
+
+// A long chain of switches is no tree, and its far end is not judged.
+constexpr int max_tier = 8;
+
+// Most of its ports go to switches, and most of those have more hosts than it has.
+bool is_above_leaves(const Tiers& tiers, SwitchIndex at) {
+  int cables = 0;
+  std::size_t fuller = 0;
+  for (const auto& [neighbour, count] : tiers.neighbours[at]) {
+    cables += count;
+    if (tiers.host_links[neighbour] > tiers.host_links[at]) ++fuller;
+  }
+  return cables > tiers.host_links[at] && fuller >= 2 && 2 * fuller > tiers.neighbours[at].size();
+}
+
+// How many host links the switch of the median host link has.
+int usual_host_links(std::vector<int> counts) {
+  std::sort(counts.begin(), counts.end());
+  int left = std::accumulate(counts.begin(), counts.end(), 0) / 2;
+  for (const int count : counts) {
+    left -= count;
+    if (left < 0) return count;
+  }
+  return 0;
+}
+
+// The groups of spines that the leaves known so far share.
+class Pods {
+ public:
+  explicit Pods(const Tiers& tiers) : tiers_(tiers), sets_(tiers.tier.size()), sizes_(tiers.tier.size()) {
+    std::set<SwitchIndex> spines;
+    for (SwitchIndex leaf = 0; leaf < tiers.tier.size(); ++leaf) {
+      if (tiers.tier[leaf] != 1) continue;
+      for (const auto& cables : tiers.neighbours[leaf]) {
+        if (tiers.tier[cables.first] == 1) continue;
+        sets_.unite(cables.first, leaf);
+        spines.insert(cables.first);
+      }
+    }
+    for (const SwitchIndex spine : spines) ++sizes_[sets_.find(spine)];
+  }
+
+  bool joins_several(SwitchIndex at) { return reached(at).size() > 1; }
+  bool is_cabled_like_a_leaf(SwitchIndex at) {
+    const auto pods = reached(at);
+    if (pods.size() != 1 || sizes_[sets_.find(at)] > 0) return false;
+    const auto [pod, spines] = *pods.begin();
+    return spines == tiers_.neighbours[at].size() && 2 * spines > sizes_[pod];
+  }
+
+ private:
+  // How many spines of each pod are the switch's neighbours.
+  std::map<std::uint32_t, std::size_t> reached(SwitchIndex at) {
+    std::map<std::uint32_t, std::size_t> pods;
+    for (const auto& cables : tiers_.neighbours[at]) {
+      const std::uint32_t pod = sets_.find(cables.first);
+      if (sizes_[pod] > 0 && tiers_.tier[cables.first] != 1) ++pods[pod];
+    }
+    return pods;
+  }
+
+  const Tiers& tiers_;
+  DisjointSets sets_;
+  std::vector<std::size_t> sizes_;
+};
+
+void mark_leaves(Tiers& tiers) {
+  const int usual = usual_host_links(tiers.host_links);
+  std::vector<SwitchIndex> sparse;
+  std::vector<SwitchIndex> empty;
+  for (SwitchIndex at = 0; at < tiers.tier.size(); ++at) {
+    if (tiers.host_links[at] == 0) {
+      empty.push_back(at);
+    } else if (is_above_leaves(tiers, at)) {
+      continue;
+    } else if (2 * tiers.host_links[at] > usual) {
+      tiers.tier[at] = 1;
+    } else {
+      sparse.push_back(at);
+    }
+  }
+  Pods of_full_leaves(tiers);
+  std::erase_if(sparse, [&](SwitchIndex at) { return of_full_leaves.joins_several(at); });
+  for (const SwitchIndex at : sparse) tiers.tier[at] = 1;
+  Pods pods(tiers);
+  std::erase_if(empty, [&](SwitchIndex at) { return !pods.is_cabled_like_a_leaf(at); });
+  for (const SwitchIndex at : empty) tiers.tier[at] = 1;
+}
+
+}  // namespace
+
+CableCounts Tiers::in_tier(SwitchIndex at, int wanted) const {
+  CableCounts found;
+  for (const auto& cables : neighbours[at]) {
+    if (wanted > 0 && tier[at] > 0 && tier[cables.first] == wanted) found.insert(found.end(), cables);
+  }
+  return found;
+}
+
+std::vector<std::vector<SwitchIndex>> Tiers::members() const {
+  std::vector<std::vector<SwitchIndex>> lists(*std::max_element(tier.begin(), tier.end()) + 1);
+  for (SwitchIndex at = 0; at < tier.size(); ++at) lists[tier[at]].push_back(at);
+  return lists;
+}
+
+Tiers find_tiers(const Wiring& wiring) {
+  const std::size_t count = wiring.switches.size();
+  Tiers tiers{std::vector<int>(count), std::vector<int>(count), std::vector<CableCounts>(count)};
+  for (const HostLink& link : wiring.host_links) ++tiers.host_links[link.leaf];
+  for (const SwitchLink& link : wiring.switch_links) {
+    ++tiers.neighbours[link.one.at][link.other.at];
+    ++tiers.neighbours[link.other.at][link.one.at];
+  }
+  mark_leaves(tiers);
+  for (int tier = 1; tier < max_tier; ++tier) {
+    for (SwitchIndex at = 0; at < count; ++at) {
+      if (tiers.tier[at] != tier) continue;
+      for (const auto& cables : tiers.neighbours[at]) {
+        if (tiers.tier[cables.first] == 0) tiers.tier[cables.first] = tier + 1;
+      }
+    }
+  }
+  return tiers;
+}
+
+}  // namespace rdma_probe::cabling
