@@ -1,3 +1,5 @@
 add_part(cabling
-  SOURCES csv_map.cpp descriptions.cpp fabric_map.cpp ibnetdiscover.cpp link_rate.cpp tiers.cpp wiring.cpp
+  SOURCES audit.cpp csv_map.cpp degraded_host_links.cpp degraded_switch_links.cpp descriptions.cpp fabric_map.cpp
+          hosts.cpp ibnetdiscover.cpp layouts.cpp link_rate.cpp missing_nics.cpp missing_uplinks.cpp slurm_tree.cpp
+          swapped_cables.cpp tiers.cpp topology_files.cpp wiring.cpp
   USES base)

@@ -155,7 +155,7 @@ class CsvMapReader {
   }
 
   SwitchIndex switch_named(const std::string& name) {
-    const auto [known, is_new] = switches_.try_emplace(name, wiring_.switches.size());
+    const auto [known, is_new] = switches_.try_emplace(to_lower(name), wiring_.switches.size());
     if (is_new) wiring_.switches.push_back({name});
     return known->second;
   }

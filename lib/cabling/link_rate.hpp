@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <string>
 #include <string_view>
 
@@ -16,7 +17,7 @@ struct LinkRate {
   std::string text() const;
   // One lane, or the speed at which every link starts: where training ends when nothing better works.
   bool is_last_resort() const;
-  bool operator==(const LinkRate&) const = default;
+  auto operator<=>(const LinkRate&) const = default;
 };
 
 // A word that is no known rate gives one of 0 Mb/s.

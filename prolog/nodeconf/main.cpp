@@ -9,6 +9,7 @@
 #include "node/sysfs.hpp"
 #include "nodeconf/check.hpp"
 #include "nodeconf/fold.hpp"
+#include "topology.hpp"
 
 namespace rdma_probe::nodeconf {
 namespace {
@@ -83,6 +84,7 @@ void note_missing_device_files(const node::NodeModel& model, Notes& notes) {
 
 NodeLines generate(const NodeconfRequest& request, Notes& notes) {
   if (request.output == NodeconfOutput::fold) return fold_input(request.files);
+  if (request.fabric_map) return topology_lines(request, *request.fabric_map);
   const node::NodeModel model = discover(request);
   if (request.output == NodeconfOutput::gpu_nic_topology)
     return {gpu_nic::format_gpu_nic_layout(gpu_nic::generate_gpu_nic_layout(model))};

@@ -14,6 +14,8 @@ OUTPUT is one of:
   dynamic           the text for slurmd -Z --conf
   gpu-nic-topology  the topology file of the GPUDirect-TCPX daemon
   fold [FILE...]    many nodes' lines as host ranges: srun slurm-nodeconf slurm.conf | slurm-nodeconf fold
+  topology.conf     the switches of the whole cluster, from --fabric-map
+  topology.yaml     the same for Slurm 25.05 and later
 )";
 
 void add_line_options(cli::CommandLine& line, NodeconfRequest& request) {
@@ -60,6 +62,15 @@ void take_output(const std::vector<std::string>& words, NodeconfRequest& request
   }
 }
 
+void check_fabric_map(const NodeconfRequest& request) {
+  const bool is_topology =
+      request.output == NodeconfOutput::topology_conf || request.output == NodeconfOutput::topology_yaml;
+  if (request.fabric_map && !is_topology) throw UsageError("--fabric-map goes with topology.conf or topology.yaml");
+  if (!request.fabric_map && is_topology) {
+    throw UsageError("a node cannot see the switches; give --fabric-map FILE, made with `ibnetdiscover > FILE`");
+  }
+}
+
 }  // namespace
 
 NodeconfRequest parse_nodeconf_request(const cli::Arguments& arguments) {
@@ -72,10 +83,13 @@ NodeconfRequest parse_nodeconf_request(const cli::Arguments& arguments) {
   add_line_options(line, request);
   line.option("--check", request.check, "FILE",
               "Say what in this slurm.conf, or the gres.conf beside it, would drain the node");
+  line.option("--fabric-map", request.fabric_map, "FILE",
+              "The output of ibnetdiscover, or CSV with the columns node, device, switch, port");
   line.option("--xml", xml, "FILE", "Describe the machine in this file from hwloc's lstopo");
   line.option("--sysroot", sysroot, "DIR", "Read sys/ and proc/ under this folder");
   line.parse(arguments);
   take_output(words, request);
+  check_fabric_map(request);
   if ((request.address ? 1 : 0) + (request.interface ? 1 : 0) + (request.no_address ? 1 : 0) > 1) {
     throw UsageError("give only one of --address, --interface and --no-address");
   }

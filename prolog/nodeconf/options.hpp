@@ -10,13 +10,15 @@
 
 namespace rdma_probe::nodeconf {
 
-enum class NodeconfOutput { slurm_conf, gres_conf, dynamic, gpu_nic_topology, fold };
-RDMA_PROBE_ENUM_NAMES(NodeconfOutput, "slurm.conf", "gres.conf", "dynamic", "gpu-nic-topology", "fold")
+enum class NodeconfOutput { slurm_conf, gres_conf, dynamic, gpu_nic_topology, fold, topology_conf, topology_yaml };
+RDMA_PROBE_ENUM_NAMES(NodeconfOutput, "slurm.conf", "gres.conf", "dynamic", "gpu-nic-topology", "fold", "topology.conf",
+                      "topology.yaml")
 
 struct NodeconfRequest {
   std::optional<NodeconfOutput> output;  // absent only with `check`
   std::vector<std::string> files;        // for `fold`
   std::optional<std::string> check;
+  std::optional<std::string> fabric_map;  // with the two topology files, and only then
   node::Source source;
   std::optional<std::string> hostname;
   std::optional<std::string> address;

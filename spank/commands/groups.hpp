@@ -8,6 +8,7 @@ namespace rdma_probe::commands {
 
 std::vector<cli::Command> run_commands();
 std::vector<cli::Command> node_commands();
+std::vector<cli::Command> fabric_commands();
 std::vector<cli::Command> report_commands();
 std::vector<cli::Command> doctor_commands();
 

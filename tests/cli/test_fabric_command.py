@@ -1,0 +1,203 @@
+"""`rdma-probe fabric` on made-up fabrics, healthy and with planted faults, and on a real one."""
+
+import random
+
+import pytest
+
+from fabric_designs import DESIGNS
+from node_programs import NodePrograms
+from standins.fabric_maps import UNNAMED, fat_tree
+
+
+@pytest.fixture
+def programs(build_dir, tmp_path):
+    return NodePrograms(build_dir, tmp_path)
+
+
+@pytest.fixture
+def audit(programs, tmp_path):
+    def run(text, status):
+        (tmp_path / "map").write_text(text)
+        return programs.json("fabric", tmp_path / "map", status=status)
+
+    return run
+
+
+@pytest.fixture
+def faults(audit):
+    """The code and these fields of each finding."""
+    return lambda fabric, *fields: [(each["code"], *map(each.get, fields))
+                                    for each in audit(fabric.dump(), 1)["findings"]]
+
+
+def designs(*but):
+    return pytest.mark.parametrize("design", [name for name in DESIGNS if name not in but])
+
+
+ONE_TIER = ("one_switch", "one_switch_for_each_rail")
+NO_RAILS = ("one_switch", "top_of_rack", "one_nic", "three_tiers")
+
+
+@designs()
+def test_a_healthy_fabric_raises_nothing(audit, design):
+    document = audit(DESIGNS[design]().dump(), 0)
+    assert (document["schema"], document["findings"]) == ("rdma-probe-fabric/1", [])
+
+
+@pytest.mark.parametrize("design, tiers", [("one_switch", [1]), ("rails", [32, 8]), ("three_tiers", [16, 16, 8]),
+                                           ("storage_and_management", [12, 4]), ("partly_filled_leaves", [24, 4])])
+def test_tiers_follow_from_the_cables(audit, design, tiers):
+    assert audit(DESIGNS[design]().dump(), 0)["switches_in_tier"] == tiers
+
+
+@designs(*NO_RAILS)
+def test_two_cables_of_a_host_swapped(faults, design):
+    fabric = DESIGNS[design]()
+    fabric.swap(*fabric.hosts["gpu002"][:2])
+    assert faults(fabric, "node", "devices") == [("swapped-cables", "gpu002", ["mlx5_0", "mlx5_1"])]
+
+
+@designs(*ONE_TIER, "small_rails", "one_nic")
+def test_cables_of_two_hosts_swapped(faults, design):
+    fabric = DESIGNS[design]()
+    other = "gpu017" if design == "rails" else "gpu013"
+    fabric.swap(fabric.hosts["gpu002"][1], fabric.hosts[other][1])
+    assert faults(fabric, "node", "peer_node") == [("swapped-cables", "gpu002", other),
+                                                   ("swapped-cables", other, "gpu002")]
+
+
+def test_one_cable_on_the_wrong_rail_is_named_and_one_on_the_next_leaf_of_its_rail_is_not(faults):
+    fabric = fat_tree(2, 8, 4)
+    for name, leaf in (("gpu002", 1), ("gpu005", 4)):
+        fabric.unplug(fabric.hosts[name][0])
+        fabric.cable(fabric.leaves[leaf], fabric.hosts[name][0])
+    assert faults(fabric, "node", "devices") == [("swapped-cables", "gpu002", ["mlx5_0"])]
+
+
+@designs("one_nic")
+def test_a_missing_nic(faults, design):
+    fabric = DESIGNS[design]()
+    leaf, _ = fabric.unplug(fabric.hosts["gpu003"][1])
+    assert faults(fabric, "node", "devices", "switch_name") == [("missing-nic", "gpu003", ["mlx5_1"], leaf.description)]
+
+
+def test_a_missing_nic_is_no_swap_when_the_others_are_numbered_anew(faults):
+    fabric = fat_tree(2, 8, 4)
+    leaf, _ = fabric.unplug(fabric.hosts["gpu003"][0])
+    for number, nic in enumerate(fabric.hosts["gpu003"][1:]):
+        nic.description = f"gpu003 mlx5_{number}"
+    assert faults(fabric, "node", "switch_name") == [("missing-nic", "gpu003", leaf.description)]
+
+
+@pytest.mark.parametrize("groups", [2, 4])
+def test_the_hosts_of_a_dead_leaf_each_lack_a_nic(faults, groups):
+    fabric = fat_tree(groups, 4, 4)
+    fabric.power_off(fabric.leaves[2])
+    assert faults(fabric, "node", "devices") == [("missing-nic", f"gpu00{n}", ["mlx5_2"]) for n in range(1, 5)]
+
+
+@designs(*ONE_TIER)
+def test_a_missing_uplink(faults, design):
+    fabric = DESIGNS[design]()
+    leaf = fabric.leaves[0]
+    fabric.unplug(leaf, leaf.ports_to(fabric.spines[1])[0])
+    assert faults(fabric, "switch_name", "missing") == [("missing-uplinks", leaf.description, 1)]
+
+
+def test_missing_uplinks_of_a_spine_and_of_a_full_leaf_that_has_lost_most(faults):
+    fabric = fat_tree(2, 8, 4, pods=3)
+    leaf, spine = fabric.leaves[3], fabric.spines[5]
+    for above in fabric.spines[:3]:
+        for port in leaf.ports_to(above):
+            fabric.unplug(leaf, port)
+    core, _ = fabric.unplug(spine, max(spine.cables))
+    assert faults(fabric, "switch_name", "missing", "toward") == [
+        ("missing-uplinks", leaf.description, 6, [above.description for above in fabric.spines[:3]]),
+        ("missing-uplinks", spine.description, 1, [core.description])]
+
+
+@designs()
+@pytest.mark.parametrize("rate", ["2xNDR", "4xHDR", "1xSDR"])
+def test_a_hosts_link_that_trained_low(faults, design, rate):
+    fabric = DESIGNS[design]()
+    nic = fabric.hosts["gpu004"][0]
+    fabric.train(nic, 1, rate)
+    assert faults(fabric, "node", "switch_name", "switch_port", "rate", "expected_rate") == [
+        ("degraded-link", "gpu004", nic.cables[1][0].description, nic.cables[1][1], rate, "4xNDR")]
+
+
+@designs(*ONE_TIER)
+@pytest.mark.parametrize("rate", ["2xNDR", "4xHDR"])
+def test_an_uplink_that_trained_low(faults, design, rate):
+    fabric = DESIGNS[design]()
+    leaf, spine = fabric.leaves[1], fabric.spines[0]
+    port = leaf.ports_to(spine)[0]
+    fabric.train(leaf, port, rate)
+    assert faults(fabric, "switch_name", "switch_port", "peer_switch") == [
+        ("degraded-link", leaf.description, port, spine.description)]
+
+
+def test_a_slow_link_among_slow_ones_is_held_to_their_rate(faults):
+    fabric = DESIGNS["older_generation"]()
+    fabric.train(fabric.hosts["gpu030"][2], 1, "4xEDR")
+    assert faults(fabric, "node", "expected_rate") == [("degraded-link", "gpu030", "4xHDR")]
+
+
+def test_without_any_names_rates_and_uplinks_are_still_judged(faults):
+    fabric = fat_tree(2, 8, 4)
+    for chip in fabric.chips:
+        chip.description = "Quantum-2 Mellanox Technologies" if chip.is_switch else UNNAMED
+    nic, leaf = fabric.hosts["gpu001"][0], fabric.leaves[5]
+    fabric.train(nic, 1, "2xNDR")
+    fabric.unplug(leaf, max(leaf.cables))
+    uplinks, link = faults(fabric, "switch_name", "guid")
+    assert uplinks == ("missing-uplinks", f"{leaf.description}-{leaf.guid:016x}", None)
+    assert link[::2] == ("degraded-link", f"{nic.guid:#018x}")
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_faults_of_every_kind_together_in_fabrics_of_random_shapes(faults, seed):
+    draw = random.Random(seed)
+    fabric = fat_tree(draw.randint(2, 4), draw.randint(6, 20), draw.choice([2, 4, 8]), spines=draw.randint(2, 6),
+                      bundle=draw.randint(1, 3), pods=draw.randint(1, 3))
+    swapped, short, slow = draw.sample(sorted(fabric.hosts), 3)
+    leaf = draw.choice(fabric.leaves)
+    fabric.unplug(leaf, max(leaf.cables))
+    fabric.swap(*draw.sample(fabric.hosts[swapped], 2))
+    fabric.unplug(draw.choice(fabric.hosts[short]))
+    fabric.train(draw.choice(fabric.hosts[slow]), 1, draw.choice(["1xNDR", "2xNDR", "4xEDR"]))
+    assert faults(fabric, "node") == [("swapped-cables", swapped), ("missing-uplinks", None), ("missing-nic", short),
+                                      ("degraded-link", slow)]
+
+
+@pytest.mark.parametrize("design, words", [("unnamed_adapters", "unnamed adapters: gpu[010,020]"),
+                                           ("slower_group_of_the_same_models", "taken to be set so"),
+                                           ("storage_leaves", "taken to be built so")])
+def test_what_may_be_meant_is_a_note(audit, design, words):
+    assert words in "\n".join(audit(DESIGNS[design]().dump(), 0)["notes"])
+
+
+def test_the_order_of_the_dump_does_not_matter(audit):
+    fabric = fat_tree(3, 8, 4)
+    for leaf in fabric.leaves[:3]:
+        fabric.train(leaf, 9, "4xHDR")
+        fabric.unplug(leaf, 16)
+    first = audit(fabric.dump(seed=1), 1)
+    assert len(first["findings"]) == 6 and first == audit(fabric.dump(seed=2), 1)
+
+
+def test_the_real_fabric(programs, sample_data):
+    path = sample_data / "fabric/dgx-ndr.txt"
+    document = programs.json("fabric", path, status=1)
+    assert (document["switches_in_tier"], document["host_links"]) == ([31, 9], 542)
+    found = {}
+    for finding in document["findings"]:
+        found.setdefault(finding["code"], []).append(finding)
+    assert set(found) == {"swapped-cables", "missing-uplinks", "missing-nic"}
+    assert [(each["node"], each["devices"]) for each in found["swapped-cables"]] == [
+        ("b08-p1-dgx-08-c01", ["HCA-5", "HCA-6"])]
+    missing = {each["switch_name"]: each["missing"] for each in found["missing-uplinks"]}
+    assert (len(missing), sum(missing.values()), missing["A09-P1-IBLEAF-01-02"]) == (12, 26, 4)
+    assert [(each["node"], each["devices"]) for each in found["missing-nic"]] == [
+        (f"a05-p1-dgx-01-c{n:02}", ["HCA-5"]) for n in (1, 3, 4, 9, 12, 13, 14, 15, 17, 18)]
+    assert "a05-p1-dgx-01-c[01,03-04,09,12-15,17-18]: 3 of 4 NICs" in programs.probe("fabric", path, status=1).stdout

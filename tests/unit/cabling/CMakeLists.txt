@@ -1,0 +1,1 @@
+add_unit_test(cabling SOURCES maps_test.cpp USES cabling)
