@@ -1,6 +1,7 @@
 #include "cabling/layouts.hpp"
 
 #include <algorithm>
+#include <set>
 
 namespace rdma_probe::cabling {
 namespace {
@@ -23,7 +24,7 @@ Layouts::Layouts(const std::vector<Host>& hosts, std::size_t switch_count) : usu
     layout.aligned_hosts += std::all_of(host.links.begin(), host.links.end(), [&](const HostLink* link) {
       return link->switch_port == host.links.front()->switch_port;
     });
-    layout.families.insert(host.family);
+    ++layout.families[host.family];
   }
   std::map<std::vector<std::string>, std::map<SwitchIndex, int>> hosts_with;
   for (const auto& [key, layout] : all_) {

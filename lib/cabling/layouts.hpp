@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -13,8 +12,8 @@ namespace rdma_probe::cabling {
 struct Layout {
   const Host* example = nullptr;
   int hosts = 0;
-  int aligned_hosts = 0;  // those that have the same port number on each of their leaves
-  std::set<std::string> families;
+  int aligned_hosts = 0;                // those that have the same port number on each of their leaves
+  std::map<std::string, int> families;  // how many hosts of each
 };
 
 // A layout is usual when at least two hosts have it, and on half of its leaves they are most of the hosts with those

@@ -85,12 +85,13 @@ class UplinkPattern {
     const auto is_thinner = [&](const auto& usual) { return up.thickest < usual.second; };
     const bool reaches_most = up.cables.size() > 1 && 2 * up.cables.size() > cables_.size();
     if (reaches_most && std::all_of(cables_.begin(), cables_.end(), is_thinner)) return true;
-    if (total_ - up.total < 2 || 3 * up.total > 2 * total_) return false;
+    if (3 * up.total > 2 * total_) return false;
     const bool has_less_to_carry = up.load_mbps * total_ <= load_mbps_ * up.total;
     const auto is_usual = [&](const std::string& family) { return families_.contains(family); };
     const bool serves_other_hosts =
         !up.families.empty() && !families_.empty() && std::none_of(up.families.begin(), up.families.end(), is_usual);
-    return has_less_to_carry || serves_other_hosts || totals_.at(up.total) >= switches_of_one_design;
+    if (serves_other_hosts) return true;
+    return total_ - up.total > 1 && (has_less_to_carry || totals_.at(up.total) >= switches_of_one_design);
   }
 
   std::vector<SwitchIndex> lacking(const Uplinks& up) const {

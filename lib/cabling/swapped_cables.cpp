@@ -12,6 +12,9 @@
 namespace rdma_probe::cabling {
 namespace {
 
+// Two hosts may share their leaves, or the order of two cables, by chance.
+constexpr int hosts_of_a_group = 3;
+
 std::optional<SwitchIndex> leaf_of_device(const Host& host, const std::string& label) {
   const auto found = std::find(host.labels.begin(), host.labels.end(), label);
   if (found == host.labels.end()) return std::nullopt;
@@ -24,6 +27,7 @@ struct Deviation {
   std::vector<MisplacedCable> cables;
   std::size_t on_usual_leaves = 0;
 
+  int witnesses() const { return usual->families.at(host->family); }
   bool has_every_device() const { return host->links.size() == usual->example->links.size(); }
   // A host that lies evenly between two layouts belongs with its first device.
   auto closeness() const {
@@ -56,7 +60,8 @@ std::vector<Deviation> find_deviations(const Survey& survey) {
       if (deviation && (!closest || deviation->closeness() > closest->closeness())) closest = std::move(deviation);
     }
     if (!closest || closest->cables.empty() || 2 * closest->on_usual_leaves < host.links.size()) continue;
-    if (outnumber(closest->usual->hosts, survey.layouts.of(host).hosts)) found.push_back(std::move(*closest));
+    if (host.links.size() <= 2 && closest->witnesses() < hosts_of_a_group) continue;
+    if (outnumber(closest->witnesses(), survey.layouts.of(host).hosts)) found.push_back(std::move(*closest));
   }
   return found;
 }
@@ -94,7 +99,7 @@ void find_swapped_cables(const Survey& survey, Audit& audit) {
     SwappedCables finding{host.name};
     if (have_changed_places(deviation.cables)) {
       finding.cables = deviation.cables;
-    } else if (deviation.has_every_device()) {
+    } else if (deviation.has_every_device() && deviation.witnesses() >= hosts_of_a_group) {
       for (const MisplacedCable& cable : deviation.cables) {
         const auto other = moved.find({cable.link->leaf, cable.usual_leaf});
         if (other != moved.end() && other->second != &host) finding.other_node = other->second->name;

@@ -25,6 +25,13 @@ bool is_above_leaves(const Tiers& tiers, SwitchIndex at) {
   return cables > tiers.host_links[at] && fuller >= 2 && 2 * fuller > tiers.neighbours[at].size();
 }
 
+// Leaves are not cabled to each other, unless a small one hangs from another by its only cables.
+bool is_beside_a_leaf(const Tiers& tiers, SwitchIndex at) {
+  const CableCounts& neighbours = tiers.neighbours[at];
+  const auto is_leaf = [&](const auto& cables) { return tiers.tier[cables.first] == 1; };
+  return neighbours.size() > 1 && std::any_of(neighbours.begin(), neighbours.end(), is_leaf);
+}
+
 // How many host links the switch of the median host link has.
 int usual_host_links(std::vector<int> counts) {
   std::sort(counts.begin(), counts.end());
@@ -92,7 +99,8 @@ void mark_leaves(Tiers& tiers) {
     }
   }
   Pods of_full_leaves(tiers);
-  std::erase_if(sparse, [&](SwitchIndex at) { return of_full_leaves.joins_several(at); });
+  std::erase_if(sparse,
+                [&](SwitchIndex at) { return is_beside_a_leaf(tiers, at) || of_full_leaves.joins_several(at); });
   for (const SwitchIndex at : sparse) tiers.tier[at] = 1;
   Pods pods(tiers);
   std::erase_if(empty, [&](SwitchIndex at) { return !pods.is_cabled_like_a_leaf(at); });

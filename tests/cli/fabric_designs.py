@@ -5,6 +5,13 @@ from collections.abc import Callable
 
 from standins.fabric_maps import CONNECTX_6, QUANTUM, UNNAMED, Fabric, fat_tree
 
+
+def _three_tiers_with_hosts_on_spines() -> Fabric:
+    fabric = fat_tree(2, 8, 2, rails=False, pods=3, bundle=1)
+    fabric.host("ufm1", fabric.spines[3:5])
+    return fabric
+
+
 DESIGNS: dict[str, Callable[[], Fabric]] = {
     "one_switch": lambda: fat_tree(1, 8, 4, rails=False, spines=0),
     "one_switch_for_each_rail": lambda: fat_tree(1, 8, 4, spines=0),
@@ -15,6 +22,7 @@ DESIGNS: dict[str, Callable[[], Fabric]] = {
     "one_nic": lambda: fat_tree(6, 16, 1, bundle=1),
     "three_tiers_of_rails": lambda: fat_tree(2, 8, 4, pods=3),
     "three_tiers": lambda: fat_tree(4, 8, 2, rails=False, pods=4, bundle=1),
+    "three_tiers_with_hosts_on_spines": _three_tiers_with_hosts_on_spines,
 }
 
 
@@ -61,6 +69,12 @@ def storage_and_management(fabric: Fabric) -> None:
     fabric.host("ufm1", fabric.leaves[2:4])
     fabric.host("backup", fabric.leaves[4:7])
     fabric.host("ufm2", fabric.spines[:2], "4xEDR", CONNECTX_6)
+
+
+@design
+def storage_cabled_in_any_order(fabric: Fabric) -> None:
+    for number, leaves in enumerate([(4, 5), (4, 5), (5, 4), (4, 9)]):
+        fabric.host(f"store{number}", [fabric.leaves[leaf] for leaf in leaves])
 
 
 @design

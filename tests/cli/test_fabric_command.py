@@ -35,7 +35,7 @@ def designs(*but):
 
 
 ONE_TIER = ("one_switch", "one_switch_for_each_rail")
-NO_RAILS = ("one_switch", "top_of_rack", "one_nic", "three_tiers")
+NO_RAILS = ("one_switch", "top_of_rack", "one_nic", "three_tiers", "three_tiers_with_hosts_on_spines")
 
 
 @designs()
@@ -45,7 +45,8 @@ def test_a_healthy_fabric_raises_nothing(audit, design):
 
 
 @pytest.mark.parametrize("design, tiers", [("one_switch", [1]), ("rails", [32, 8]), ("three_tiers", [16, 16, 8]),
-                                           ("storage_and_management", [12, 4]), ("partly_filled_leaves", [24, 4])])
+                                           ("storage_and_management", [12, 4]), ("partly_filled_leaves", [24, 4]),
+                                           ("three_tiers_with_hosts_on_spines", [6, 12, 8])])
 def test_tiers_follow_from_the_cables(audit, design, tiers):
     assert audit(DESIGNS[design]().dump(), 0)["switches_in_tier"] == tiers
 

@@ -89,7 +89,8 @@ class Fabric:
 
     def add_aggregation_nodes(self) -> None:
         for switch in [chip for chip in self.chips if chip.is_switch]:
-            self.cable(switch, self._add(False, "Mellanox Technologies Aggregation Node", AGGREGATION_NODE), port=65)
+            node = self._add(False, "Mellanox Technologies Aggregation Node", AGGREGATION_NODE)
+            self.cable(switch, node, port=max([64, *switch.cables]) + 1)
 
     def unplug(self, chip: Chip, port: int = 1) -> tuple[Chip, int]:
         peer, peer_port, _ = chip.cables.pop(port)
