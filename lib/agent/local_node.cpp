@@ -30,12 +30,15 @@ bool answers_any_arp(const std::string& netdev) {
          is_off(netdev, "arp_ignore") && is_off(netdev, "arp_filter");
 }
 
-// "top.leaf.node", without the node.
+// Slurm gives "top.leaf.node" and "switch.switch.node". Blocks and rings have parts too, but are no switches.
 std::vector<std::string> switches_above() {
-  std::vector<std::string> path = split(environment_value("SLURM_TOPOLOGY_ADDR").value_or(""), ".");
-  const std::size_t node_parts = split(environment_value("SLURMD_NODENAME").value_or("node"), ".").size();
-  path.resize(path.size() - std::min(path.size(), node_parts));
-  return path;
+  const std::vector<std::string> parts = split(environment_value("SLURM_TOPOLOGY_ADDR").value_or(""), ".");
+  const std::vector<std::string> kinds = split(environment_value("SLURM_TOPOLOGY_ADDR_PATTERN").value_or(""), ".");
+  std::vector<std::string> switches;
+  for (std::size_t i = 0; i < std::min(parts.size(), kinds.size()); ++i) {
+    if (kinds[i] == "switch") switches.push_back(parts[i]);
+  }
+  return switches;
 }
 
 }  // namespace

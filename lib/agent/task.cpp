@@ -34,13 +34,14 @@ class TaskRun {
         facts_(task.side == Side::client ? outcome.client : outcome.server),
         entry_(node.inventory().nics.at(task.nic)),
         bench_(node.settings().bench),
-        reach_only_(task.purpose == Purpose::reach) {}
+        sweeps_(task.sweep.flow_count > 0),
+        reach_only_(task.purpose == Purpose::reach || sweeps_) {}
 
   void run() {
     const std::optional<GpuChoice> gpu = choose_gpu();
-    const Test test = reach_only_ ? Test::send_lat : task_.test;
-    const std::uint64_t size_bytes = reach_only_ ? 8 : task_.size_bytes;
-    const std::uint32_t lanes = reach_only_ ? 1 : task_.qps;
+    const Test test = sweeps_ ? Test::write_bw : reach_only_ ? Test::send_lat : task_.test;
+    const std::uint64_t size_bytes = sweeps_ ? default_size_bytes(test) : reach_only_ ? 8 : task_.size_bytes;
+    const std::uint32_t lanes = sweeps_ ? task_.sweep.flow_count : reach_only_ ? 1 : task_.qps;
     // Registering GPU memory can succeed where the NIC cannot reach it, so both ends prove the path first.
     const bool verify = !reach_only_ && (bench_.verify || on_gpu_path());
     const auto region = node_.region(task_.nic, task_.side, gpu, bench::area_bytes_needed(size_bytes, verify));
@@ -50,25 +51,29 @@ class TaskRun {
     if (gpu) note_gpu(*gpu, *region);
     // Reading counters is slow, so a reach check does it only once the link has failed.
     if (!reach_only_ || task_.retest) watch_.emplace(nic(), task_.retest && !reach_only_);
-    const transport::LinkSpec spec{bench_.link,
-                                   nic(),
-                                   nic().addresses.at(task_.address),
-                                   task_.side,
-                                   test,
-                                   lanes,
-                                   size_bytes,
-                                   reach_only_,
-                                   bench::patience_for(bench_, size_bytes, lanes, reach_only_),
-                                   outcome_.notes,
-                                   task_.purpose == Purpose::reverse};
+    outcome_.flows = task_.flows;
+    const transport::LinkSpec spec{
+        bench_.link,
+        nic(),
+        nic().addresses.at(task_.address),
+        task_.side,
+        test,
+        lanes,
+        size_bytes,
+        reach_only_,
+        bench::patience_for(bench_, size_bytes, sweeps_ ? 1 : lanes, task_.purpose == Purpose::reach),
+        outcome_.notes,
+        task_.client_listens,
+        &outcome_.flows,
+        sweeps_ ? std::optional(from_seconds(bench_.timeout_s)) : std::nullopt};
     bench::BenchSettings settings = bench_;
     settings.bidirectional = settings.bidirectional && !reach_only_;
     settings.brisk = brisk();
     if (task_.purpose == Purpose::baseline && !settings.iterations && !settings.duration_s) {
       settings.duration_s = task_.shares_nic ? shared_nic_duration_s : baseline_duration_s;
     }
-    bench::run_end(
-        {settings, spec, node_.device(task_.nic), *region, rendezvous_, verify, task_.shares_core, outcome_});
+    bench::run_end({settings, spec, node_.device(task_.nic), *region, rendezvous_, verify, task_.shares_core, outcome_,
+                    task_.sweep});
   }
 
   void close_counters() {
@@ -139,7 +144,8 @@ class TaskRun {
   EndFacts& facts_;
   const InventoryNic& entry_;
   const bench::BenchSettings& bench_;
-  bool reach_only_;
+  bool sweeps_;
+  bool reach_only_;  // it gives no figure, so it needs no core of its own and only short queues
   std::optional<PortWatch> watch_;
 };
 

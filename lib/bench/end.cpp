@@ -1,6 +1,7 @@
 #include "bench/end.hpp"
 
 #include "bench/pattern.hpp"
+#include "bench/sweep.hpp"
 #include "bench/tests.hpp"
 
 namespace rdma_probe::bench {
@@ -77,7 +78,9 @@ void End::report_cpu_limit(std::string_view advice) const {
 
 void run_end(const End& end) {
   if (end.shares_core && !end.spec.reach_only) end.report_cpu_limit("both ends shared one core: add -c2");
-  if (end.device != nullptr) {
+  if (end.sweep.flow_count > 0) {
+    (end.device != nullptr ? sweep_verbs : sweep_tcp)(end);
+  } else if (end.device != nullptr) {
     run_verbs_end(end);
   } else {
     run_tcp_end(end);

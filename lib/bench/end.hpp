@@ -16,9 +16,10 @@ struct End {
   bool verify;       // with the user's settings for its length, or just enough to prove the path
   bool shares_core;  // with the other end
   Outcome& outcome;
+  Sweep sweep = {};
 
   bool is_client() const { return spec.side == Side::client; }
-  bool both_ways() const { return settings.both_ways(spec.test); }
+  bool both_ways() const { return sweep.flow_count == 0 && settings.both_ways(spec.test); }
   bool drives() const { return is_client() || both_ways(); }
   EndFacts& facts() const { return is_client() ? outcome.client : outcome.server; }
 

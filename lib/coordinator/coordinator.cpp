@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "coordinator/ending.hpp"
+#include "coordinator/nic_places.hpp"
 #include "coordinator/round_runner.hpp"
 #include "nodeconf/running_config.hpp"
 #include "report/assemble.hpp"
@@ -78,12 +79,15 @@ std::string why_agents_are_missing(const Launcher& launcher, const Fleet& fleet,
   return fmt::format("{} did not arrive in {}; {}", subject, format_duration(waited), launcher.advice(fleet));
 }
 
-report::Report assess(const options::RunSettings& settings, Launcher& launcher, Fleet& fleet) {
+report::Report assess(const options::RunSettings& settings, const std::optional<cabling::FabricMap>& map,
+                      Launcher& launcher, Fleet& fleet) {
   Progress progress;
   const Clock::time_point start = gather(settings, launcher, fleet, progress);
   const Absence never_arrived{"no-agent", why_agents_are_missing(launcher, fleet, Clock::now() - start)};
   std::vector<Inventory> nodes = fleet.close_roll(launcher.node_order, never_arrived);
   if (nodes.empty()) throw Error("untested: {}", never_arrived.reason);
+  std::vector<std::string> notes = settings.notes;
+  if (auto note = map ? place_nics(*map, nodes) : std::nullopt) notes.push_back(std::move(*note));
   plan::Probe probe({std::move(nodes), settings.plan, settings.policy});
   RoundRunner runner(fleet, probe.evidence.nodes, settings, progress);
   probe.run([&](const Round& round) { return runner.run(round); });
@@ -95,7 +99,7 @@ report::Report assess(const options::RunSettings& settings, Launcher& launcher, 
                                .bidirectional = settings.plan.bidirectional,
                                .memory = settings.memory,
                                .options = settings.given,
-                               .notes = settings.notes,
+                               .notes = std::move(notes),
                                .interrupted = fleet.interrupted() || probe.evidence.interrupted};
   return report::make_report(facts, std::move(probe.evidence.nodes), std::move(assessment));
 }
@@ -109,6 +113,8 @@ void prepare_run(options::RunSettings& settings, bool through_slurm) {
 }
 
 ExitStatus coordinate(const options::RunSettings& settings, Launcher& launcher) {
+  // A bad map is refused before any job is started.
+  const auto map = settings.fabric_map ? std::optional(cabling::read_fabric_map(*settings.fabric_map)) : std::nullopt;
   raise_soft_limit(RLIMIT_NOFILE);
   const std::string token = random_hex(16);
   Fleet fleet(token, settings.agent);
@@ -117,7 +123,7 @@ ExitStatus coordinate(const options::RunSettings& settings, Launcher& launcher) 
   std::shared_ptr<const report::Report> report;
   const ExitStatus status = cli::status_or_complaint("rdma-probe", [&] {
     report = std::make_shared<const report::Report>(
-        options::with_spelling(launcher.spelling, [&] { return assess(settings, launcher, fleet); }));
+        options::with_spelling(launcher.spelling, [&] { return assess(settings, map, launcher, fleet); }));
     return status_of(report->assessment.verdict);
   });
   return end_run(settings, launcher, fleet, std::move(report), status);

@@ -48,6 +48,8 @@ double own_bytes(const Measurement& made, const Outcome& outcome, int mtu_bytes)
 }  // namespace
 
 void note_foreign_traffic(const Measurement& made, const Nic& server, const Nic& client, Outcome& outcome) {
+  // A sweep does not count its own bytes. Its flows are only compared with each other, under the same load.
+  if (made.purpose == Purpose::path) return;
   const int mtu_bytes = outcome.mtu_bytes.value_or(std::min(server.mtu_bytes, client.mtu_bytes).value_or(1500));
   const double own = own_bytes(made, outcome, std::max(mtu_bytes, 1));
   for (const auto& [end, nic] : {std::pair{&outcome.server, &server}, {&outcome.client, &client}}) {

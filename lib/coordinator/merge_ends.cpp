@@ -21,11 +21,21 @@ int weight_of(const std::optional<Failure>& failure) {
   }
 }
 
+void merge_flows(std::vector<FlowResult>& ours, std::vector<FlowResult> theirs) {
+  for (std::size_t flow = 0; flow < std::min(ours.size(), theirs.size()); ++flow) {
+    ours[flow].hops_back = std::move(theirs[flow].hops);
+    for (std::size_t turn = 0; turn < std::min(ours[flow].bursts.size(), theirs[flow].bursts.size()); ++turn) {
+      ours[flow].bursts[turn].resent_packets += theirs[flow].bursts[turn].resent_packets;
+    }
+  }
+}
+
 }  // namespace
 
 Outcome merge_ends(Outcome client, Outcome server, bool both_ways) {
   Outcome merged = std::move(client);
   merged.server = std::move(server.server);
+  merge_flows(merged.flow_results, std::move(server.flow_results));
   for (std::string& note : server.notes) {
     if (std::count(merged.notes.begin(), merged.notes.end(), note) == 0) merged.notes.push_back(std::move(note));
   }
@@ -39,7 +49,8 @@ Outcome merge_ends(Outcome client, Outcome server, bool both_ways) {
             .at_s = merged.at_s,
             .notes = std::move(merged.notes),
             .client = std::move(merged.client),
-            .server = std::move(merged.server)};
+            .server = std::move(merged.server),
+            .flows = std::move(merged.flows)};
   }
   if (both_ways && merged.bandwidth_gbps && server.bandwidth_gbps) {
     *merged.bandwidth_gbps += *server.bandwidth_gbps;

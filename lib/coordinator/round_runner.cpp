@@ -19,10 +19,11 @@ constexpr std::uint8_t most_attempts = 4;
 // For the ends of an overdue measurement to stop when told to.
 constexpr Duration stop_limit = 3s;
 
-enum class Phase { reach, latency, bandwidth };
+enum class Phase { reach, sweep, latency, bandwidth };
 
 Phase phase_of(const Measurement& measurement) {
   if (measurement.purpose == Purpose::reach) return Phase::reach;
+  if (measurement.purpose == Purpose::path) return Phase::sweep;
   return is_latency(measurement.test) ? Phase::latency : Phase::bandwidth;
 }
 
@@ -51,7 +52,7 @@ std::vector<Outcome> RoundRunner::run(const Round& round) {
   outcomes_.assign(round.measurements.size(), {});
   done_ = 0;
   ++rounds_;
-  for (const Phase phase : {Phase::reach, Phase::latency, Phase::bandwidth}) {
+  for (const Phase phase : {Phase::reach, Phase::sweep, Phase::latency, Phase::bandwidth}) {
     first_serial_ += phase_.size();
     phase_.clear();
     finished_.clear();
@@ -171,7 +172,10 @@ void RoundRunner::start_end(std::size_t position, const Running& running, Side s
                             .size_bytes = planned.size_bytes,
                             .shares_core = shares_core,
                             .retest = planned.retest,
-                            .shares_nic = planned.shares_nic};
+                            .shares_nic = planned.shares_nic,
+                            .client_listens = planned.client_listens,
+                            .sweep = planned.sweep,
+                            .flows = planned.flows};
   send(position, side, protocol::FrameType::start, encode(task));
 }
 
@@ -209,7 +213,7 @@ void RoundRunner::take_result(std::size_t position, Running& running, Side side,
   client.client.address = running.addresses.client;
   server.server.address = running.addresses.server;
   const Measurement& planned = measurement(position);
-  const bool both_ways = planned.purpose != Purpose::reach && settings_.agent.bench.both_ways(planned.test);
+  const bool both_ways = !planned.is_check() && settings_.agent.bench.both_ways(planned.test);
   Outcome merged = merge_ends(std::move(client), std::move(server), both_ways);
   note_foreign_traffic(planned, nodes_[planned.server.node].nics[planned.server.nic].nic,
                        nodes_[planned.client.node].nics[planned.client.nic].nic, merged);

@@ -45,7 +45,19 @@ bool Fabric::may_share_network(const Link& link) const {
 }
 
 std::vector<SwitchId> Fabric::uplinks_of(const Link& link) const {
-  return switches.uplinks_between(node_of(link.server), node_of(link.client));
+  return switches.uplinks_between(ports[link.server].ref, ports[link.client].ref);
+}
+
+bool Fabric::is_routed(const Rail& rail) const {
+  return std::any_of(rail.ports.begin(), rail.ports.end(),
+                     [&](PortId port) { return ports[port].subnet != ports[rail.ports.front()].subnet; });
+}
+
+Link Fabric::distant_link(PortId port) const {
+  const std::vector<PortId>& rail = rail_of(port).ports;
+  const std::size_t half = rail.size() / 2;
+  const std::size_t first = ports[port].place < half ? ports[port].place : ports[port].place - half;
+  return {rail[first], rail[first + half]};
 }
 
 std::string Fabric::label(PortId port) const {

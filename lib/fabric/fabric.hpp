@@ -102,7 +102,7 @@ struct Fabric {
   PortId id_of(NicRef ref) const;
   Link link_of(const Measurement& made) const { return {id_of(made.server), id_of(made.client)}; }
   std::uint32_t node_of(PortId port) const { return ports[port].ref.node; }
-  SwitchId leaf_of(PortId port) const { return switches.leaf_of(node_of(port)); }
+  SwitchId leaf_of(PortId port) const { return switches.leaf_of(ports[port].ref); }
   const Rail& rail_of(PortId port) const { return rails[ports[port].rail]; }
   const PeerGroup& peer_group_of(PortId port) const { return peer_groups[ports[port].peer_group]; }
   bool needed(PortId port) const { return ports[port].rail != no_rail && rail_of(port).needed; }
@@ -113,6 +113,9 @@ struct Fabric {
   }
   // Whether two NICs on different rails might reach each other.
   bool may_share_network(const Link& link) const;
+  bool is_routed(const Rail& rail) const;
+  // To the NIC half the rail away. Neighbours in a host list are mostly on one leaf, and cross no uplink.
+  Link distant_link(PortId port) const;
   Transport transport_of(PortId port) const { return ports[port].transport; }
   std::vector<SwitchId> uplinks_of(const Link& link) const;
   // "gpu01 mlx5_0".

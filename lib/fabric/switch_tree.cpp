@@ -7,14 +7,20 @@ namespace rdma_probe::fabric {
 
 SwitchTree::SwitchTree(const std::vector<Inventory>& nodes) : switches_(1) {
   std::map<std::pair<SwitchId, std::string>, SwitchId> known;
-  for (const Inventory& node : nodes) {
+  const auto add = [&](const std::vector<std::string>& names) {
     SwitchId above = 0;
-    for (const std::string& name : node.switches) {
+    for (const std::string& name : names) {
       const auto [entry, is_new] = known.try_emplace({above, name}, switches_.size());
       if (is_new) switches_.push_back({name, above, switches_[above].depth + 1, switches_[above].children++});
       above = entry->second;
     }
-    leaves_.push_back(above);
+    return above;
+  };
+  for (const Inventory& node : nodes) {
+    first_nics_.push_back(leaves_.size());
+    const SwitchId by_slurm = add(node.switches);
+    for (const InventoryNic& entry : node.nics)
+      leaves_.push_back(entry.switch_port ? add(entry.switch_port->switches) : by_slurm);
   }
 }
 
@@ -22,9 +28,9 @@ std::optional<SwitchId> SwitchTree::parent(SwitchId id) const {
   return switches_[id].parent == 0 ? std::nullopt : std::optional(switches_[id].parent);
 }
 
-std::vector<SwitchId> SwitchTree::uplinks_between(std::uint32_t node, std::uint32_t other) const {
+std::vector<SwitchId> SwitchTree::uplinks_between(NicRef nic, NicRef other) const {
   std::vector<SwitchId> uplinks;
-  for (SwitchId ours = leaves_[node], theirs = leaves_[other]; ours != theirs;) {
+  for (SwitchId ours = leaf_of(nic), theirs = leaf_of(other); ours != theirs;) {
     SwitchId& deeper = switches_[ours].depth >= switches_[theirs].depth ? ours : theirs;
     uplinks.push_back(deeper);
     deeper = switches_[deeper].parent;
@@ -32,13 +38,13 @@ std::vector<SwitchId> SwitchTree::uplinks_between(std::uint32_t node, std::uint3
   return uplinks;
 }
 
-std::vector<std::uint32_t> SwitchTree::crossing_order(const std::vector<std::uint32_t>& nodes) const {
-  std::vector<std::vector<std::uint32_t>> by_leaf(size());
-  for (const std::uint32_t node : nodes) by_leaf[leaves_[node]].push_back(node);
+std::vector<NicRef> SwitchTree::crossing_order(const std::vector<NicRef>& nics) const {
+  std::vector<std::vector<NicRef>> by_leaf(size());
+  for (const NicRef nic : nics) by_leaf[leaf_of(nic)].push_back(nic);
 
-  // Nodes go in twos from each leaf. Sorting those by their place at each level, the top level last, makes
+  // NICs go in twos from each leaf. Sorting those by their place at each level, the top level last, makes
   // consecutive ones part as high in the tree as they can.
-  std::vector<std::pair<std::vector<std::uint32_t>, std::uint32_t>> keyed;
+  std::vector<std::pair<std::vector<std::uint32_t>, NicRef>> keyed;
   for (SwitchId leaf = 0; leaf < size(); ++leaf) {
     std::vector<std::uint32_t> key{0};
     for (SwitchId id = leaf; id != 0; id = switches_[id].parent) key.push_back(switches_[id].place);
@@ -50,7 +56,7 @@ std::vector<std::uint32_t> SwitchTree::crossing_order(const std::vector<std::uin
   }
   std::sort(keyed.begin(), keyed.end());
 
-  std::vector<std::uint32_t> order;
+  std::vector<NicRef> order;
   order.reserve(keyed.size());
   for (const auto& entry : keyed) order.push_back(entry.second);
   return order;

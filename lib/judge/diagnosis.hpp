@@ -23,6 +23,7 @@ enum class Part : std::uint8_t {
   uplinks,  // a switch, by the links that leave it
   core,     // a switch, by all the links between those below it
   fabric,
+  path,  // some of the flows between the same NICs
 };
 
 enum class Direction : std::uint8_t { send, receive, both };
@@ -61,12 +62,13 @@ enum class Cause : std::uint8_t {
   degraded_bond,
   narrow_gpu_link,
   broken_gpu_path,
+  small_mtu,
 };
 RDMA_PROBE_ENUM_NAMES(Cause, "shortfall", "absent", "not-run", "unconfirmed", "busy", "limited", "transient",
                       "congested", "corrupt", "misconfigured", "isolated", "partly-reachable", "held-back",
                       "below-line-rate", "uneven-rails", "slow-gpu-path", "interrupted", "unknown-device", "no-device",
                       "no-rdma-device", "port-down", "no-address", "unusable", "missing", "no-peer", "degraded-pcie",
-                      "odd-rate", "odd-mtu", "degraded-bond", "degraded-pcie", "broken-gpu-path")
+                      "odd-rate", "odd-mtu", "degraded-bond", "degraded-pcie", "broken-gpu-path", "small-mtu")
 
 enum class Yardstick : std::uint8_t { peers, line_rate, bound, estimate };
 
@@ -92,10 +94,11 @@ struct Conclusion {
   std::optional<Direction> direction;
   std::optional<Shortfall> shortfall;  // for a part with several poor results, the best of them
   std::uint32_t failed_retests = 0;
-  bool peer_good = false;                  // and for a link, so is the NIC at its first end
+  bool peer_good = false;                  // and for a link, so is the NIC at its first end; a path has been located
   std::uint32_t node = 0;                  // where `port` does not give it
   std::vector<PortId> members;             // of a larger part: a NIC of each conclusion that it stands for
   std::vector<fabric::SwitchId> switches;  // the one named, then any that the same paths pass
+  std::vector<std::string> hops;           // of a path: the routers at its fault
 };
 
 // What more would settle one series.
@@ -116,6 +119,20 @@ struct Questions {
   std::vector<double> expected;  // per peer group: the score that a retest may reach
 };
 
+// Good until the next trial is taken in.
+struct FlowRef {
+  const FlowGroup* group = nullptr;
+  const SweptFlow* flow = nullptr;
+};
+
+// What more would settle whether some paths are bad, and where.
+struct PathQuestions {
+  std::vector<FlowRef> retests;
+  std::vector<FlowRef> lone_retests;  // with nothing else under way
+  std::vector<PortId> unlocated;      // once for each witness that it should be swept with
+  std::vector<PortId> witnesses;      // whose flows avoid the fault
+};
+
 struct Diagnosis {
   Verdict verdict = Verdict::untested;
   std::vector<Conclusion> conclusions;
@@ -123,6 +140,7 @@ struct Diagnosis {
   std::vector<std::uint32_t> dead_links;  // for each planned link that gets nothing through, its last check
   bool recabled = false;                  // some nodes are cabled in another order than their peers
   std::vector<Questions> questions;
+  PathQuestions path_questions;
   std::vector<std::uint32_t> doubtful_gpu_paths;  // trials to make again
 };
 

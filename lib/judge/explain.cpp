@@ -82,6 +82,7 @@ class Explanation {
 
   // A rival explanation. Load can stall a flow only at a port that has shown nothing better.
   std::optional<Cause> excuse_of(const Flow& flow) const {
+    if (flow.path_in_doubt) return Cause::unconfirmed;
     if (flow.score > 0) return flow.busy() ? Cause::busy : flow.limited ? std::optional(Cause::limited) : std::nullopt;
     const bool swamped =
         (flow.from_busy && halves_[flow.from].good == 0) || (flow.to_busy && halves_[flow.to].good == 0);
@@ -97,6 +98,9 @@ class Explanation {
   bool counts_against_path(const Flow& flow) const {
     const Baseline& baseline = baselines_.of(flow);
     if (only_nics() || Baselines::reaches(flow, baseline, baselines_.link_limit(baseline))) return false;
+    const bool path_may_explain =
+        flow.path_in_doubt || draft_.crosses_bad_path[port_of(flow.from)] || draft_.crosses_bad_path[port_of(flow.to)];
+    if (path_may_explain && ends_good(flow)) return false;
     if (!ends_good(flow)) return true;
     // A link that was only tried in search of a peer may not be meant to work.
     if (flow.retest && paths_[flow.path].example == nullptr) return false;

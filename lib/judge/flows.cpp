@@ -35,6 +35,7 @@ double figure_of(Metric metric, double score, const Policy& policy) {
 Flows::Flows(const Fabric& fabric, const Evidence& evidence)
     : fabric_(fabric),
       evidence_(evidence),
+      sweeps_(fabric, evidence),
       series_(1),
       links_of_(fabric.ports.size()),
       works_(fabric.ports.size()),
@@ -71,10 +72,10 @@ void Flows::add(std::uint32_t index) {
   for (const PortId port : {link.server, link.client}) {
     if (port == no_port || !fabric_.ports[port].live()) return;
   }
-  if (made.purpose == Purpose::gpu_path) {
-    gpu_paths_.push_back(index);
-    if (!outcome.failed_as(FailureKind::agent_lost)) return;
-  }
+  sweeps_.add(index, link);
+  if (made.purpose == Purpose::gpu_path) gpu_paths_.push_back(index);
+  const bool says_nothing_of_nics = made.purpose == Purpose::gpu_path || made.purpose == Purpose::path;
+  if (says_nothing_of_nics && !outcome.failed_as(FailureKind::agent_lost)) return;
   if (made.shares_nic) add_shared_nic(index);
   if (outcome.failure && !outcome.failed_as(FailureKind::unreachable) && !outcome.failed_as(FailureKind::broken)) {
     if (outcome.failed_as(FailureKind::agent_lost) && outcome.failure->side) {

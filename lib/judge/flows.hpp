@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "fabric/fabric.hpp"
+#include "judge/sweeps.hpp"
 
 namespace rdma_probe::judge {
 
@@ -45,6 +45,7 @@ struct Flow {
   bool limited : 1 = false;
   bool from_busy : 1 = false;
   bool to_busy : 1 = false;
+  bool path_in_doubt : 1 = false;  // some paths of its rail are bad, and it may have taken one
 
   HalfId other(HalfId half) const { return half == from ? to : from; }
   bool busy() const { return from_busy || to_busy; }
@@ -108,6 +109,7 @@ class Flows {
   const std::vector<std::uint32_t>& mishaps() const { return mishaps_; }
   // The trials of a default run's GPU paths, which are no flows: they say nothing about a NIC on host memory.
   const std::vector<std::uint32_t>& gpu_paths() const { return gpu_paths_; }
+  const Sweeps& sweeps() const { return sweeps_; }
 
  private:
   void add(std::uint32_t index);
@@ -119,6 +121,7 @@ class Flows {
 
   const Fabric& fabric_;
   const Evidence& evidence_;
+  Sweeps sweeps_;
   std::uint32_t taken_ = 0;
   std::optional<std::uint32_t> first_of_two_;  // a trial that shares a NIC, until the other comes
   std::vector<Series> series_;

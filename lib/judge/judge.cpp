@@ -59,6 +59,7 @@ void explain_series(Draft& draft, std::size_t index, bool headline, std::vector<
     return draft.good(port_of(flow.from)) && draft.good(port_of(flow.to)) && !draft.blamed_links[flow.path / 2];
   });
   keep_telling_loads(draft, flows);
+  excuse_unproved_flows(draft, flows);
   explain(draft, index, flows, compared, bound);
 }
 
@@ -175,9 +176,12 @@ Diagnosis diagnose(const Fabric& fabric, const Evidence& evidence, const Flows& 
               flows,
               {.statuses = std::vector(port_count, NicStatus::good)},
               std::vector<bool>(flows.links().size()),
+              std::vector<bool>(port_count),
+              std::vector<bool>(fabric.rails.size()),
               std::vector<bool>(port_count)};
   review_inventories(draft);
   review_bonds(draft);
+  review_paths(draft);
   explain_reach(draft);
   review_mishaps(draft);
   explain_measurements(draft);
@@ -188,6 +192,7 @@ Diagnosis diagnose(const Fabric& fabric, const Evidence& evidence, const Flows& 
     if (draft.good(port) && (!flows.measured(port) || flows.lost(port)))
       draft.diagnosis.statuses[port] = NicStatus::unknown;
   }
+  review_distant_links(draft);
   review_gpu_paths(draft);
   review_nics(draft);
   review_gpu_links(draft);

@@ -79,6 +79,7 @@ void explain_reach(Draft& draft) {
   }
   std::vector<Flow> flows = draft.flows.series().front().flows;
   std::erase_if(flows, [&](const Flow& flow) { return expected_to_fail[flow.path / 2]; });
+  excuse_unproved_flows(draft, flows);
   std::vector<Conclusion>& conclusions = draft.diagnosis.conclusions;
   const std::size_t first = conclusions.size();
   explain(draft, 0, flows, false, 0);

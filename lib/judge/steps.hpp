@@ -15,7 +15,9 @@ struct Draft {
   Diagnosis diagnosis;
   // Per link: an earlier step has blamed it. Later steps pass over it, and over NICs that are no longer good.
   std::vector<bool> blamed_links;
-  std::vector<bool> unused;  // per port: it reaches nothing, and is taken to be on a network of its own
+  std::vector<bool> unused;            // per port: it reaches nothing, and is taken to be on a network of its own
+  std::vector<bool> doubtful_rails;    // it has a bad path, or a flow that is still suspected of one
+  std::vector<bool> crosses_bad_path;  // per port
 
   Conclusion& add(Conclusion conclusion) { return diagnosis.conclusions.emplace_back(std::move(conclusion)); }
   bool good(PortId port) const { return diagnosis.statuses[port] == NicStatus::good; }
@@ -29,6 +31,12 @@ void review_bonds(Draft& draft);
 void review_gpu_links(Draft& draft);
 // A default run's GPU paths: one that loses data is a fault, and a slow one a warning.
 void review_gpu_paths(Draft& draft);
+// Flows that do worse than others between the same NICs, and the NICs that they have in common.
+void review_paths(Draft& draft);
+// On a rail with a bad path, a poor result counts only if its flows are known to be good.
+void excuse_unproved_flows(const Draft& draft, std::vector<Flow>& flows);
+// What only a sweep has met: good NICs that do not reach each other, and routers that make TCP use smaller packets.
+void review_distant_links(Draft& draft);
 // Leaves out the failed checks that are expected, and has the rest explained.
 void explain_reach(Draft& draft);
 // Changed data, and measurements that could not be made.

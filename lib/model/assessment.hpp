@@ -26,7 +26,7 @@ struct PortName {
 // A confirmed fault, or among the warnings a doubt, as a report stores it. Kinds and codes are text, so that readers
 // pass over new ones.
 struct Finding {
-  std::string kind;  // "nic", "node", "link", "rail", "switch" or "fabric"
+  std::string kind;  // "nic", "node", "link", "rail", "switch", "path" or "fabric"
   std::string code;  // stable: "slow", "unreachable", ...
   std::optional<std::string> node;
   std::optional<std::string> device;
@@ -36,7 +36,12 @@ struct Finding {
   std::optional<std::string> switch_name;
   std::string reason;
   std::vector<std::string> evidence;  // corroborating facts, a sentence each
-  RDMA_PROBE_FIELDS(kind, code, node, device, port, direction, peer, switch_name, reason, evidence)
+  std::optional<int> switch_port;     // of a NIC, on the switch `switch_name`
+  std::optional<std::string> nodes;   // a host list of those whose traffic crosses a path
+  std::optional<std::vector<std::string>>
+      hops;  // the routers on either side of a path's fault, as far as they answered
+  RDMA_PROBE_FIELDS(kind, code, node, device, port, direction, peer, switch_name, switch_port, nodes, hops, reason,
+                    evidence)
 };
 
 // A run's results and verdict, in the terms of a report.
@@ -51,7 +56,7 @@ struct Assessment {
   std::vector<Finding> warnings;
   std::vector<std::string> notes;  // neither fault nor doubt: "TCP was used because ...", "no cable was exercised"
   std::vector<std::pair<NicRef, NicStatus>> selected;  // the NICs that were meant to be tested, sorted
-  std::vector<Trial> reach_checks;                     // all of them
+  std::vector<Trial> reach_checks;                     // all of them, and the sweeps
   std::optional<PlanSettings> settings;                // absent in a report of release 1.0.0
   Policy policy;
 };

@@ -34,8 +34,9 @@ struct Evidence {
   bool interrupted = false;
 };
 
-// The runner takes reach checks first; then latency; then bandwidth. Measurements start in the order given, and overlap
-// where they share no NIC and their nodes have cores to spare. Retests overlap only where they share no node.
+// The runner takes reach checks first; then sweeps; then latency; then bandwidth. Measurements start in the order
+// given, and overlap where they share no NIC and their nodes have cores to spare. Retests overlap only where they share
+// no node.
 struct Round {
   std::vector<Measurement> measurements;
   std::optional<std::uint32_t> max_concurrent;  // over the whole fabric; reach checks are exempt

@@ -19,6 +19,13 @@ struct NicAbilities {
   RDMA_PROBE_FIELDS(write, read, atomic, max_send_bytes, max_rdma_bytes)
 };
 
+// Where the fabric map has a NIC's cable end.
+struct SwitchPort {
+  std::vector<std::string> switches;  // top first, the NIC's own leaf last
+  int port = 0;
+  RDMA_PROBE_FIELDS(switches, port)
+};
+
 struct InventoryNic {
   Nic nic;
   std::optional<PciDistance> gpu_distance;  // to the node's nearest GPU, where it has any
@@ -26,7 +33,8 @@ struct InventoryNic {
   std::optional<std::string> unusable;  // why the agent cannot open it, and the remedy
   std::optional<bool> used_by_job;      // whether NCCL_IB_HCA lets it through; absent where the node does not set that
   bool answers_any_arp = false;         // its interface answers for the addresses of the node's other interfaces
-  RDMA_PROBE_FIELDS(nic, gpu_distance, abilities, unusable, used_by_job, answers_any_arp)
+  std::optional<SwitchPort> switch_port;
+  RDMA_PROBE_FIELDS(nic, gpu_distance, abilities, unusable, used_by_job, answers_any_arp, switch_port)
 
   // A report of release 1.0.0 kept these in place of the facts that they follow from.
   std::optional<std::uint32_t> stored_rail;

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "base/fields.hpp"
+#include "model/flow.hpp"
 
 namespace rdma_probe {
 inline namespace model {
@@ -25,8 +25,9 @@ enum class Purpose : std::uint8_t {
   reverse,        // the direction that `pair` does not load
   baseline,       // looks for better results than the others gave; it never counts against a NIC
   gpu_path,       // in a default run, from the GPU nearest to the client's NIC into the server's host memory
+  path,           // a sweep, which compares the flows between two NICs; it gives no figure
 };
-RDMA_PROBE_ENUM_NAMES(Purpose, "reach", "measure", "host-baseline", "reverse", "baseline", "gpu-path")
+RDMA_PROBE_ENUM_NAMES(Purpose, "reach", "measure", "host-baseline", "reverse", "baseline", "gpu-path", "path")
 
 constexpr Verb verb_of(Test test) { return static_cast<Verb>(static_cast<int>(test) / 2); }
 constexpr bool is_latency(Test test) { return static_cast<int>(test) % 2 == 1; }
@@ -56,6 +57,12 @@ struct Measurement {
   std::uint64_t size_bytes = 0;
   bool retest = false;      // of a suspect, or of a good link beside the suspects
   bool shares_nic = false;  // runs at the same time as its neighbour in the round, with which it has one NIC in common
+  bool client_listens = false;  // over TCP
+  Sweep sweep;
+  FlowLabels flows;  // for its first queue pairs or streams; the others get new ones
+
+  // It shows whether flows get through, and gives no figure.
+  bool is_check() const { return purpose == Purpose::reach || purpose == Purpose::path; }
 };
 
 }  // namespace model

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "base/fields.hpp"
+#include "model/flow.hpp"
 
 namespace rdma_probe {
 inline namespace model {
@@ -97,8 +97,10 @@ struct Outcome {
   std::vector<std::string> notes;  // sentences for the user: a limit and the srun flag that helps, a lowered setting
   EndFacts client;
   EndFacts server;
+  FlowLabels flows;                      // that were used
+  std::vector<FlowResult> flow_results;  // of a sweep
   RDMA_PROBE_FIELDS(failure, bandwidth_gbps, message_rate_mpps, latency_us, steady, verified_bytes, mtu_bytes, messages,
-                    duration_s, at_s, notes, client, server)
+                    duration_s, at_s, notes, client, server, flows, flow_results)
 
   bool failed_as(FailureKind kind) const { return failure && failure->kind == kind; }
 };

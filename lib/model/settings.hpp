@@ -27,12 +27,13 @@ struct PlanSettings {
   std::optional<double> max_latency_us;
   std::optional<std::uint32_t> rails;  // how many good NICs each node must have
   std::optional<std::uint32_t> max_concurrent;
+  std::optional<std::uint16_t> paths;  // flows to try between distant peers; absent: enough, on routed Ethernet
   bool bidirectional = false;
   bool gpu_memory = false;
   // The user fixed iterations, depth, MTU, completion mode or the like, so the line rate is no fair yardstick.
   bool hand_tuned = false;
   RDMA_PROBE_FIELDS(mode, transport, tests, sizes_bytes, qps, devices, port, netdevs, gid_index, min_gbps,
-                    max_latency_us, rails, max_concurrent, bidirectional, gpu_memory, hand_tuned)
+                    max_latency_us, rails, max_concurrent, paths, bidirectional, gpu_memory, hand_tuned)
 };
 
 }  // namespace model

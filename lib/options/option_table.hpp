@@ -64,6 +64,8 @@ inline constexpr auto option_table = std::to_array<OptionInfo>({
   {"min-gbps", OptionKind::number, "GBPS", "none", "A link below this is slow"},
   {"max-latency-us", OptionKind::number, "MICROSECONDS", "none", "A link with a median above this is slow"},
   {"rails", OptionKind::count, "COUNT", "as many as most nodes have up", "How many good NICs each node must have", "", 1, 1024},
+  {"paths", OptionKind::count, "COUNT|auto", "auto", "Flows to try between distant peers; auto sweeps routed Ethernet, 0 nothing", "", 0, 128},
+  {"fabric-map", OptionKind::text, "FILE", "Slurm's topology", "Each NIC's switch and port: ibnetdiscover's output, or CSV"},
   {"max-concurrent", OptionKind::count, "COUNT", "no limit", "Measurements at once over the whole fabric", "", 1, 1U << 30},
   {"timeout", OptionKind::duration, "TIME", "1s", "Silence after which a link counts as dead"},
   {"start-timeout", OptionKind::duration, "TIME", "300s", "How long to wait for every node's agent"},

@@ -35,6 +35,7 @@ constexpr PerftestOptions perftest_options[] = {
    "use --output FILE.json, which has the latency's percentiles in microseconds"},
   {"-z --comm_rdma_cm --dont_xchg_versions --ipv6-addr", "leave it out: the coordinator introduces the two ends"},
   {"--ipv6 --bind_source_ip", "use --netdev or --gid-index to choose the address"},
+  {"--flow_label", "leave it out: every flow gets a label of its own, and --paths tries many"},
   {"--force-link", "use --dev to choose the ports"},
   {"--use_cuda_bus_id", "use --memory cuda:N, or --memory cuda for each NIC's nearest GPU"},
   {"--numa_node --pin_cores --disable_numa", "leave it out: each end runs on the step's cores nearest to its NIC"},
@@ -44,7 +45,7 @@ constexpr PerftestOptions perftest_options[] = {
   {"-B -E -g -J -j -K -k -L -M -P -v -X -Z --aes_block_size --aes_xts --burst_size --client --congest_type "
    "--connectionless --cpu_id --cpu_util --cqe_poll --credentials_path --cuda_mem_type --data_enc_key_app_path "
    "--data_enc_keys_number --dest_ip --dest_mac --dest_port --disable_dynamic_polling --disable_pcie_relaxed --dlid "
-   "--encrypt_on_tx --ethertype --flow_label --flows --flows_burst --gpu_touch --hop_limit --kek_path --latency_gap "
+   "--encrypt_on_tx --ethertype --flows --flows_burst --gpu_touch --hop_limit --kek_path --latency_gap "
    "--local_ip --local_mac --local_port --log_active_dci_streams --log_dci_streams --mac_fwd --mcg --MGID --mmap "
    "--mmap-offset --mr_per_qp --no_enhanced_reorder --no_lock --odp --opencl_platform_id --payload_file_path --ph "
    "--promiscuous --rate_limit --rate_limit_type --rate_units --raw_ipv6 --raw_mcast --recv_post_list --remote_ip "

@@ -218,6 +218,7 @@ PlanSettings plan_settings(const TypedOptions& typed, const protocol::AgentSetti
           .max_latency_us = typed.number("max-latency-us"),
           .rails = typed.count<std::uint32_t>("rails"),
           .max_concurrent = typed.count<std::uint32_t>("max-concurrent"),
+          .paths = typed.count<std::uint16_t>("paths"),
           .bidirectional = bench.bidirectional,
           .gpu_memory = agent.uses_gpu(),
           .hand_tuned = bench.iterations || bench.post_list || bench.signal_every || link.tx_depth || link.rx_depth ||
@@ -246,6 +247,7 @@ RunSettings make_settings(const Options& options, std::string_view mode) {
                            !agent.tcp_only && !agent.bench.bidirectional && settings.plan.mode != Mode::matrix;
   if (agent.tcp_only && agent.uses_gpu()) throw UsageError("TCP cannot use GPU memory; drop --memory or --transport");
   for (const std::string& file : typed.list("output")) settings.outputs.emplace_back(file);
+  settings.fabric_map = typed.parsed("fabric-map", [](std::string_view file) { return Path(file); });
   settings.gate = {typed.named<protocol::OnFail>("on-fail").value_or(protocol::OnFail::abort),
                    typed.count<int>("fault-status")};
   if (const auto limit_s = typed.seconds("start-timeout")) settings.start_timeout = from_seconds(*limit_s);

@@ -14,6 +14,7 @@ struct RunSettings {
   Policy policy;
   protocol::AgentSettings agent;
   std::vector<Path> outputs;
+  std::optional<Path> fabric_map;
   protocol::GatePolicy gate;
   Duration start_timeout = 300s;
   std::string memory = "host";

@@ -77,7 +77,9 @@ void add_phase(const Situation& now, std::span<const PlannedLink> links, Round& 
       if (!has_step(now, planned.link, step)) continue;
       Measurement& back =
           round.measurements.emplace_back(now.workload.measurement({planned.link.client, planned.link.server}, step));
-      if (!now.fabric.coverage.several_peers) back.purpose = Purpose::reverse;
+      if (now.fabric.coverage.several_peers) continue;
+      back.purpose = Purpose::reverse;
+      back.client_listens = true;
     }
   }
 }

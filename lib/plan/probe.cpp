@@ -16,14 +16,16 @@ std::vector<Round> next_rounds(const Situation& now) {
   const std::vector<Trial>& trials = now.evidence.trials;
   if (now.evidence.interrupted) return {};
   if (trials.empty()) return {first_reach_checks(now)};
-  if (trials.back().measurement.purpose != Purpose::reach) {
-    std::vector<Round> rounds = retests(now);
-    const auto is_empty = [](const Round& round) { return round.measurements.empty(); };
-    if (std::all_of(rounds.begin(), rounds.end(), is_empty)) rounds.push_back(gpu_path_checks(now));
-    return rounds;
+  if (trials.back().measurement.purpose == Purpose::reach && now.evidence.rounds < most_reach_rounds) {
+    if (Round checks = more_reach_checks(now); !checks.measurements.empty()) return {std::move(checks)};
   }
-  Round checks = now.evidence.rounds < most_reach_rounds ? more_reach_checks(now) : Round{};
-  return checks.measurements.empty() ? first_pass(now) : std::vector{std::move(checks)};
+  if (std::vector<Round> rounds = path_checks(now); !rounds.empty()) return rounds;
+  const auto is_check = [](const Trial& trial) { return trial.measurement.is_check(); };
+  if (std::all_of(trials.rbegin(), trials.rend(), is_check)) return first_pass(now);
+  std::vector<Round> rounds = retests(now);
+  const auto is_empty = [](const Round& round) { return round.measurements.empty(); };
+  if (std::all_of(rounds.begin(), rounds.end(), is_empty)) rounds.push_back(gpu_path_checks(now));
+  return rounds;
 }
 
 void append_round(Evidence& evidence, const Round& round, std::vector<Outcome> outcomes) {
@@ -58,15 +60,22 @@ void Probe::run(const RunRound& run_round) {
   // Moving the trials of a large job would briefly double their memory, and room that is never used costs none.
   constexpr std::size_t trials_per_link = 6;
   evidence.trials.reserve(links.size() * trials_per_link);
+  const Situation now{fabric, pattern, links, evidence, flows, diagnosis, workload};
+  const auto measure = [&](Round round) {
+    const auto is_lost = [&](const Measurement& made) { return flows.lost(fabric.link_of(made)); };
+    if (!flows.mishaps().empty()) std::erase_if(round.measurements, is_lost);
+    if (round.measurements.empty() || evidence.interrupted) return;
+    append_round(evidence, round, run_round(round));
+    flows.update();
+  };
   for (int look = 0; look < most_looks; ++look) {
-    std::vector<Round> rounds = next_rounds({fabric, pattern, links, evidence, flows, diagnosis, workload});
     const std::uint32_t rounds_before = evidence.rounds;
-    for (Round& round : rounds) {
-      const auto is_lost = [&](const Measurement& made) { return flows.lost(fabric.link_of(made)); };
-      if (!flows.mishaps().empty()) std::erase_if(round.measurements, is_lost);
-      if (round.measurements.empty() || evidence.interrupted) continue;
-      append_round(evidence, round, run_round(round));
-      flows.update();
+    for (Round& round : next_rounds(now)) {
+      if (flows.sweeps().has_bad_path()) {
+        measure(search_for_good_flows(now, round));
+        choose_good_flows(now, round);
+      }
+      measure(std::move(round));
     }
     if (evidence.rounds == rounds_before) return;
     diagnosis = judge::diagnose(fabric, evidence, flows);

@@ -20,6 +20,16 @@ Round checks_of(const Situation& now, const std::vector<Link>& links, bool retes
   return round;
 }
 
+// One dead path must not look like a dead NIC or link, so the flow that failed is tried again beside others.
+void try_many_flows(const Situation& now, Measurement& check) {
+  const Link link = now.fabric.link_of(check);
+  const judge::Sweeps& sweeps = now.flows.sweeps();
+  if (!now.fabric.on_one_rail(link) || !sweeps.labelled(link.server) || !sweeps.labelled(link.client)) return;
+  check.sweep.flow_count = flows_of_a_poor_link;
+  if (const judge::LinkRecord* known = now.flows.find(link); known != nullptr && known->failed())
+    check.flows = now.evidence.trials[known->last_failure].outcome.flows;
+}
+
 // Most cells of a matrix are expected to fail on separate rails, and must cost only one time-out.
 std::vector<Link> links_to_check_again(const Situation& now) {
   std::vector<Link> links;
@@ -93,7 +103,9 @@ Round more_reach_checks(const Situation& now) {
       add_other_peers(now, judge::port_of(suspect.half), links);
     }
   }
-  return checks_of(now, links, true);
+  Round round = checks_of(now, links, true);
+  for (Measurement& check : round.measurements) try_many_flows(now, check);
+  return round;
 }
 
 }  // namespace rdma_probe::plan

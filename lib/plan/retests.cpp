@@ -66,7 +66,7 @@ class Retests {
     // Cases that have come far go first, so that some are settled while others wait for an uplink.
     std::vector<judge::Questions::Suspect> suspects = questions_.suspects;
     std::stable_sort(suspects.begin(), suspects.end(), [](auto a, auto b) { return a.retests > b.retests; });
-    for (const judge::Flow& flow : questions_.links) add(flow.from, flow.to);
+    for (const judge::Flow& flow : questions_.links) add(flow.from, flow.to, &now_.evidence.trials[flow.trial]);
     // The ends of a poor link can be cleared only with other peers.
     covered_.clear();
     for (const auto& suspect : suspects) {
@@ -88,8 +88,14 @@ class Retests {
     return now_.workload.retest(series_.link_of(from, to), series_.example, expected_gbps);
   }
 
-  void add(HalfId from, HalfId to) {
-    quiet_.add(series_.link_of(from, to), measurement(from, to));
+  // A link is retested on the flows that it had, since new ones would pass or fail by the luck of their paths.
+  void add(HalfId from, HalfId to, const Trial* repeated = nullptr) {
+    Measurement made = measurement(from, to);
+    if (repeated != nullptr) {
+      made.flows = repeated->outcome.flows;
+      made.client_listens = repeated->measurement.client_listens;
+    }
+    quiet_.add(series_.link_of(from, to), made);
     for (const HalfId half : {from, to}) {
       covered_.insert(half);
       ++load_on_node_[fabric_.node_of(port_of(half))];
@@ -203,6 +209,11 @@ std::vector<Round> retests(const Situation& now) {
   std::vector<Round> loads;
   for (const judge::Questions& questions : now.diagnosis.questions) {
     if (questions.series > 0) Retests(now, questions, quiet, loads).plan();
+  }
+  if (const std::vector<Measurement> sweeps = sweeps_of_poor_links(now); !sweeps.empty()) {
+    quiet.rounds.resize(std::max<std::size_t>(quiet.rounds.size(), 1), {.max_concurrent = now.fabric.max_concurrent()});
+    std::vector<Measurement>& first = quiet.rounds.front().measurements;
+    first.insert(first.begin(), sweeps.begin(), sweeps.end());
   }
   quiet.rounds.insert(quiet.rounds.end(), loads.begin(), loads.end());
   return std::move(quiet.rounds);

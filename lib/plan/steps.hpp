@@ -30,6 +30,18 @@ std::vector<Round> retests(const Situation& now);
 // Once host memory has settled which NICs are good, their ways to the step's GPUs; then those in doubt, again.
 Round gpu_path_checks(const Situation& now);
 
+// With half the paths bad, so many flows miss either kind in one link of 30,000.
+inline constexpr std::uint16_t flows_of_a_poor_link = 16;
+// Whether the user's settings ask for the rail's paths to be swept.
+bool wants_sweep(const Fabric& fabric, const fabric::Rail& rail);
+// The sweep of distant peers, and then what answers the judge's questions about paths.
+std::vector<Round> path_checks(const Situation& now);
+// The flows of some results that have stayed poor, beside new ones between the same NICs.
+std::vector<Measurement> sweeps_of_poor_links(const Situation& now);
+// On a rail with a bad path NICs are measured on good flows only. The first finds some, and the second uses them.
+Round search_for_good_flows(const Situation& now, const Round& round);
+void choose_good_flows(const Situation& now, Round& round);
+
 // Whether the rail has three NICs, which all reach each other.
 bool is_triangle(const Situation& now, const fabric::Rail& rail);
 // Has the NIC serve, or drive, both of the other two on its rail of three at once. `rounds` has one for each place on

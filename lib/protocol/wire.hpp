@@ -32,7 +32,11 @@ struct Task {
   bool shares_core = false;
   bool retest = false;
   bool shares_nic = false;
-  RDMA_PROBE_FIELDS(side, test, transport, purpose, nic, address, qps, size_bytes, shares_core, retest, shares_nic)
+  bool client_listens = false;
+  Sweep sweep;
+  FlowLabels flows;
+  RDMA_PROBE_FIELDS(side, test, transport, purpose, nic, address, qps, size_bytes, shares_core, retest, shares_nic,
+                    client_listens, sweep, flows)
 };
 
 }  // namespace rdma_probe::protocol

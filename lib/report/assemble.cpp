@@ -14,7 +14,9 @@ namespace {
 // For each NIC of the inventories, its index among its node's devices in the report, if it is listed there.
 using DeviceIndexes = std::vector<std::vector<std::optional<std::uint32_t>>>;
 
-ReportDevice describe_device(const Nic& nic) {
+ReportDevice describe_device(const InventoryNic& entry) {
+  const Nic& nic = entry.nic;
+  const std::optional<SwitchPort>& place = entry.switch_port;
   return {.name = nic.name,
           .port = nic.port,
           .kind = std::string(name_of(nic.kind)),
@@ -26,7 +28,9 @@ ReportDevice describe_device(const Nic& nic) {
           .lid = nic.lid,
           .mtu_bytes = nic.mtu_bytes,
           .rate_gbps = nic.rate_gbps,
-          .line_rate_gbps = nic.is_rdma() ? node::line_rate_gbps(nic) : std::nullopt};
+          .line_rate_gbps = nic.is_rdma() ? node::line_rate_gbps(nic) : std::nullopt,
+          .switch_name = place ? std::optional(place->switches.back()) : std::nullopt,
+          .switch_port = place ? std::optional(place->port) : std::nullopt};
 }
 
 DeviceIndexes number_devices_in_use(const std::vector<Inventory>& nodes, const Assessment& assessment) {
@@ -53,7 +57,7 @@ ReportNode describe_node(const Inventory& inventory, const DeviceIndexes::value_
                   .gpus = inventory.gpus,
                   .absence = inventory.absence};
   for (std::size_t i = 0; i < indexes.size(); ++i) {
-    if (indexes[i]) node.devices.push_back(describe_device(inventory.nics[i].nic));
+    if (indexes[i]) node.devices.push_back(describe_device(inventory.nics[i]));
   }
   return node;
 }

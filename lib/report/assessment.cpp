@@ -64,6 +64,10 @@ void separate_reach_checks(const plan::Probe& probe, Assessment& assessment) {
   std::size_t kept = 0;
   for (std::size_t index = 0; index < trials.size(); ++index) {
     Trial& trial = trials[index];
+    if (trial.measurement.purpose == Purpose::path) {
+      assessment.reach_checks.push_back(std::move(trial));
+      continue;
+    }
     if (trial.measurement.purpose == Purpose::reach) {
       assessment.reach_checks.push_back(trial);
       const std::optional<Failure>& failure = trial.outcome.failure;

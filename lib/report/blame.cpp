@@ -5,6 +5,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "base/error.hpp"
 #include "base/hostlist.hpp"
 #include "base/text.hpp"
 
@@ -37,6 +38,21 @@ void cover_links(std::vector<NodePair> links, std::set<std::string_view>& nodes)
 }
 
 }  // namespace
+
+std::vector<std::string_view> nodes_named(const Report& report, std::string_view hostlist) {
+  std::vector<std::string> names;
+  try {
+    names = expand_hostlist(hostlist);
+  } catch (const UsageError&) {
+    return {};  // an edited report
+  }
+  std::sort(names.begin(), names.end());
+  std::vector<std::string_view> nodes;
+  for (const ReportNode& node : report.nodes) {
+    if (std::binary_search(names.begin(), names.end(), node.name)) nodes.emplace_back(node.name);
+  }
+  return nodes;
+}
 
 PerNic<Blame> blame_nics(const Report& report) {
   PerNic<Blame> blames(report);
@@ -73,6 +89,11 @@ std::string exclude_list(const Report& report) {
   for (const Finding& finding : report.assessment.findings) {
     if (finding.kind == "rail" || finding.kind == "fabric") return "";
     if (finding.switch_name && finding.kind == "switch") switches.insert(*finding.switch_name);
+    if (finding.kind == "path") {
+      const std::vector<std::string_view> crossing = nodes_named(report, finding.nodes.value_or(""));
+      if (crossing.size() == report.nodes.size()) return "";
+      nodes.insert(crossing.begin(), crossing.end());
+    }
     if (!finding.node) continue;
     const PortName* peer = finding.peer && finding.kind == "link" ? &*finding.peer : nullptr;
     if (peer != nullptr && finding.device &&
@@ -86,8 +107,14 @@ std::string exclude_list(const Report& report) {
   }
   for (const std::string_view name : switches) {
     std::vector<std::string_view> below;
-    for (const ReportNode& node : report.nodes) {
-      if (std::count(node.switches.begin(), node.switches.end(), name) > 0) below.push_back(node.name);
+    const auto is_above = [&](const std::vector<std::string>& above) {
+      return std::count(above.begin(), above.end(), name) > 0;
+    };
+    for (std::uint32_t node = 0; node < report.nodes.size(); ++node) {
+      const std::vector<NicRef> nics = nics_of(report, node);
+      const auto hangs_from_it = [&](NicRef nic) { return is_above(switches_above(report, nic)); };
+      if (is_above(report.nodes[node].switches) || std::any_of(nics.begin(), nics.end(), hangs_from_it))
+        below.push_back(report.nodes[node].name);
     }
     // No choice of nodes avoids a switch that joins all the others.
     if (below.size() == report.nodes.size()) return "";

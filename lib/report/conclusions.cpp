@@ -18,7 +18,7 @@ using judge::Conclusion;
 using judge::Part;
 
 std::string_view kind_of(Part part) {
-  constexpr std::array kinds{"nic", "node", "link", "rail", "switch", "switch", "switch", "fabric"};
+  constexpr std::array kinds{"nic", "node", "link", "rail", "switch", "switch", "switch", "fabric", "path"};
   return kinds[static_cast<std::size_t>(part)];
 }
 
@@ -46,6 +46,11 @@ void name_place(const fabric::Fabric& fabric, const Conclusion& conclusion, Find
   }
   finding.device = nic.name;
   finding.port = nic.port;
+  if (const auto& place = fabric.ports[port].entry->switch_port;
+      place && part == Part::nic && conclusion.port != no_port) {
+    finding.switch_name = place->switches.back();
+    finding.switch_port = place->port;
+  }
   if (part != Part::link) return;
   const Nic& peer = fabric.ports[conclusion.peer].nic();
   finding.peer = PortName{fabric.nodes[fabric.node_of(conclusion.peer)].name, peer.name, peer.port};
@@ -73,12 +78,17 @@ void corroborate(const plan::Probe& probe, const judge::Shortfall& shortfall, Po
   }
 }
 
-// What a ticket needs, for each card that may have to be replaced.
+// What a ticket needs, for each card or cable that may have to be replaced.
 void identify_cards(const fabric::Fabric& fabric, const Conclusion& conclusion, Finding& finding) {
   if (conclusion.part != Part::nic && conclusion.part != Part::link) return;
   if (conclusion.severity != judge::Severity::fault && conclusion.cause != Cause::degraded_pcie) return;
   for (const PortId port : {conclusion.port, conclusion.part == Part::link ? conclusion.peer : no_port}) {
-    if (port == no_port || !fabric.ports[port].nic().card) continue;
+    if (port == no_port) continue;
+    if (const auto& place = fabric.ports[port].entry->switch_port) {
+      finding.evidence.push_back(
+          fmt::format("{}: its cable goes to port {} of {}", fabric.label(port), place->port, place->switches.back()));
+    }
+    if (!fabric.ports[port].nic().card) continue;
     finding.evidence.push_back(fabric.label(port) + ": its card is " + node::describe_card(fabric.ports[port].nic()));
   }
 }
@@ -122,6 +132,12 @@ std::string nodes_of(const fabric::Fabric& fabric, const std::vector<PortId>& po
 Finding describe_conclusion(const plan::Probe& probe, const Conclusion& conclusion) {
   Finding finding{.kind = std::string(kind_of(conclusion.part)), .code = std::string(code_of(probe, conclusion))};
   name_place(probe.fabric, conclusion, finding);
+  if (conclusion.part == Part::path) {
+    finding.nodes = nodes_of(probe.fabric, conclusion.members);
+    finding.hops = conclusion.hops;
+    finding.reason = path_reason(probe.fabric, conclusion);
+    return finding;
+  }
   if (conclusion.direction) finding.direction = name_of(*conclusion.direction);
   const bool from_results = conclusion.shortfall.has_value();
   finding.reason = from_results ? result_reason(probe, conclusion) : inventory_reason(probe.fabric, conclusion);

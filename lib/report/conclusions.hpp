@@ -17,4 +17,6 @@ std::vector<std::string> run_notes(const plan::Probe& probe);
 // "n[01-04]", for the nodes of these NICs.
 std::string nodes_of(const fabric::Fabric& fabric, const std::vector<fabric::PortId>& ports);
 
+std::string path_reason(const fabric::Fabric& fabric, const judge::Conclusion& conclusion);
+
 }  // namespace rdma_probe::report

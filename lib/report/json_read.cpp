@@ -70,9 +70,13 @@ struct StoredResult {
   std::uint64_t messages = 0;
   double duration_s = 0;
   std::vector<std::string> notes;
+  bool client_listens = false;
+  std::vector<std::uint16_t> flow_labels;
+  std::uint16_t listener_port = 0;
+  std::vector<FlowResult> flows;
   RDMA_PROBE_FIELDS(server, client, size_bytes, qps, round, rail, matched, retest, shares_nic, at_s, error, error_kind,
                     error_side, counters, bandwidth_gbps, message_rate_mpps, latency_us, steady, verified_bytes,
-                    mtu_bytes, messages, duration_s, notes)
+                    mtu_bytes, messages, duration_s, notes, client_listens, flow_labels, listener_port, flows)
 };
 
 struct StoredRun {
@@ -181,7 +185,9 @@ class ReportReader {
   // Only the judge needs these. Where a later release has put something unknown in them, the rest is still of use.
   void take_inventory(const Json& json) {
     try {
-      report_.inventories.push_back(stored<Inventory>(json));
+      for (InventoryNic& entry : report_.inventories.emplace_back(stored<Inventory>(json)).nics) {
+        if (entry.switch_port && entry.switch_port->switches.empty()) entry.switch_port.reset();
+      }
     } catch (const JsonShapeError&) {
       report_.inventories.emplace_back();
     }
@@ -285,7 +291,9 @@ class ReportReader {
                     .messages = result.messages,
                     .duration_s = result.duration_s,
                     .at_s = result.at_s,
-                    .notes = std::move(result.notes)};
+                    .notes = std::move(result.notes),
+                    .flows = {std::move(result.flow_labels), result.listener_port},
+                    .flow_results = std::move(result.flows)};
     if (failed) {
       outcome.failure = {kind_named<FailureKind>(result.error_kind).value_or(FailureKind::broken),
                          kind_named<Side>(result.error_side), std::move(result.error)};
@@ -318,7 +326,8 @@ class ReportReader {
                          .qps = result.qps,
                          .size_bytes = result.size_bytes.value_or(default_size_bytes(*test)),
                          .retest = result.retest || named_retest,
-                         .shares_nic = result.shares_nic};
+                         .shares_nic = result.shares_nic,
+                         .client_listens = result.client_listens};
     (section_ == "results" ? report_.assessment.trials : report_.assessment.reach_checks).push_back(std::move(trial));
   }
 

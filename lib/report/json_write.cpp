@@ -62,6 +62,9 @@ void stream_outcome(JsonStream& json, const Outcome& outcome) {
   json.field_if_set("duration_s", outcome.duration_s);
   json.field("at_s", outcome.at_s);
   json.field_if_set("notes", outcome.notes);
+  json.field_if_set("flow_labels", outcome.flows.labels);
+  json.field_if_set("listener_port", outcome.flows.listener_port);
+  if (!outcome.flow_results.empty()) json.field("flows", outcome.flow_results);
   json.key("counters");
   json.open('{');
   json.field("client", outcome.client.counters);
@@ -78,6 +81,7 @@ void stream_result(JsonStream& json, const Report& report, const Trial& trial) {
   json.field("purpose", purpose_name(measurement));
   json.field_if_set("retest", measurement.retest);
   json.field_if_set("shares_nic", measurement.shares_nic);
+  json.field_if_set("client_listens", measurement.client_listens && measurement.transport == Transport::tcp);
   json.field("size_bytes", measurement.size_bytes);
   json.field("qps", measurement.qps);
   json.field("round", trial.round);

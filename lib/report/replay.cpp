@@ -101,6 +101,11 @@ Evidence evidence_of(const Report& report, const PlanSettings& settings) {
   }
   std::copy_if(saved.trials.begin(), saved.trials.end(), std::back_inserter(evidence.trials),
                [](const Trial& trial) { return trial.measurement.purpose != Purpose::reach; });
+  const auto is_sweep = [](const Trial& trial) { return trial.measurement.purpose == Purpose::path; };
+  if (std::any_of(evidence.trials.begin(), evidence.trials.end(), is_sweep)) {
+    std::stable_sort(evidence.trials.begin(), evidence.trials.end(),
+                     [](auto& a, auto& b) { return a.round < b.round; });
+  }
   std::erase_if(evidence.trials, [&](Trial& trial) {
     for (NicRef* end : {&trial.measurement.server, &trial.measurement.client}) {
       const std::optional<std::uint32_t> nic = find_nic(evidence.nodes[end->node], report.device(*end));

@@ -44,4 +44,15 @@ std::optional<double> line_rate_percent(const Report& report, const Trial& trial
   return std::round(share * 1e4) / 100;
 }
 
+const std::vector<std::string>& switches_above(const Report& report, NicRef nic) {
+  const ReportDevice& device = report.device(nic);
+  if (device.switch_name && nic.node < report.inventories.size()) {
+    for (const InventoryNic& entry : report.inventories[nic.node].nics) {
+      if (entry.switch_port && entry.nic.name == device.name && entry.nic.port == device.port)
+        return entry.switch_port->switches;
+    }
+  }
+  return report.nodes[nic.node].switches;
+}
+
 }  // namespace rdma_probe::report

@@ -48,9 +48,11 @@ struct ReportDevice {
   std::optional<int> lid;
   std::optional<int> mtu_bytes;
   std::optional<double> rate_gbps;
-  std::optional<double> line_rate_gbps;  // the payload that the link and PCIe can carry
+  std::optional<double> line_rate_gbps;    // the payload that the link and PCIe can carry
+  std::optional<std::string> switch_name;  // from the fabric map
+  std::optional<int> switch_port;
   RDMA_PROBE_FIELDS(name, port, kind, state, status, rail, numa_node, netdev, pci, firmware, lid, mtu_bytes, rate_gbps,
-                    line_rate_gbps)
+                    line_rate_gbps, switch_name, switch_port)
 
   std::vector<UsedAddress> addresses;  // in order of first use; EndFacts::address is an index into these
 
@@ -99,6 +101,8 @@ class PerNic {
 
 std::vector<NicRef> nics_of(const Report& report, std::uint32_t node);
 std::vector<NicRef> all_nics(const Report& report);
+// Those above a NIC, top first: from the fabric map, or else from Slurm.
+const std::vector<std::string>& switches_above(const Report& report, NicRef nic);
 // Whether the user chose who talks to whom.
 inline bool has_fixed_pairs(const Report& report) {
   return report.assessment.mode == Mode::pair || report.assessment.mode == Mode::matrix;

@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "node/selection.hpp"
+#include "plan/steps.hpp"
 #include "report/conclusions.hpp"
 #include "report/wording.hpp"
 
@@ -88,6 +89,31 @@ void add_gpu_path_notes(const plan::Probe& probe, std::vector<std::string>& note
                               nodes_of(probe.fabric, untried), probe.fabric.label(untried.front()), reason));
 }
 
+void add_sweep_notes(const plan::Probe& probe, std::vector<std::string>& notes) {
+  const fabric::Fabric& fabric = probe.fabric;
+  std::size_t flows = 0;
+  std::size_t links = 0;
+  std::vector<fabric::PortId> unswept;
+  for (const fabric::Rail& rail : fabric.rails) {
+    if (!plan::wants_sweep(fabric, rail)) continue;
+    for (std::size_t place = rail.ports.size() / 2; place < rail.ports.size(); ++place) {
+      const fabric::Link link = fabric.distant_link(rail.ports[place]);
+      const judge::SweptLink* swept = probe.flows.sweeps().find(link);
+      const std::size_t loaded = swept != nullptr ? swept->loaded_flows : 0;
+      flows += loaded;
+      links += loaded > 0 ? 1 : 0;
+      if (loaded == 0) unswept.insert(unswept.end(), {link.server, link.client});
+    }
+  }
+  if (links > 0)
+    notes.push_back(fmt::format("The sweep of paths tried {} between {} of distant NICs.", counted(flows, "flow"),
+                                counted(links, "pair")));
+  if (unswept.empty()) return;
+  const bool has_labels = probe.flows.sweeps().labelled(unswept.front()) || !probe.flows.works(unswept.front());
+  notes.push_back(fmt::format("The paths between switches were not swept from {}{}.", nodes_of(fabric, unswept),
+                              has_labels ? "" : ": only TCP, and RoCE v2 without rdma-cm, can choose a flow's path"));
+}
+
 }  // namespace
 
 std::vector<std::string> run_notes(const plan::Probe& probe) {
@@ -99,6 +125,7 @@ std::vector<std::string> run_notes(const plan::Probe& probe) {
   add_nccl_notes(fabric, notes);
   add_management_notes(fabric, notes);
   add_gpu_path_notes(probe, notes);
+  add_sweep_notes(probe, notes);
   std::set<std::string> left_alone;
   for (const fabric::Port& port : fabric.ports) {
     if (port.left_alone) left_alone.insert(node::device_label(port.nic().name, port.nic().port));

@@ -56,7 +56,11 @@ std::string finding_label(const Finding& finding) {
     label +=
         fmt::format(" <-> {} {}", finding.peer->node, node::device_label(finding.peer->device, finding.peer->port));
   }
-  if (finding.switch_name) label += " " + *finding.switch_name;
+  if (finding.switch_name && finding.switch_port) {
+    label += fmt::format(" on port {} of {}", *finding.switch_port, *finding.switch_name);
+  } else if (finding.switch_name || finding.nodes) {
+    label += (finding.kind == "path" ? " of " : " ") + finding.switch_name.value_or(finding.nodes.value_or(""));
+  }
   label += ", " + finding.code;
   if (finding.direction) label += fmt::format(" ({})", *finding.direction == "both" ? "both ways" : *finding.direction);
   return label;

@@ -24,8 +24,9 @@ struct QpInfo {
   std::uint32_t rkey = 0;
   bool host_memory = true;
   std::vector<PartitionKey> partition_keys;  // that this end may use; none where they are not known
+  std::vector<std::uint16_t> flow_labels;    // the client's, one for each queue pair; none but on RoCE v2
   RDMA_PROBE_FIELDS(queue_pairs, first_psn, gid, label, lid, mtu_bytes, responder_reads, receive_depth, source_address,
-                    target_address, rkey, host_memory, partition_keys)
+                    target_address, rkey, host_memory, partition_keys, flow_labels)
 };
 
 // Queue pairs joined to a peer's. There is one function below for each way of joining them.

@@ -54,8 +54,15 @@ struct LinkSpec {
   std::vector<std::string>& notes;  // for settings that could not be had as asked
   // The reverse check keeps the TCP listener where it was, so that it needs nothing more of a firewall.
   bool client_listens = false;
+  FlowLabels* flows = nullptr;  // holds those asked for, and then those in use
+  // For a sweep, where some flows may be dead: how long to wait for them. A dead one then does not fail the link.
+  std::optional<Duration> opening_limit;
 
   int traffic_class() const { return settings.traffic_class.value_or(nic.traffic_class.value_or(0)); }
+  // Once one flow of a sweep has opened, after `elapsed`, how much longer the others are given.
+  Duration time_for_other_flows(Duration elapsed) const {
+    return std::max(opening_limit.value_or(patience) / 5, 20 * elapsed);
+  }
 };
 
 }  // namespace rdma_probe::transport

@@ -1,4 +1,5 @@
 #include <bit>
+#include <random>
 
 #include "node/partitions.hpp"
 #include "transport/completion_error.hpp"
@@ -37,8 +38,23 @@ void rc_to_init(const Connection& connection, ibv_qp* pair) {
               errno_text(code));
 }
 
+// Each label under 2^14 gives another UDP source port. With 0 the port would follow from the queue pairs' numbers.
+std::vector<std::uint16_t> choose_flow_labels(const LinkSpec& spec) {
+  constexpr unsigned label_count = (1U << 14) - 1;
+  if (spec.flows == nullptr || spec.side != Side::client || spec.address.type != AddressType::roce_v2) return {};
+  std::vector<std::uint16_t> labels = spec.flows->labels;
+  labels.resize(std::min<std::size_t>(labels.size(), spec.lanes));
+  std::minstd_rand random(Clock::now().time_since_epoch().count());
+  while (labels.size() < spec.lanes) {
+    const auto label = static_cast<std::uint16_t>(1 + random() % label_count);
+    if (std::find(labels.begin(), labels.end(), label) == labels.end()) labels.push_back(label);
+  }
+  return labels;
+}
+
 // On RoCE this step looks up the peer's MAC address, so it is where a dead link often shows first.
-void rc_to_ready_to_receive(const Connection& connection, ibv_qp* pair, std::uint32_t peer_pair) {
+void rc_to_ready_to_receive(const Connection& connection, ibv_qp* pair, std::uint32_t peer_pair,
+                            std::uint16_t flow_label) {
   ibv_qp_attr state{};
   state.qp_state = IBV_QPS_RTR;
   state.path_mtu = static_cast<ibv_mtu>(std::countr_zero(static_cast<unsigned>(connection.mtu_bytes) / 128));
@@ -47,6 +63,7 @@ void rc_to_ready_to_receive(const Connection& connection, ibv_qp* pair, std::uin
   state.max_dest_rd_atomic = connection.own.responder_reads;
   state.min_rnr_timer = 12;
   state.ah_attr = connection.route();
+  state.ah_attr.grh.flow_label = flow_label;
   const int code = ibv_modify_qp(pair, &state,
                                  IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
                                      IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
@@ -80,14 +97,19 @@ void connect_rc(Connection& connection, Rendezvous& rendezvous) {
     connection.queues.add(
         [&](ibv_qp_init_attr_ex& attributes) { return ibv_create_qp_ex(connection.device.context(), &attributes); });
   }
+  connection.own.flow_labels = choose_flow_labels(connection.spec);
   connection.exchange_cards(rendezvous);
+  std::vector<std::uint16_t> labels =
+      (connection.spec.side == Side::client ? connection.own : connection.peer).flow_labels;
+  if (connection.spec.flows != nullptr) *connection.spec.flows = {labels};
+  labels.resize(connection.spec.lanes);
   if (connection.mtu_bytes < connection.spec.settings.mtu_bytes.value_or(0)) {
     connection.spec.notes.push_back(fmt::format("mtu was lowered to the ports' {}", connection.mtu_bytes));
   }
   for (std::uint32_t lane = 0; lane < connection.spec.lanes; ++lane) {
     ibv_qp* pair = connection.queues.pairs()[lane].get();
     rc_to_init(connection, pair);
-    rc_to_ready_to_receive(connection, pair, connection.peer.queue_pairs[lane]);
+    rc_to_ready_to_receive(connection, pair, connection.peer.queue_pairs[lane], labels[lane]);
     rc_to_ready_to_send(connection, pair);
   }
 }

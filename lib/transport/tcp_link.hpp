@@ -10,6 +10,16 @@
 
 namespace rdma_probe::transport {
 
+struct StreamState {
+  std::uint32_t resent_packets = 0;  // without the needless ones
+  std::uint32_t segment_bytes = 0;
+  int path_mtu_bytes = 0;
+
+  std::uint32_t resent_since(const StreamState& earlier) const {
+    return resent_packets - std::min(resent_packets, earlier.resent_packets);
+  }
+};
+
 struct Resends {
   std::uint64_t packets = 0;
   std::uint64_t needless_packets = 0;  // of those: the peer said that it had them already, so they were only late
@@ -29,6 +39,14 @@ class TcpLink {
   // Drops what has arrived without copying it, so that the receiver's CPU is not what gets measured.
   std::size_t discard(std::size_t stream);
 
+  // For a sweep, in which streams come and go one by one.
+  bool is_open(std::size_t stream) const { return static_cast<bool>(streams_[stream]); }
+  void drop(std::size_t stream);
+  // What the kernel keeps together as one large packet, a virtual switch drops as one. This keeps pieces apart.
+  std::size_t send_piece(std::size_t stream, std::span<const std::byte> bytes);
+  StreamState state_of(std::size_t stream) const;
+  const std::string& peer_ip() const { return peer_ip_; }
+
   std::uint64_t sent_bytes() const { return sent_bytes_; }
   std::uint64_t received_bytes() const { return received_bytes_; }
   // Of those sent, the bytes that the peer's kernel has acknowledged.
@@ -46,16 +64,23 @@ class TcpLink {
  private:
   void accept_streams(Rendezvous& rendezvous);
   void dial_streams(Rendezvous& rendezvous);
+  std::size_t dial_all_at_once(const SocketAddress& server, const std::string& token, Duration limit);
   std::uint64_t queued_bytes(unsigned long request) const;
   std::size_t moved(ssize_t count, std::uint64_t& total) const;
   [[noreturn]] void fail(FailureKind kind, std::string_view what) const;
 
   const LinkSpec& spec_;
+  FlowLabels unrecorded_flows_;
+  FlowLabels& flows_;
   std::string peer_ip_;
   std::vector<Descriptor> streams_;
   std::vector<pollfd> watched_;
   std::uint64_t sent_bytes_ = 0;
   std::uint64_t received_bytes_ = 0;
 };
+
+// Sends from this port of the link's interface, or where that is taken or 0, from any. Closing it leaves no state
+// behind, so that the same flow can be opened again at once.
+Descriptor make_stream_socket(const LinkSpec& spec, std::uint16_t port);
 
 }  // namespace rdma_probe::transport

@@ -138,6 +138,21 @@ int VerbsLink::submit_extended(const Lane& lane, const ibv_send_wr& last, std::u
   });
 }
 
+bool VerbsLink::poll_each_lane() {
+  const int count = ibv_poll_cq(completion_queue_, static_cast<int>(completions_.size()), completions_.data());
+  if (count < 0) throw_failed("polling", EIO);
+  for (const ibv_wc& completion : std::span(completions_).first(count)) {
+    Lane& lane = lanes_[completion.wr_id >> 32];
+    if (completion.status == IBV_WC_SUCCESS) {
+      lane.outstanding -= static_cast<std::uint32_t>(completion.wr_id);
+      completed_ += static_cast<std::uint32_t>(completion.wr_id);
+    } else if (!std::exchange(lane.failed, true) && is_local_error(completion.status)) {
+      throw_completion_error(completion);
+    }
+  }
+  return count > 0;
+}
+
 std::uint32_t VerbsLink::signal_bytes(Signal signal) const {
   const std::uint32_t bytes = static_cast<std::uint32_t>(signal) + 1;
   return bytes >= connection_.spec.size_bytes ? bytes + 1 : bytes;

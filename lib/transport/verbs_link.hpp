@@ -48,6 +48,7 @@ struct Lane {
   std::uint32_t credits_owed = 0;
   std::uint64_t budget = 0;              // how many more the test wants to post
   std::uint64_t allowance = UINT64_MAX;  // how many more the peer has room for
+  bool failed = false;                   // in a sweep
 };
 
 // The data path of RC and SRD. Nothing here allocates after construction, except to report an error.
@@ -91,6 +92,9 @@ class VerbsLink {
     }
     return count > 0;
   }
+
+  // The same for a sweep, which receives nothing: a lane that gets no answer fails alone.
+  bool poll_each_lane();
 
   // Starts the two counts below again.
   void forget_traffic() {

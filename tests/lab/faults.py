@@ -24,6 +24,7 @@ class Cable:
     receive: Impairment = field(default_factory=Impairment)
     delay_to_ms: dict[Nic, float] = field(default_factory=dict)
     cut: bool = False
+    dead_flows_percent: int = 0
 
 
 def tc_batch(lines: list[str]) -> str:
@@ -77,6 +78,9 @@ def drops_script(cables: dict[Nic, Cable]) -> str:
             if nic.link == "mgmt":
                 rules += [f"{port} {spared} accept"
                           for spared in ("ether type arp", f"tcp sport {CONTROL_PORT}", f"tcp dport {CONTROL_PORT}")]
+            if cable.dead_flows_percent:
+                rules += [f"{port} jhash {protocol} sport . {protocol} dport mod 100 seed 1 "
+                          f"< {cable.dead_flows_percent} drop" for protocol in ("tcp", "udp")]
             if cable.cut:
                 rules.append(f"{port} drop")
             elif loss_percent:

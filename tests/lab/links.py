@@ -8,6 +8,7 @@ from . import faults, network
 from .errors import LabError
 from .faults import Cable, Impairment
 from .hosts import Hosts
+from .leaf_spine import LeafSpine, Uplink
 from .network import IN_SWITCH, RAILS, Fabric, Nic
 
 Direction = Literal["send", "receive", "both"]
@@ -77,6 +78,11 @@ class Links(Hosts):
         self._cable(self._nic(node, rail)).cut = True
         self._apply_drops()
 
+    def cut_flows(self, node: str, rail: Rail, percent: int) -> None:
+        """Drops a share of the flows, by their ports, as a dead member of a link aggregate does."""
+        self._cable(self._nic(node, rail)).dead_flows_percent = percent
+        self._apply_drops()
+
     def restore(self) -> None:
         """Undoes all shaping and cuts."""
         if touched := list(self._state.cables):
@@ -92,11 +98,39 @@ class Links(Hosts):
 
     def set_fabric(self, fabric: Fabric) -> None:
         """rails: two separate subnets. flat: one subnet. routed: a subnet per NIC, and a router between them all."""
-        if fabric != self._state.fabric:
+        if leaf_spine := self._state.leaf_spine:
+            self._state.leaf_spine = None
+            self._sandbox.shell(leaf_spine.down_script())
+        if fabric != self._state.fabric or leaf_spine:
             self._state.fabric = fabric
             self._save()
             self._sandbox.shell(network.switch_fabric_script(self.nodes, fabric), IN_SWITCH)
             self.on_each({node: network.node_fabric_script(node, fabric) for node in self.nodes})
+
+    def set_leaf_spine(self, leaves: int, spines: int) -> LeafSpine:
+        """A routed fabric, whose rail 1 has leaves and spines. It lasts until set_fabric()."""
+        self.set_fabric("routed")
+        self._state.leaf_spine = LeafSpine(self.nodes, leaves, spines, self._backend.rail_mtu)
+        self._save()
+        self._sandbox.shell(self._leaf_spine.up_script())
+        self.on_each({node: "ip neigh flush dev rail1" for node in self.nodes})
+        return self._leaf_spine
+
+    @property
+    def _leaf_spine(self) -> LeafSpine:
+        if not self._state.leaf_spine:
+            raise LabError("the lab has no leaves and spines: call set_leaf_spine first")
+        return self._state.leaf_spine
+
+    def set_uplink(self, leaf: int, spine: int, loss_percent: float = 0, mbit: float | None = None,
+                   most_bytes: int | None = None) -> Uplink:
+        """In both directions, and in place of what was set before. Larger packets are dropped in silence."""
+        self._sandbox.shell(self._leaf_spine.impair_script(Uplink(leaf, spine), loss_percent, mbit, most_bytes))
+        self._save()
+        return Uplink(leaf, spine)
+
+    def silence_routers(self) -> None:
+        self._sandbox.shell(self._leaf_spine.silence_script())
 
     def set_firewall(self, rules: str) -> None:
         """nftables rules for what arrives on the login side, such as "tcp dport 60001-60100 drop"."""

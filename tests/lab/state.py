@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .faults import Cable
+from .leaf_spine import LeafSpine
 from .network import Fabric, Nic
 
 
@@ -14,6 +15,7 @@ class State:
     node_count: int
     fabric: Fabric = "rails"
     cables: dict[Nic, Cable] = field(default_factory=dict)
+    leaf_spine: LeafSpine | None = None
     firewall: str = ""
     configured: bool = False
     prefix: Path | None = None

@@ -9,11 +9,11 @@ namespace {
 constexpr std::uint32_t most_without_a_ring = 4;
 
 std::vector<fabric::PortId> ring_order(const fabric::Fabric& fabric, const fabric::Rail& rail) {
-  std::vector<fabric::PortId> port_on(fabric.nodes.size());
-  std::vector<std::uint32_t> nodes;
-  for (const fabric::PortId port : rail.ports) port_on[nodes.emplace_back(fabric.node_of(port))] = port;
+  std::vector<NicRef> nics;
+  nics.reserve(rail.ports.size());
+  for (const fabric::PortId port : rail.ports) nics.push_back(fabric.ports[port].ref);
   std::vector<fabric::PortId> ports;
-  for (const std::uint32_t node : fabric.switches.crossing_order(nodes)) ports.push_back(port_on[node]);
+  for (const NicRef nic : fabric.switches.crossing_order(nics)) ports.push_back(fabric.id_of(nic));
   // A slower generation as a peer would hide that a NIC has lost half its speed.
   std::stable_sort(ports.begin(), ports.end(),
                    [&](auto a, auto b) { return fabric.ports[a].peer_group < fabric.ports[b].peer_group; });

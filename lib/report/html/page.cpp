@@ -107,6 +107,7 @@ std::string render_html(const Report& report) {
          fmt::format("\n<style>{}</style></head><body>\n", page_style) + verdict_html(report) +
          section_html("findings", "Findings", findings_html(assessment.findings) + exclude_html(report)) +
          section_html("warnings", "Warnings", findings_html(assessment.warnings)) +
+         section_html("switches", "Switches", switch_picture_html(report)) +
          section_html("heat-map", matrices.empty() ? "Nodes by rail" : "NIC by NIC",
                       matrices.empty() ? node_heat_maps_html(report) : matrices) +
          section_html("spread", "Rails", spread_html(report)) +

@@ -11,6 +11,8 @@ namespace rdma_probe::report {
 std::string node_heat_maps_html(const Report& report);
 // The client's NICs down, the server's across, for each pair of hosts and each test.
 std::string matrix_heat_maps_html(const Report& report);
+// The leaves and spines that are known, with the cable of each path or switch finding marked.
+std::string switch_picture_html(const Report& report);
 std::string sweep_curves_html(const Report& report);
 std::string latency_charts_html(const Report& report);
 

@@ -13,7 +13,8 @@ struct SeenInvitation {
   std::string ip;
   std::uint16_t port = 0;
   std::string token;
-  RDMA_PROBE_FIELDS(ip, port, token)
+  std::vector<std::uint16_t> source_ports;
+  RDMA_PROBE_FIELDS(ip, port, token, source_ports)
 };
 
 // Both ends of a TCP measurement in this process, on the loopback interface.

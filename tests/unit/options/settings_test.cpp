@@ -50,7 +50,8 @@ TEST_CASE("perftest's spellings mean what they mean there") {
 
 TEST_CASE("every option of the table is checked") {
   for (const OptionInfo& option : option_table) {
-    if (option.name == "dev" || option.name == "netdev" || option.name == "output") continue;
+    if (option.name == "dev" || option.name == "netdev" || option.name == "output" || option.name == "fabric-map")
+      continue;
     CAPTURE(option.name);
     const auto problems = probe_config_problems({probe_entry(std::string(option.name), "nonsense")});
     REQUIRE(problems.size() == 1);

@@ -1,11 +1,11 @@
-add_library(simulated_fabric STATIC real_noise.cpp scoring.cpp simulated_fabric.cpp)
+add_library(simulated_fabric STATIC real_noise.cpp scoring.cpp simulated_fabric.cpp simulated_paths.cpp)
 target_link_libraries(simulated_fabric PUBLIC report PRIVATE coordinator)
 target_compile_definitions(simulated_fabric PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 add_unit_test(plan
-  SOURCES matching_test.cpp modes_test.cpp mooncake_sample.cpp property_test.cpp rivals_test.cpp
-          selection_test.cpp verdict_test.cpp whole_rails_test.cpp
-  USES simulated_fabric)
+  SOURCES fabric_map_test.cpp matching_test.cpp modes_test.cpp mooncake_sample.cpp paths_test.cpp property_test.cpp
+          rivals_test.cpp selection_test.cpp verdict_test.cpp whole_rails_test.cpp
+  USES coordinator simulated_fabric)
 
 add_executable(plan_scale scale.cpp)
 target_link_libraries(plan_scale PRIVATE simulated_fabric)

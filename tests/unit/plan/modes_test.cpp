@@ -35,14 +35,15 @@ std::size_t fewest_peers(const Assessment& result, std::size_t nic_count) {
   return fewest;
 }
 
-TEST_CASE("a healthy pair takes one round to check and one to measure, whatever its addressing") {
-  SimulatedFabric fabric(
-      2, 2, GENERATE(Addressing::subnet_per_rail, Addressing::flat, Addressing::routed, Addressing::infiniband));
+TEST_CASE("a healthy pair takes one round to check and one to measure, and a routed one a third to sweep") {
+  const Addressing addressing =
+      GENERATE(Addressing::subnet_per_rail, Addressing::flat, Addressing::routed, Addressing::infiniband);
+  SimulatedFabric fabric(2, 2, addressing);
   const Assessment result = fabric.assess();
   CHECK(result.mode == Mode::pair);
   CHECK(result.verdict == Verdict::healthy);
   CHECK(result.warnings.empty());
-  CHECK(result.rounds == 2);
+  CHECK(result.rounds == (addressing == Addressing::routed ? 3 : 2));
   CHECK(links_measured(result) == Lines{"0.0<1.0", "0.1<1.1"});
   CHECK(result.trials.size() == 2 * 3);
 }

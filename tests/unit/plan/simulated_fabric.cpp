@@ -26,6 +26,8 @@ NicAddress address_for(Addressing addressing, std::uint32_t node, std::uint32_t 
       return {AddressType::efa, fmt::format("fe80::{:x}:{:x}", node + 1, rail), 0};
     case Addressing::routed:
       return {AddressType::roce_v2, fmt::format("fd00:{:x}:{:x}::1", rail, node), 3, 64};
+    case Addressing::routed_tcp:
+      return {AddressType::ip, fmt::format("fd00:{:x}:{:x}::1", rail, node), std::nullopt, 64};
     default:
       return {addressing == Addressing::tcp ? AddressType::ip : AddressType::roce_v2,
               fmt::format("10.{}.{}.{}", rail, node / 250, node % 250 + 1),
@@ -45,7 +47,7 @@ std::vector<std::vector<std::size_t>> in_time_slots(const Round& round, bool lat
   const std::size_t room = round.max_concurrent.value_or(round.measurements.size());
   for (std::size_t index = 0; index < round.measurements.size(); ++index) {
     const Measurement& made = round.measurements[index];
-    if (made.purpose == Purpose::reach || is_latency(made.test) != latency) continue;
+    if (made.is_check() || is_latency(made.test) != latency) continue;
     const auto slots_of = [&](NicRef end) {
       return &taken[std::uint64_t{end.node} << 8 | (made.retest ? 0 : end.nic)];
     };
@@ -68,7 +70,7 @@ std::vector<std::vector<std::size_t>> in_time_slots(const Round& round, bool lat
 
 SimulatedFabric::SimulatedFabric(std::uint32_t node_count, std::uint32_t rail_count, Addressing addressing,
                                  unsigned seed)
-    : nodes(node_count), truth(node_count), random_(seed) {
+    : nodes(node_count), truth(node_count), paths(seed), random_(seed) {
   for (std::uint32_t node = 0; node < node_count; ++node) nodes[node].name = fmt::format("n{}", node);
   for (std::uint32_t rail = 0; rail < rail_count; ++rail) add_rail(addressing, 400);
 }
@@ -76,14 +78,15 @@ SimulatedFabric::SimulatedFabric(std::uint32_t node_count, std::uint32_t rail_co
 void SimulatedFabric::add_rail(Addressing addressing, std::optional<double> rate_gbps) {
   const bool one_network =
       addressing == Addressing::flat || addressing == Addressing::routed || addressing == Addressing::efa;
+  const bool tcp = addressing == Addressing::tcp || addressing == Addressing::routed_tcp;
   for (std::uint32_t node = 0; node < nodes.size(); ++node) {
     const auto rail = static_cast<std::uint32_t>(nodes[node].nics.size());
     Nic nic;
     nic.name = fmt::format("nic{}", rail);
-    nic.netdev = addressing == Addressing::tcp ? nic.name : fmt::format("eth{}", rail);
+    nic.netdev = tcp ? nic.name : fmt::format("eth{}", rail);
     nic.kind = addressing == Addressing::infiniband ? NicKind::infiniband
                : addressing == Addressing::efa      ? NicKind::efa
-               : addressing == Addressing::tcp      ? NicKind::ethernet
+               : tcp                                ? NicKind::ethernet
                                                     : NicKind::roce;
     nic.state = "active";
     nic.rate_gbps = rate_gbps;
@@ -173,14 +176,35 @@ Outcome SimulatedFabric::alone(const Measurement& measurement, bool gpu_memory) 
   Outcome outcome{.mtu_bytes = 4096, .duration_s = window_s, .at_s = window_s * static_cast<double>(time_slots)};
   if (sender.dead || receiver.dead || sender.network != receiver.network) {
     fail(outcome, FailureKind::unreachable, {}, "no answer");
-  } else if (measurement.purpose != Purpose::reach && is_latency(measurement.test)) {
+  } else if (!measurement.is_check() && is_latency(measurement.test)) {
     const double us = ((leaf_of(from) == leaf_of(to) ? 3 : 8) + sender.delay_us + receiver.delay_us) *
                       std::max(0.1, 1 + noise * gaussian());
     outcome.latency_us = {.min = 0.9 * us, .median = us, .mean = us};
-  } else if (measurement.purpose != Purpose::reach) {
+  } else if (!measurement.is_check()) {
     measure_bandwidth(measurement, gpu_memory, outcome);
   }
   return outcome;
+}
+
+void SimulatedFabric::follow_paths(const Measurement& measurement, bool has_company, Outcome& outcome) {
+  const auto [client, server] = std::pair(measurement.client, measurement.server);
+  const NicKind kind = nic(client.node, client.nic).kind;
+  if (kind != NicKind::roce && kind != NicKind::ethernet) return;
+  paths.choose_labels(measurement, outcome);
+  if (outcome.failure) return;
+  SimulatedPaths::Ends ends{.client_leaf = leaf_of(client), .server_leaf = leaf_of(server), .has_company = has_company};
+  if (measurement.sweep.flow_count > 0) {
+    ends.gbps = std::min({capacity_gbps(client, true), capacity_gbps(client, false), capacity_gbps(server, true),
+                          capacity_gbps(server, false)});
+    ends.loss = truth[client.node][client.nic].send_loss + truth[server.node][server.nic].send_loss;
+    return paths.sweep(measurement, ends, outcome);
+  }
+  const CableTruth met = paths.worst_path(measurement, ends, outcome.flows);
+  if (outcome.bandwidth_gbps) *outcome.bandwidth_gbps *= met.share / (1 + 20 * met.loss);
+  if (!met.dead && !(met.small_mtu && outcome.bandwidth_gbps)) return;
+  const FlowLabels flows = outcome.flows;
+  fail(outcome, met.dead ? FailureKind::unreachable : FailureKind::broken, {}, "no answer");
+  outcome.flows = flows;
 }
 
 // Each two measurements split what their common NIC can carry.
@@ -248,7 +272,11 @@ std::vector<Outcome> SimulatedFabric::run(const Round& round, bool gpu_memory) {
   rounds.push_back(round);
   std::vector<Outcome> outcomes;
   outcomes.reserve(round.measurements.size());
-  for (const Measurement& measurement : round.measurements) outcomes.push_back(alone(measurement, gpu_memory));
+  // Flows meet only where they pick one of a few uplinks.
+  const bool may_collide = round.measurements.size() > 1 && (taper > 0 || paths.spines > 0);
+  for (const Measurement& measurement : round.measurements) {
+    follow_paths(measurement, may_collide, outcomes.emplace_back(alone(measurement, gpu_memory)));
+  }
   if (round.measurements.front().shares_nic) share_nic(round, outcomes);
   for (const bool latency : {true, false}) {
     if (round.measurements.front().shares_nic) break;
@@ -306,6 +334,7 @@ std::vector<std::string> summaries(const std::vector<Finding>& findings) {
   std::vector<std::string> lines;
   for (const Finding& finding : findings) {
     std::string place = finding.node.value_or(finding.switch_name.value_or(""));
+    if (finding.nodes) place += (place.empty() ? "" : " ") + *finding.nodes;
     if (finding.device) place += (place.empty() ? "" : " ") + *finding.device;
     if (finding.peer) {
       const std::string peer = finding.peer->node + " " + finding.peer->device;

@@ -8,6 +8,7 @@
 
 #include "plan/probe.hpp"
 #include "real_noise.hpp"
+#include "simulated_paths.hpp"
 
 namespace rdma_probe::plan {
 
@@ -17,7 +18,8 @@ enum class Addressing : std::uint8_t {
   routed,           // a subnet per NIC, all reaching each other
   infiniband,       // one default prefix, on rails that do not reach each other
   efa,
-  tcp,  // plain interfaces, a subnet per rail
+  tcp,         // plain interfaces, a subnet per rail
+  routed_tcp,  // and a subnet per NIC
 };
 
 // What is true of a NIC, which the planner has to find out.
@@ -66,6 +68,7 @@ class SimulatedFabric {
   std::function<void(const Measurement&, Outcome&)> tamper;
 
   Policy policy;
+  SimulatedPaths paths;
 
   std::vector<Round> rounds;
   std::size_t time_slots = 0;  // how many measurements the run took, one after another
@@ -80,6 +83,7 @@ class SimulatedFabric {
   void run_together(const Round& round, const std::vector<std::size_t>& slot, std::vector<Outcome>& outcomes);
   void share_nic(const Round& round, std::vector<Outcome>& outcomes);
   Outcome alone(const Measurement& measurement, bool gpu_memory);
+  void follow_paths(const Measurement& measurement, bool has_company, Outcome& outcome);
   void measure_bandwidth(const Measurement& measurement, bool gpu_memory, Outcome& outcome);
   void count_own_traffic(const Measurement& measurement, Outcome& outcome);
   double capacity_gbps(NicRef ref, bool sending);

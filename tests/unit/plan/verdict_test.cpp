@@ -154,7 +154,8 @@ TEST_CASE("a fabric that carries small messages only is one finding, whatever th
     if (made.size_bytes > 1024) fail(outcome, FailureKind::broken);
   };
   CHECK(findings_of(fabric, {.sizes_bytes = {64, 4096, 65536}}) == Lines{"fabric broken"});
-  CHECK(fabric.rounds.size() == 3);
+  // The last looks whether the fault follows the flow.
+  CHECK(fabric.rounds.size() == 4);
 }
 
 TEST_CASE("queue pairs and size are raised before anything is called slow") {

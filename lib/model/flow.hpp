@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/fields.hpp"
+
+namespace rdma_probe {
+inline namespace model {
+
+// What Ethernet switches choose a flow's path by, beside its two addresses. InfiniBand, EFA and rdma_cm have none.
+struct FlowLabels {
+  std::vector<std::uint16_t> labels;  // per queue pair its flow label, or per TCP stream its source port
+  std::uint16_t listener_port = 0;    // of the TCP streams
+  RDMA_PROBE_FIELDS(labels, listener_port)
+};
+
+// A short burst of full-size packets, both ways at once, on one flow.
+struct Burst {
+  double gbps = 0;  // each way, start-up included, so only good for comparing flows; 0 where it stalled
+  std::uint32_t packets = 0;
+  std::uint32_t resent_packets = 0;  // only TCP counts them for each flow
+  RDMA_PROBE_FIELDS(gbps, packets, resent_packets)
+};
+
+// One flow of a sweep.
+struct FlowResult {
+  std::uint16_t label = 0;
+  bool opened = false;  // a small packet was answered
+  std::vector<Burst> bursts;
+  std::optional<int> path_mtu_bytes;  // where TCP had to use less than the interface's
+  // The routers that answered a trace from the client, and from the server. One that did not is an empty text.
+  std::optional<std::vector<std::string>> hops;
+  std::optional<std::vector<std::string>> hops_back;
+  RDMA_PROBE_FIELDS(label, opened, bursts, path_mtu_bytes, hops, hops_back)
+};
+
+// Tries several flows between two NICs, one after another.
+struct Sweep {
+  std::uint16_t flow_count = 0;  // 0 in a measurement that is no sweep
+  std::uint8_t turns = 0;        // bursts on each flow; with none the flows are only opened
+  bool traces = false;
+  RDMA_PROBE_FIELDS(flow_count, turns, traces)
+};
+
+}  // namespace model
+}  // namespace rdma_probe

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <map>
+#include <random>
+#include <tuple>
+
+#include "model/evidence.hpp"
+
+namespace rdma_probe::plan {
+
+// What is true of a cable between a leaf and a spine.
+struct CableTruth {
+  bool dead = false;
+  bool small_mtu = false;
+  double loss = 0;
+  double share = 1;  // of a NIC's rate, that it carries
+};
+
+// The equal-cost paths of an Ethernet fabric. Each direction of a flow takes the spine that its label hashes to.
+class SimulatedPaths {
+ public:
+  // Two NICs that reach each other.
+  struct Ends {
+    std::uint32_t client_leaf = 0;
+    std::uint32_t server_leaf = 0;
+    double gbps = 0;           // that the NICs can carry both ways
+    double loss = 0;           // of their own
+    bool has_company = false;  // other flows of ours are under way
+  };
+
+  explicit SimulatedPaths(unsigned seed) : random_(seed) {}
+
+  // Keeps the labels that were asked for, and draws the rest.
+  void choose_labels(const Measurement& made, Outcome& outcome);
+  void sweep(const Measurement& made, const Ends& ends, Outcome& outcome);
+  // What the worst of a measurement's flows meets.
+  CableTruth worst_path(const Measurement& made, const Ends& ends, const FlowLabels& flows) const;
+  // The address of the cable's end at the spine, or at the leaf.
+  static std::string address(std::uint32_t leaf, std::uint32_t spine, bool at_spine);
+
+  std::uint32_t spines = 0;
+  std::map<std::tuple<std::uint32_t, std::uint32_t, std::uint32_t>, CableTruth> cables;  // by rail, leaf and spine
+  bool routers_answer = true;
+  double collision_chance = 0.15;  // that a burst shares a cable with another of ours
+
+ private:
+  std::uint32_t spine_of(const Measurement& made, std::uint16_t label, std::uint16_t listener_port, bool back) const;
+  CableTruth cable(const Measurement& made, std::uint32_t leaf, std::uint32_t spine) const;
+  CableTruth path(const Measurement& made, const Ends& ends, std::uint16_t label, std::uint16_t listener_port) const;
+  std::vector<std::string> trace(const Measurement& made, std::uint32_t from, std::uint32_t to,
+                                 std::uint32_t spine) const;
+  Burst burst(const Measurement& made, const Ends& ends, const CableTruth& met);
+  double uniform() { return static_cast<double>(random_()) / 4294967296.0; }
+
+  std::mt19937 random_;
+};
+
+}  // namespace rdma_probe::plan
