@@ -10,6 +10,8 @@ from lab.network import Nic
 from lab.sandbox import finish
 from probing import probe, report_path, with_report
 
+pytestmark = pytest.mark.verdicts
+
 # Far enough below what two cores can carry that the shaping, not the CPU, sets every figure.
 RATE_MBIT = {"namespaces": 100, "guests": 16}
 CODES = {"dead": {"unreachable"}, "lossy": {"lossy", "slow"}, "slow": {"slow"}, "small-mtu": {"small-mtu"}}

@@ -8,6 +8,8 @@ import pytest
 from lab import USER
 from replay import check_replay
 
+pytestmark = pytest.mark.verdicts
+
 # Far enough below what two cores can carry that the shaping, not the CPU, sets every figure.
 RATE_MBIT = {"namespaces": 20, "guests": 16}
 

@@ -8,6 +8,8 @@ import pytest
 from lab import USER
 from probing import eventually, probe
 
+pytestmark = pytest.mark.verdicts
+
 RATE_MBIT = 20
 RAILS = "--rdma-dev=^mgmt"
 
