@@ -1,3 +1,4 @@
-foreach(part base cli cabling model node nodeconf job tcpx transport bench fabric judge plan report protocol options agent coordinator)
+foreach(part base cli cabling model node nodeconf job tcpx transport bench fabric judge plan report protocol options
+             site agent coordinator)
   add_subdirectory(${part})
 endforeach()

@@ -1,6 +1,9 @@
 add_subdirectory(man)
 
 install_with_paths("${CMAKE_CURRENT_SOURCE_DIR}/rdma-probe.nhc" rdma-probe.nhc tools)
+install_with_paths("${PROJECT_SOURCE_DIR}/etc/systemd/rdma-probe-patrol.service.in" rdma-probe-patrol.service tools)
+install(FILES "${PROJECT_SOURCE_DIR}/etc/systemd/rdma-probe-patrol.timer"
+        DESTINATION "${CMAKE_INSTALL_DATADIR}/rdma-probe" COMPONENT tools)
 install(FILES "${PROJECT_SOURCE_DIR}/docs/report.schema.json" DESTINATION "${CMAKE_INSTALL_DATADIR}/rdma-probe"
         COMPONENT tools)
 foreach(program rdma-probe slurm-nodeconf)

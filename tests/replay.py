@@ -16,6 +16,12 @@ def _without_digits(findings: list[dict[str, Any]]) -> list[dict[str, Any]]:
             for each in findings]
 
 
+def _without_shares(document: dict[str, Any]) -> list[dict[str, Any]]:
+    """The same holds for a share of two figures."""
+    return [{**node, "devices": [{**device, "peer_percent": "peer_percent" in device} for device in node["devices"]]}
+            for node in document["nodes"]]
+
+
 def check_replay(document: dict[str, Any]) -> None:
     """Raises unless the results alone give the same findings, warnings and NIC statuses again."""
     with tempfile.TemporaryDirectory() as folder:
@@ -30,5 +36,5 @@ def check_replay(document: dict[str, Any]) -> None:
     # A run can be interrupted after its last measurement, which its own judge then never hears of.
     if not document["interrupted"]:
         assert _without_digits(again["warnings"]) == _without_digits(document["warnings"]), done.stdout
-        assert (again["nodes"], again.get("exclude")) == (document["nodes"], document.get("exclude"))
+        assert (_without_shares(again), again.get("exclude")) == (_without_shares(document), document.get("exclude"))
         assert done.returncode == {"healthy": 0, "faulty": 1, "untested": 3}[document["verdict"]]

@@ -3,4 +3,4 @@ add_part(coordinator
           nic_places.cpp output_writer.cpp plugin_launcher.cpp progress.cpp reach_queue.cpp round_runner.cpp
           schedule.cpp srun_launcher.cpp stream_launchers.cpp switchboard.cpp
   USES cabling options protocol report
-  LINKS nodeconf)
+  LINKS nodeconf site)

@@ -7,12 +7,9 @@
 #include "base/hostlist.hpp"
 #include "base/text.hpp"
 #include "report/blame.hpp"
-#include "report/wording.hpp"
 
 namespace rdma_probe::coordinator {
 namespace {
-
-constexpr std::size_t most_findings_named = 3;
 
 std::vector<std::string> names_or_none(std::string_view hostlist) {
   try {
@@ -41,22 +38,6 @@ SrunCall call_in_this_environment() {
   return {.inside_job = true,
           .job_nodes = environment_value("SLURM_JOB_NODELIST").value_or(""),
           .task_count = parse_number<std::size_t>(environment_value("SLURM_NTASKS").value_or("")).value_or(0)};
-}
-
-std::string verdict_in_brief(const report::Report* report) {
-  if (report == nullptr) return "untested";
-  const std::vector<Finding>& findings = report->assessment.findings;
-  std::vector<std::string> parts;
-  for (std::size_t i = 0; i < std::min(findings.size(), most_findings_named); ++i)
-    parts.push_back(report::finding_label(findings[i]));
-  if (findings.size() > parts.size()) parts.push_back(fmt::format("and {} more", findings.size() - parts.size()));
-  std::vector<std::string> absent;
-  for (const report::ReportNode& node : report->nodes) {
-    if (node.absence) absent.push_back(node.name);
-  }
-  if (parts.empty() && !absent.empty()) parts.push_back(fold_hostlist(absent) + " could not take part");
-  return printable(
-      fmt::format("{}{}{}", name_of(report->assessment.verdict), parts.empty() ? "" : ": ", join(parts, "; ")));
 }
 
 std::string way_around_faults(const report::Report& report, const SrunCall& call) {

@@ -22,8 +22,6 @@ struct SrunCall {
 
 // With what the environment says about the job around this process, if there is one.
 SrunCall call_in_this_environment();
-// "faulty: NIC gpu03 mlx5_3, slow (send); and 2 more". A run that failed has no report.
-std::string verdict_in_brief(const report::Report* report);
 // Lines that end in an srun like the user's, clear of the faulty nodes. Empty if the report has no nodes to avoid.
 std::string way_around_faults(const report::Report& report, const SrunCall& call);
 // The same, from the lists of nodes.

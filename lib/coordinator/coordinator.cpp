@@ -14,6 +14,7 @@
 #include "nodeconf/running_config.hpp"
 #include "report/assemble.hpp"
 #include "report/assessment.hpp"
+#include "report/json_file.hpp"
 #include "report/output.hpp"
 
 namespace rdma_probe::coordinator {
@@ -124,6 +125,7 @@ ExitStatus coordinate(const options::RunSettings& settings, Launcher& launcher) 
   const ExitStatus status = cli::status_or_complaint("rdma-probe", [&] {
     report = std::make_shared<const report::Report>(
         options::with_spelling(launcher.spelling, [&] { return assess(settings, map, launcher, fleet); }));
+    if (launcher.report_descriptor) write_all(*launcher.report_descriptor, report::render_json(*report), Deadline(60s));
     return status_of(report->assessment.verdict);
   });
   return end_run(settings, launcher, fleet, std::move(report), status);

@@ -1,11 +1,14 @@
 #include "coordinator/ending.hpp"
 
 #include <cstdio>
+#include <thread>
 
 #include "base/text.hpp"
 #include "coordinator/output_writer.hpp"
 #include "protocol/gate.hpp"
 #include "report/terminal.hpp"
+#include "report/wording.hpp"
+#include "site/requeue.hpp"
 
 namespace rdma_probe::coordinator {
 namespace {
@@ -13,6 +16,7 @@ namespace {
 // A command may want to read the report, but a stalled file system must not keep it from starting.
 constexpr Duration longest_wait_before_command = 5s;
 constexpr Duration longest_wait_for_goodbyes = 2s;
+constexpr Duration longest_wait_for_requeue = 10s;
 constexpr Duration longest_step = 365 * 24h;
 
 protocol::GateEvent gate_event_of(ExitStatus status) {
@@ -109,10 +113,22 @@ class Ending {
     return false;
   }
 
+  // It waits for Slurm's signal, so that the job's script does not go on to its next line.
+  bool requeue() {
+    const bool wanted = settings_.gate.on_fail == protocol::OnFail::requeue && launcher_.may_requeue;
+    if (!wanted || status_ != ExitStatus::fault || cancelled_ ||
+        !site::requeue_own_job(*report_, settings_.max_requeues))
+      return false;
+    std::this_thread::sleep_for(longest_wait_for_requeue);
+    return true;
+  }
+
   ExitStatus close_without_command() {
     if (fleet_.interrupted()) say("rdma-probe: the run was cancelled\n");
+    // A user who only probes does not expect the site's default to end the job.
+    const bool requeued = !settings_.on_fail_is_sites && requeue();
     // Outside a job the report's own last lines say what to do.
-    if (status_ == ExitStatus::fault && launcher_.srun_call.inside_job) {
+    if (status_ == ExitStatus::fault && launcher_.srun_call.inside_job && !requeued) {
       const std::string way = way_around_faults(*report_, launcher_.srun_call);
       if (!way.empty()) say(fmt::format("rdma-probe: {}\n{}", verdict_in_brief(report_.get()), way));
     }
@@ -124,6 +140,7 @@ class Ending {
 
   void close_stopped_step() {
     const int status = gate_.stop_status();
+    if (requeue()) return launcher_.leave(status);
     // A node that never reported may lack the plugin, and then nothing held its command back.
     std::string outcome = fmt::format(
         "{} (status {})", fleet_.everyone_greeted() ? "the command is not started" : "the command is stopped", status);

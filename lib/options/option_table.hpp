@@ -23,7 +23,7 @@ struct OptionInfo {
   std::uint64_t most = 0;
 };
 
-inline constexpr std::size_t srun_option_count = 11;
+inline constexpr std::size_t srun_option_count = 12;
 
 // clang-format off
 inline constexpr auto option_table = std::to_array<OptionInfo>({
@@ -35,9 +35,10 @@ inline constexpr auto option_table = std::to_array<OptionInfo>({
   {"size", OptionKind::text, "BYTES", "64K; 2 for latency", "Message size: 4K, a list, a range 2..8M, or all", "-s"},
   {"transport", OptionKind::choice, "auto|rc|srd|tcp", "auto", "What carries the traffic", "-c,--connection"},
   {"memory", OptionKind::text, "KIND", "host, and each GPU path once", "host, cuda, cuda:N, host-to-cuda or cuda-to-host; also with rocm or gpu"},
-  {"output", OptionKind::text, "FILE,...", "none", "Report files: .json, .csv, .html, .prom"},
-  {"on-fail", OptionKind::choice, "abort|strict|warn", "abort", "Stop the command on a fault; also when untested; or never"},
+  {"output", OptionKind::text, "FILE,...", "none", "Report files: .json, .csv, .html, .prom; %j is the job, %s the step, %t the time"},
+  {"on-fail", OptionKind::choice, "abort|strict|warn|requeue", "abort", "Stop the command on a fault; also when untested; never; or requeue the batch job"},
   {"fault-status", OptionKind::count, "STATUS", "1, or 3 when untested", "Exit status of a step whose command is stopped", "", 1, 255},
+  {"spares", OptionKind::count, "COUNT", "0", "For sbatch: so many of the job's nodes are spare", "", 0, 1U << 20},
 
   {"iters", OptionKind::count, "COUNT", "until steady", "Messages per queue pair, or latency samples", "-n", 1, 1ULL << 32},
   {"warmup", OptionKind::text, "COUNT|TIME", "until the queue is full", "Messages, or a time with its unit, before timing"},
@@ -67,6 +68,7 @@ inline constexpr auto option_table = std::to_array<OptionInfo>({
   {"paths", OptionKind::count, "COUNT|auto", "auto", "Flows to try between distant peers; auto sweeps routed Ethernet, 0 nothing", "", 0, 128},
   {"fabric-map", OptionKind::text, "FILE", "Slurm's topology", "Each NIC's switch and port: ibnetdiscover's output, or CSV"},
   {"max-concurrent", OptionKind::count, "COUNT", "no limit", "Measurements at once over the whole fabric", "", 1, 1U << 30},
+  {"max-requeues", OptionKind::count, "COUNT", "3", "A job that has been restarted so often is not requeued", "", 0, 1000},
   {"timeout", OptionKind::duration, "TIME", "1s", "Silence after which a link counts as dead"},
   {"start-timeout", OptionKind::duration, "TIME", "300s", "How long to wait for every node's agent"},
   {"port-range", OptionKind::text, "FIRST-LAST", "Slurm's SrunPortRange, or any", "TCP ports to listen on"},

@@ -28,6 +28,14 @@ const OptionValue* Options::find(std::string_view name) const {
   return found == given_.end() ? nullptr : &found->second;
 }
 
+std::vector<std::string> Options::command_line_words() const {
+  std::vector<std::string> words;
+  for (const auto& [name, value] : given_) {
+    if (value.source == OptionSource::command_line) words.push_back(fmt::format("--{}={}", name, value.text));
+  }
+  return words;
+}
+
 void Options::read_config_entry(const ConfigEntry& entry) {
   if (entry.section == "judge") return read_policy({entry}, policy_);
   std::vector<std::string> keys;
@@ -45,7 +53,7 @@ void Options::read_environment() {
   }
 }
 
-void Options::declare(cli::CommandLine& command_line) {
+void Options::declare_table(cli::CommandLine& command_line) {
   for (const OptionInfo& option : option_table) {
     const std::string names = fmt::format("--{}{}{}", option.name, option.perftest.empty() ? "" : ",", option.perftest);
     const std::string help = fmt::format("{} (default: {})", option.help, option.by_default);
@@ -60,6 +68,10 @@ void Options::declare(cli::CommandLine& command_line) {
       command_line.option(names, take, std::string(option.value), help);
     }
   }
+}
+
+void Options::declare(cli::CommandLine& command_line) {
+  declare_table(command_line);
   declare_perftest_options(
       command_line,
       [this](const char* name, const std::string& text) {

@@ -26,11 +26,15 @@ class Options {
   void read_environment();
   // Declares the table's options and perftest's spellings; parsing the command line then fills this object.
   void declare(cli::CommandLine& command_line);
+  // The same without perftest's other options, whose -p is not Slurm's.
+  void declare_table(cli::CommandLine& command_line);
   // The text of --rdma-args.
   void read_argument_string(const std::string& text);
 
   const OptionValue* find(std::string_view name) const;
   const std::map<std::string, OptionValue, std::less<>>& given() const { return given_; }
+  // Those of the command line, as words for another of our commands.
+  std::vector<std::string> command_line_words() const;
   const Policy& policy() const { return policy_; }
   const std::vector<std::string>& notes() const { return notes_; }
 

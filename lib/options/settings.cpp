@@ -250,6 +250,10 @@ RunSettings make_settings(const Options& options, std::string_view mode) {
   settings.fabric_map = typed.parsed("fabric-map", [](std::string_view file) { return Path(file); });
   settings.gate = {typed.named<protocol::OnFail>("on-fail").value_or(protocol::OnFail::abort),
                    typed.count<int>("fault-status")};
+  const OptionValue* on_fail = options.find("on-fail");
+  settings.on_fail_is_sites = on_fail != nullptr && on_fail->source == OptionSource::file;
+  settings.spares = typed.count<std::uint32_t>("spares").value_or(settings.spares);
+  settings.max_requeues = typed.count<std::uint32_t>("max-requeues").value_or(settings.max_requeues);
   if (const auto limit_s = typed.seconds("start-timeout")) settings.start_timeout = from_seconds(*limit_s);
   for (const auto& [name, value] : options.given()) settings.given[name] = value.text;
   return settings;

@@ -16,6 +16,9 @@ struct RunSettings {
   std::vector<Path> outputs;
   std::optional<Path> fabric_map;
   protocol::GatePolicy gate;
+  bool on_fail_is_sites = false;  // from the configuration file
+  std::uint32_t spares = 0;
+  std::uint32_t max_requeues = 3;
   Duration start_timeout = 300s;
   std::string memory = "host";
   std::map<std::string, std::string> given;  // the options that were set, as text

@@ -11,8 +11,8 @@
 
 namespace rdma_probe::protocol {
 
-enum class OnFail : std::uint8_t { abort, strict, warn };
-RDMA_PROBE_ENUM_NAMES(OnFail, "abort", "strict", "warn")
+enum class OnFail : std::uint8_t { abort, strict, warn, requeue };
+RDMA_PROBE_ENUM_NAMES(OnFail, "abort", "strict", "warn", "requeue")
 
 struct GatePolicy {
   OnFail on_fail = OnFail::abort;

@@ -3,7 +3,7 @@ add_part(report
           json_write.cpp moved_counters.cpp output.cpp prometheus.cpp rail_spread.cpp remarks.cpp report.cpp
           result_tables.cpp table.cpp terminal.cpp terminal_matrix.cpp wording.cpp
           assessment.cpp conclusions.cpp inventory_reasons.cpp path_reasons.cpp replay.cpp result_reasons.cpp
-          run_notes.cpp
+          run_notes.cpp nic_summary.cpp history/reading.cpp history/rendering.cpp history/trend.cpp
           export/file_lock.cpp export/healthy_nics.cpp export/mooncake_records.cpp export/mooncake_settings.cpp
           export/mooncake_topology.cpp export/nccl_lines.cpp
           html/axis.cpp html/heat_cell.cpp html/latency_charts.cpp html/markup.cpp html/matrix_heat_map.cpp

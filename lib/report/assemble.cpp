@@ -7,6 +7,7 @@
 
 #include "base/text.hpp"
 #include "node/rates.hpp"
+#include "report/nic_summary.hpp"
 
 namespace rdma_probe::report {
 namespace {
@@ -102,6 +103,7 @@ Report make_report(const RunFacts& run, std::vector<Inventory> nodes, Assessment
   assessment.selected = {};
   report.assessment = std::move(assessment);
   report.inventories = std::move(nodes);
+  summarize_nics(report);
   return report;
 }
 

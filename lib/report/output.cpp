@@ -28,6 +28,45 @@ Renderer renderer_for(const Path& path) {
   throw UsageError("cannot tell the format of '{}'; end its name in .json, .csv, .html or .prom", path.string());
 }
 
+// Any other '%' stays as it is.
+std::string expand_name(std::string_view name, const Report& report) {
+  std::string time = report.finished_at.value_or("none");
+  std::erase_if(time, [](char c) { return c == '-' || c == ':'; });
+  const std::map<std::string_view, std::string> values{{"%j", report.run.job_id.value_or("none")},
+                                                       {"%s", report.run.step_id.value_or("none")},
+                                                       {"%t", time},
+                                                       {"%%", "%"}};
+  std::string expanded;
+  while (!name.empty()) {
+    const auto found = values.find(name.substr(0, 2));
+    std::string piece = found != values.end() ? found->second : std::string(1, name.front());
+    // A saved report may have been edited.
+    if (found != values.end()) std::erase_if(piece, [](char c) { return c == '/' || c == '.'; });
+    expanded += piece;
+    name.remove_prefix(found != values.end() ? 2 : 1);
+  }
+  return expanded;
+}
+
+// The part of its folder that is the same for every run.
+Path fixed_folder(const Path& path) {
+  Path folder;
+  for (const Path& part : path.parent_path()) {
+    if (expand_name(part.string(), {}) != part) break;
+    folder /= part;
+  }
+  return folder;
+}
+
+// A folder that is named after the run is created.
+Path prepare_output(const Path& pattern, const Report& report) {
+  const Path path = expand_name(pattern.string(), report);
+  std::error_code left_to_the_write;
+  if (fixed_folder(pattern) != pattern.parent_path())
+    std::filesystem::create_directories(path.parent_path(), left_to_the_write);
+  return writable_target(path);
+}
+
 std::string complaint(std::string_view message) { return "rdma-probe: " + printable(message) + "\n"; }
 
 }  // namespace
@@ -73,11 +112,11 @@ Path writable_target(const Path& path) {
   return target;
 }
 
+void check_output_formats(const std::vector<Path>& paths) { std::for_each(paths.begin(), paths.end(), renderer_for); }
+
 void check_output_paths(const std::vector<Path>& paths) {
-  for (const Path& path : paths) {
-    renderer_for(path);
-    writable_target(path);
-  }
+  check_output_formats(paths);
+  for (const Path& path : paths) writable_target(fixed_folder(path) / path.filename());
 }
 
 WrittenOutputs try_outputs(const Report& report, const std::vector<Path>& paths,
@@ -90,9 +129,9 @@ WrittenOutputs try_outputs(const Report& report, const std::vector<Path>& paths,
     try {
       const Renderer render = renderer_for(path);
       if (render == render_json && source_json) {
-        write_file_atomically(writable_target(path), *source_json);
+        write_file_atomically(prepare_output(path, report), *source_json);
       } else {
-        write_file_atomically(writable_target(path), render(report));
+        write_file_atomically(prepare_output(path, report), render(report));
       }
       json_saved = json_saved || render == render_json;
     } catch (const Error& error) {

@@ -10,7 +10,11 @@
 
 namespace rdma_probe::report {
 
-// Throws UsageError for an unknown extension or a path that cannot be written. It leaves nothing behind.
+// In these paths %j stands for the job, %s for the step, %t for the time and %% for a percent sign.
+
+// Throws UsageError for an unknown extension.
+void check_output_formats(const std::vector<Path>& paths);
+// And for a path that cannot be written. It leaves nothing behind.
 void check_output_paths(const std::vector<Path>& paths);
 // Writes each file atomically, in the format that its extension names. After a failure it says so on stderr, makes sure
 // that the JSON is saved somewhere, and returns false. A report that was read from `source_json` is saved already, and

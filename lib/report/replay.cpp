@@ -3,6 +3,7 @@
 #include <set>
 
 #include "report/assessment.hpp"
+#include "report/nic_summary.hpp"
 
 namespace rdma_probe::report {
 namespace {
@@ -131,6 +132,7 @@ void take_verdict(Report& report, const plan::Probe& probe) {
     const fabric::PortId port = index ? probe.fabric.id_of({nic.node, *index}) : fabric::no_port;
     device.status = name_of(port == fabric::no_port ? NicStatus::unknown : probe.diagnosis.statuses[port]);
   }
+  summarize_nics(report);
   std::vector<std::string>& notes = report.run.notes;
   if (!has_all_evidence(report) && std::count(notes.begin(), notes.end(), lacking_note) == 0)
     notes.emplace_back(lacking_note);

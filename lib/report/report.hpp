@@ -51,8 +51,13 @@ struct ReportDevice {
   std::optional<double> line_rate_gbps;    // the payload that the link and PCIe can carry
   std::optional<std::string> switch_name;  // from the fabric map
   std::optional<int> switch_port;
+  std::optional<std::string> guid;
+  std::optional<double> send_gbps;  // its best with any peer
+  std::optional<double> receive_gbps;
+  std::optional<double> latency_us;
+  std::optional<double> peer_percent;  // the worse of its two directions, against the median of like NICs on its rail
   RDMA_PROBE_FIELDS(name, port, kind, state, status, rail, numa_node, netdev, pci, firmware, lid, mtu_bytes, rate_gbps,
-                    line_rate_gbps, switch_name, switch_port)
+                    line_rate_gbps, switch_name, switch_port, guid, send_gbps, receive_gbps, latency_us, peer_percent)
 
   std::vector<UsedAddress> addresses;  // in order of first use; EndFacts::address is an index into these
 

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <set>
 
+#include "base/hostlist.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 
@@ -64,6 +65,23 @@ std::string finding_label(const Finding& finding) {
   label += ", " + finding.code;
   if (finding.direction) label += fmt::format(" ({})", *finding.direction == "both" ? "both ways" : *finding.direction);
   return label;
+}
+
+std::string verdict_in_brief(const Report* report) {
+  constexpr std::size_t most_findings_named = 3;
+  if (report == nullptr) return "untested";
+  const std::vector<Finding>& findings = report->assessment.findings;
+  std::vector<std::string> parts;
+  for (std::size_t i = 0; i < std::min(findings.size(), most_findings_named); ++i)
+    parts.push_back(finding_label(findings[i]));
+  if (findings.size() > parts.size()) parts.push_back(fmt::format("and {} more", findings.size() - parts.size()));
+  std::vector<std::string> absent;
+  for (const ReportNode& node : report->nodes) {
+    if (node.absence) absent.push_back(node.name);
+  }
+  if (parts.empty() && !absent.empty()) parts.push_back(fold_hostlist(absent) + " could not take part");
+  return printable(
+      fmt::format("{}{}{}", name_of(report->assessment.verdict), parts.empty() ? "" : ": ", join(parts, "; ")));
 }
 
 std::string run_summary(const Report& report) {

@@ -30,6 +30,8 @@ std::string matrix_title(const Report& report, const HostPair& pair, const Figur
 std::string_view failure_label(FailureKind kind);
 // "NIC gpu03 mlx5_3, slow (send)".
 std::string finding_label(const Finding& finding);
+// "faulty: NIC gpu03 mlx5_3, slow (send); and 2 more". A run that failed has no report.
+std::string verdict_in_brief(const Report* report);
 // "pair, 2 nodes, 4 NICs, RDMA (RC), job 12.0".
 std::string run_summary(const Report& report);
 // "2 findings, 1 warning, 0.41 s".

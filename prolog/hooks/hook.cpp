@@ -15,6 +15,8 @@ namespace {
 // For reading the configuration, and for the steps that have no time limit of their own.
 constexpr Duration base_time_limit = 20s;
 
+constexpr std::uint32_t first_job_without_allocation = 0xFFFF0000;
+
 struct HookOptions {
   bool dry_run = false;
   std::optional<std::string> config;
@@ -49,6 +51,8 @@ ExitStatus hook_main(const Hook& hook, const std::string& program, const HookOpt
   HookRun run{tcpx::load_trusted_hook_settings(options.config ? Path(*options.config) : config_path()), {}, watchdog};
   if (options.sysroot) run.settings.job.sysroot = std::filesystem::absolute(*options.sysroot);
   const auto id = job::parse_job_id(environment_value("SLURM_JOB_ID").value_or(""));
+  // The patrol's step has no allocation, and Slurm runs no epilog after one of those.
+  if (id >= first_job_without_allocation) return ExitStatus::healthy;
   job::open_log(program, id ? fmt::format("job {}", *id) : "",
                 options.dry_run ? "" : run.settings.job.sysroot / "dev/log");
   for (const std::string& problem : run.settings.problems) job::log_error("{}", problem);

@@ -10,6 +10,7 @@ std::vector<cli::Command> run_commands();
 std::vector<cli::Command> node_commands();
 std::vector<cli::Command> fabric_commands();
 std::vector<cli::Command> report_commands();
+std::vector<cli::Command> site_commands();
 std::vector<cli::Command> doctor_commands();
 
 }  // namespace rdma_probe::commands

@@ -1,5 +1,6 @@
 // The SPANK entry points. Every one returns success: for a `required` plugin an error can drain the node.
 
+#include <cerrno>
 #include <exception>
 
 #include "plugin.hpp"
@@ -29,10 +30,14 @@ int in_context(spank_context_t context, Work work) noexcept {
 using namespace rdma_probe;
 using namespace rdma_probe::plugin;
 
-// sbatch and salloc get no options: they would hand them to every step of the job.
+// salloc gets no options: it would hand them to every step of the job.
 int slurm_spank_init(spank_t spank, int /*argc*/, char** /*argv*/) {
   in_context(S_CTX_REMOTE, [&] { register_options(spank); });
   in_context(S_CTX_REMOTE, [&] { remember_container_options(spank); });
+  in_context(S_CTX_ALLOCATOR, [&] {
+    if (std::string_view(program_invocation_short_name) != "salloc") register_options(spank);
+  });
+  in_context(S_CTX_LOCAL, keep_off_unused_nodes);
   return in_context(S_CTX_LOCAL, [&] {
     register_options(spank);
     notice_probe_arguments();
@@ -40,6 +45,7 @@ int slurm_spank_init(spank_t spank, int /*argc*/, char** /*argv*/) {
 }
 
 int slurm_spank_init_post_opt(spank_t /*spank*/, int /*argc*/, char** /*argv*/) {
+  in_context(S_CTX_ALLOCATOR, pass_on_sbatch_options);
   return in_context(S_CTX_LOCAL, start_coordinator);
 }
 
@@ -52,6 +58,7 @@ int slurm_spank_user_init(spank_t spank, int /*argc*/, char** /*argv*/) {
   return in_context(S_CTX_REMOTE, [&] { apply_job_environment(spank); });
 }
 
-int slurm_spank_task_init(spank_t spank, int /*argc*/, char** /*argv*/) {
+int slurm_spank_task_init(spank_t spank, int argc, char** argv) {
+  in_context(S_CTX_REMOTE, [&] { check_batch_job(spank, std::span(argv, argc)); });
   return in_context(S_CTX_REMOTE, [&] { pass_gate(spank); });
 }

@@ -7,6 +7,7 @@ extern "C" {
 }
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -27,6 +28,13 @@ void notice_probe_arguments();
 void start_coordinator();
 void announce_step(spank_t spank);
 bool is_only_spank_plugin();
+void keep_off_unused_nodes();
+
+// In sbatch, and then before the script. `name` is without "rdma-".
+bool means_off(std::string_view mode);
+void remember_batch_option(const std::string& name, const char* value);
+void pass_on_sbatch_options();
+void check_batch_job(spank_t spank, std::span<char*> site_arguments);
 
 // In slurmstepd, and then in each task.
 void prepare_gate(spank_t spank);
@@ -36,6 +44,8 @@ void apply_job_environment(spank_t spank);
 // The task's environment, which is not this process's own.
 std::vector<std::string> task_environment(spank_t spank);
 std::optional<std::string> task_variable(spank_t spank, const std::string& name);
+void remove_probe_variables(spank_t spank);
+bool is_batch_step(spank_t spank);
 bool is_srun_step(spank_t spank);
 // In `init`, for Slurm takes other plugins' options out of the environment after it.
 void remember_container_options(spank_t spank);

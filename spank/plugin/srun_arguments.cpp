@@ -132,6 +132,24 @@ std::vector<std::string> options_without_layout(const SrunRequest& request) {
   return words;
 }
 
+std::vector<std::string> with_nodes_excluded(std::vector<std::string> words, const std::string& nodes) {
+  std::optional<std::string> own_list;
+  for (const SrunOption& option : certain_options(std::span(words).subspan(1))) {
+    if (is_nodelist(option.name)) return words;
+    if (is_exclude(option.name)) own_list = option.value;
+  }
+  // The last exclusion is the one that holds. A value with a slash names a file.
+  const auto word = std::find_if(words.begin() + 1, words.end(), [&](const std::string& each) {
+    return own_list && !own_list->empty() && own_list->find('/') == std::string::npos && each.ends_with(*own_list);
+  });
+  if (word != words.end()) {
+    *word += "," + nodes;
+  } else {
+    words.insert(words.begin() + 1, "--exclude=" + nodes);
+  }
+  return words;
+}
+
 std::vector<std::string> with_stand_in_command(const std::string& program, const SrunRequest& request) {
   // Ours come first, so that the user's override them.
   std::vector<std::string> command{program, "--job-name=rdma-probe", "--mpi=none", "--input=none"};

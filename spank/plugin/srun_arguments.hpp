@@ -37,6 +37,8 @@ std::vector<SrunOption> certain_options(std::span<const std::string> words);
 SrunRequest read_srun_options(std::span<const std::string> words);
 // The words of the options that neither choose nodes nor count tasks.
 std::vector<std::string> options_without_layout(const SrunRequest& request);
+// srun's whole command line, with these nodes added to its exclusions. One that names its nodes stays as it is.
+std::vector<std::string> with_nodes_excluded(std::vector<std::string> words, const std::string& nodes);
 // The same command line, with a command that only a node without the plugin gets to run.
 std::vector<std::string> with_stand_in_command(const std::string& program, const SrunRequest& request);
 

@@ -12,6 +12,7 @@
 #include "coordinator_process.hpp"
 #include "options/option_table.hpp"
 #include "plugin.hpp"
+#include "protocol/batch.hpp"
 #include "protocol/gate.hpp"
 #include "protocol/handshake.hpp"
 #include "srun_arguments.hpp"
@@ -22,6 +23,7 @@ namespace {
 // srun takes this for a use of --rdma-probe, and calls us back just after its first pass over the command line, when
 // getopt's optind still marks the start of the command. Nothing else tells a command from an option's value.
 constexpr const char* early_callback_variable = "SLURM_SPANK__SLURM_SPANK_OPTION_rdma_probe_rdma_probe";
+constexpr const char* nodes_excluded_variable = "SLURM_RDMA_PROBE_NODES_EXCLUDED";
 constexpr const char* no_command_variable = "SLURM_RDMA_PROBE_NO_COMMAND";
 
 struct SrunState {
@@ -33,6 +35,7 @@ struct SrunState {
   bool early_callback_due = false;
   bool command_follows = true;
   bool wanted = false;
+  bool turned_off = false;
   SrunRequest request;
   std::vector<std::string> coordinator_arguments;
   std::optional<CoordinatorProcess> coordinator;
@@ -67,18 +70,22 @@ void or_leave_srun(Work work) {
   }
 }
 
-// srun refuses to run without a command, and only a fresh start can add one.
-[[noreturn]] void restart_with_command() {
-  std::vector<std::string> words = with_stand_in_command(state().words.front(), state().request);
+// Only a fresh start can change srun's command line. It returns if that fails.
+void restart_srun(std::vector<std::string> words, const char* marker_variable) {
   std::vector<char*> argv;
   argv.reserve(words.size() + 1);
   for (std::string& word : words) argv.push_back(word.data());
   argv.push_back(nullptr);
-  setenv(no_command_variable, "1", 1);
+  setenv(marker_variable, "1", 1);
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
   execv("/proc/self/exe", argv.data());
+}
+
+// srun refuses to run without a command.
+[[noreturn]] void restart_with_command() {
+  restart_srun(with_stand_in_command(state().words.front(), state().request), no_command_variable);
   leave_srun(ExitStatus::untested,
              fmt::format("cannot restart srun: {}; add a command, such as `true`", errno_text(errno)));
 }
@@ -104,11 +111,14 @@ int take_option(int index, const char* value, int remote) noexcept {
   SrunState& srun = state();
   if (remote != 0) return 0;
   try {
-    if (std::exchange(srun.early_callback_due, false)) {
+    if (spank_context() == S_CTX_ALLOCATOR) {
+      remember_batch_option(srun.names.at(index), value);
+    } else if (std::exchange(srun.early_callback_due, false)) {
       find_command();
     } else {
       const std::string& name = srun.names.at(index);
       srun.wanted = srun.wanted || name == "probe";
+      if (name == "probe") srun.turned_off = value != nullptr && means_off(value);
       if (value == nullptr || (name == "probe" && *value == '\0')) return 0;
       // As a word of its own, a value may be empty or look like an option.
       srun.coordinator_arguments.insert(srun.coordinator_arguments.end(),
@@ -229,13 +239,25 @@ void invite_tasks(spank_t spank, CoordinatorProcess& coordinator) {
 void register_options(spank_t spank) {
   constexpr int required = 1;
   constexpr int optional = 2;
-  add_option(spank, "probe", "MODE", "Check the fabric, before the command if there is one: pair, matrix, scan or full",
-             optional);
+  add_option(spank, "probe", "MODE",
+             "Check the fabric, before the command if there is one: pair, matrix, scan, full or off", optional);
   for (const options::OptionInfo& option : std::span(options::option_table).first(options::srun_option_count)) {
     add_option(spank, option.name, option.value, fmt::format("{} (default: {})", option.help, option.by_default),
                required);
   }
   add_option(spank, "args", "OPTIONS", "Further options, perftest's too; see `rdma-probe run --help`", required);
+}
+
+// srun reads no variable that would exclude nodes.
+void keep_off_unused_nodes() {
+  const std::optional<std::string> unused = environment_value(protocol::unused_nodes_variable);
+  if (!unused) return;
+  if (!environment_value(nodes_excluded_variable) && !environment_value(no_command_variable)) {
+    restart_srun(with_nodes_excluded(own_command_line(), *unused), nodes_excluded_variable);
+    leave_srun(ExitStatus::untested,
+               fmt::format("cannot restart srun to keep it off {}: {}", *unused, errno_text(errno)));
+  }
+  unsetenv(nodes_excluded_variable);
 }
 
 void notice_probe_arguments() {
@@ -254,6 +276,8 @@ void notice_probe_arguments() {
 
 void start_coordinator() {
   SrunState& srun = state();
+  if (srun.turned_off && !srun.command_follows) leave_srun(ExitStatus::usage, "--rdma-probe=off needs a command");
+  if (srun.turned_off) return;
   if (srun.wanted && srun.words.empty()) leave_srun(ExitStatus::untested, "cannot read srun's command line in /proc");
   if (srun.srun == 0 || srun.coordinator || (!srun.wanted && srun.coordinator_arguments.empty())) return;
   if (!srun.wanted) {

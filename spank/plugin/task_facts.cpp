@@ -30,6 +30,24 @@ std::optional<std::string> task_variable(spank_t spank, const std::string& name)
   return std::nullopt;
 }
 
+// An srun inside the command must not probe, and the command has no use for the token. Newer Slurm releases also
+// leave a variable for each option.
+void remove_probe_variables(spank_t spank) {
+  for (const std::string& entry : task_environment(spank)) {
+    const std::string name = entry.substr(0, entry.find('='));
+    if (name.starts_with("SLURM_RDMA_PROBE_") || name.find("_SLURM_SPANK_OPTION_rdma_probe_") != std::string::npos) {
+      spank_unsetenv(spank, name.c_str());
+    }
+  }
+}
+
+bool is_batch_step(spank_t spank) {
+  constexpr std::uint32_t batch_step = 0xFFFFFFFB;
+  std::uint32_t step = 0;
+  spank_get_item(spank, S_JOB_STEPID, &step);
+  return step == batch_step;
+}
+
 bool is_srun_step(spank_t spank) {
   constexpr std::uint32_t first_special_step = 0xFFFFFFF0;  // batch, extern and interactive
   std::uint32_t step = first_special_step;

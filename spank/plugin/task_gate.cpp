@@ -2,7 +2,6 @@
 
 #include <linux/futex.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include <array>
@@ -13,6 +12,7 @@
 
 #include "base/deadline.hpp"
 #include "base/text.hpp"
+#include "cancellable.hpp"
 #include "node_verdict.hpp"
 
 namespace rdma_probe::plugin {
@@ -35,34 +35,6 @@ struct Terms {
   bool command_follows = true;
 };
 
-// Lets scancel and Ctrl-C end a task that is still a fork of slurmstepd, as they would end its command.
-class Cancellable {
- public:
-  Cancellable() {
-    // proctrack/linuxproc passes no signal to a process named slurmstepd.
-    prctl(PR_SET_NAME, "rdma-probe-gate");
-    // From Slurm 24.11 the daemon's own handlers are still in place here.
-    const struct sigaction by_default {};
-    sigset_t ending;
-    sigemptyset(&ending);
-    for (std::size_t i = 0; i < ending_signals.size(); ++i) {
-      sigaction(ending_signals[i], &by_default, &actions_[i]);
-      sigaddset(&ending, ending_signals[i]);
-    }
-    sigprocmask(SIG_UNBLOCK, &ending, &mask_);
-  }
-  Cancellable(const Cancellable&) = delete;
-  Cancellable& operator=(const Cancellable&) = delete;
-  ~Cancellable() {
-    sigprocmask(SIG_SETMASK, &mask_, nullptr);
-    for (std::size_t i = 0; i < ending_signals.size(); ++i) sigaction(ending_signals[i], &actions_[i], nullptr);
-  }
-
- private:
-  std::array<struct sigaction, ending_signals.size()> actions_{};
-  sigset_t mask_{};
-};
-
 SharedPage* shared_page = nullptr;
 
 // It allocates nothing, so that no failure can come before the policy is known.
@@ -76,17 +48,6 @@ std::optional<Terms> read_terms(spank_t spank) noexcept {
   if (gate[0] != '0') terms.policy.on_fail = protocol::OnFail::strict;
   if (const int number = parse_number<int>(status.data()).value_or(0); number > 0) terms.policy.fault_status = number;
   return terms;
-}
-
-// An srun inside the command must not probe, and the command has no use for the token. Newer Slurm releases also
-// leave a variable for each option.
-void remove_probe_variables(spank_t spank) {
-  for (const std::string& entry : task_environment(spank)) {
-    const std::string name = entry.substr(0, entry.find('='));
-    if (name.starts_with("SLURM_RDMA_PROBE_") || name.find("_SLURM_SPANK_OPTION_rdma_probe_") != std::string::npos) {
-      spank_unsetenv(spank, name.c_str());
-    }
-  }
 }
 
 void tell_user_if_possible(spank_t spank, const char* prefix, const char* message) noexcept try {

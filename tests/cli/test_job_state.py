@@ -30,6 +30,11 @@ def test_the_job_gets_a_readable_description_of_the_node(a3):
     assert a3.epilog(12) == "" and not a3.leftovers()
 
 
+def test_a_step_without_an_allocation_gets_no_state_since_no_epilog_would_remove_it(plain_node):
+    plain_node.prolog(0xFFFF0123)
+    assert not plain_node.leftovers()
+
+
 @pytest.mark.parametrize("change, redone", [
     (lambda node: None, False), (lambda node: node.sysroot.write("sys/class/net/veth1", {"mtu": 1500}), False),
     (lambda node: node.sysroot.reboot(), True), (lambda node: node.sysroot.add_roce_port(1), True),

@@ -44,6 +44,12 @@ def test_the_example_slurm_conf_cannot_replace_a_sites_prolog_flags(prefix):
         f"Prolog={prefix}/sbin/rdma-probe-prolog", f"Epilog={prefix}/sbin/rdma-probe-epilog"]
 
 
+def test_the_patrols_timer_is_shipped_and_its_service_only_looks(prefix):
+    service = (prefix / "share/rdma-probe/rdma-probe-patrol.service").read_text()
+    assert re.findall(r"^ExecStart=(\S+) patrol (?!.*--drain)", service, re.MULTILINE) == [f"{prefix}/bin/rdma-probe"]
+    assert "OnCalendar=" in (prefix / "share/rdma-probe/rdma-probe-patrol.timer").read_text()
+
+
 def test_programs_and_packages_have_one_version(prefix):
     version = re.search(r"Version: +(\S+)", (CHECKOUT / "packaging/slurm-rdma-probe.spec").read_text())[1]
     programs = list(prefix.glob("*bin/*"))

@@ -68,8 +68,8 @@ def test_a_step_inside_sbatch_and_a_nested_srun_that_does_not_probe(namespaces):
     assert output.count("nested") == 2 and output.count("TCP send_lat") == 1
 
 
-def test_sbatch_has_no_such_option(namespaces):
-    assert "unrecognized option" in namespaces.run(["sbatch", "--rdma-probe", "--wrap", "true"]).stderr
+def test_salloc_has_no_such_option(namespaces):
+    assert "unrecognized option" in namespaces.run(["salloc", "--rdma-probe", "true"]).stderr
 
 
 def test_the_commands_own_arguments_are_not_ours(namespaces):

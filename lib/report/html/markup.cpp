@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/text.hpp"
+#include "report/html/style.hpp"
 
 namespace rdma_probe::report {
 
@@ -83,6 +84,14 @@ std::string svg_figure_html(std::string_view caption_text, std::size_t width, st
       R"(<figure><figcaption>{0}</figcaption>)"
       R"(<svg role="img" aria-label="{0}" width="{1}" height="{2}" viewBox="0 0 {1} {2}">{3}</svg></figure>)",
       escape_html(caption_text), width, height, html);
+}
+
+std::string page_html(std::string_view title_text, const std::string& html) {
+  return "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n"
+         "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
+         "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n" +
+         text_element("title", title_text) + fmt::format("\n<style>{}</style></head><body>\n", page_style) + html +
+         "\n</body></html>\n";
 }
 
 std::string side_by_side_html(const std::string& html) {

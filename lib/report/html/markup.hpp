@@ -22,6 +22,8 @@ std::string heat_table_html(std::string_view caption_text, const std::string& he
                             const std::string& rows_html);
 std::string svg_figure_html(std::string_view caption_text, std::size_t width, std::size_t height,
                             const std::string& html);
+// A whole document, which loads nothing and runs no script.
+std::string page_html(std::string_view title_text, const std::string& html);
 // A row of tables or figures that wraps on a narrow screen.
 std::string side_by_side_html(const std::string& html);
 

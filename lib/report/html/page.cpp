@@ -7,7 +7,6 @@
 #include "report/html.hpp"
 #include "report/html/markup.hpp"
 #include "report/html/pictures.hpp"
-#include "report/html/style.hpp"
 #include "report/moved_counters.hpp"
 #include "report/rail_spread.hpp"
 #include "report/remarks.hpp"
@@ -100,22 +99,20 @@ std::string footer_html(const Report& report) {
 std::string render_html(const Report& report) {
   const Assessment& assessment = report.assessment;
   const std::string matrices = matrix_heat_maps_html(report);
-  return "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n"
-         "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
-         "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n" +
-         text_element("title", fmt::format("rdma-probe: {}, {}", name_of(assessment.verdict), run_summary(report))) +
-         fmt::format("\n<style>{}</style></head><body>\n", page_style) + verdict_html(report) +
-         section_html("findings", "Findings", findings_html(assessment.findings) + exclude_html(report)) +
-         section_html("warnings", "Warnings", findings_html(assessment.warnings)) +
-         section_html("switches", "Switches", switch_picture_html(report)) +
-         section_html("heat-map", matrices.empty() ? "Nodes by rail" : "NIC by NIC",
-                      matrices.empty() ? node_heat_maps_html(report) : matrices) +
-         section_html("spread", "Rails", spread_html(report)) +
-         section_html("sweeps", "Size sweeps", sweep_curves_html(report)) +
-         section_html("latency", "Latency distributions", latency_charts_html(report)) +
-         section_html("counters", "Counters that moved", counters_html(report)) +
-         section_html("notes", "Notes", notes_html(report)) + section_html("results", "Results", results_html(report)) +
-         footer_html(report) + "\n</body></html>\n";
+  const std::string body =
+      verdict_html(report) +
+      section_html("findings", "Findings", findings_html(assessment.findings) + exclude_html(report)) +
+      section_html("warnings", "Warnings", findings_html(assessment.warnings)) +
+      section_html("switches", "Switches", switch_picture_html(report)) +
+      section_html("heat-map", matrices.empty() ? "Nodes by rail" : "NIC by NIC",
+                   matrices.empty() ? node_heat_maps_html(report) : matrices) +
+      section_html("spread", "Rails", spread_html(report)) +
+      section_html("sweeps", "Size sweeps", sweep_curves_html(report)) +
+      section_html("latency", "Latency distributions", latency_charts_html(report)) +
+      section_html("counters", "Counters that moved", counters_html(report)) +
+      section_html("notes", "Notes", notes_html(report)) + section_html("results", "Results", results_html(report)) +
+      footer_html(report);
+  return page_html(fmt::format("rdma-probe: {}, {}", name_of(assessment.verdict), run_summary(report)), body);
 }
 
 }  // namespace rdma_probe::report

@@ -6,6 +6,7 @@
 #include "commands/doctor/checks.hpp"
 #include "commands/doctor/paths.hpp"
 #include "commands/doctor/plugstack.hpp"
+#include "protocol/gate.hpp"
 
 namespace rdma_probe::commands {
 namespace {
@@ -27,8 +28,13 @@ CheckLine not_listed(const SlurmSite& slurm, const std::string& plugstack) {
 // The plugin itself says nothing of them: it would have to in every srun.
 void check_arguments(const StackedPlugin& ours, CheckLines& seen) {
   for (const std::string& argument : ours.arguments) {
+    const std::vector<std::string> parts = split(to_lower(argument), "=");
+    if (parts.size() == 2 && parts[0] == "min_nodes" && parse_number<std::uint32_t>(parts[1])) continue;
+    if (parts.size() == 2 && parts[0] == "on_fail" && enum_named<protocol::OnFail>(parts[1])) continue;
     seen.push_back({CheckStatus::problem, fmt::format("the argument '{}' is unknown, and has no effect", argument),
-                    fmt::format("remove it at {}; site defaults go under [probe] in rdma-probe.toml", ours.place)});
+                    fmt::format("remove it at {}; the arguments are min_nodes=COUNT and on_fail=POLICY, and other site "
+                                "defaults go under [probe] in rdma-probe.toml",
+                                ours.place)});
   }
 }
 

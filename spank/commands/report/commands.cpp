@@ -5,6 +5,7 @@
 #include "commands/report/judge_command.hpp"
 #include "report/comparison.hpp"
 #include "report/export/mooncake_topology.hpp"
+#include "report/history/history.hpp"
 #include "report/json_file.hpp"
 #include "report/output.hpp"
 #include "report/terminal.hpp"
@@ -63,6 +64,31 @@ ExitStatus compare(const cli::Arguments& arguments) {
   return comparison.regression ? ExitStatus::fault : ExitStatus::healthy;
 }
 
+ExitStatus show_history(const cli::Arguments& arguments) {
+  std::vector<std::string> places;
+  std::optional<std::string> output;
+  bool json = false;
+  cli::CommandLine line(
+      "rdma-probe history",
+      "Lists the NICs that fail repeatedly, sit under their peers or decline. The status is 1 if there are any.");
+  line.remaining("REPORTS", places, "JSON reports, or folders of them");
+  line.option("-o,--output", output, "FILE", "Also write an .html page with each NIC's trend, or a .json file");
+  line.flag("--json", json, "Print JSON");
+  line.parse(arguments);
+  const std::string extension = to_lower(Path(output.value_or("none.html")).extension().string());
+  if (extension != ".html" && extension != ".json")
+    throw UsageError("cannot tell the format of '{}'; end its name in .html or .json", output.value_or(""));
+  const Path target = output ? report::writable_target(*output) : Path();
+
+  const report::History history = report::read_history({places.begin(), places.end()});
+  for (const std::string& problem : history.skipped)
+    fmt::print(stderr, "rdma-probe: passed over: {}\n", printable(problem));
+  fmt::print("{}", json ? report::history_json(history) : report::history_text(history));
+  if (output)
+    write_file_atomically(target, extension == ".html" ? report::history_html(history) : report::history_json(history));
+  return history.marked_nics() > 0 ? ExitStatus::fault : ExitStatus::healthy;
+}
+
 ExitStatus match(const cli::Arguments& arguments) {
   std::string file;
   cli::CommandLine line("rdma-probe match",
@@ -79,6 +105,7 @@ std::vector<cli::Command> report_commands() {
   return {{"report", "Show a saved report, or convert it to HTML, CSV or Prometheus metrics", show_report},
           {"judge", "Judge a saved report again, or under other thresholds, with no traffic", judge_report},
           {"compare", "Show what changed between two reports", compare},
+          {"history", "List the NICs that fail repeatedly or decline, from many reports", show_history},
           {"match", "Match the NICs of Mooncake's cluster-topology.json for least latency", match},
           {"export", "Turn a report into settings for Mooncake, TENT, NCCL or UCX", export_report}};
 }

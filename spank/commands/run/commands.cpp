@@ -1,7 +1,12 @@
+#include <sys/prctl.h>
+
+#include <csignal>
+
 #include "agent/agent.hpp"
 #include "base/text.hpp"
 #include "commands/groups.hpp"
 #include "coordinator/coordinator.hpp"
+#include "site/probe_process.hpp"
 
 namespace rdma_probe::commands {
 namespace {
@@ -10,6 +15,8 @@ options::RunSettings checked_settings(const options::Options& options, std::stri
                                       options::Spelling spelling, bool under_slurm) {
   return options::with_spelling(spelling, [&] {
     options::RunSettings settings = options::make_settings(options, mode);
+    if (settings.spares > 0 && options.find("spares")->source == options::OptionSource::command_line)
+      throw UsageError("--spares is for sbatch, whose script then starts on the good nodes");
     coordinator::prepare_run(settings, under_slurm);
     return settings;
   });
@@ -76,6 +83,39 @@ ExitStatus coordinate_command(const cli::Arguments& arguments) {
   return options::with_spelling(launcher->spelling, [&] { return coordinator::coordinate(settings, *launcher); });
 }
 
+ExitStatus coordinate_step_command(const cli::Arguments& arguments) {
+  cli::CommandLine command_line("rdma-probe coordinate-step", "A run for the patrol, or for the check of a batch job.");
+  prctl(PR_SET_PDEATHSIG, SIGTERM);
+  std::optional<std::string> mode;
+  std::optional<std::string> nodes;
+  coordinator::LaunchRequest request{.agent_path = std::filesystem::read_symlink("/proc/self/exe")};
+  bool before_script = false;
+  bool no_files = false;
+  options::Options options = options::site_options();
+  command_line.option("--mode", mode, "MODE", "The pattern");
+  command_line.option("--nodelist", nodes, "HOSTS", "The nodes (default: the job's)");
+  command_line.option(
+      "--srun-option", [&](const std::string& word) { request.arguments.push_back(word); }, "WORD", "For srun");
+  command_line.flag("--before-script", before_script, "It is the check of a batch job");
+  command_line.flag("--no-files", no_files, "The caller writes the output files");
+  options.declare(command_line);
+  command_line.parse(arguments);
+  const options::Spelling spelling = before_script ? options::Spelling::srun : options::Spelling::run;
+  return options::with_spelling(spelling, [&] {
+    options::RunSettings settings = options::make_settings(options, mode.value_or(""));
+    if (no_files) settings.outputs.clear();
+    coordinator::prepare_run(settings, true);
+    request.nodes = nodes.value_or("");
+    const auto launcher = coordinator::make_srun_launcher(settings, std::move(request));
+    launcher->spelling = spelling;
+    launcher->srun_call = {};
+    launcher->may_requeue = false;
+    launcher->report_descriptor = site::report_descriptor;
+    if (before_script) launcher->step_id = "batch";
+    return coordinator::coordinate(settings, *launcher);
+  });
+}
+
 ExitStatus agent_command(const cli::Arguments& arguments) {
   cli::CommandLine command_line("rdma-probe agent", "Measures on one node. The plugin or a launcher starts it.");
   agent::AgentStart start;
@@ -92,6 +132,7 @@ ExitStatus agent_command(const cli::Arguments& arguments) {
 std::vector<cli::Command> run_commands() {
   return {{"run", "Probe the fabric between nodes, through srun or ssh", run_command},
           {"coordinate", "", coordinate_command},
+          {"coordinate-step", "", coordinate_step_command},
           {"agent", "", agent_command}};
 }
 

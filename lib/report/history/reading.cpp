@@ -1,0 +1,159 @@
+#include <numeric>
+#include <set>
+#include <unordered_map>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "report/blame.hpp"
+#include "report/history/history.hpp"
+#include "report/json_file.hpp"
+#include "report/nic_summary.hpp"
+
+namespace rdma_probe::report {
+namespace {
+
+// The results are nearly all of a large report. Where it is laid out as we wrote it, and ends as it should, the
+// summary before them is enough.
+Report read_summary(const Path& path) {
+  std::string text = read_file(path, max_report_bytes);
+  const std::size_t results = text.find("],\n \"results\": [");
+  const std::string_view head = std::string_view(text).substr(0, results);
+  if (text.starts_with("{\"schema\"") && text.ends_with("]}\n") && results != std::string::npos &&
+      head.find("\"send_gbps\":") != std::string::npos) {
+    return parse_report(std::string(head) + "], \"results\": []}", path.string());
+  }
+  Report report = parse_report(clean_text(std::move(text), path), path.string());
+  summarize_nics(report);
+  return report;
+}
+
+// The oldest first, and each once.
+std::vector<Path> report_files(const std::vector<Path>& places) {
+  std::map<std::pair<std::filesystem::file_time_type, Path>, Path> found;
+  const auto add = [&](const Path& file) {
+    std::error_code left_to_the_read;
+    found.try_emplace({last_write_time(file, left_to_the_read), weakly_canonical(file, left_to_the_read)}, file);
+  };
+  for (const Path& place : places) {
+    std::error_code no_folder;
+    if (!is_directory(place, no_folder)) add(place);
+    for (const std::string& name : list_folder(place)) {
+      if (to_lower(name).ends_with(".json") && !name.starts_with('.') && is_regular_file(place / name, no_folder))
+        add(place / name);
+    }
+  }
+  std::vector<Path> files;
+  files.reserve(found.size());
+  for (const auto& entry : found) files.push_back(entry.second);
+  return files;
+}
+
+// What one report says of one NIC.
+struct Sighting {
+  std::uint32_t place = 0;  // its node, device and port, as an index
+  std::uint32_t card = 0;   // its GUID and port, as an index; 0 without one
+  NicReading reading;
+};
+
+class Collector {
+ public:
+  void add(const Path& file) {
+    const Report report = read_summary(file);
+    const PerNic<Blame> blames = blame_nics(report);
+    const auto at_fault = nodes_at_fault(report);
+    std::vector<Sighting>& seen = sightings_.emplace_back();
+    reports_.push_back({file.string(), report.finished_at});
+    std::unordered_map<std::uint32_t, int> uses_of_card;
+    for (const NicRef nic : all_nics(report)) {
+      const ReportDevice& device = report.device(nic);
+      const std::string& node = report.nodes[nic.node].name;
+      const bool failed = blames[nic] == Blame::nic || (blames[nic] == Blame::node && at_fault.contains(node));
+      const NicHistory name{node, device.name, device.port, device.guid};
+      seen.push_back({index_of(fmt::format("{}\n{}\n{}", node, device.name, device.port), name),
+                      device.guid ? index_of(fmt::format("{}\n{}", to_lower(*device.guid), device.port), name) : 0,
+                      {0, std::optional<float>(device.peer_percent), failed}});
+      ++uses_of_card[seen.back().card];
+    }
+    // Virtual machines that were cloned can all have one GUID.
+    for (Sighting& sighting : seen) sighting.card = uses_of_card[sighting.card] == 1 ? sighting.card : 0;
+  }
+
+  // A sighting without a GUID is of the card that was seen in that place next, or else last.
+  History finish() {
+    std::vector<std::uint32_t> order(reports_.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::stable_sort(order.begin(), order.end(),
+                     [&](auto a, auto b) { return reports_[a].finished_at < reports_[b].finished_at; });
+    std::vector<std::uint32_t> card_in(names_.size());
+    for (auto report = order.rbegin(); report != order.rend(); ++report) {
+      for (Sighting& sighting : sightings_[*report])
+        card_in[sighting.place] = sighting.card = sighting.card != 0 ? sighting.card : card_in[sighting.place];
+    }
+    History history;
+    std::vector<NicHistory> nics(names_.size());
+    std::fill(card_in.begin(), card_in.end(), 0);
+    for (const std::uint32_t report : order) {
+      for (Sighting& sighting : sightings_[report]) {
+        const std::uint32_t card = card_in[sighting.place] =
+            sighting.card != 0 ? sighting.card : card_in[sighting.place];
+        NicHistory& nic = nics[card != 0 ? card : sighting.place];
+        const NicHistory& place = names_[sighting.place];
+        nic = {place.node, place.device, place.port, names_[card].guid, Trend::ok, std::move(nic.readings)};
+        nic.readings.emplace_back(sighting.reading).report = history.reports.size();
+      }
+      history.reports.push_back(reports_[report]);
+    }
+    std::erase_if(nics, [](const NicHistory& nic) { return nic.readings.empty(); });
+    for (NicHistory& nic : nics) nic.status = trend_of(nic);
+    std::stable_sort(nics.begin(), nics.end(), [](const NicHistory& a, const NicHistory& b) {
+      if (a.status != b.status) return a.status < b.status;
+      return a.node != b.node ? natural_less(a.node, b.node) : natural_less(a.device, b.device);
+    });
+    history.nics = std::move(nics);
+    return history;
+  }
+
+ private:
+  // A host setting is no fault of the cards.
+  static std::set<std::string> nodes_at_fault(const Report& report) {
+    std::set<std::string> nodes;
+    for (const Finding& finding : report.assessment.findings) {
+      if (finding.kind == "node" && finding.code != "misconfigured") nodes.insert(finding.node.value_or(""));
+    }
+    return nodes;
+  }
+
+  std::uint32_t index_of(std::string key, const NicHistory& name) {
+    const auto [entry, is_new] = indexes_.try_emplace(std::move(key), names_.size());
+    if (is_new) names_.push_back(name);
+    return entry->second;
+  }
+
+  std::vector<HistoryReport> reports_;
+  std::vector<std::vector<Sighting>> sightings_;  // per report
+  std::unordered_map<std::string, std::uint32_t> indexes_;
+  std::vector<NicHistory> names_ = std::vector<NicHistory>(1);
+};
+
+}  // namespace
+
+History read_history(const std::vector<Path>& places) {
+  Collector collector;
+  std::vector<std::string> skipped;
+  for (const Path& file : report_files(places)) {
+    try {
+      collector.add(file);
+    } catch (const UsageError& error) {
+      skipped.emplace_back(error.what());
+    }
+  }
+  History history = collector.finish();
+  if (history.reports.empty()) {
+    throw UsageError("no report could be read{}; name JSON files that runs saved with --output, or their folder",
+                     skipped.empty() ? "" : " (" + skipped.front() + ")");
+  }
+  history.skipped = std::move(skipped);
+  return history;
+}
+
+}  // namespace rdma_probe::report

@@ -1,0 +1,102 @@
+#include "site/job_size.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+#include "base/error.hpp"
+#include "base/files.hpp"
+#include "base/hostlist.hpp"
+#include "base/text.hpp"
+
+namespace rdma_probe::site {
+namespace {
+
+using Counts = std::vector<std::size_t>;
+
+// "8(x3),4" is 8, 8, 8 and 4.
+Counts expand_counts(const std::string& text, std::size_t node_count) {
+  Counts counts;
+  for (const std::string& item : split(text, ",")) {
+    const std::vector<std::string> numbers = split(item, "(x)");
+    const std::size_t repeats = numbers.size() > 1 ? parse_number<std::size_t>(numbers[1]).value_or(0) : numbers.size();
+    if (repeats > 0)
+      counts.insert(counts.end(), std::min(repeats, node_count), parse_number<std::size_t>(numbers[0]).value_or(0));
+  }
+  return counts;
+}
+
+std::string fold_counts(const Counts& counts) {
+  std::vector<std::string> items;
+  for (auto first = counts.begin(); first != counts.end();) {
+    const auto last = std::find_if(first, counts.end(), [&](std::size_t count) { return count != *first; });
+    items.push_back(last - first > 1 ? fmt::format("{}(x{})", *first, last - first) : std::to_string(*first));
+    first = last;
+  }
+  return join(items, ",");
+}
+
+// After a resize scontrol leaves two scripts in its working folder, so it gets one of its own.
+void resize(const std::string& job_id, const Nodes& nodes) {
+  std::string folder = "/tmp/rdma-probe-XXXXXX";
+  if (mkdtemp(folder.data()) == nullptr) throw_errno("cannot create a folder in /tmp");
+  const auto remove_folder = [&] {
+    std::error_code ignored;
+    std::filesystem::remove_all(folder, ignored);
+  };
+  try {
+    ask_slurm(
+        {"env", "--chdir=" + folder, "scontrol", "update", "JobId=" + job_id, "NodeList=" + fold_hostlist(nodes)});
+  } catch (const Error&) {
+    remove_folder();
+    throw;
+  }
+  remove_folder();
+}
+
+}  // namespace
+
+Variables variables_for(const Nodes& nodes, const Nodes& chosen, const Variables& given) {
+  const std::set<std::string> kept(chosen.begin(), chosen.end());
+  Variables changed{{"SLURM_JOB_NODELIST", fold_hostlist(chosen)},
+                    {"SLURM_NODELIST", fold_hostlist(chosen)},
+                    {"SLURM_JOB_NUM_NODES", std::to_string(chosen.size())},
+                    {"SLURM_NNODES", std::to_string(chosen.size())}};
+  for (const std::string name : {"SLURM_JOB_CPUS_PER_NODE", "SLURM_TASKS_PER_NODE"}) {
+    const Counts all = given.contains(name) ? expand_counts(given.at(name), nodes.size()) : Counts();
+    if (all.size() != nodes.size()) continue;
+    Counts counts;
+    for (std::size_t i = 0; i < nodes.size(); ++i) {
+      if (kept.contains(nodes[i])) counts.push_back(all[i]);
+    }
+    changed[name] = fold_counts(counts);
+    if (name != "SLURM_TASKS_PER_NODE") continue;
+    changed["SLURM_NTASKS"] = changed["SLURM_NPROCS"] =
+        std::to_string(std::accumulate(counts.begin(), counts.end(), std::size_t{0}));
+  }
+  // "16", or "h100:16".
+  if (const auto gpus = given.find("SLURM_GPUS"); gpus != given.end()) {
+    const std::size_t count_at = gpus->second.rfind(':') + 1;
+    if (const auto count = parse_number<std::size_t>(gpus->second.substr(count_at)))
+      changed[gpus->first] = gpus->second.substr(0, count_at) + std::to_string(*count * chosen.size() / nodes.size());
+  }
+  std::erase_if(changed, [&](const auto& variable) { return !given.contains(variable.first); });
+  return changed;
+}
+
+Nodes give_back_all_but(const Nodes& nodes, const Nodes& chosen) {
+  const std::set<std::string> used(chosen.begin(), chosen.end());
+  Nodes kept = chosen;
+  const std::string batch_host = environment_value("SLURMD_NODENAME").value_or(nodes.front());
+  if (!used.contains(batch_host)) kept.push_back(batch_host);
+  try {
+    if (kept.size() < nodes.size()) resize(own_job().id, kept);
+  } catch (const Error& error) {
+    tell(fmt::format("the job keeps its unused nodes: {}", error.what()));
+    kept = nodes;
+  }
+  std::erase_if(kept, [&](const std::string& node) { return used.contains(node); });
+  return kept;
+}
+
+}  // namespace rdma_probe::site

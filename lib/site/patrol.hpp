@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/error.hpp"
+#include "base/files.hpp"
+
+namespace rdma_probe::site {
+
+// How many nodes the patrol may have drained at once.
+struct DrainCap {
+  double amount = 5;
+  bool is_percent = true;
+
+  // "3" or "5%". Throws UsageError.
+  static DrainCap parse(std::string_view text);
+  std::size_t of(std::size_t node_count) const;
+};
+
+struct PatrolSettings {
+  std::optional<std::string> partitions;
+  bool acts = false;  // otherwise it only says what it would do
+  DrainCap cap;
+  std::string reason_prefix;
+  Path state_dir = "/var/lib/rdma-probe";
+  std::vector<Path> outputs;
+  std::vector<std::string> probe_arguments;
+};
+
+// One pass: scans the idle nodes, retests and resumes those that it has drained, and drains the bad ones.
+ExitStatus patrol(const PatrolSettings& settings);
+
+}  // namespace rdma_probe::site

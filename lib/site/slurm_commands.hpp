@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+// Slurm's state is read and changed only through its own commands, without a shell.
+namespace rdma_probe::site {
+
+using Nodes = std::vector<std::string>;
+
+// The command's output. Throws Error with what it said if it fails, or takes over a minute.
+std::string ask_slurm(std::vector<std::string> argv, std::string_view input = "");
+// The columns of a line that has `count` of them between bars. The last may hold bars itself.
+std::vector<std::string> columns_of(std::string_view line, std::size_t count);
+// A line for the user, on standard error.
+void tell(std::string_view message);
+
+// A job as slurmctld has it now.
+struct SlurmJob {
+  std::string id;  // "12_3" for a task of an array, whose plain number may stand for the whole array
+  bool is_batch = false;
+  bool may_requeue = false;
+  std::uint32_t restarts = 0;
+  std::string partition;
+  Nodes nodes;
+  Nodes excluded_nodes;
+  Nodes required_nodes;
+};
+// The job that this process is in. Throws Error if there is none.
+SlurmJob own_job();
+
+}  // namespace rdma_probe::site

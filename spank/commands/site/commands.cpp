@@ -1,0 +1,84 @@
+#include "base/text.hpp"
+#include "commands/groups.hpp"
+#include "options/spelling.hpp"
+#include "report/output.hpp"
+#include "site/batch_check.hpp"
+#include "site/patrol.hpp"
+
+namespace rdma_probe::commands {
+namespace {
+
+ExitStatus patrol_command(const cli::Arguments& arguments) {
+  cli::CommandLine line("rdma-probe patrol",
+                        "Scans the idle nodes, and says which it would drain or resume. With --drain it does so.");
+  site::PatrolSettings settings;
+  line.option("-p,--partition", settings.partitions, "NAMES", "Only the nodes of these partitions");
+  line.flag("--drain", settings.acts, "Drain nodes whose own NIC is bad, and resume those that are good again");
+  line.option(
+      "--max-drain", [&](const std::string& text) { settings.cap = site::DrainCap::parse(text); }, "N|P%",
+      "Drain none if more than so many would be out (default: 5%, at least one)");
+  line.option(
+      "--reason-prefix", [&](const std::string& text) { settings.reason_prefix = text; }, "TEXT",
+      "What the reasons of its drains start with");
+  line.option(
+      "--state-dir", [&](const std::string& text) { settings.state_dir = text; }, "DIR",
+      "Where it records its drains (default: /var/lib/rdma-probe)");
+  options::Options options = options::site_options();
+  options.declare_table(line);
+  line.parse(arguments);
+  settings.outputs = options::make_settings(options, "scan").outputs;
+  report::check_output_paths(settings.outputs);
+  settings.probe_arguments = options.command_line_words();
+  settings.probe_arguments.emplace_back("--no-files");
+  // No prolog of a job has to end first.
+  if (options.find("start-timeout") == nullptr) settings.probe_arguments.emplace_back("--start-timeout=60s");
+  return site::patrol(settings);
+}
+
+// The site's word is its argument in plugstack.conf, or else its configuration file.
+protocol::OnFail on_fail_of_the_site(const std::optional<std::string>& argument) {
+  std::string text = argument.value_or("warn");
+  for (const ConfigEntry& entry : argument ? std::vector<ConfigEntry>() : read_config(config_path())) {
+    if (entry.section == "probe" && entry.name() == "on_fail") text = entry.value;
+  }
+  return enum_named<protocol::OnFail>(to_lower(trim(text))).value_or(protocol::OnFail::warn);
+}
+
+ExitStatus check_batch_job_command(const cli::Arguments& arguments) {
+  cli::CommandLine line("rdma-probe check-batch-job", "The check of `sbatch --rdma-probe`. The plugin starts it.");
+  std::optional<std::string> mode;
+  std::optional<std::string> site_on_fail;
+  bool only_options = false;
+  site::BatchCheck check;
+  options::Options options = options::site_options();
+  line.option("--mode", mode, "MODE", "The value of --rdma-probe");
+  line.option(
+      "--args", [&](const std::string& text) { options.read_argument_string(text); }, "OPTIONS", "--rdma-args");
+  line.flag("--only-options", only_options, "Check the options, and do no more");
+  line.flag("--unasked", check.unasked, "The site's min_nodes asks for the check");
+  line.option("--site-on-fail", site_on_fail, "POLICY", "The value of on_fail in plugstack.conf");
+  options.declare(line);
+  line.parse(arguments);
+  check.settings = options::with_spelling(options::Spelling::srun,
+                                          [&] { return options::make_settings(options, mode.value_or("")); });
+  report::check_output_formats(check.settings.outputs);
+  if (only_options) return ExitStatus::healthy;
+  if (check.unasked) {
+    check.settings.spares = 0;
+    check.settings.gate.on_fail = on_fail_of_the_site(site_on_fail);
+  }
+  check.probe_arguments = options.command_line_words();
+  check.probe_arguments.emplace_back("--before-script");
+  if (!mode.value_or("").empty()) check.probe_arguments.push_back("--mode=" + mode.value_or(""));
+  site::check_batch_job(check);
+  return ExitStatus::healthy;
+}
+
+}  // namespace
+
+std::vector<cli::Command> site_commands() {
+  return {{"patrol", "Scan the idle nodes; drain the bad ones and resume the mended ones", patrol_command},
+          {"check-batch-job", "", check_batch_job_command}};
+}
+
+}  // namespace rdma_probe::commands
