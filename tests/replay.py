@@ -18,7 +18,7 @@ def _without_digits(findings: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 def _without_shares(document: dict[str, Any]) -> list[dict[str, Any]]:
     """The same holds for a share of two figures."""
-    return [{**node, "devices": [{**device, "peer_percent": "peer_percent" in device} for device in node["devices"]]}
+    return [{**node, "devices": [{**device, "peer_percent": None} for device in node["devices"]]}
             for node in document["nodes"]]
 
 

@@ -53,6 +53,11 @@ def test_a_nic_is_marked_for_a_trend_and_not_for_a_dip(history, tmp_path, percen
     assert (marked(done), done.returncode) == (({("n3", "mlx5_0"): status}, 1) if status else ({}, 0))
 
 
+def test_a_nic_between_two_slow_peers_is_not_marked(history, tmp_path):
+    save(tmp_path, *(night(day, {"n3": 85, "n5": 91}) for day in (1, 2, 3)))
+    assert marked(history(".", "--json")) == {("n3", "mlx5_0"): "marginal", ("n5", "mlx5_0"): "marginal"}
+
+
 def test_30_healthy_reports_mark_nothing(history, tmp_path):
     save(tmp_path, *(night(day, {}) for day in range(1, 31)))
     done = history(".")
