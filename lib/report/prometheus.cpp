@@ -69,7 +69,7 @@ std::string finding_labels(const Finding& finding) {
               label("peer_port", std::to_string(finding.peer->port));
   }
   return labels + label("direction", finding.direction.value_or("")) +
-         label("switch", finding.switch_name.value_or(""));
+         label("switch", finding.switch_name.value_or("")) + label("nodes", finding.nodes.value_or(""));
 }
 
 std::string run_metrics(const Report& report) {
