@@ -146,6 +146,12 @@ def test_a_requeued_job_finishes_clear_of_the_bad_node_and_of_its_own_exclusions
     assert json.loads((requeueing.scratch / f"rdma-probe-{job}-0.json").read_text())["exclude"] == bad
 
 
+def test_a_job_that_gave_its_spare_back_has_one_again_after_a_requeue(requeueing):
+    script = TRAIN + '[ -n "$SLURM_RESTART_COUNT" ] || { scontrol requeue $SLURM_JOB_ID; sleep 60; }'
+    ending, text = run_job(requeueing, "-N3", "--rdma-probe", "--rdma-spares=1", *QUICK, script=script)
+    assert (ending, len(task_nodes(text).split())) == ("COMPLETED 0", 2) and "scan, 3 nodes" in text, text
+
+
 def test_a_task_of_an_array_is_requeued_alone(requeueing):
     """The last task has the array's own number, and the first still runs when that one meets the fault."""
     script = TRAIN + 'echo "restarts=${SLURM_RESTART_COUNT:-0}"; touch done$SLURM_ARRAY_TASK_ID\n' \

@@ -112,6 +112,10 @@ ExitStatus coordinate_step_command(const cli::Arguments& arguments) {
     launcher->may_requeue = false;
     launcher->report_descriptor = site::report_descriptor;
     if (before_script) launcher->step_id = "batch";
+    // The job's layout of tasks would conflict with one agent on each node.
+    for (const char* name : {"SLURM_NTASKS_PER_GPU", "SLURM_NTASKS_PER_TRES", "SLURM_DISTRIBUTION",
+                             "SLURM_DIST_PLANESIZE", "SLURM_HOSTFILE", "SLURM_ARBITRARY_NODELIST"})
+      unsetenv(name);
     return coordinator::coordinate(settings, *launcher);
   });
 }
