@@ -29,7 +29,7 @@ bool has_cable(const Finding& finding, std::uint32_t leaf, std::uint32_t spine) 
                      [&](const std::string& hop) { return hop.starts_with(fmt::format("10.{}.{}.", leaf, spine)); });
 }
 
-TEST_CASE("one bad cable among 32 leaves and 16 spines is named in 99% of runs, and no NIC ever is") {
+TEST_CASE("one bad cable among 32 leaves and 16 spines is named in 99% of runs, and no NIC ever is", "[.rates]") {
   constexpr unsigned runs = 200;
   unsigned named = 0;
   for (unsigned seed = 0; seed < runs; ++seed) {
