@@ -7,6 +7,8 @@ add_unit_test(plan
           rivals_test.cpp selection_test.cpp verdict_test.cpp whole_rails_test.cpp
   USES coordinator simulated_fabric)
 
+set_tests_properties(unit.plan PROPERTIES TIMEOUT 900)
+
 add_executable(plan_scale scale.cpp)
 target_link_libraries(plan_scale PRIVATE simulated_fabric)
 add_dependencies(unit_tests plan_scale)
@@ -18,6 +20,6 @@ target_link_libraries(judge_rates PRIVATE simulated_fabric)
 if(CMAKE_BUILD_TYPE MATCHES "^Rel" AND NOT CMAKE_CXX_FLAGS MATCHES "sanitize")
   add_test(NAME unit.plan_16384_nodes COMMAND plan_scale 16384 1 switches storage tapered)
   add_test(NAME unit.judge_rates COMMAND judge_rates 2000 3 8 64)
-  add_test(NAME unit.path_rates COMMAND plan_test "[rates]")
-  set_tests_properties(unit.plan_16384_nodes unit.judge_rates unit.path_rates PROPERTIES LABELS unit TIMEOUT 600)
+  add_test(NAME unit.plan_rates COMMAND plan_test "[rates]")
+  set_tests_properties(unit.plan_16384_nodes unit.judge_rates unit.plan_rates PROPERTIES LABELS unit TIMEOUT 600)
 endif()

@@ -224,7 +224,7 @@ TEST_CASE("what vanishes on retest is a warning") {
   CHECK(warnings() == Lines{"link transient n2 nic0 n3 nic0"});
 }
 
-TEST_CASE("links bound by a busy CPU vary by a third, and still come out healthy 99 times in 100") {
+TEST_CASE("links bound by a busy CPU vary by a third, and still come out healthy 99 times in 100", "[.rates]") {
   const auto [node_count, most_accusing] = GENERATE(table<std::uint32_t, int>({{2, 0}, {4, 8}, {9, 4}, {64, 4}}));
   int accusing_runs = 0;
   for (unsigned seed = 0; seed < 1000; ++seed) {
