@@ -129,7 +129,7 @@ class TreeBuilder {
 
   std::string unique_name(std::string name) {
     std::replace_if(name.begin(), name.end(), std::not_fn(fits_a_slurm_name), '_');
-    if (name.empty() || !is_ascii_letter(name.front())) name.insert(0, "s");
+    if (name.empty() || !is_ascii_letter(name.front())) name.insert(name.begin(), 's');
     name.resize(std::min(name.size(), max_slurm_name_bytes));
     int& uses = uses_[to_lower(name)];
     if (++uses == 1) return name;
