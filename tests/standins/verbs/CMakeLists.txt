@@ -6,4 +6,4 @@ target_compile_options(verbs_standin PRIVATE -O1 -U_FORTIFY_SOURCE)
 target_link_options(verbs_standin PRIVATE LINKER:-soname,libefa.so.1)
 target_link_libraries(verbs_standin PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
-add_pytest(machines ../../machines "not guests")
+add_pytest(machines machines "not guests")
