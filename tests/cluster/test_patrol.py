@@ -15,9 +15,9 @@ OPTIONS = ["--dev=^mgmt", "--duration=50ms", "--timeout=300ms", "--state-dir=sta
 def lab(namespaces):
     namespaces.shape_all(40)
     yield namespaces
-    for node in drains(namespaces):
-        namespaces.run(["scontrol", "update", f"NodeName={node}", "State=UNDRAIN"], check=True)
-    eventually(lambda: set(namespaces.node_states().values()) == {"idle"}, "an answer from every node")
+    # A resumed node is not plainly idle until Slurm has next heard from it, which a restart brings about at once.
+    if set(namespaces.node_states().values()) != {"idle"}:
+        namespaces.configure()
 
 
 def patrol(lab, *options, status, user="root"):
