@@ -1,14 +1,43 @@
 """Running the probe and the programs that it is measured against."""
 
 import json
+import os
 import re
+import shutil
+import subprocess
+import tempfile
 import time
+from pathlib import Path
 from typing import Any
 
 from lab import Lab
+from lab.build import CHECKOUT
+from lab.packages import cached
 from lab.sandbox import finish
 
 GBIT_PER_MIB = 8 * 2**20 / 1e9
+RELEASE = "6bdbf26"
+
+
+def release_build() -> Path:
+    """The rdma-probe and the plugin of RELEASE, laid out as in a build folder, so `lab.install` takes it.
+
+    The first call builds them from the checkout's history, which takes minutes.
+    """
+    def build(folder: Path) -> None:
+        print(f"building {RELEASE}", flush=True)
+        with tempfile.TemporaryDirectory() as source:
+            archive = subprocess.check_output(["git", "-C", CHECKOUT, "archive", RELEASE])
+            subprocess.run(["tar", "-xC", source], input=archive, check=True)
+            made = Path(source, "build")
+            subprocess.run(["cmake", "-S", source, "-B", made, "-GNinja", "--log-level=WARNING", "-DBUILD_TESTING=OFF",
+                            "-DCMAKE_UNITY_BUILD=ON", "-DCMAKE_UNITY_BUILD_BATCH_SIZE=0"], check=True)
+            subprocess.run(["ninja", "-C", made, f"-j{len(os.sched_getaffinity(0))}", "rdma-probe", "spank_rdma_probe"],
+                           check=True)
+            for part in ("bin", "lib/slurm"):
+                shutil.copytree(made / part, folder / part)
+
+    return cached(f"release-{RELEASE}", build)
 
 
 def probe(lab: Lab, *options: str, status: int = 0) -> dict[str, Any]:
