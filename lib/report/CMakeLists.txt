@@ -8,4 +8,5 @@ add_part(report
           export/mooncake_topology.cpp export/nccl_lines.cpp
           html/axis.cpp html/heat_cell.cpp html/latency_charts.cpp html/markup.cpp html/matrix_heat_map.cpp
           html/node_heat_map.cpp html/page.cpp html/sweep_curves.cpp html/switch_picture.cpp
+          figure_unit.cpp json_cursor.cpp report_text.cpp yardsticks.cpp
   USES plan node)

@@ -4,52 +4,109 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
+#include <future>
 #include <set>
+#include <unordered_set>
 
 #include "base/text.hpp"
+#include "report/json_file.hpp"
 #include "report/wording.hpp"
 
 namespace rdma_probe::report {
 namespace {
 
-struct Reading {
-  std::optional<double> figure;  // absent for a failure
-  std::vector<NicRef> nics;
+// What is compared of a trial, in a tenth of its size.
+struct ComparedResult {
+  NicRef client;
+  NicRef server;
+  FigureSeries series;
+  std::optional<double> figure;
+  bool primary = false;
+  bool failed = false;
+  bool unreached = false;  // a failed reach check, which stands for every series
 };
 
-using Readings = std::map<std::pair<std::string, FigureSeries>, Reading>;
+struct ComparedRun {
+  Report report;  // without its trials
+  std::vector<ComparedResult> results;
+  std::set<FigureSeries> primary_series;
+};
 
-std::set<FigureSeries> primary_series(const Report& report) {
-  std::set<FigureSeries> series;
-  for (const Trial& trial : report.trials()) {
-    if (is_primary(trial)) series.insert(series_of(trial));
-  }
-  return series;
+ComparedRun read_compared_run(const Path& file) {
+  ComparedRun run;
+  const auto take = [&run](const Report&, const Trial& trial) {
+    const Measurement& made = trial.measurement;
+    const bool failed = trial.outcome.failure.has_value();
+    run.results.push_back({made.client, made.server, series_of(trial), figure_of(trial), is_primary(trial), failed,
+                           failed && made.purpose == Purpose::reach});
+    if (is_primary(trial)) run.primary_series.insert(series_of(trial));
+  };
+  run.report = read_report(file, {.evidence = false, .take_result = take});
+  return run;
 }
 
-Readings link_readings(const Report& report, const std::set<FigureSeries>& series) {
+struct Reading {
+  std::string subject;
+  FigureSeries series;
+  std::optional<double> figure;  // absent for a failure
+  std::array<NicRef, 2> nics;
+
+  friend bool operator<(const Reading& left, const Reading& right) {
+    const int order = left.subject.compare(right.subject);
+    return order != 0 ? order < 0 : left.series < right.series;
+  }
+};
+
+using Readings = std::vector<Reading>;
+
+// Of those with one subject and series, the last stands.
+Readings sorted_readings(Readings readings) {
+  std::stable_sort(readings.begin(), readings.end());
+  const auto same = [](const Reading& later, const Reading& earlier) { return !(earlier < later); };
+  readings.erase(readings.begin(), std::unique(readings.rbegin(), readings.rend(), same).base());
+  return readings;
+}
+
+Readings link_readings(const ComparedRun& run, const std::set<FigureSeries>& series) {
   Readings readings;
-  for (const Trial& trial : report.trials()) {
-    const Reading reading{figure_of(trial), {trial.measurement.client, trial.measurement.server}};
-    if (is_primary(trial)) readings[{link_label(report, trial), series_of(trial)}] = reading;
-    if (trial.measurement.purpose != Purpose::reach || !trial.outcome.failure) continue;
-    for (const FigureSeries& one : series) readings.try_emplace({link_label(report, trial), one}, reading);
+  const auto add = [&](const ComparedResult& result, const FigureSeries& one) {
+    readings.push_back(
+        {link_label(run.report, result.client, result.server), one, result.figure, {result.client, result.server}});
+  };
+  for (const ComparedResult& result : run.results) {
+    if (!result.unreached) continue;
+    for (const FigureSeries& one : series) add(result, one);
+  }
+  for (const ComparedResult& result : run.results) {
+    if (result.primary) add(result, result.series);
   }
   return readings;
 }
 
-Readings nic_readings(const Report& report, const std::set<FigureSeries>& series) {
+Readings nic_readings(const ComparedRun& run, const std::set<FigureSeries>& series) {
+  const std::vector<NicRef> nics = all_nics(run.report);
   Readings readings;
+  readings.reserve(2 * nics.size() * series.size());
   for (const FigureSeries& one : series) {
-    const PerNic<NicFigures> figures = nic_figures(report, one);
-    for (const NicRef nic : all_nics(report)) {
+    PerNic<NicFigures> figures(run.report);
+    for (const ComparedResult& result : run.results) {
+      if (!result.unreached && !(result.primary && result.series == one)) continue;
+      if (result.failed) figures[result.client].failed = figures[result.server].failed = true;
+      if (result.figure) add_figure(figures, result.client, result.server, one.test, *result.figure);
+    }
+    for (const NicRef nic : nics) {
       const NicFigures& best = figures[nic];
-      if (best.send || best.failed) readings[{nic_label(report, nic) + " send", one}] = {best.send, {nic}};
-      if (best.receive || best.failed) readings[{nic_label(report, nic) + " receive", one}] = {best.receive, {nic}};
+      const std::string label = nic_label(run.report, nic);
+      if (best.send || best.failed) readings.push_back({label + " send", one, best.send, {nic, nic}});
+      if (best.receive || best.failed) readings.push_back({label + " receive", one, best.receive, {nic, nic}});
     }
   }
   return readings;
+}
+
+const Reading* counterpart_in(const Readings& readings, const Reading& reading) {
+  const auto found = std::lower_bound(readings.begin(), readings.end(), reading);
+  return found == readings.end() || reading < *found ? nullptr : &*found;
 }
 
 std::string option_of(const Report& report, const std::string& name) {
@@ -60,17 +117,20 @@ std::string option_of(const Report& report, const std::string& name) {
 // Tells a NIC that has gone from its node from one that the later run was not asked to test.
 class LostNics {
  public:
-  LostNics(const Report& before, const Report& after) : before_(before) {
+  LostNics(const Report& before, const ComparedRun& later) : before_(before) {
+    const Report& after = later.report;
     for (const char* option : {"dev", "netdev", "transport"}) {
       if (option_of(before, option) != option_of(after, option)) return;
     }
     for (const ReportNode& node : after.nodes) nodes_.insert(node.name);
-    for (const Trial& trial : after.trials()) {
-      for (const Side side : both_sides) measured_.insert(nic_label(after, end_of(trial, side)));
+    PerNic<std::uint8_t> measured(after);
+    for (const ComparedResult& result : later.results) measured[result.client] = measured[result.server] = 1;
+    for (const NicRef nic : all_nics(after)) {
+      if (measured[nic] != 0) measured_.insert(nic_label(after, nic));
     }
   }
 
-  bool any_of(const std::vector<NicRef>& nics) const {
+  bool any_of(const std::array<NicRef, 2>& nics) const {
     return std::any_of(nics.begin(), nics.end(), [this](NicRef nic) {
       return nodes_.contains(before_.nodes[nic.node].name) && !measured_.contains(nic_label(before_, nic));
     });
@@ -79,14 +139,11 @@ class LostNics {
  private:
   const Report& before_;
   std::set<std::string_view> nodes_;
-  std::set<std::string> measured_;
+  std::unordered_set<std::string> measured_;
 };
 
-Change figure_change(const Readings::key_type& key, const Reading* before, const Reading* after) {
-  Change change{.what = "figure",
-                .subject = key.first,
-                .test = series_label(key.second),
-                .unit = std::string(figure_unit(key.second.test))};
+Change figure_change(const Reading* before, const Reading* after) {
+  Change change;
   if (before != nullptr) {
     change.old_status = before->figure ? "ok" : "failed";
     change.old_figure = before->figure;
@@ -110,36 +167,42 @@ std::optional<ChangeKind> movement_of(const Change& change, Test test, const Tol
   return gain_percent > 0 ? ChangeKind::better : ChangeKind::worse;
 }
 
-void compare_figures(const Report& before, const Report& after, const Tolerances& tolerances, Comparison& result) {
-  const auto read = [&](const Report& report, const Report& other) {
+void compare_figures(const ComparedRun& before, const ComparedRun& after, const Tolerances& tolerances,
+                     Comparison& result) {
+  const auto read = [&](const ComparedRun& run, const ComparedRun& other) {
     // A run in which nothing got through has no series of its own.
-    const std::set<FigureSeries> own = primary_series(report);
-    const bool by_link = has_fixed_pairs(report) && has_fixed_pairs(other);
-    return (by_link ? link_readings : nic_readings)(report, own.empty() ? primary_series(other) : own);
+    const std::set<FigureSeries>& series = run.primary_series.empty() ? other.primary_series : run.primary_series;
+    const bool by_link = has_fixed_pairs(run.report) && has_fixed_pairs(other.report);
+    return sorted_readings((by_link ? link_readings : nic_readings)(run, series));
+  };
+  const auto add = [&result](Change change, ChangeKind kind, const Reading& reading) {
+    change.change = kind;
+    change.what = "figure";
+    change.subject = reading.subject;
+    change.test = series_label(reading.series);
+    change.unit = figure_unit(reading.series.test);
+    result.changes.push_back(std::move(change));
   };
   const Readings earlier = read(before, after);
   const Readings later = read(after, before);
-  const LostNics lost(before, after);
+  const LostNics lost(before.report, after);
   std::size_t shared = 0;
-  for (const auto& [key, reading] : earlier) {
-    const auto found = later.find(key);
-    shared += found != later.end() ? 1 : 0;
-    Change change = figure_change(key, &reading, found != later.end() ? &found->second : nullptr);
-    const auto kind = movement_of(change, key.second.test, tolerances);
+  for (const Reading& reading : earlier) {
+    const Reading* found = counterpart_in(later, reading);
+    shared += found != nullptr ? 1 : 0;
+    Change change = figure_change(&reading, found);
+    const auto kind = movement_of(change, reading.series.test, tolerances);
     if (!kind) {
       ++result.unchanged_figures;
       continue;
     }
-    change.change = *kind;
     change.regression =
         kind == ChangeKind::worse || (kind == ChangeKind::vanished && reading.figure && lost.any_of(reading.nics));
-    result.changes.push_back(std::move(change));
+    add(std::move(change), *kind, reading);
   }
-  for (const auto& [key, reading] : later) {
-    if (earlier.contains(key)) continue;
-    result.changes.push_back(figure_change(key, nullptr, &reading));
-    result.changes.back().change = ChangeKind::appeared;
-  }
+  Readings fresh;
+  std::set_difference(later.begin(), later.end(), earlier.begin(), earlier.end(), std::back_inserter(fresh));
+  for (const Reading& reading : fresh) add(figure_change(nullptr, &reading), ChangeKind::appeared, reading);
   if (shared == 0) result.notes.emplace_back("The two runs have no measurement in common.");
 }
 
@@ -193,14 +256,20 @@ void note_other_settings(const Report& before, const Report& after, Comparison& 
 
 }  // namespace
 
-Comparison compare_reports(const Report& before, const Report& after, const Tolerances& tolerances) {
+Comparison compare_reports(const Path& old_file, const Path& new_file, const Tolerances& tolerances) {
+  // Reading is most of the work. Where no thread can start, get() does it.
+  auto new_reading = std::async(std::launch::async | std::launch::deferred, read_compared_run, new_file);
+  const ComparedRun old_run = read_compared_run(old_file);
+  const ComparedRun new_run = new_reading.get();
+  const Report& before = old_run.report;
+  const Report& after = new_run.report;
   Comparison result;
   note_other_settings(before, after, result);
   compare_verdicts(before.assessment.verdict, after.assessment.verdict, result);
   compare_names("finding", labels_of(before.assessment.findings), labels_of(after.assessment.findings), true, result);
   compare_names("warning", labels_of(before.assessment.warnings), labels_of(after.assessment.warnings), false, result);
   compare_names("node", node_names_of(before), node_names_of(after), false, result);
-  compare_figures(before, after, tolerances, result);
+  compare_figures(old_run, new_run, tolerances, result);
   std::stable_sort(result.changes.begin(), result.changes.end(), [](const Change& left, const Change& right) {
     return std::pair(!left.regression, left.change) < std::pair(!right.regression, right.change);
   });

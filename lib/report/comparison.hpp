@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/files.hpp"
 #include "report/report.hpp"
 
 namespace rdma_probe::report {
@@ -41,8 +42,8 @@ struct Comparison {
 };
 
 // Link by link where the user chose the pairs in both runs. A scan's pairs change with the job, so otherwise NIC by
-// NIC.
-Comparison compare_reports(const Report& before, const Report& after, const Tolerances& tolerances);
+// NIC. Throws as read_report() does.
+Comparison compare_reports(const Path& old_file, const Path& new_file, const Tolerances& tolerances);
 
 std::string comparison_text(const Comparison& comparison);
 std::string comparison_json(const Comparison& comparison);

@@ -9,7 +9,9 @@ namespace rdma_probe::report {
 namespace {
 
 std::string state_cell(const Change& change, const std::optional<std::string>& status, std::optional<double> figure) {
-  return figure ? figure_text(*figure) + (change.unit == "Gb/s" ? " Gb/s" : " us") : status.value_or("");
+  if (!figure) return status.value_or("");
+  return change.unit == "Gb/s" ? FigureUnit::of_bandwidth(*figure).text_with_name(*figure)
+                               : figure_text(*figure) + " us";
 }
 
 std::vector<std::string> change_row(const Change& change) {

@@ -7,6 +7,7 @@
 #include "node/cards.hpp"
 #include "node/counters.hpp"
 #include "node/selection.hpp"
+#include "report/figure_unit.hpp"
 
 namespace rdma_probe::report {
 namespace {
@@ -68,7 +69,7 @@ void corroborate(const plan::Probe& probe, const judge::Shortfall& shortfall, Po
     if (!node::tells_of_trouble(meaning.kind)) continue;
     add(fmt::format("{} rose by {} ({})", name, count, meaning.explanation));
   }
-  if (facts.foreign_gbps) add(fmt::format("other traffic took {:.3g} Gb/s", *facts.foreign_gbps));
+  if (facts.foreign_gbps) add("other traffic took " + rate_text(*facts.foreign_gbps));
   for (const Cause oddity : judge::oddities_of(fabric, port))
     add(inventory_reason(fabric, {.cause = oddity, .port = port}));
   const Nic* usual = fabric.peer_group_of(port).usual_firmware;

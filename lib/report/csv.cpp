@@ -132,4 +132,12 @@ std::string render_csv(const Report& report) {
   return text;
 }
 
+void add_csv_row(std::string& rows, const Report& report, const Trial& trial) { csv_line(rows, report, trial, false); }
+
+void complete_csv(std::string& rows, const Report& report) {
+  const std::string rest = render_csv(report);
+  const std::size_t heading_size = rest.find('\n') + 1;
+  rows.insert(0, rest, 0, heading_size).append(rest, heading_size);
+}
+
 }  // namespace rdma_probe::report

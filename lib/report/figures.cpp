@@ -45,18 +45,22 @@ std::optional<double> NicFigures::overall(Test test) const {
   return is_better(test, *send, *receive) ? receive : send;
 }
 
+void add_figure(PerNic<NicFigures>& figures, NicRef client, NicRef server, Test test, double figure) {
+  const bool pulls = verb_of(test) == Verb::read;
+  for (std::optional<double>* best :
+       {&figures[pulls ? server : client].send, &figures[pulls ? client : server].receive}) {
+    if (!*best || is_better(test, figure, **best)) *best = figure;
+  }
+}
+
 PerNic<NicFigures> nic_figures(const Report& report, const FigureSeries& series) {
   PerNic<NicFigures> figures(report);
-  const bool pulls = verb_of(series.test) == Verb::read;
   for (const Trial& trial : report.trials()) {
-    NicFigures& client = figures[trial.measurement.client];
-    NicFigures& server = figures[trial.measurement.server];
-    if (failed_in(trial, series)) client.failed = server.failed = true;
+    const NicRef client = trial.measurement.client;
+    const NicRef server = trial.measurement.server;
+    if (failed_in(trial, series)) figures[client].failed = figures[server].failed = true;
     const auto figure = figure_of(trial);
-    if (!figure || !belongs_to(trial, series)) continue;
-    for (std::optional<double>* best : {&(pulls ? server : client).send, &(pulls ? client : server).receive}) {
-      if (!*best || is_better(series.test, *figure, **best)) *best = figure;
-    }
+    if (figure && belongs_to(trial, series)) add_figure(figures, client, server, series.test, *figure);
   }
   return figures;
 }

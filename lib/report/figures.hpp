@@ -47,6 +47,8 @@ struct NicFigures {
   std::optional<double> overall(Test test) const;
 };
 
+// Counts a figure towards the NIC that sent and the one that received.
+void add_figure(PerNic<NicFigures>& figures, NicRef client, NicRef server, Test test, double figure);
 PerNic<NicFigures> nic_figures(const Report& report, const FigureSeries& series);
 
 struct Spread {

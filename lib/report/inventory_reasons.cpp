@@ -71,8 +71,8 @@ std::string oddity_reason(const Fabric& fabric, const Conclusion& conclusion) {
   const Nic& nic = fabric.ports[conclusion.port].nic();
   const fabric::PeerGroup& group = fabric.peer_group_of(conclusion.port);
   if (conclusion.cause == Cause::odd_rate) {
-    return fmt::format("its link runs at {:g} Gb/s where its counterparts run at {:g}", *nic.rate_gbps,
-                       *group.usual_rate->rate_gbps);
+    return fmt::format("its link runs at {} where its counterparts run at {}", rate_text(*nic.rate_gbps),
+                       rate_text(*group.usual_rate->rate_gbps));
   }
   if (conclusion.cause == Cause::odd_mtu) {
     return fmt::format("its MTU is {} where its counterparts have {}", *nic.mtu_bytes, *group.usual_mtu->mtu_bytes);

@@ -2,8 +2,9 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "base/json.hpp"
 #include "base/text.hpp"
+#include "node/counters.hpp"
+#include "report/json_cursor.hpp"
 #include "report/json_file.hpp"
 
 namespace rdma_probe::report {
@@ -90,10 +91,40 @@ struct StoredRun {
   RDMA_PROBE_FIELDS(mode, verdict, version, finished_at, rounds, findings, warnings)
 };
 
+// Two records whose fields share one object.
+template <class First, class Second>
+struct Joined {
+  First first;
+  Second second;
+
+  template <class Visitor>
+  void visit_fields(Visitor&& visitor) {
+    first.visit_fields(visitor);
+    second.visit_fields(visitor);
+  }
+  template <class Visitor>
+  void visit_fields(Visitor&& visitor) const {
+    first.visit_fields(visitor);
+    second.visit_fields(visitor);
+  }
+};
+
+struct StoredDevices {
+  std::vector<Joined<ReportDevice, StoredAddress>> devices;
+  RDMA_PROBE_FIELDS(devices)
+};
+
 template <class T>
 T stored(const Json& json) {
   T value{};
   read_json_value(json, value);
+  return value;
+}
+
+template <class T>
+T stored(JsonCursor& json) {
+  T value{};
+  if (!json.read_plain(value)) read_json_value(json.tree(), value);
   return value;
 }
 
@@ -105,48 +136,78 @@ std::optional<Enum> kind_named(std::string_view name) {
 // Takes each node and result as soon as the parser has it, so that a large report is never one document tree.
 class ReportReader {
  public:
-  explicit ReportReader(std::string_view origin) : origin_(origin) {}
+  ReportReader(std::string_view origin, const Keep& keep, const ReportText* file)
+      : origin_(origin), keep_(keep), file_(file) {}
 
   Report read(std::string_view text) {
-    const Json rest = parse_taking_elements(text);
+    const Json rest = parse_taking_lists(JsonCursor(text, origin_));
     check_schema(rest);
-    if (damage_) throw UsageError("{}: {} should be {}", origin_, damage_->path, damage_->expected);
+    refuse_damage();
     take_run(rest);
+    if (results_put_off_) take_list(*results_put_off_, "results");
+    refuse_damage();
+    if (passed_over_ > 0) {
+      report_.run.notes.push_back(
+          fmt::format("Results that this release does not understand were passed over: {}.", passed_over_));
+    }
     note_unlisted_nodes();
     return std::move(report_);
   }
 
  private:
-  Json parse_taking_elements(std::string_view text) {
-    constexpr int max_depth = 100;
-    const auto on_event = [&](int depth, Json::parse_event_t event, Json& parsed) {
-      using Event = Json::parse_event_t;
-      if (depth > max_depth) throw UsageError("{}: nested more than {} deep", origin_, max_depth);
-      if (depth == 1 && event == Event::key) section_ = parsed.get<std::string>();
-      if (depth == 1) element_index_ = 0;
-      const bool whole = event == Event::object_end || event == Event::array_end || event == Event::value;
-      if (depth != 2 || !whole || std::count(lists_.begin(), lists_.end(), section_) == 0) return true;
-      take_element(parsed);
-      return false;
+  // The document with its long lists left empty.
+  Json parse_taking_lists(JsonCursor json) {
+    Json rest;
+    const auto take_member = [&](std::string_view name) {
+      const bool is_list = std::count(lists_.begin(), lists_.end(), name) > 0 && json.peek() == '[';
+      rest[std::string(name)] = is_list ? Json::array() : json.tree();
+      if (is_list && name == "results" && keep_.take_result) {
+        results_put_off_ = json;
+        for_each_element(json, [&](std::size_t) { json.pass_over(); });
+      } else if (is_list) {
+        take_list(json, name);
+      }
+      return true;
     };
-    try {
-      return Json::parse(text, on_event);
-    } catch (const Json::exception& error) {
-      throw_invalid_json(error, origin_);
+    if (json.peek() != '{') {
+      json.tree();
+    } else if (!json.members(take_member)) {
+      json.refuse();
     }
+    if (json.peek() != '\0') json.refuse();
+    return rest;
+  }
+
+  template <class Take>
+  void for_each_element(JsonCursor& json, Take take) {
+    constexpr std::size_t elements_in_memory = 1024;
+    std::size_t index = 0;
+    const bool whole = json.elements([&] {
+      take(index);
+      if (++index % elements_in_memory == 0 && file_ != nullptr) file_->release_pages();
+      return true;
+    });
+    if (!whole) json.refuse();
   }
 
   // Damage waits until the schema is known: the wrong kind of file deserves a different message.
-  void take_element(const Json& element) {
-    try {
-      if (!damage_)
-        section_ == "nodes"         ? take_node(element)
-        : section_ == "inventories" ? take_inventory(element)
-                                    : take_result(element);
-    } catch (const JsonShapeError& error) {
-      damage_ = {fmt::format("/{}/{}{}", section_, element_index_, error.path), error.expected};
-    }
-    ++element_index_;
+  void take_list(JsonCursor& json, std::string_view list) {
+    const std::size_t bytes_at_start = json.bytes_left();
+    for_each_element(json, [&](std::size_t index) {
+      try {
+        list == "nodes" ? take_node(json) : list == "inventories" ? take_inventory(json) : take_result(json, list);
+      } catch (const JsonShapeError& error) {
+        if (!damage_) damage_ = {fmt::format("/{}/{}{}", list, index, error.path), error.expected};
+      }
+      // Growing would for a moment hold the trials twice, while room that is never written costs nothing.
+      constexpr std::size_t sample = 4096;
+      if (std::vector<Trial>& trials = report_.assessment.trials; list == "results" && trials.size() == sample)
+        trials.reserve(sample * bytes_at_start / (bytes_at_start - json.bytes_left()));
+    });
+  }
+
+  void refuse_damage() const {
+    if (damage_) throw UsageError("{}: {} should be {}", origin_, damage_->path, damage_->expected);
   }
 
   void check_schema(const Json& rest) const {
@@ -176,18 +237,17 @@ class ReportReader {
     assessment.findings = std::move(run.findings);
     assessment.warnings = std::move(run.warnings);
     take_judges_inputs(rest);
-    if (passed_over_ > 0) {
-      report_.run.notes.push_back(
-          fmt::format("Results that this release does not understand were passed over: {}.", passed_over_));
-    }
   }
 
   // Only the judge needs these. Where a later release has put something unknown in them, the rest is still of use.
-  void take_inventory(const Json& json) {
+  void take_inventory(JsonCursor& json) {
     try {
-      for (InventoryNic& entry : report_.inventories.emplace_back(stored<Inventory>(json)).nics) {
+      std::vector<InventoryNic>& nics = report_.inventories.emplace_back(stored<Inventory>(json)).nics;
+      for (InventoryNic& entry : nics) {
         if (entry.switch_port && entry.switch_port->switches.empty()) entry.switch_port.reset();
       }
+      if (!keep_.evidence) std::erase_if(nics, [](const InventoryNic& entry) { return !entry.switch_port; });
+      nics.shrink_to_fit();
     } catch (const JsonShapeError&) {
       report_.inventories.emplace_back();
     }
@@ -242,24 +302,21 @@ class ReportReader {
     return {node, static_cast<std::uint32_t>(index)};
   }
 
-  void take_node(const Json& json) {
-    if (stored<ReportNode>(json).name.empty()) throw JsonShapeError{"/name", "the node's name"};
-    const std::uint32_t node = node_named(json["name"].get<std::string>());
-    read_json_value(json, report_.nodes[node]);
+  void take_node(JsonCursor& json) {
+    auto [facts, list] = stored<Joined<ReportNode, StoredDevices>>(json);
+    if (facts.name.empty()) throw JsonShapeError{"/name", "the node's name"};
+    const std::uint32_t node = node_named(facts.name);
+    facts.devices = std::move(report_.nodes[node].devices);
+    facts.devices.reserve(list.devices.size());
+    report_.nodes[node] = std::move(facts);
     listed_nodes_.insert(node);
-    const auto list = json.find("devices");
-    if (list == json.end() || list->is_null()) return;
-    std::vector<ReportDevice> devices;
-    std::vector<StoredAddress> addresses;
-    read_json_child(*list, devices, "devices");
-    read_json_child(*list, addresses, "devices");
-    for (std::size_t i = 0; i < devices.size(); ++i) {
-      const NicRef nic = nic_named(node, devices[i].name, devices[i].port);
+    for (auto& [listed, address] : list.devices) {
+      const NicRef nic = nic_named(node, listed.name, listed.port);
       ReportDevice& device = report_.nodes[node].devices[nic.nic];
-      devices[i].addresses = std::move(device.addresses);
-      device = std::move(devices[i]);
-      if (const auto index = adopt(device, addresses[i].address, addresses[i].gid_index)) {
-        device.addresses[*index].type = addresses[i].address_type;
+      listed.addresses = std::move(device.addresses);
+      device = std::move(listed);
+      if (const auto index = adopt(device, address.address, address.gid_index)) {
+        device.addresses[*index].type = address.address_type;
       }
     }
   }
@@ -301,15 +358,38 @@ class ReportReader {
     return outcome;
   }
 
-  void take_result(const Json& json) {
-    const auto kind = stored<StoredKind>(json);
+  void drop_traffic_counters(EndFacts& facts) {
+    std::erase_if(facts.counters, [this](const auto& counter) {
+      const auto [known, added] = tells_of_trouble_.try_emplace(counter.first);
+      if (added) known->second = node::tells_of_trouble(node::counter_meaning(counter.first).kind);
+      return !known->second;
+    });
+  }
+
+  void keep_result(Trial& trial) {
+    if (keep_.take_result) return keep_.take_result(report_, trial);
+    if (!keep_.evidence) {
+      drop_traffic_counters(trial.outcome.client);
+      drop_traffic_counters(trial.outcome.server);
+    }
+    report_.assessment.trials.push_back(std::move(trial));
+  }
+
+  void take_result(JsonCursor& json, std::string_view list) {
+    Joined<StoredKind, StoredResult> fields;
+    StoredKind& kind = fields.first;
+    StoredResult& result = fields.second;
+    // A result of an unknown kind may have any shape.
+    const bool plain = json.read_plain(fields);
+    const Json tree = plain ? Json() : json.tree();
+    if (!plain) kind = stored<StoredKind>(tree);
     const auto test = kind_named<Test>(kind.test);
     const auto transport = kind_named<Transport>(kind.transport);
     const bool named_retest = to_lower(trim(kind.purpose)) == "retest";
     const auto purpose = named_retest ? Purpose::measure : kind_named<Purpose>(kind.purpose);
     const std::string status = to_lower(trim(kind.status));
     const bool known = test && transport && purpose && (status == "ok" || status == "failed");
-    auto result = known ? stored<StoredResult>(json) : StoredResult{};
+    if (!plain && known) result = stored<StoredResult>(tree);
     if (!known || !result.server.node || !result.server.device || !result.client.node || !result.client.device) {
       ++passed_over_;
       return;
@@ -328,25 +408,37 @@ class ReportReader {
                          .retest = result.retest || named_retest,
                          .shares_nic = result.shares_nic,
                          .client_listens = result.client_listens};
-    (section_ == "results" ? report_.assessment.trials : report_.assessment.reach_checks).push_back(std::move(trial));
+    if (list == "results") {
+      keep_result(trial);
+    } else if (keep_.evidence) {
+      report_.assessment.reach_checks.push_back(std::move(trial));
+    }
   }
 
   static constexpr std::array<std::string_view, 4> lists_{"nodes", "results", "reach_checks", "inventories"};
 
   std::string_view origin_;
+  const Keep& keep_;
+  const ReportText* file_;
   Report report_;
   std::unordered_map<std::string, std::uint32_t> node_indexes_;
   std::unordered_set<std::uint32_t> listed_nodes_;
-  std::string section_;
-  std::size_t element_index_ = 0;
+  std::unordered_map<std::string, bool> tells_of_trouble_;
+  std::optional<JsonCursor> results_put_off_;
   std::size_t passed_over_ = 0;
   std::optional<JsonShapeError> damage_;
 };
 
 }  // namespace
 
-Report parse_report(std::string_view text, std::string_view origin) { return ReportReader(origin).read(text); }
+Report parse_report(std::string_view text, std::string_view origin) {
+  return ReportReader(origin, {}, nullptr).read(text);
+}
 
-Report read_report(const Path& path) { return parse_report(read_text_file(path, max_report_bytes), path.string()); }
+Report read_report(const ReportText& file, const Keep& keep) {
+  return ReportReader(file.path().native(), keep, &file).read(file.text());
+}
+
+Report read_report(const Path& path, const Keep& keep) { return read_report(ReportText(path), keep); }
 
 }  // namespace rdma_probe::report

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -69,6 +70,36 @@ Path prepare_output(const Path& pattern, const Report& report) {
 
 std::string complaint(std::string_view message) { return "rdma-probe: " + printable(message) + "\n"; }
 
+// `ready` has the formats that need no rendering.
+WrittenOutputs write_each(const Report& report, const std::vector<Path>& paths,
+                          const std::map<Renderer, std::string_view>& ready) {
+  // A limit on file sizes should fail one write, not end the process that holds the results.
+  std::signal(SIGXFSZ, SIG_IGN);
+  WrittenOutputs written;
+  bool json_saved = ready.contains(render_json);
+  for (const Path& path : paths) {
+    try {
+      const Renderer render = renderer_for(path);
+      if (ready.contains(render)) {
+        write_file_atomically(prepare_output(path, report), ready.at(render));
+      } else {
+        write_file_atomically(prepare_output(path, report), render(report));
+      }
+      json_saved = json_saved || render == render_json;
+    } catch (const Error& error) {
+      written.complaints += complaint(error.what());
+      written.complete = false;
+    }
+  }
+  if (!written.complete && !json_saved) written.complaints += rescue_results(report);
+  return written;
+}
+
+bool tell_complaints(const WrittenOutputs& written) {
+  std::fputs(written.complaints.c_str(), stderr);
+  return written.complete;
+}
+
 }  // namespace
 
 std::string rescue_results(const Report& report) {
@@ -119,34 +150,31 @@ void check_output_paths(const std::vector<Path>& paths) {
   for (const Path& path : paths) writable_target(fixed_folder(path) / path.filename());
 }
 
-WrittenOutputs try_outputs(const Report& report, const std::vector<Path>& paths,
-                           std::optional<std::string_view> source_json) {
-  // A limit on file sizes should fail one write, not end the process that holds the results.
-  std::signal(SIGXFSZ, SIG_IGN);
-  WrittenOutputs written;
-  bool json_saved = source_json.has_value();
-  for (const Path& path : paths) {
-    try {
-      const Renderer render = renderer_for(path);
-      if (render == render_json && source_json) {
-        write_file_atomically(prepare_output(path, report), *source_json);
-      } else {
-        write_file_atomically(prepare_output(path, report), render(report));
-      }
-      json_saved = json_saved || render == render_json;
-    } catch (const Error& error) {
-      written.complaints += complaint(error.what());
-      written.complete = false;
-    }
-  }
-  if (!written.complete && !json_saved) written.complaints += rescue_results(report);
-  return written;
+WrittenOutputs try_outputs(const Report& report, const std::vector<Path>& paths) {
+  return write_each(report, paths, {});
 }
 
-bool write_outputs(const Report& report, const std::vector<Path>& paths, std::optional<std::string_view> source_json) {
-  const WrittenOutputs written = try_outputs(report, paths, source_json);
-  std::fputs(written.complaints.c_str(), stderr);
-  return written.complete;
+bool write_outputs(const Report& report, const std::vector<Path>& paths) {
+  return tell_complaints(try_outputs(report, paths));
+}
+
+bool convert_report(const Path& file, const std::vector<Path>& paths) {
+  const auto wanted = [&](Renderer render) {
+    return std::any_of(paths.begin(), paths.end(), [&](const Path& path) { return renderer_for(path) == render; });
+  };
+  const ReportText source(file);
+  std::map<Renderer, std::string_view> ready{{render_json, source.text()}};
+  if (wanted(render_html) || wanted(render_prometheus))
+    return tell_complaints(write_each(read_report(source, {.evidence = wanted(render_csv)}), paths, ready));
+  // A CSV row has every counter, so it is written before its result is dropped.
+  std::string csv;
+  const auto add_row = [&csv, wants_csv = wanted(render_csv)](const Report& report, const Trial& trial) {
+    if (wants_csv) add_csv_row(csv, report, trial);
+  };
+  const Report report = read_report(source, {.evidence = false, .take_result = add_row});
+  complete_csv(csv, report);
+  ready[render_csv] = csv;
+  return tell_complaints(write_each(report, paths, ready));
 }
 
 }  // namespace rdma_probe::report

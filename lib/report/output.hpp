@@ -1,8 +1,6 @@
 #pragma once
 
-#include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "base/files.hpp"
@@ -17,17 +15,16 @@ void check_output_formats(const std::vector<Path>& paths);
 // And for a path that cannot be written. It leaves nothing behind.
 void check_output_paths(const std::vector<Path>& paths);
 // Writes each file atomically, in the format that its extension names. After a failure it says so on stderr, makes sure
-// that the JSON is saved somewhere, and returns false. A report that was read from `source_json` is saved already, and
-// is copied as it was, with whatever a later release put in it.
-bool write_outputs(const Report& report, const std::vector<Path>& paths,
-                   std::optional<std::string_view> source_json = std::nullopt);
+// that the JSON is saved somewhere, and returns false.
+bool write_outputs(const Report& report, const std::vector<Path>& paths);
+// The same for a report that is saved already. Its JSON is copied as it is, with whatever a later release put in it.
+bool convert_report(const Path& file, const std::vector<Path>& paths);
 struct WrittenOutputs {
   bool complete = true;
   std::string complaints;  // lines for stderr
 };
 // As write_outputs(), but it leaves the printing to the caller.
-WrittenOutputs try_outputs(const Report& report, const std::vector<Path>& paths,
-                           std::optional<std::string_view> source_json = std::nullopt);
+WrittenOutputs try_outputs(const Report& report, const std::vector<Path>& paths);
 // Saves the JSON wherever it can, and gives the lines for stderr that say where.
 std::string rescue_results(const Report& report);
 // The file behind any symbolic links. Throws UsageError unless it can be created or replaced.

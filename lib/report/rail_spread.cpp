@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <set>
 #include <span>
@@ -10,6 +11,7 @@
 
 #include "base/text.hpp"
 #include "report/wording.hpp"
+#include "report/yardsticks.hpp"
 
 namespace rdma_probe::report {
 namespace {
@@ -19,12 +21,14 @@ struct RailFigures {
   std::set<std::string_view> devices;
   std::size_t nics = 0;
   std::size_t failed = 0;
+  double least_merit = HUGE_VAL;               // in the first series
   std::array<std::vector<double>, 2> figures;  // for each series of the table
 };
 
 std::vector<RailFigures> gather_rails(const Report& report, std::span<const FigureSeries> series) {
   std::map<std::optional<std::uint32_t>, RailFigures> by_rail;
   PerNic<std::uint8_t> counted_already(report);
+  const Yardsticks yardsticks(report, series.front(), Yardsticks::Kind::median);
   for (const Trial& trial : report.trials()) {
     RailFigures* rail = nullptr;
     bool failed = false;
@@ -35,7 +39,10 @@ std::vector<RailFigures> gather_rails(const Report& report, std::span<const Figu
           &by_rail[trial.rail || report.assessment.mode == Mode::matrix ? trial.rail
                                                                         : report.device(trial.measurement.client).rail];
       failed = trial.outcome.failure.has_value();
-      if (const auto figure = figure_of(trial)) rail->figures[i].push_back(*figure);
+      const auto figure = figure_of(trial);
+      if (figure) rail->figures[i].push_back(*figure);
+      if (figure && i == 0)
+        rail->least_merit = std::min(rail->least_merit, yardsticks.merit(trial.measurement, *figure));
     }
     if (rail == nullptr) continue;
     rail->failed += failed ? 1 : 0;
@@ -53,7 +60,7 @@ std::vector<RailFigures> gather_rails(const Report& report, std::span<const Figu
   return rails;
 }
 
-void keep_worst_rails(std::vector<RailFigures>& rails, Test test, std::size_t count) {
+void keep_worst_rails(std::vector<RailFigures>& rails, std::size_t count) {
   RailFigures all{.label = "all"};
   std::vector<std::pair<std::pair<bool, double>, std::size_t>> ranks;
   for (const RailFigures& rail : rails) {
@@ -62,8 +69,7 @@ void keep_worst_rails(std::vector<RailFigures>& rails, Test test, std::size_t co
     for (std::size_t i = 0; i < all.figures.size(); ++i) {
       all.figures[i].insert(all.figures[i].end(), rail.figures[i].begin(), rail.figures[i].end());
     }
-    const Spread spread = spread_of(rail.figures[0]).value_or(Spread{});
-    ranks.push_back({{rail.failed == 0, is_latency(test) ? -spread.max : spread.min}, ranks.size()});
+    ranks.push_back({{rail.failed == 0, rail.least_merit}, ranks.size()});
   }
   std::sort(ranks.begin(), ranks.end());
   std::vector<RailFigures> kept;
@@ -72,14 +78,14 @@ void keep_worst_rails(std::vector<RailFigures>& rails, Test test, std::size_t co
   rails = std::move(kept);
 }
 
-std::vector<std::string> rail_row(RailFigures& rail, std::size_t series_count) {
+std::vector<std::string> rail_row(RailFigures& rail, const std::vector<FigureUnit>& units) {
   std::string devices = rail.devices.empty() ? "" : std::string(*rail.devices.begin());
   if (rail.devices.size() > 1) devices += fmt::format(" +{}", rail.devices.size() - 1);
   std::vector<std::string> cells{rail.label, devices, std::to_string(rail.nics)};
-  for (std::size_t i = 0; i < series_count; ++i) {
+  for (std::size_t i = 0; i < units.size(); ++i) {
     const auto spread = spread_of(std::move(rail.figures[i]));
     for (const auto member : {&Spread::min, &Spread::median, &Spread::max}) {
-      cells.push_back(spread ? figure_text((*spread).*member) : "-");
+      cells.push_back(spread ? units[i].text((*spread).*member) : "-");
     }
   }
   cells.push_back(rail.failed > 0 ? std::to_string(rail.failed) : "");
@@ -91,17 +97,19 @@ Table spread_table(const Report& report, std::span<const FigureSeries> series, s
   std::vector<RailFigures> rails = gather_rails(report, series);
   if (rails.size() > max_rails) {
     table.title += fmt::format(", the worst {} of {}", max_rails - 1, rails.size());
-    keep_worst_rails(rails, series.front().test, max_rails - 1);
+    keep_worst_rails(rails, max_rails - 1);
   }
   std::vector<std::string> labels;
+  std::vector<FigureUnit> units;
   for (const FigureSeries& one : series) {
     const bool latency = is_latency(one.test);
-    labels.push_back(series_label(one) + (latency ? " as each link's median in us" : " in Gb/s"));
-    table.columns.insert(table.columns.end(), {{latency ? "us: min" : "Gb/s: min"}, {"median"}, {"max"}});
+    const std::string unit(units.emplace_back(FigureUnit::of_series(report, one)).name());
+    labels.push_back(series_label(one) + (latency ? " as each link's median in us" : " in " + unit));
+    table.columns.insert(table.columns.end(), {{latency ? "us: min" : unit + ": min"}, {"median"}, {"max"}});
   }
   table.title += ": " + join(labels, ", then ");
   table.columns.push_back({"Failed"});
-  for (RailFigures& rail : rails) table.rows.push_back(rail_row(rail, series.size()));
+  for (RailFigures& rail : rails) table.rows.push_back(rail_row(rail, units));
   return table;
 }
 

@@ -75,7 +75,7 @@ class ResultReason {
   std::string figure(double score) const {
     const double value = judge::figure_of(shortfall_.metric, score, probe_.evidence.policy);
     if (shortfall_.metric == Metric::loss) return fmt::format("{:.1f}%", 100 * value);
-    return fmt::format("{:.4g} {}", value, shortfall_.metric == Metric::bandwidth ? "Gb/s" : "us");
+    return shortfall_.metric == Metric::bandwidth ? rate_text(value) : fmt::format("{:.4g} us", value);
   }
 
   // "write_bw reaches 190 Gb/s".

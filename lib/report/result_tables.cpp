@@ -16,7 +16,7 @@ namespace {
 using Cells = std::vector<std::string>;
 
 std::string integer_cell(std::optional<int> value) { return value ? std::to_string(*value) : ""; }
-std::string figure_cell(std::optional<double> value) { return value ? figure_text(*value) : ""; }
+std::string figure_cell(std::optional<double> value, const FigureUnit& unit) { return value ? unit.text(*value) : ""; }
 
 template <class T>
 void extend(std::vector<T>& items, const std::vector<T>& more) {
@@ -87,10 +87,26 @@ Cells link_cells(const Report& report, const Trial& trial, bool with_placement) 
   return cells;
 }
 
-Cells bandwidth_cells(const Report& report, const Trial& trial) {
+struct RateUnits {
+  FigureUnit bandwidth;
+  FigureUnit messages;
+};
+
+RateUnits rate_units(const std::vector<const Trial*>& trials) {
+  double gbps = 0;
+  double mpps = 0;
+  for (const Trial* trial : trials) {
+    gbps = std::max(gbps, trial->outcome.bandwidth_gbps.value_or(0));
+    mpps = std::max(mpps, trial->outcome.message_rate_mpps.value_or(0));
+  }
+  return {FigureUnit::of_bandwidth(gbps), FigureUnit::of_message_rate(mpps)};
+}
+
+Cells bandwidth_cells(const Report& report, const Trial& trial, const RateUnits& units) {
   const auto percent = line_rate_percent(report, trial);
-  return {std::to_string(trial.measurement.qps), figure_cell(trial.outcome.bandwidth_gbps),
-          percent ? fmt::format("{:.0f}%", *percent) : "", figure_cell(trial.outcome.message_rate_mpps)};
+  return {std::to_string(trial.measurement.qps), figure_cell(trial.outcome.bandwidth_gbps, units.bandwidth),
+          percent ? fmt::format("{:.0f}%", *percent) : "",
+          figure_cell(trial.outcome.message_rate_mpps, units.messages)};
 }
 
 Cells latency_cells(const Trial& trial) {
@@ -121,9 +137,14 @@ ResultTables result_tables(const Report& report, std::vector<const Trial*> trial
   const auto any = [&](auto holds) { return std::any_of(trials.begin(), trials.end(), holds); };
   const bool tcp = any([](const Trial* trial) { return trial->measurement.transport == Transport::tcp; });
   const bool has_bandwidth = any([](const Trial* trial) { return trial->outcome.bandwidth_gbps.has_value(); });
+  const RateUnits units = rate_units(trials);
 
   ResultTables tables{{"Bandwidth", link_columns(), {}}, {"Latency in microseconds", link_columns(), {}}, {}};
-  extend(tables.bandwidth.columns, {{tcp ? "Streams" : "QPs"}, {"Gb/s"}, {"Of line"}, {"Mmsg/s"}, {"", Align::left}});
+  extend(tables.bandwidth.columns, {{tcp ? "Streams" : "QPs"},
+                                    {std::string(units.bandwidth.name())},
+                                    {"Of line"},
+                                    {std::string(units.messages.name())},
+                                    {"", Align::left}});
   extend(tables.latency.columns,
          {{"Min"}, {"Median"}, {"Mean"}, {"Stdev"}, {"p99"}, {"p99.9"}, {"Max"}, {"", Align::left}});
   Footnotes footnotes(tables.footnotes);
@@ -133,7 +154,7 @@ ResultTables result_tables(const Report& report, std::vector<const Trial*> trial
       if (latency != (reach ? !has_bandwidth : is_latency(trial->measurement.test))) continue;
       // The latency table has no room to repeat what the bandwidth table says.
       Cells cells = link_cells(report, *trial, !latency || !has_bandwidth);
-      extend(cells, latency ? latency_cells(*trial) : reach ? Cells(4) : bandwidth_cells(report, *trial));
+      extend(cells, latency ? latency_cells(*trial) : reach ? Cells(4) : bandwidth_cells(report, *trial, units));
       cells.push_back(remarks_cell(*trial, footnotes));
       (latency ? tables.latency : tables.bandwidth).rows.push_back(std::move(cells));
     }
@@ -170,18 +191,19 @@ Table matching_table(const Report& report, const HostPair& pair, const std::vect
   Table table{"Best matching within each pair of NUMA nodes",
               {{"NUMA", Align::left}, {"Client", Align::left}, {"Server", Align::left}},
               {}};
-  std::vector<TrialGrid> grids;
+  std::vector<std::pair<TrialGrid, FigureUnit>> grids;
   for (const FigureSeries& one : series) {
-    table.columns.push_back({fmt::format("{} {}", test_label(one.test, one.transport), figure_unit(one.test))});
-    grids.push_back(trial_grid(report, pair, one));
+    const FigureUnit unit = FigureUnit::of_series(pair, one);
+    table.columns.push_back({fmt::format("{} {}", test_label(one.test, one.transport), unit.name())});
+    grids.emplace_back(trial_grid(report, pair, one), unit);
   }
   const auto numa_text = [](int node) { return node < 0 ? "?" : std::to_string(node); };
   for (const auto& [client_numa, server_numa, client, server] : matched) {
     Cells cells{client_numa < 0 && server_numa < 0 ? "" : numa_text(client_numa) + "-" + numa_text(server_numa),
                 nic_label(report, client), nic_label(report, server)};
-    for (const TrialGrid& grid : grids) {
+    for (const auto& [grid, unit] : grids) {
       const Trial* trial = grid[client.nic][server.nic];
-      cells.push_back(trial != nullptr ? figure_cell(figure_of(*trial)) : "");
+      cells.push_back(trial != nullptr ? figure_cell(figure_of(*trial), unit) : "");
     }
     table.rows.push_back(std::move(cells));
   }

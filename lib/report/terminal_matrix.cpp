@@ -12,11 +12,11 @@ namespace rdma_probe::report {
 namespace {
 
 // The last character is the mark, so that digits line up.
-std::string grid_cell_text(const Trial* trial) {
+std::string grid_cell_text(const Trial* trial, const FigureUnit& unit) {
   if (trial == nullptr) return ". ";
   if (trial->outcome.failure) return trial->outcome.failure->kind == FailureKind::unreachable ? "x " : "! ";
   const auto figure = figure_of(*trial);
-  return (figure ? figure_text(*figure) : ".") + (trial->matched ? "*" : " ");
+  return (figure ? unit.text(*figure) : ".") + (trial->matched ? "*" : " ");
 }
 
 std::string grid_heading(const ReportDevice& device) {
@@ -28,6 +28,7 @@ std::string grid_text(const Report& report, const HostPair& pair, const FigureSe
   const ReportNode& client = report.nodes[pair.client];
   const ReportNode& server = report.nodes[pair.server];
   const TrialGrid grid = trial_grid(report, pair, series);
+  const FigureUnit unit = FigureUnit::of_series(pair, series);
   Table labels{"", {{"", Align::left}}, {}};
   std::size_t label_width = 0;
   for (const ReportDevice& device : client.devices) {
@@ -41,14 +42,15 @@ std::string grid_text(const Report& report, const HostPair& pair, const FigureSe
   for (std::size_t column = 0; column < server.devices.size(); ++column) {
     const std::string heading = grid_heading(server.devices[column]);
     std::size_t column_width = text_width(heading);
-    for (const auto& row : grid) column_width = std::max(column_width, grid_cell_text(row[column]).size());
+    for (const auto& row : grid) column_width = std::max(column_width, grid_cell_text(row[column], unit).size());
     if (width + 2 + column_width > screen_columns && table.columns.size() > 1) {
       text += table_text(std::exchange(table, labels));
       width = label_width;
     }
     width += 2 + column_width;
     table.columns.push_back({heading});
-    for (std::size_t row = 0; row < grid.size(); ++row) table.rows[row].push_back(grid_cell_text(grid[row][column]));
+    for (std::size_t row = 0; row < grid.size(); ++row)
+      table.rows[row].push_back(grid_cell_text(grid[row][column], unit));
   }
   return text + table_text(table);
 }

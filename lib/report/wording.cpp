@@ -25,8 +25,12 @@ std::string nic_label(const Report& report, NicRef nic) {
   return report.nodes[nic.node].name + " " + device_label(report.device(nic));
 }
 
+std::string link_label(const Report& report, NicRef client, NicRef server) {
+  return nic_label(report, client) + " -> " + nic_label(report, server);
+}
+
 std::string link_label(const Report& report, const Trial& trial) {
-  return nic_label(report, trial.measurement.client) + " -> " + nic_label(report, trial.measurement.server);
+  return link_label(report, trial.measurement.client, trial.measurement.server);
 }
 
 std::string test_label(Test test, Transport transport) {
@@ -40,8 +44,9 @@ std::string series_label(const FigureSeries& series) {
 std::string_view figure_unit(Test test) { return is_latency(test) ? "median us" : "Gb/s"; }
 
 std::string matrix_title(const Report& report, const HostPair& pair, const FigureSeries& series) {
-  return fmt::format("{}, {}: client {} down, server {} across", series_label(series), figure_unit(series.test),
-                     report.nodes[pair.client].name, report.nodes[pair.server].name);
+  return fmt::format("{}, {}: client {} down, server {} across", series_label(series),
+                     FigureUnit::of_series(pair, series).name(), report.nodes[pair.client].name,
+                     report.nodes[pair.server].name);
 }
 
 std::string_view failure_label(FailureKind kind) {

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "node/selection.hpp"
+#include "report/figure_unit.hpp"
 #include "report/figures.hpp"
 
 // How things are named for people. The text is raw: each rendering escapes it in its own way.
@@ -17,12 +18,13 @@ inline std::string device_label(const ReportDevice& device) { return node::devic
 // "gpu01 mlx5_0".
 std::string nic_label(const Report& report, NicRef nic);
 // "gpu02 mlx5_0 -> gpu01 mlx5_0", from the client to the server.
+std::string link_label(const Report& report, NicRef client, NicRef server);
 std::string link_label(const Report& report, const Trial& trial);
 // "write_bw", "TCP send_bw".
 std::string test_label(Test test, Transport transport);
 // "write_bw 64 KiB".
 std::string series_label(const FigureSeries& series);
-// What figure_of() gives: "Gb/s" or "median us".
+// What figure_of() gives, for programs: "Gb/s" or "median us".
 std::string_view figure_unit(Test test);
 // "write_bw 64 KiB, Gb/s: client b down, server a across".
 std::string matrix_title(const Report& report, const HostPair& pair, const FigureSeries& series);

@@ -1,5 +1,7 @@
 #include "report/export/mooncake_topology.hpp"
 
+#include <fmt/ranges.h>
+
 #include <map>
 
 #include "base/json.hpp"
@@ -45,45 +47,60 @@ Json parse_topology(const std::string& text, const Path& path) {
 }
 
 // The matched endpoints are copied whole, with any keys that we do not know.
-void match_record(Json& record) {
+void match_record(Json& json, const MooncakeRecord& record) {
   std::vector<plan::MatchCell> cells;
-  for (const MooncakeEndpoint& endpoint : from_json_value<MooncakeRecord>(record, "").endpoints) {
+  cells.reserve(record.endpoints.size());
+  for (const MooncakeEndpoint& endpoint : record.endpoints) {
     cells.push_back({endpoint.src_dev, endpoint.dst_dev, endpoint.src_numa, endpoint.dst_numa, endpoint.latency});
   }
   Json matchings = Json::object();
   for (const plan::PartitionMatching& partition : plan::match_per_numa_pair(cells)) {
     const std::string key = fmt::format("{}-{}", partition.source_numa_node, partition.destination_numa_node);
-    for (const std::size_t cell : partition.cells) matchings[key].push_back(record["endpoints"][cell]);
+    for (const std::size_t cell : partition.cells) matchings[key].push_back(json["endpoints"][cell]);
   }
-  record["partition_matchings"] = std::move(matchings);
+  json["partition_matchings"] = std::move(matchings);
 }
 
-// A document, with the places of each pair of hosts in it.
+// A document, with the places of each pair of hosts in it. Its records are kept as text, a fifth the size of a tree.
 class Topology {
  public:
-  explicit Topology(Json document = Json::array()) : document_(std::move(document)) {
-    for (std::size_t i = 0; i < document_.size(); ++i) {
-      places_[{document_[i]["src_host"].get<std::string>(), document_[i]["dst_host"].get<std::string>()}].push_back(i);
+  explicit Topology(const Json& document = Json::array()) {
+    for (const Json& record : document) {
+      places_[{record["src_host"].get<std::string>(), record["dst_host"].get<std::string>()}].push_back(
+          records_.size());
+      records_.push_back(element_text(record));
     }
   }
 
   bool has(const MooncakeRecord& record) const { return places_.contains({record.src_host, record.dst_host}); }
-  std::string text() const { return dump_json(document_); }
+  std::string text() const { return records_.empty() ? "[]\n" : fmt::format("[\n{}\n]\n", fmt::join(records_, ",\n")); }
 
   void put(const MooncakeRecord& record) {
     Json fresh = to_json_value(record);
     // Mooncake's script passes over an endpoint that has no latency, but stops at one whose latency is null.
     for (Json& endpoint : fresh["endpoints"]) endpoint.emplace("bandwidth", nullptr);
-    match_record(fresh);
+    match_record(fresh, record);
     std::vector<std::size_t>& places = places_[{record.src_host, record.dst_host}];
-    for (const std::size_t place : places) document_[place].update(fresh);
+    for (const std::size_t place : places) {
+      Json merged = Json::parse(records_[place]);
+      merged.update(fresh);
+      records_[place] = element_text(std::move(merged));
+    }
     if (!places.empty()) return;
-    places.push_back(document_.size());
-    document_.push_back(std::move(fresh));
+    places.push_back(records_.size());
+    records_.push_back(element_text(std::move(fresh)));
   }
 
  private:
-  Json document_;
+  // Indented as in the document.
+  static std::string element_text(Json record) {
+    Json array;
+    array.push_back(std::move(record));
+    const std::string text = dump_json(array);
+    return text.substr(2, text.size() - 5);
+  }
+
+  std::vector<std::string> records_;
   std::map<std::pair<std::string, std::string>, std::vector<std::size_t>> places_;
 };
 
@@ -97,7 +114,7 @@ Topology read_topology_if_any(const Path& path) {
 
 std::string rematch_topology(const Path& path) {
   Json document = parse_topology(read_text_file(path, max_topology_bytes), path);
-  for (Json& record : document) match_record(record);
+  for (Json& record : document) match_record(record, from_json_value<MooncakeRecord>(record, ""));
   return dump_json(document);
 }
 

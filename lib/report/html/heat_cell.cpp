@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "report/html/markup.hpp"
-#include "report/wording.hpp"
 
 namespace rdma_probe::report {
 namespace {
@@ -32,7 +31,7 @@ std::string_view HeatCell::shade() const {
       ->style;
 }
 
-std::string HeatCell::html(std::string_view tooltip_text) const {
+std::string HeatCell::html(const FigureUnit& unit, std::string_view tooltip_text) const {
   const bool fault = blame > Blame::doubt;
   const char* sign = fault ? "✕ " : blame == Blame::doubt ? "? " : matched ? "★ " : "";
   return fmt::format("<td class=\"{}{}\"{}>{}{}</td>", shade(),
@@ -40,14 +39,9 @@ std::string HeatCell::html(std::string_view tooltip_text) const {
                      : matched ? " matched"
                                : "",
                      tooltip_text.empty() ? "" : " title=\"" + escape_html(tooltip_text) + '"', sign,
-                     figure            ? figure_text(*figure)
+                     figure            ? unit.text(*figure)
                      : failure.empty() ? "·"
                                        : std::string(failure));
-}
-
-double merit_of(Test test, double figure, double yardstick) {
-  if (figure <= 0 || yardstick <= 0) return is_latency(test) ? 1 : 0;
-  return is_latency(test) ? yardstick / figure : figure / yardstick;
 }
 
 std::string heat_key_html(std::string_view yardstick_text, bool with_matching) {

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "report/blame.hpp"
+#include "report/figure_unit.hpp"
 
 namespace rdma_probe::report {
 
@@ -17,10 +18,9 @@ struct HeatCell {
 
   // A class of the style sheet, or empty where nothing was measured.
   std::string_view shade() const;
-  std::string html(std::string_view tooltip_text) const;
+  std::string html(const FigureUnit& unit, std::string_view tooltip_text) const;
 };
 
-double merit_of(Test test, double figure, double yardstick);
 // `yardstick_text` completes "Speed against ...".
 std::string heat_key_html(std::string_view yardstick_text, bool with_matching);
 

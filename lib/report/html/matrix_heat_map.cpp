@@ -1,12 +1,11 @@
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "report/html/heat_cell.hpp"
 #include "report/html/markup.hpp"
 #include "report/html/pictures.hpp"
 #include "report/result_tables.hpp"
 #include "report/wording.hpp"
+#include "report/yardsticks.hpp"
 
 namespace rdma_probe::report {
 namespace {
@@ -17,36 +16,28 @@ std::string nic_heading_html(const ReportDevice& device, Blame blame) {
                      device.numa_node ? fmt::format("<small>NUMA {}</small>", *device.numa_node) : "");
 }
 
-double best_figure_in(const HostPair& pair, const FigureSeries& series) {
-  std::optional<double> best;
-  for (const Trial* trial : pair.trials) {
-    const auto figure = belongs_to(*trial, series) ? figure_of(*trial) : std::nullopt;
-    if (figure && (!best || is_better(series.test, *figure, *best))) best = figure;
-  }
-  return best.value_or(0);
-}
-
-std::string matrix_cell_html(const Report& report, const Trial* trial, double best) {
-  if (trial == nullptr) return HeatCell{}.html("");
+std::string matrix_cell_html(const Report& report, const Trial* trial, const Yardsticks& yardsticks,
+                             const FigureUnit& unit) {
+  if (trial == nullptr) return HeatCell{}.html(unit, "");
   HeatCell cell{.figure = figure_of(*trial), .matched = trial->matched};
-  cell.merit = merit_of(trial->measurement.test, cell.figure.value_or(0), best);
+  cell.merit = yardsticks.merit(trial->measurement, cell.figure.value_or(0));
   const auto& failure = trial->outcome.failure;
   if (failure) cell.failure = failure->kind == FailureKind::unreachable ? "no path" : failure_label(failure->kind);
-  return cell.html(link_label(report, *trial) + (failure ? ": " + failure->reason : ""));
+  return cell.html(unit, link_label(report, *trial) + (failure ? ": " + failure->reason : ""));
 }
 
 std::string matrix_html(const Report& report, const PerNic<Blame>& blames, const HostPair& pair,
-                        const FigureSeries& series) {
+                        const FigureSeries& series, const Yardsticks& yardsticks) {
   const auto heading = [&](NicRef nic) { return nic_heading_html(report.device(nic), blames[nic]); };
   const TrialGrid grid = trial_grid(report, pair, series);
-  const double best = best_figure_in(pair, series);
+  const FigureUnit unit = FigureUnit::of_series(pair, series);
   std::string headings;
   for (std::uint32_t nic = 0; nic < report.nodes[pair.server].devices.size(); ++nic)
     headings += heading({pair.server, nic});
   std::string rows;
   for (std::uint32_t nic = 0; nic < grid.size(); ++nic) {
     rows += "<tr>" + heading({pair.client, nic});
-    for (const Trial* trial : grid[nic]) rows += matrix_cell_html(report, trial, best);
+    for (const Trial* trial : grid[nic]) rows += matrix_cell_html(report, trial, yardsticks, unit);
     rows += "</tr>\n";
   }
   return heat_table_html(matrix_title(report, pair, series), headings, rows);
@@ -61,10 +52,14 @@ std::string matrix_heat_maps_html(const Report& report) {
   if (report.assessment.mode != Mode::matrix || pairs.empty() || pairs.size() > max_pairs) return "";
   const std::vector<FigureSeries> series = headline_series(report);
   const PerNic<Blame> blames = blame_nics(report);
-  std::string html = heat_key_html("the best pair", true);
+  std::vector<Yardsticks> yardsticks;
+  yardsticks.reserve(series.size());
+  for (const FigureSeries& one : series) yardsticks.emplace_back(report, one, Yardsticks::Kind::best);
+  std::string html = heat_key_html("the best pair of like NICs", true);
   for (const HostPair& pair : pairs) {
     std::string tables;
-    for (const FigureSeries& one : series) tables += matrix_html(report, blames, pair, one);
+    for (std::size_t i = 0; i < series.size(); ++i)
+      tables += matrix_html(report, blames, pair, series[i], yardsticks[i]);
     tables = side_by_side_html(tables) + table_html(matching_table(report, pair, series));
     const std::string hosts = report.nodes[pair.client].name + " -> " + report.nodes[pair.server].name;
     html += pairs.size() > max_pairs_open ? folded_html(hosts, tables) : tables;

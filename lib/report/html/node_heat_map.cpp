@@ -10,6 +10,7 @@
 #include "report/html/markup.hpp"
 #include "report/html/pictures.hpp"
 #include "report/wording.hpp"
+#include "report/yardsticks.hpp"
 
 namespace rdma_probe::report {
 namespace {
@@ -52,15 +53,12 @@ class NodeHeatMap {
       : report_(report),
         series_(series),
         figures_(nic_figures(report, series)),
+        yardsticks_(report, series, Yardsticks::Kind::median),
+        unit_(FigureUnit::of_series(report, series)),
         blames_(blame_nics(report)),
         column_of_(report),
         columns_(assign_columns(report, column_of_)),
         nodes_(report.nodes.size()) {
-    std::vector<double> overall;
-    for (const NicRef nic : all_nics(report)) {
-      if (const auto figure = figures_[nic].overall(series.test)) overall.push_back(*figure);
-    }
-    median_ = spread_of(std::move(overall)).value_or(Spread{}).median;
     std::iota(nodes_.begin(), nodes_.end(), 0);
   }
 
@@ -124,19 +122,19 @@ class NodeHeatMap {
   }
 
  private:
-  std::string title() const { return fmt::format("{}, {}", series_label(series_), figure_unit(series_.test)); }
+  std::string title() const { return fmt::format("{}, {}", series_label(series_), unit_.name()); }
 
   HeatCell cell(NicRef nic) const {
     const auto figure = figures_[nic].overall(series_.test);
     const bool failed = figures_[nic].failed;
-    const double merit = figure ? merit_of(series_.test, *figure, median_) : failed ? 0 : 1;
+    const double merit = figure ? yardsticks_.merit(nic, *figure) : failed ? 0 : 1;
     return {figure, failed ? "failed" : "", merit, blames_[nic]};
   }
 
   std::string tooltip(NicRef nic) const {
     const NicFigures& best = figures_[nic];
-    return nic_label(report_, nic) + (best.send ? ", send " + figure_text(*best.send) : "") +
-           (best.receive ? ", receive " + figure_text(*best.receive) : "");
+    return nic_label(report_, nic) + (best.send ? ", send " + unit_.text(*best.send) : "") +
+           (best.receive ? ", receive " + unit_.text(*best.receive) : "");
   }
 
   // Without a caption it is one of many blocks, which tooltips would make several times larger.
@@ -151,7 +149,7 @@ class NodeHeatMap {
       const ReportNode& facts = report_.nodes[node];
       std::vector<std::string> cells(columns_.size(), "<td></td>");
       for (const NicRef nic : nics_of(report_, node)) {
-        cells[column_of_[nic]] = cell(nic).html(caption.empty() ? "" : tooltip(nic));
+        cells[column_of_[nic]] = cell(nic).html(unit_, caption.empty() ? "" : tooltip(nic));
       }
       if (facts.devices.empty() && facts.absence) {
         cells = {fmt::format(R"(<td class="failed text" colspan="{}">{}</td>)", columns_.size(),
@@ -165,11 +163,12 @@ class NodeHeatMap {
   const Report& report_;
   FigureSeries series_;
   PerNic<NicFigures> figures_;
+  Yardsticks yardsticks_;
+  FigureUnit unit_;
   PerNic<Blame> blames_;
   PerNic<std::size_t> column_of_;
   std::vector<RailColumn> columns_;
   std::vector<std::uint32_t> nodes_;
-  double median_ = 0;
 };
 
 }  // namespace
@@ -187,7 +186,7 @@ std::string node_heat_maps_html(const Report& report) {
   }
   if (tables.empty()) return "";
   return "<p>Each cell is one NIC: its best figure with any peer, in its worse direction.</p>" +
-         heat_key_html("the median NIC", false) + overview + side_by_side_html(tables) + blocks;
+         heat_key_html("the median of like NICs on its rail", false) + overview + side_by_side_html(tables) + blocks;
 }
 
 }  // namespace rdma_probe::report

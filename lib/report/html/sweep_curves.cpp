@@ -64,9 +64,10 @@ std::string sweep_html(Test test, Transport transport, const std::vector<Curve>&
   }
   const Spread size_range = spread_of(sizes).value_or(Spread{});
   const Spread range = spread_of(figures).value_or(Spread{});
+  const FigureUnit unit = FigureUnit::of_test(test, range.max);
   const Axis x = Axis::of_sizes(size_range.min, size_range.max, left, right);
-  const Axis y =
-      is_latency(test) ? Axis::logarithmic(range.min, range.max, bottom, top) : Axis::from_zero(range.max, bottom, top);
+  const Axis y = is_latency(test) ? Axis::logarithmic(range.min, range.max, bottom, top)
+                                  : Axis::from_zero(unit.scaled(range.max), bottom, top);
   std::string svg = x.across_svg(top, bottom) + y.upwards_svg(left, right);
   double key_y = bottom + 36;
   for (std::size_t i = 0; i < curves.size(); ++i, key_y += 16) {
@@ -74,16 +75,17 @@ std::string sweep_html(Test test, Transport transport, const std::vector<Curve>&
     std::string points;
     for (const auto& [size, figure] : curves[i].points) {
       const double px = x.position(static_cast<double>(size));
-      points += fmt::format("{},{} ", px, y.position(figure));
-      svg += fmt::format(R"(<circle cx="{}" cy="{}" r="2.5" fill="{}"><title>{}: {}</title></circle>)", px,
-                         y.position(figure), colour, format_size(size), figure_text(figure));
+      const double py = y.position(unit.scaled(figure));
+      points += fmt::format("{},{} ", px, py);
+      svg += fmt::format(R"(<circle cx="{}" cy="{}" r="2.5" fill="{}"><title>{}: {}</title></circle>)", px, py, colour,
+                         format_size(size), unit.text(figure));
     }
     const std::string stroke = fmt::format(R"(class="curve" stroke="{}" stroke-dasharray="{}")", colour, dashes);
     svg +=
         fmt::format(R"(<polyline {0} points="{1}"/><path {0} d="M{2} {3}h44"/><text x="{4}" y="{3}" dy="4">{5}</text>)",
                     stroke, points, left, key_y, left + 52, escape_html(curves[i].label));
   }
-  return svg_figure_html(fmt::format("{}, {}, by message size", test_label(test, transport), figure_unit(test)),
+  return svg_figure_html(fmt::format("{}, {}, by message size", test_label(test, transport), unit.name()),
                          static_cast<std::size_t>(right) + 30, static_cast<std::size_t>(key_y), svg);
 }
 

@@ -28,10 +28,8 @@ ExitStatus show_report(const cli::Arguments& arguments) {
   line.flag("--all", all, "List every result, finding and note, however large the run");
   line.parse(arguments);
   report::check_output_paths(outputs);
-  const std::string json = read_text_file(file, report::max_report_bytes);
-  const report::Report report = report::parse_report(json, file);
-  if (!outputs.empty())
-    return report::write_outputs(report, outputs, json) ? ExitStatus::healthy : ExitStatus::untested;
+  if (!outputs.empty()) return report::convert_report(file, outputs) ? ExitStatus::healthy : ExitStatus::untested;
+  const report::Report report = report::read_report(file, {.evidence = false});
   fmt::print("{}", report::render_terminal(report, all ? report::Detail::all : report::Detail::screen));
   return ExitStatus::healthy;
 }
@@ -58,8 +56,7 @@ ExitStatus compare(const cli::Arguments& arguments) {
   add_tolerance(line, "--latency-tolerance", tolerances.latency_percent, "median latency");
   line.flag("--json", json, "Print JSON");
   line.parse(arguments);
-  const report::Report before = report::read_report(old_file);
-  const report::Comparison comparison = report::compare_reports(before, report::read_report(new_file), tolerances);
+  const report::Comparison comparison = report::compare_reports(old_file, new_file, tolerances);
   fmt::print("{}", json ? report::comparison_json(comparison) : report::comparison_text(comparison));
   return comparison.regression ? ExitStatus::fault : ExitStatus::healthy;
 }

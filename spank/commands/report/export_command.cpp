@@ -51,7 +51,7 @@ void export_topology(const ExportRequest& request) {
   if (request.node) throw UsageError("--node does not apply to mooncake, which exports every pair of hosts");
   std::vector<std::string> warnings;
   const std::vector<report::MooncakeRecord> records =
-      report::mooncake_records(report::read_report(request.report), warnings);
+      report::mooncake_records(report::read_report(request.report, {.evidence = false}), warnings);
   print_warnings(warnings);
   if (!request.file) return fmt::print("{}", report::topology_text(records));
   const std::string& file = *request.file;
@@ -68,7 +68,8 @@ void export_nics(const ExportRequest& request) {
                                     [&](const NicFormat& known) { return known.name == request.format; });
   if (format == nic_formats.end()) throw UsageError("unknown format '{}'; choose {}", request.format, format_choices);
   std::vector<std::string> warnings;
-  const std::string text = format->render(report::read_report(request.report), request.node, warnings);
+  const std::string text =
+      format->render(report::read_report(request.report, {.evidence = false}), request.node, warnings);
   print_warnings(warnings);
   if (!request.file) return fmt::print("{}", text);
   std::error_code error;

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "report/figures.hpp"
+
+namespace rdma_probe::report {
+
+// What each NIC's figures are held against where they are shaded or ranked: those of the healthy NICs on its rail
+// with its link rate, failing that on its rail, and failing that of all NICs.
+class Yardsticks {
+ public:
+  enum class Kind : bool { median, best };
+
+  Yardsticks(const Report& report, const FigureSeries& series, Kind kind);
+
+  // 0.5 is half the bandwidth, or twice the latency.
+  double merit(NicRef nic, double figure) const;
+  // A link can do no better than its slower end.
+  double merit(const Measurement& link, double figure) const;
+
+ private:
+  Test test_;
+  PerNic<double> figures_;
+};
+
+}  // namespace rdma_probe::report
