@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "base/text.hpp"
 
 namespace rdma_probe::report {
@@ -9,6 +11,9 @@ namespace {
 
 // A spreadsheet runs a field that starts like a formula, even a quoted one. An apostrophe makes it text.
 std::string csv_text(std::string_view raw) {
+  const auto harmless = [](char c) { return c >= ' ' && c <= '~' && c != ',' && c != ';' && c != '"'; };
+  const bool starts_as_text = raw.empty() || (raw.front() >= '0' && raw.front() != '=' && raw.front() != '@');
+  if (starts_as_text && std::all_of(raw.begin(), raw.end(), harmless)) return std::string(raw);
   std::string text = printable(raw);
   if (!trim(text).empty() && std::string_view("=+-@").find(trim(text).front()) != std::string_view::npos) {
     text.insert(0, "'");
@@ -24,6 +29,7 @@ class CsvLine {
  public:
   CsvLine(std::string& text, bool heading) : text_(text), heading_(heading) {}
 
+  bool is_heading() const { return heading_; }
   void set_prefix(std::string prefix) { prefix_ = std::move(prefix); }
 
   template <class T>
@@ -55,10 +61,10 @@ class CsvLine {
 };
 
 std::string counters_field(const EndFacts& facts) {
-  std::vector<std::string> counters;
-  counters.reserve(facts.counters.size());
-  for (const auto& [name, increase] : facts.counters) counters.push_back(fmt::format("{}={}", name, increase));
-  return join(counters, " ");
+  std::string text;
+  for (const auto& [name, increase] : facts.counters)
+    text.append(text.empty() ? "" : " ").append(name).append("=").append(std::to_string(increase));
+  return text;
 }
 
 void end_details(CsvLine& line, const Report& report, const Trial& trial, Side side) {
@@ -84,7 +90,7 @@ void outcome_cells(CsvLine& line, const Report& report, const Trial& trial) {
   line.cell("message_rate_mpps", outcome.message_rate_mpps);
   outcome.latency_us.value_or(LatencyFigures{}).visit_fields([&](std::string_view name, double value) {
     const bool known = outcome.latency_us && (value > 0 || name == "stdev");
-    line.cell(fmt::format("latency_{}_us", name), known ? std::optional(value) : std::nullopt);
+    line.cell(line.is_heading() ? fmt::format("latency_{}_us", name) : "", known ? std::optional(value) : std::nullopt);
   });
   line.cell("steady", outcome.steady);
   line.cell("verified_bytes", outcome.verified_bytes);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <tuple>
+#include <utility>
 
 namespace rdma_probe::report {
 namespace {
@@ -15,7 +17,7 @@ constexpr auto stands_for_itself = [] {
   return table;
 }();
 
-const char* after_plain_text(const char* at, const char* end) {
+[[gnu::always_inline]] inline const char* after_plain_text(const char* at, const char* end) {
   while (at != end && stands_for_itself[static_cast<unsigned char>(*at)]) ++at;
   return at;
 }
@@ -108,10 +110,30 @@ std::string_view JsonCursor::take_number() {
   return {std::exchange(at_, at), at};
 }
 
+// One object is much like the last, so trying the name that came next there saves most of the scanning and searching.
+bool JsonCursor::read_fields(std::vector<Field>& fields, void* record) {
+  Field* previous = &fields.back();
+  return items('{', '}', [&] {
+    Field* field = &fields[previous->next];
+    peek();
+    if (std::string_view(at_, end()).starts_with(field->key)) {
+      at_ += field->key.size();
+    } else {
+      std::string unescaped;
+      std::string_view name;
+      if (!read_string(name, unescaped) || !take_mark(':')) return false;
+      field = std::find_if(fields.data(), &fields.back(), [name](const Field& each) { return each.name == name; });
+      if (field == &fields.back()) return pass_over_checked();
+      previous->next = field - fields.data();
+    }
+    previous = field;
+    return peek() == 'n' ? take_word("null") : field->read(*this, static_cast<char*>(record) + field->offset);
+  });
+}
+
 bool JsonCursor::pass_over_checked() {
   const char first = peek();
-  double number = 0;
-  return first == '-' || (first >= '0' && first <= '9') ? read(number) : Json::accept(pass_over());
+  return first == '-' || (first >= '0' && first <= '9') ? !take_number().empty() : Json::accept(pass_over());
 }
 
 }  // namespace rdma_probe::report

@@ -19,9 +19,11 @@ class JsonCursor {
   JsonCursor(std::string_view text, std::string_view origin) : text_(text), origin_(origin), at_(text.data()) {}
 
   // The next character that is not blank, or 0 at the end.
-  char peek() {
-    while (at_ != end() && (*at_ == ' ' || *at_ == '\n' || *at_ == '\r' || *at_ == '\t')) ++at_;
-    return at_ != end() ? *at_ : '\0';
+  [[gnu::always_inline]] char peek() {
+    for (; at_ != end(); ++at_) {
+      if (*at_ > ' ' || (*at_ != ' ' && *at_ != '\n' && *at_ != '\r' && *at_ != '\t')) return *at_;
+    }
+    return '\0';
   }
   std::size_t bytes_left() const { return end() - at_; }
   [[noreturn]] void refuse() const;
@@ -54,20 +56,16 @@ class JsonCursor {
   }
 
  private:
-  struct NthField {
-    static constexpr bool ignores_names = true;
-    JsonCursor& cursor;
-    std::size_t countdown;
-    bool was_read = false;
-
-    template <class Field>
-    void operator()(Field& field) {
-      if (countdown-- == 0) was_read = cursor.read(field);
-    }
+  struct Field {
+    std::string_view name;
+    std::string key;  // the name as we write it, up to the value
+    std::ptrdiff_t offset;
+    bool (*read)(JsonCursor& cursor, void* field);
+    std::size_t next = 0;  // the field that followed it last time
   };
 
   const char* end() const { return text_.data() + text_.size(); }
-  bool take_mark(char mark) {
+  [[gnu::always_inline]] bool take_mark(char mark) {
     if (peek() != mark) return false;
     ++at_;
     return true;
@@ -77,6 +75,7 @@ class JsonCursor {
   // Empty where there is none.
   std::string_view take_number();
   bool pass_over_checked();
+  bool read_fields(std::vector<Field>& fields, void* record);
 
   template <class Take>
   bool items(char opening, char closing, Take take) {
@@ -88,23 +87,18 @@ class JsonCursor {
     return take_mark(closing);
   }
 
+  // The last stands for the start of the object.
   template <Record T>
-  bool read_fields(T& record) {
-    static const std::vector<std::string_view> names = [] {
-      std::vector<std::string_view> all;
-      T{}.visit_fields([&all](std::string_view name, const auto&) { all.push_back(name); });
-      return all;
-    }();
-    return members([&](std::string_view name) {
-      const auto same = [name](std::string_view known) {
-        return known.size() == name.size() && known.front() == name.front() && known == name;
-      };
-      const std::size_t index = std::find_if(names.begin(), names.end(), same) - names.begin();
-      if (index == names.size() || peek() == 'n') return pass_over_checked();
-      NthField visitor{*this, index};
-      record.visit_fields(visitor);
-      return visitor.was_read;
+  static std::vector<Field> fields_of() {
+    std::vector<Field> fields;
+    T record{};
+    record.visit_fields([&]<class Value>(std::string_view name, Value& value) {
+      const auto reader = [](JsonCursor& cursor, void* field) { return cursor.read(*static_cast<Value*>(field)); };
+      fields.push_back({name, fmt::format("\"{}\": ", name),
+                        reinterpret_cast<char*>(&value) - reinterpret_cast<char*>(&record), reader});
     });
+    fields.emplace_back();
+    return fields;
   }
 
   template <class T>
@@ -112,7 +106,8 @@ class JsonCursor {
     if constexpr (is_optional<T>) {
       return read(value.emplace());
     } else if constexpr (Record<T>) {
-      return read_fields(value);
+      thread_local std::vector<Field> fields = fields_of<T>();
+      return read_fields(fields, &value);
     } else if constexpr (NamedEnum<T>) {
       std::string name;
       const auto known = read(name) ? enum_named<T>(name) : std::nullopt;
@@ -128,7 +123,7 @@ class JsonCursor {
     } else if constexpr (std::is_same_v<T, std::string>) {
       std::string_view content;
       if (!read_string(content, value)) return false;
-      value = content;
+      if (content.data() != value.data()) value = content;
       return true;
     } else if constexpr (requires { typename T::mapped_type; }) {
       return members([&](std::string_view name) { return read(value[std::string(name)]); });

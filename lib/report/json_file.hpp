@@ -15,8 +15,10 @@ struct Keep {
   // What only the judge and render_json() need: reach checks, counters of mere traffic, and the inventories' NICs
   // other than those on a fabric map.
   bool evidence = true;
-  // Gets each result whole, in place of the report, once the run and its nodes are known.
+  // Gets each result whole, in place of the report.
   std::function<void(const Report&, const Trial&)> take_result;
+  // Reads the results after all else, so that `take_result` can rely on the run and its nodes in any file.
+  bool results_last = false;
 };
 
 // docs/report.schema.json describes it. Each result is on a line of its own.

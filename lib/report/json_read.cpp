@@ -130,7 +130,8 @@ T stored(JsonCursor& json) {
 
 template <NamedEnum Enum>
 std::optional<Enum> kind_named(std::string_view name) {
-  return enum_named<Enum>(to_lower(trim(name)));
+  const auto exact = enum_named<Enum>(name);
+  return exact || name.empty() ? exact : enum_named<Enum>(to_lower(trim(name)));
 }
 
 // Takes each node and result as soon as the parser has it, so that a large report is never one document tree.
@@ -161,7 +162,7 @@ class ReportReader {
     const auto take_member = [&](std::string_view name) {
       const bool is_list = std::count(lists_.begin(), lists_.end(), name) > 0 && json.peek() == '[';
       rest[std::string(name)] = is_list ? Json::array() : json.tree();
-      if (is_list && name == "results" && keep_.take_result) {
+      if (is_list && name == "results" && keep_.results_last) {
         results_put_off_ = json;
         for_each_element(json, [&](std::size_t) { json.pass_over(); });
       } else if (is_list) {
@@ -188,6 +189,7 @@ class ReportReader {
       return true;
     });
     if (!whole) json.refuse();
+    if (file_ != nullptr) file_->release_pages();
   }
 
   // Damage waits until the schema is known: the wrong kind of file deserves a different message.
@@ -385,8 +387,9 @@ class ReportReader {
     if (!plain) kind = stored<StoredKind>(tree);
     const auto test = kind_named<Test>(kind.test);
     const auto transport = kind_named<Transport>(kind.transport);
-    const bool named_retest = to_lower(trim(kind.purpose)) == "retest";
-    const auto purpose = named_retest ? Purpose::measure : kind_named<Purpose>(kind.purpose);
+    const auto named_purpose = kind_named<Purpose>(kind.purpose);
+    const bool named_retest = !named_purpose && to_lower(trim(kind.purpose)) == "retest";
+    const auto purpose = named_retest ? Purpose::measure : named_purpose;
     const std::string status = to_lower(trim(kind.status));
     const bool known = test && transport && purpose && (status == "ok" || status == "failed");
     if (!plain && known) result = stored<StoredResult>(tree);

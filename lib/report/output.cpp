@@ -162,19 +162,27 @@ bool convert_report(const Path& file, const std::vector<Path>& paths) {
   const auto wanted = [&](Renderer render) {
     return std::any_of(paths.begin(), paths.end(), [&](const Path& path) { return renderer_for(path) == render; });
   };
-  const ReportText source(file);
-  std::map<Renderer, std::string_view> ready{{render_json, source.text()}};
-  if (wanted(render_html) || wanted(render_prometheus))
-    return tell_complaints(write_each(read_report(source, {.evidence = wanted(render_csv)}), paths, ready));
-  // A CSV row has every counter, so it is written before its result is dropped.
+  const bool wants_csv = wanted(render_csv);
+  const bool needs_results = wanted(render_html) || wanted(render_prometheus);
   std::string csv;
-  const auto add_row = [&csv, wants_csv = wanted(render_csv)](const Report& report, const Trial& trial) {
-    if (wants_csv) add_csv_row(csv, report, trial);
-  };
-  const Report report = read_report(source, {.evidence = false, .take_result = add_row});
-  complete_csv(csv, report);
-  ready[render_csv] = csv;
-  return tell_complaints(write_each(report, paths, ready));
+  Keep keep{.evidence = wants_csv && needs_results};
+  if (!needs_results) {
+    // A CSV row has every counter, so it is written at once and its result is dropped.
+    keep.results_last = wants_csv;
+    keep.take_result = [&](const Report& report, const Trial& trial) {
+      if (wants_csv) add_csv_row(csv, report, trial);
+    };
+  }
+  const ReportText source(file);
+  Report report = read_report(source, keep);
+  if (wants_csv) complete_csv(csv, report);
+  const std::string html = wanted(render_html) ? render_html(report) : "";
+  const std::string metrics = wanted(render_prometheus) ? render_prometheus_dropping_results(report) : "";
+  // The files' names need no more than this.
+  report = {.finished_at = report.finished_at, .run = report.run};
+  return tell_complaints(
+      write_each(report, paths,
+                 {{render_json, source.text()}, {render_csv, csv}, {render_html, html}, {render_prometheus, metrics}}));
 }
 
 }  // namespace rdma_probe::report

@@ -101,15 +101,22 @@ std::string finding_metrics(const Assessment& assessment) {
   return findings.text() + warnings.text() + finding.text() + warning.text();
 }
 
-std::string nic_metrics(const Report& report) {
+using SeriesFigures = std::vector<std::pair<FigureSeries, PerNic<NicFigures>>>;
+
+SeriesFigures headline_figures(const Report& report) {
+  SeriesFigures figures;
+  for (const FigureSeries& series : headline_series(report)) figures.emplace_back(series, nic_figures(report, series));
+  return figures;
+}
+
+std::string nic_metrics(const Report& report, const SeriesFigures& headlines) {
   Gauge faulty("nic_faulty", "1 if a finding names the NIC, its node or one of its links.");
   Gauge bandwidth("nic_bandwidth_bytes_per_second", "The NIC's best payload rate with any peer.");
   Gauge latency("nic_latency_seconds", "The NIC's least median latency with any peer.");
   const std::vector<NicRef> nics = all_nics(report);
   const PerNic<Blame> blames = blame_nics(report);
   for (const NicRef nic : nics) faulty[nic_labels(report, nic)] = blames[nic] > Blame::doubt ? 1 : 0;
-  for (const FigureSeries& series : headline_series(report)) {
-    const PerNic<NicFigures> figures = nic_figures(report, series);
+  for (const auto& [series, figures] : headlines) {
     const std::string of_series = series_labels(series);
     Gauge& gauge = is_latency(series.test) ? latency : bandwidth;
     const double scale = is_latency(series.test) ? seconds_per_microsecond : bytes_per_gigabit;
@@ -124,6 +131,8 @@ std::string nic_metrics(const Report& report) {
 }
 
 std::string link_metrics(const Report& report) {
+  // A scan's pairs change with the job, and each new pair would be a new series for ever.
+  if (!has_fixed_pairs(report)) return "";
   Gauge success("link_success", "1 if the measurement gave a result, 0 if it failed.");
   Gauge bandwidth("link_bandwidth_bytes_per_second", "Payload rate between two NICs.");
   Gauge latency("link_latency_seconds", "Half the round trip for write and send, the whole for read and atomics.");
@@ -144,12 +153,21 @@ std::string link_metrics(const Report& report) {
   return success.text() + bandwidth.text() + latency.text();
 }
 
+std::string all_metrics(const Report& report, const SeriesFigures& headlines, const std::string& of_links) {
+  return run_metrics(report) + finding_metrics(report.assessment) + nic_metrics(report, headlines) + of_links;
+}
+
 }  // namespace
 
 std::string render_prometheus(const Report& report) {
-  // A scan's pairs change with the job, and each new pair would be a new series for ever.
-  return run_metrics(report) + finding_metrics(report.assessment) + nic_metrics(report) +
-         (has_fixed_pairs(report) ? link_metrics(report) : "");
+  return all_metrics(report, headline_figures(report), link_metrics(report));
+}
+
+std::string render_prometheus_dropping_results(Report& report) {
+  const SeriesFigures headlines = headline_figures(report);
+  const std::string of_links = link_metrics(report);
+  report.assessment.trials = std::vector<Trial>();
+  return all_metrics(report, headlines, of_links);
 }
 
 }  // namespace rdma_probe::report
