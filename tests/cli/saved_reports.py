@@ -91,6 +91,18 @@ def scan_report(node_count: int, nic_count: int, slow: tuple[tuple[int, int], ..
                   [slow_nic(names[index], nic) for index, nic in slow])
 
 
+def with_slower_rail(document: Json, rail: int) -> Json:
+    """Whatever touches that rail has a tenth of the bandwidth and ten times the latency, with no finding."""
+    for each in document["results"]:
+        if f"mlx5_{rail}" not in (each["server"]["device"], each["client"]["device"]):
+            continue
+        if "bandwidth_gbps" in each:
+            each["bandwidth_gbps"] /= 10
+        if "latency_us" in each:
+            each["latency_us"] = {name: 10 * us for name, us in each["latency_us"].items()}
+    return document
+
+
 def with_awkward_names(document: Json) -> Json:
     text = json.dumps(document)
     for plain, awkward in (("b", AWKWARD_NODE), ("mlx5_0", AWKWARD_DEVICE)):

@@ -39,6 +39,13 @@ def test_text_gives_both_figures(desk):
     assert lines[-1] == "1 regression (!); 0 other changes; 3 figures unchanged"
 
 
+def test_text_suits_the_unit_to_each_figure_and_json_keeps_gbps(desk):
+    old, new = pair_report(gbps=0.03826), pair_report(gbps=0.00007561)
+    assert "38.26 Mb/s  75.61 kb/s" in desk.run("compare", old, new, status=1).stdout
+    [change] = json.loads(desk.run("compare", old, new, "--json", status=1).stdout)["changes"]
+    assert (change["unit"], change["old_figure"], change["new_figure"]) == ("Gb/s", 0.03826, 0.00007561)
+
+
 def test_tolerances(desk):
     assert changes(desk, pair_report(), pair_report(gbps=370), "--tolerance", "2%", status=1)
     assert not changes(desk, pair_report(), pair_report(latency_us=4), "--latency-tolerance=100", status=0)

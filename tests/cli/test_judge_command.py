@@ -45,7 +45,7 @@ def test_a_saved_finding_counts_for_nothing_and_a_bound_can_be_tried(judge):
     assert judge(one_good_rail()).returncode == 0
     assert judge(one_good_rail(), "--min-gbps", "0.03").returncode == 0
     done = judge(one_good_rail(), "--min-gbps", "0.05")
-    assert done.returncode == 1 and "against a minimum of 0.05 Gb/s" in " ".join(done.stdout.split())
+    assert done.returncode == 1 and "against a minimum of 50 Mb/s" in " ".join(done.stdout.split())
     assert judge(one_good_rail(), "--max-latency-us", "100").returncode == 1
     assert judge(one_good_rail(), "--rails", "2").returncode == 1
     assert judge({**one_good_rail(), "options": {"min-gbps": "0.05"}}).returncode == 1

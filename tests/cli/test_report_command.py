@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import shutil
 import subprocess
 
@@ -11,7 +12,7 @@ import pytest
 
 from report_schema import check_report
 from saved_reports import (AWKWARD_DEVICE, Desk, matrix_report, pair_report, result, scan_report, slow_nic,
-                           sweep_report, with_awkward_names)
+                           sweep_report, with_awkward_names, with_slower_rail)
 
 
 @pytest.fixture
@@ -25,13 +26,34 @@ def rows_with(text, word):
 
 def test_pair_table_gives_both_ends_and_every_figure(desk):
     text = desk.run("report", pair_report()).stdout
-    assert rows_with(text, "write_bw")[1] == "a mlx5_1 3 1 b mlx5_1 3 1 write_bw 64 KiB 1 390.0 98% 0.7439"
+    assert rows_with(text, "write_bw")[1] == "a mlx5_1 3 1 b mlx5_1 3 1 write_bw 64 KiB 1 390.0 98% 743.9"
     assert rows_with(text, "read_lat")[1] == "a mlx5_1 b mlx5_1 read_lat 2 B 2.250 2.500 3.125 0.250 3.750 5.000 10.00"
     assert text.splitlines()[-1].startswith("Verdict: healthy")
 
 
-def test_slow_links_keep_their_digits(desk):
-    assert "0.01984" in desk.run("report", pair_report(gbps=0.019841)).stdout
+def slowed(document, share):
+    for each in document["results"]:
+        each |= {name: each[name] * share for name in ("bandwidth_gbps", "message_rate_mpps") if name in each}
+    return document
+
+
+def test_a_slow_link_among_fast_ones_brings_its_own_unit(desk):
+    text = desk.run("report", pair_report(gbps=0.019841)).stdout
+    assert rows_with(text, "QPs")[0].endswith("Gb/s Of line kmsg/s")
+    assert [row.split(" KiB 1 ")[1] for row in rows_with(text, "write_bw")] == [
+        "392.0 98% 747.7", "19.84 Mb/s 0% 37.84 msg/s"]
+
+
+@pytest.mark.parametrize("document", [pair_report(), sweep_report(), matrix_report([[9, 5], [6, None]], ((0, 1),)),
+                                      scan_report(5, 2)], ids=["pair", "sweep", "matrix", "scan"])
+def test_people_see_slow_rates_in_small_units_and_programs_do_not(desk, document):
+    document = slowed(document, 1e-4)
+    page = re.sub("<style>.*</style>", "", desk.convert(document, "html").read_text(), flags=re.DOTALL)
+    for shown in (desk.run("report", document).stdout, page):
+        assert "Mb/s" in shown and "Gb/s" not in shown and "Mmsg/s" not in shown and "0.00" not in shown
+    with desk.convert(document, "csv").open() as file:
+        stored = float(next(csv.DictReader(file))["bandwidth_gbps"])
+    assert stored == pytest.approx(document["results"][0]["bandwidth_gbps"])
 
 
 def test_failures_retests_baselines_counters_and_gpus_are_explained(desk):
@@ -96,6 +118,11 @@ def test_scan_fits_a_screen_whatever_went_wrong(desk):
     assert any("rdma-probe report FILE.json --all" in line for line in lines)
     assert "... and 7 more" in lines[-3] and lines[-2].endswith("--exclude=gpu[0000-0017]")
     assert desk.run("report", document, "--all").stdout.count("FAULT:") == 18
+
+
+def test_a_slower_rail_is_not_among_the_worst_for_its_speed(desk):
+    document = with_slower_rail(scan_report(6, 12, slow=((3, 5),)), 2)
+    assert desk.run("report", document).stdout.splitlines()[4].split()[:2] == ["5", "mlx5_5"]
 
 
 def test_a_long_exclude_list_is_whole_and_leaves_the_report_on_the_screen(desk):
@@ -208,11 +235,48 @@ def test_bad_output_is_refused_before_anything_is_written(desk, name, cause):
     (lambda text: text.replace('"results": [', '"results": [7, '), "/results/0 should be an object"),
     (lambda text: text.replace('"results"', '"other"'), "/results should be an array"),
     (lambda text: text.replace('"findings": []', '"findings": [{"node": 3}]'), "/findings/0/node"),
+    (lambda text: text.replace(": 390,", ": 0390,"), "line "),
+    (lambda text: text.replace(": 390,", ": 390.,"), "line "),
+    (lambda text: text.replace(": 390,", ": 1e999,"), "1e999"),
+    (lambda text: text.replace(": 390,", ': 390, "novel": [1 2],'), "line "),
+    (lambda text: text.replace('"qps": 1,', '"qps": -1,'), "/results/0/qps should be a whole number"),
+    (lambda text: text.replace('"qps": 1,', '"qps": 1.5,'), "/results/0/qps should be a whole number"),
+    (lambda text: text.replace('"test": "read_lat"', '"test": 7'), "/results/1/test should be a string"),
+    (lambda text: text.replace('"rc"', r'"r\c"'), "line "),
+    (lambda text: text + "{}", "line "),
+    (lambda text: text.replace(": 390,", ': 390, "novel": ' + "[" * 100000), "nested"),
     (lambda text: "[" * 100000, "nested")])
 def test_damage_is_refused_with_its_place(desk, damage, place):
     (desk.folder / "bad.json").write_text(damage(json.dumps(pair_report(), indent=2)))
     error = desk.run("report", "bad.json", status=2).stderr
     assert "bad.json" in error and place in error and error.count("\n") == 1
+
+
+def test_other_spellings_of_the_same_json_read_alike(desk):
+    text = json.dumps(pair_report(), separators=(",", ":"))
+    for plain, other in ((":390,", ":3.9E+2,"), ('"qps":1,', '"qps" : 1.0,"steady":null,'), ('"test"', r'"t\u0065st"'),
+                         ('"a"', r'"\u0061"'), ('"port":1,', r'"port":1,"novel":{"port":["}\"",-0.5]},')):
+        (desk.folder / "other.json").write_text(text.replace(plain, other))
+        assert plain in text and desk.run("report", "other.json").stdout == desk.run("report", pair_report()).stdout
+
+
+def test_a_large_file_reads_like_the_same_through_a_pipe(desk):
+    path = desk.save(scan_report(1500, 8, slow=((3, 2),)))
+    assert path.stat().st_size > 8 << 20
+    with subprocess.Popen(["cat", path], stdout=subprocess.PIPE) as pipe:
+        assert desk.run("report", "/dev/stdin", stdin=pipe.stdout).stdout == desk.run("report", path).stdout
+    desk.run("report", path, "--output", "copy.json")
+    assert (desk.folder / "copy.json").read_bytes() == path.read_bytes()
+    os.truncate(path, 8 << 20)
+    assert f"line 1, column {(8 << 20) + 1}" in desk.run("report", path, status=2).stderr
+
+
+def test_csv_is_the_same_alone_or_with_a_page_and_in_any_order_of_members(desk):
+    document = matrix_report([[9, 5], [6, None]]) | {"bidirectional": True}
+    document["results"][0]["counters"]["client"] = {"port_xmit_bytes": 1 << 30, "symbol_error": 7}
+    desk.run("report", document, "--output", "both.csv,both.html")
+    alone = desk.convert({"results": []} | document, "csv").read_text()
+    assert alone == (desk.folder / "both.csv").read_text() and "port_xmit_bytes=1073741824 symbol_error=7" in alone
 
 
 def test_oversized_report_is_refused(desk):

@@ -40,7 +40,7 @@ def test_a_default_run_on_one_core(guests):
         assert result["client"]["buffer_numa_node"] == {"rxe1": 0, "rxe2": 1}[result["client"]["device"]]
     assert len({result["client"]["cpu"] for result in run.results()}) == 1
     assert "no free core on the NIC's NUMA node" in run.text
-    assert all(word in run.process.stdout for word in ("GID", "NUMA", "Gb/s", "p99", "rxe2"))
+    assert all(word in run.process.stdout for word in ("GID", "NUMA", "Mb/s", "p99", "rxe2"))
 
 
 def test_ranks_bound_to_cores_lend_them_to_the_agent(guests):

@@ -36,7 +36,7 @@ def start(namespaces, build_dir):
 def assert_measured(process):
     """The sanitizer slows everything down, so any verdict will do."""
     out, err = process.communicate(timeout=120)
-    assert process.returncode in (0, 1, 3) and "Gb/s" in out and "Verdict" in out, out + err
+    assert process.returncode in (0, 1, 3) and "b/s" in out and "Verdict" in out, out + err
 
 
 def test_many_measurements_at_once_beside_a_dead_link(namespaces, start):
