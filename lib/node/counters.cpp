@@ -115,6 +115,7 @@ std::uint64_t counter_movement(std::string_view name, std::uint64_t before, std:
 bool counter_is_stuck(std::string_view name, std::uint64_t value) {
   if (name == "link_downed" || name == "link_error_recovery") return value == UINT8_MAX;
   if (name == "local_link_integrity_errors" || name == "excessive_buffer_overrun_errors") return value == 0xf;
+  if (name == "port_xmit_discards" && value == UINT16_MAX) return true;
   return value == UINT32_MAX || (value == UINT16_MAX && counter_meaning(name).kind == CounterClass::error);
 }
 
