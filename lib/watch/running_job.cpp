@@ -1,0 +1,76 @@
+#include "watch/running_job.hpp"
+
+#include <unistd.h>
+
+#include "base/error.hpp"
+#include "base/hostlist.hpp"
+#include "base/text.hpp"
+#include "site/slurm_commands.hpp"
+
+namespace rdma_probe::watch {
+namespace {
+
+constexpr const char* job_format = "--format=%i|%A|%U|%u|%T|%N|%r";
+
+struct ListedJob {
+  std::string id;
+  std::string number;
+  std::optional<uid_t> uid;
+  std::string user;
+  std::string state;
+  std::string nodes;
+  std::string reason;
+};
+
+[[noreturn]] void refuse_unknown_job(const std::string& id) {
+  throw UsageError("Slurm knows no job {}; `squeue --me` lists yours", id);
+}
+
+ListedJob job_meant(std::string_view listing, const std::string& id) {
+  std::vector<ListedJob> jobs;
+  for (const std::string& line : split(listing, "\n")) {
+    const std::vector<std::string> columns = site::columns_of(line, 7);
+    jobs.push_back(
+        {columns[0], columns[1], parse_number<uid_t>(columns[2]), columns[3], columns[4], columns[5], columns[6]});
+    if (jobs.back().id == id) return jobs.back();
+  }
+  if (jobs.empty()) refuse_unknown_job(id);
+  if (jobs.size() == 1) return jobs.front();
+  const ListedJob* example = &jobs.front();
+  for (const ListedJob& job : jobs) example = example->state == "RUNNING" ? example : &job;
+  throw UsageError("job {} has {} parts; name one, such as --job {}", id, jobs.size(), example->id);
+}
+
+bool is_job_id(std::string_view text) {
+  const std::size_t mark = text.find_first_of("_+");
+  return parse_number<std::uint32_t>(text.substr(0, mark)).value_or(0) > 0 &&
+         (mark == std::string_view::npos || parse_number<std::uint32_t>(text.substr(mark + 1)));
+}
+
+}  // namespace
+
+RunningJob running_job_in(std::string_view listing, const std::string& id, uid_t user) {
+  const ListedJob job = job_meant(listing, id);
+  if (job.uid != user) {
+    throw UsageError("job {} belongs to {}, and only its owner can watch it{}", job.id, job.user,
+                     user == 0 ? fmt::format("; use `sudo -u {} rdma-probe watch`", shell_quote(job.user)) : "");
+  }
+  if (job.state == "PENDING")
+    throw Error("job {} is not running: it is pending ({}); watch it once it has started", job.id, job.reason);
+  if (job.state != "RUNNING") throw Error("job {} is not running: its state is {}", job.id, job.state);
+  return {job.id, job.number, expand_hostlist(job.nodes)};
+}
+
+RunningJob find_running_job(const std::string& id) {
+  if (!is_job_id(id)) throw UsageError("'{}' is not a job's ID; write it as squeue does: 12, 12_3 or 12+1", id);
+  std::string listing;
+  try {
+    listing = site::ask_slurm({"squeue", "--noheader", "--all", "--array", "--states=all", "--jobs=" + id, job_format});
+  } catch (const Error& error) {
+    if (std::string_view(error.what()).find("Invalid job id") != std::string_view::npos) refuse_unknown_job(id);
+    throw;
+  }
+  return running_job_in(listing, id, getuid());
+}
+
+}  // namespace rdma_probe::watch

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace rdma_probe::watch {
+
+struct RunningJob {
+  std::string id;      // as squeue shows it: 12, 12_3 or 12+1
+  std::string number;  // what srun takes
+  std::vector<std::string> nodes;
+};
+
+// Throws UsageError for a job that is unknown or another user's, and Error for one that is not running.
+RunningJob find_running_job(const std::string& id);
+// The same from squeue's lines.
+RunningJob running_job_in(std::string_view listing, const std::string& id, uid_t user);
+
+}  // namespace rdma_probe::watch

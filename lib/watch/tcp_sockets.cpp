@@ -1,0 +1,113 @@
+#include "watch/tcp_sockets.hpp"
+
+#include <arpa/inet.h>
+#include <linux/inet_diag.h>
+#include <linux/rtnetlink.h>
+#include <linux/sock_diag.h>
+#include <linux/tcp.h>
+#include <poll.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "base/descriptor.hpp"
+
+namespace rdma_probe::watch {
+namespace {
+
+// From ESTABLISHED to CLOSING, without TIME_WAIT, CLOSE and LISTEN. The header that names them clashes with
+// <linux/tcp.h>.
+constexpr std::uint32_t states_with_counts = 0xffe & ~(1U << 6 | 1U << 7 | 1U << 10);
+
+// What an older kernel leaves out stays zero.
+template <class Struct>
+Struct struct_at(std::string_view bytes) {
+  Struct value{};
+  std::memcpy(&value, bytes.data(), std::min(bytes.size(), sizeof value));
+  return value;
+}
+
+std::string address_text(int family, const std::uint32_t* words) {
+  const bool is_mapped = family == AF_INET6 && words[0] == 0 && words[1] == 0 && words[2] == htonl(0xffff);
+  std::array<char, INET6_ADDRSTRLEN> text{};
+  inet_ntop(is_mapped ? AF_INET : family, is_mapped ? words + 3 : words, text.data(), text.size());
+  return text.data();
+}
+
+void add_socket(std::string_view message, TcpSockets& sockets) {
+  const auto head = struct_at<inet_diag_msg>(message);
+  for (std::size_t at = NLMSG_ALIGN(sizeof head); at + sizeof(rtattr) <= message.size();) {
+    const auto attribute = struct_at<rtattr>(message.substr(at));
+    if (attribute.rta_len < sizeof attribute) return;
+    if (attribute.rta_type == INET_DIAG_INFO) {
+      const auto info = struct_at<tcp_info>(message.substr(at, attribute.rta_len).substr(sizeof attribute));
+      sockets[std::uint64_t{head.id.idiag_cookie[1]} << 32 | head.id.idiag_cookie[0]] = {
+          address_text(head.idiag_family, head.id.idiag_src), address_text(head.idiag_family, head.id.idiag_dst),
+          info.tcpi_data_segs_out, info.tcpi_total_retrans, info.tcpi_dsack_dups};
+    }
+    at += RTA_ALIGN(attribute.rta_len);
+  }
+}
+
+bool add_sockets_of_family(std::uint8_t family, Deadline deadline, TcpSockets& sockets) {
+  const Descriptor kernel(socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_SOCK_DIAG));
+  struct {
+    nlmsghdr header;
+    inet_diag_req_v2 body;
+  } request{{.nlmsg_len = sizeof request, .nlmsg_type = SOCK_DIAG_BY_FAMILY, .nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP},
+            {.sdiag_family = family,
+             .sdiag_protocol = IPPROTO_TCP,
+             .idiag_ext = 1 << (INET_DIAG_INFO - 1),
+             .idiag_states = states_with_counts}};
+  if (!kernel || send(kernel.get(), &request, sizeof request, 0) < 0) return false;
+  while (!deadline.expired() && wait_for(kernel.get(), POLLIN, deadline)) {
+    std::string datagram;
+    if (read_some(kernel.get(), datagram) == ReadStatus::closed) return false;
+    for (std::size_t at = 0; at + sizeof(nlmsghdr) <= datagram.size();) {
+      const std::string_view rest = std::string_view(datagram).substr(at);
+      const auto header = struct_at<nlmsghdr>(rest);
+      if (header.nlmsg_type == NLMSG_ERROR || header.nlmsg_len < sizeof header) return false;
+      const std::string_view message = rest.substr(0, header.nlmsg_len).substr(sizeof header);
+      if (header.nlmsg_type == NLMSG_DONE) return struct_at<int>(message) == 0;
+      add_socket(message, sockets);
+      at += NLMSG_ALIGN(header.nlmsg_len);
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+std::optional<TcpSockets> read_tcp_sockets(Deadline deadline) {
+  TcpSockets sockets;
+  const bool complete =
+      add_sockets_of_family(AF_INET, deadline, sockets) && add_sockets_of_family(AF_INET6, deadline, sockets);
+  return complete ? std::optional(std::move(sockets)) : std::nullopt;
+}
+
+std::vector<TcpFlow> flows_from(const std::vector<std::string>& addresses, const TcpSockets& before,
+                                const TcpSockets& after) {
+  const auto is_own = [&](const std::string& address) {
+    return std::find(addresses.begin(), addresses.end(), address) != addresses.end();
+  };
+  std::map<std::string, TcpFlow> by_peer;
+  for (const auto& [cookie, now] : after) {
+    if (!is_own(now.local_address) || is_own(now.peer_address)) continue;
+    const auto found = before.find(cookie);
+    const TcpSocket earlier = found != before.end() ? found->second : TcpSocket{};
+    const std::uint32_t packets = now.data_packets - earlier.data_packets;
+    const std::uint32_t resent = std::min(packets, now.resent_packets - earlier.resent_packets);
+    if (packets == 0) continue;
+    TcpFlow& flow = by_peer[now.peer_address];
+    flow.peer_address = now.peer_address;
+    flow.packets += packets;
+    flow.lost_packets += resent - std::min(resent, now.needless_packets - earlier.needless_packets);
+  }
+  std::vector<TcpFlow> flows;
+  flows.reserve(by_peer.size());
+  for (auto& entry : by_peer) flows.push_back(std::move(entry.second));
+  return flows;
+}
+
+}  // namespace rdma_probe::watch
