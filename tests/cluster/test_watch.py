@@ -1,0 +1,144 @@
+"""`rdma-probe watch` on an ordinary user's job, under the traffic of iperf3 and of perftest."""
+
+import json
+import signal
+
+import pytest
+
+from lab import USER
+from probing import eventually
+
+IPERF3 = ("iperf3 --server --one-off", "iperf3 --time 0 --parallel 4 --window 128K --client")
+PERFTEST = ("ib_write_bw -F -d rxe1 -t 8 -D 600", "ib_write_bw -F -d rxe1 -t 8 -D 600")
+# Each node sends to the next until the file `stop` appears. The task fails if its traffic ended before that.
+RING = """#!/bin/bash
+rank=$SLURM_NODEID addresses=({addresses})
+next=$(((rank + 1) % SLURM_NNODES))
+await() {{ until eval "$1"; do sleep 0.2; done; }}
+{server} >/dev/null &
+await "ss -Hltn | grep -qE ':(5201|18515) '"
+touch listens.$rank
+await "ls | grep -qx listens.$next"
+{client} ${{addresses[next]}} >/dev/null &
+await "ls | grep -qx stop"
+kill -0 $! || exit
+touch ended.$rank
+await '[ $(ls | grep -c ^ended) = $SLURM_NNODES ]'
+kill $(jobs -p) || true
+"""
+
+
+def squeue(lab, *options):
+    return lab.run(["squeue", "--noheader", *options], check=True).stdout.split()
+
+
+def submit(lab, script, *options):
+    """A job that holds every core of every node."""
+    argv = ["sbatch", "--parsable", "--exclusive", f"--nodes={len(lab.nodes)}", "--output=out", *options,
+            "--wrap", script]
+    return lab.run(argv, user=USER, check=True).stdout.strip()
+
+
+def start(lab, script):
+    job = submit(lab, script)
+    eventually(lambda: squeue(lab, "--jobs", job, "--format=%T") == ["RUNNING"], "the job running")
+    return job
+
+
+def bytes_sent(lab):
+    return [int(text) for text in
+            lab.on_each(dict.fromkeys(lab.nodes, "cat /sys/class/net/rail1/statistics/tx_bytes")).values()]
+
+
+def start_ring(lab, server, client):
+    addresses = " ".join(lab.address(node, 1) for node in lab.nodes)
+    (lab.scratch / "ring").write_text(RING.format(addresses=addresses, server=server, client=client))
+    before = bytes_sent(lab)
+    job = start(lab, "srun bash ring")
+    eventually(lambda: all(now > then + 1e6 for then, now in zip(before, bytes_sent(lab))), "traffic from every node")
+    return job
+
+
+def assert_ends_well(lab, job):
+    (lab.scratch / "stop").touch()
+    eventually(lambda: not squeue(lab), "the job's end")
+    # The derived code is the worst of all the steps', the watch's among them.
+    record = lab.run(["scontrol", "--details", "show", "job", job], check=True).stdout.split()
+    assert {"JobState=COMPLETED", "DerivedExitCode=0:0"} <= set(record), (lab.scratch / "out").read_text()
+
+
+def watch(lab, job, *options, status, user=USER):
+    done = lab.run(["rdma-probe", "watch", "--job", job, *options], user=user)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+def ranked(lab, job, interval, status):
+    return json.loads(watch(lab, job, "--json", "--interval", interval, status=status))["nics"]
+
+
+def standing_out(nics):
+    return [nic for nic in nics if nic["status"] not in ("ok", "idle")]
+
+
+def test_under_iperf3_nobody_is_accused_until_a_nic_loses_packets(namespaces):
+    lab, mbit = namespaces, 100
+    lab.shape_all(mbit)
+    job = start_ring(lab, *IPERF3)
+    nics = ranked(lab, job, "1s", status=0)
+    assert standing_out(nics) == []
+    # The job keeps its links full while it is watched.
+    assert [nic["send_gbps"] for nic in nics if nic["device"] == "rail1"] == [pytest.approx(mbit / 1000, rel=0.2)] * 5
+
+    lab.shape("n3", 1, loss_percent=3)
+    lines = watch(lab, job, "--interval=2s", status=1).splitlines()
+    assert [line.split()[:3] for line in lines if " lossy " in line] == [["n3", "rail1", "lossy"]], lines
+    assert lines[-1] == "Verdict: faulty: n3 rail1 ranks first (lossy)"
+    assert len(lines) < 24
+    assert_ends_well(lab, job)
+
+
+def test_under_perftest_nobody_is_accused_until_a_nic_loses_packets(four_guests):
+    lab, mbit = four_guests, 10
+    lab.shape_all(mbit)
+    job = start_ring(lab, *PERFTEST)
+    nics = ranked(lab, job, "2s", status=0)
+    assert [nic["send_gbps"] for nic in nics if nic["device"] == "rxe1"] == [pytest.approx(mbit / 1000, rel=0.2)] * 4
+
+    lab.shape("n3", 1, loss_percent=5)
+    first = ranked(lab, job, "3s", status=1)[0]
+    assert (first["node"], first["device"], first["status"]) == ("n3", "rxe1", "lossy")
+    assert first["counters"]["rcvd_seq_err"] > 0 and first["counters"]["out_of_seq_request"] > 0
+    assert_ends_well(lab, job)
+
+
+def test_a_watch_sends_nothing_holds_up_no_step_and_leaves_nothing_behind(namespaces):
+    lab = namespaces
+    job = start(lab, "until [ -e stop ]; do sleep 0.1; done")
+    before = bytes_sent(lab)
+    for ending in (signal.SIGINT, signal.SIGKILL):
+        watcher = lab.start(["rdma-probe", "watch", "--job", job, "--interval=1h", "--dev=rail1"], user=USER)
+        eventually(lambda: "rdma-probe-watch" in squeue(lab, "--steps", "--format=%j"), "the watch's step")
+        lab.run(["srun", "--jobid", job, "--nodes=5", "--immediate=5", "sleep", "0.5"], user=USER, check=True)
+        watcher.send_signal(ending)
+        output, errors = watcher.communicate(timeout=30)
+        if ending == signal.SIGINT:
+            assert watcher.returncode == 3 and "no NIC carried traffic" in output, output + errors
+        eventually(lambda: squeue(lab, "--steps", "--format=%j") == ["batch"], "the end of the watch's step")
+    # The kernel's own neighbour discovery sends a few small packets.
+    assert all(now - then < 1000 for then, now in zip(before, bytes_sent(lab)))
+    assert_ends_well(lab, job)
+
+
+def test_what_cannot_be_watched_is_explained_and_costs_the_job_nothing(namespaces):
+    lab = namespaces
+    job = start(lab, "until [ -e stop ]; do sleep 0.1; done")
+    assert "Slurm knows no job 999999" in watch(lab, "999999", status=2)
+    assert f"sudo -u {USER}" in watch(lab, job, status=2, user="root")
+    assert "install it there, or set --agent-path" in watch(lab, job, "--agent-path=/nowhere", status=3)
+    assert "no NIC that --dev selects" in watch(lab, job, "--dev=mlx5_9", status=3)
+    held = submit(lab, "true", "--hold")
+    assert "pending (JobHeldUser)" in watch(lab, held, status=3)
+    lab.run(["scancel", held], check=True)
+    assert_ends_well(lab, job)
+    assert "its state is COMPLETED" in watch(lab, job, status=3)
