@@ -81,8 +81,11 @@ void charge_flow(const PlacedFlow& flow, std::vector<EndTally>& tallies) {
   for (const std::size_t side : {0, 1}) {
     const auto end = flow.ends.at(side);
     const auto partner = flow.ends.at(1 - side);
-    if (!end || (flow.lossy && partner && suspicion(*end, side) < suspicion(*partner, 1 - side))) continue;
-    tallies[*end].directions.at(side).own_lost_packets += flow.lost_packets;
+    if (!end) continue;
+    const auto own = suspicion(*end, side);
+    // Nothing clears a host outside the job, so it is as suspect as any end without clean flows.
+    const auto other = partner ? suspicion(*partner, 1 - side) : decltype(own){true, 0};
+    if (!flow.lossy || own >= other) tallies[*end].directions.at(side).own_lost_packets += flow.lost_packets;
   }
 }
 

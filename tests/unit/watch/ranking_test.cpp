@@ -138,6 +138,12 @@ TEST_CASE("over TCP the loss is laid on the end that accounts for it") {
     for (int node = 0; node < 6; ++node) add_flow(job, node, (node + 1) % 6, node == 2 ? 20'000 : 0);
     CHECK(standing_out(job) == "gpu2 lossy, gpu3 lossy");
   }
+  SECTION("a host outside the job, unless the NIC has no clean flow") {
+    job.nodes[0].nics[0].flows->push_back({"192.0.2.1", usual_packets, 50'000});
+    CHECK(standing_out(job) == "gpu0 lossy");
+    add_flow(job, 0, 1, 0);
+    CHECK(standing_out(job).empty());
+  }
   SECTION("one resend of a few packets is no rate") {
     add_flow(job, 0, 1, 1, 3);
     CHECK(standing_out(job).empty());
