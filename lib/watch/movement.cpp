@@ -86,7 +86,7 @@ std::optional<std::uint64_t> packets_in(const CounterValues& moved) {
   return std::nullopt;
 }
 
-void add_traffic(const Nic& nic, const Movement& movement, NicSample& sample) {
+void add_traffic(const Nic& nic, const Movement& movement, bool span_is_sure, NicSample& sample) {
   CounterValues traffic = of_class(movement.moved, CounterClass::traffic);
   for (const std::string& name : movement.stuck) traffic.erase(name);
   traffic = node::with_data_in_bytes(std::move(traffic));
@@ -97,10 +97,15 @@ void add_traffic(const Nic& nic, const Movement& movement, NicSample& sample) {
   sample.receive_gbps = gbps(node::bytes_received(traffic));
   sample.packets = packets_in(traffic);
   const double most_gbps = std::max(sample.send_gbps.value_or(0), sample.receive_gbps.value_or(0));
-  if (nic.rate_gbps && most_gbps > *nic.rate_gbps * (1 + 2.0 / span_precision)) {
-    sample.send_gbps = sample.receive_gbps = std::nullopt;
+  // Counts need no clock, so a busy node still tells its share of lost packets, and which NICs are idle.
+  if (!span_is_sure && most_gbps >= idle_gbps) {
+    sample.notes.emplace_back("the node was too busy to time its counters; give a longer --interval");
+  } else if (nic.rate_gbps && most_gbps > *nic.rate_gbps * (1 + 2.0 / span_precision)) {
     sample.notes.emplace_back("its byte counters moved faster than its link runs, so there is no throughput");
+  } else {
+    return;
   }
+  sample.send_gbps = sample.receive_gbps = std::nullopt;
 }
 
 }  // namespace
@@ -135,10 +140,10 @@ NicSample sample_between(const Nic& nic, const std::optional<Reading>& before, c
     sample.notes.emplace_back("it has no counters that can be read");
   } else if (!movement.fallen.empty()) {
     sample.notes.emplace_back("a counter wrapped or was reset, so the counts are lower bounds; watch again");
-  } else if (span <= doubt * span_precision || span < shortest_interval(before->counters)) {
-    sample.notes.emplace_back("the interval was too short to time its counters; give a longer --interval");
+  } else if (span < shortest_interval(before->counters)) {
+    sample.notes.emplace_back("the interval was too short for its counters; give a longer --interval");
   } else {
-    add_traffic(nic, movement, sample);
+    add_traffic(nic, movement, span > doubt * span_precision, sample);
   }
   return sample;
 }

@@ -11,9 +11,6 @@
 namespace rdma_probe::watch {
 namespace {
 
-// Slurm's own messages and other chatter stay under this.
-constexpr double idle_gbps = 0.001;
-
 // One NIC, with the figures that it is compared by.
 struct Subject {
   const std::string* node = nullptr;

@@ -11,6 +11,9 @@
 // What the nodes of a job report. A figure that is not known is absent, never zero.
 namespace rdma_probe::watch {
 
+// Slurm's own messages and other chatter stay under this.
+inline constexpr double idle_gbps = 0.001;
+
 struct EventCount {
   std::uint64_t count = 0;
   bool at_least = false;  // a counter fell or is stuck at its maximum, so there may have been more

@@ -71,7 +71,6 @@ TEST_CASE("one loss moves several counters and is counted once on each side") {
 TEST_CASE("a rate that cannot be true, or cannot be timed, is left out") {
   CHECK_FALSE(over_two_seconds({{"tx_bytes", 0}}, {{"tx_bytes", 200'000'000'000}}).send_gbps);
   const Reading after = reading_at(2s, {{"tx_bytes", 1000}});
-  CHECK_FALSE(sample_between(ndr_port, reading_at(0s, {{"tx_bytes", 0}}, 500ms), after).send_gbps);
   Reading seldom = reading_at(0s, {{"tx_bytes", 0}});
   CHECK(sample_between(ndr_port, seldom, after).send_gbps);
   seldom.counters.byte_refresh = 1s;
@@ -79,6 +78,16 @@ TEST_CASE("a rate that cannot be true, or cannot be timed, is left out") {
   // The length that the node asks for is enough, although the readings' own time comes off it.
   const Reading late = reading_at(shortest_interval(seldom.counters) + 1ms, {{"tx_bytes", 1000}});
   CHECK(sample_between(ndr_port, seldom, late).send_gbps);
+}
+
+TEST_CASE("a reading that the job held up gives no rate, but still tells packets and idleness") {
+  const auto slowly_read = [](std::uint64_t bytes) {
+    return sample_between(ndr_port, reading_at(0s, {{"tx_bytes", 0}, {"tx_pkts", 0}, {"rx_pkts", 0}}, 500ms),
+                          reading_at(2s, {{"tx_bytes", bytes}, {"tx_pkts", bytes / 1000}, {"rx_pkts", 0}}));
+  };
+  CHECK_FALSE(slowly_read(1'000'000'000).send_gbps);
+  CHECK(slowly_read(1'000'000'000).packets == 1'000'000U);
+  CHECK(slowly_read(0).send_gbps == 0.0);
 }
 
 TEST_CASE("TCP's counts wrap, start at zero on a new socket, and leave out needless resends") {
