@@ -88,7 +88,7 @@ std::vector<Subject> subjects_of(const JobSample& sample, const Policy& policy) 
     subject.tcp = losses[i];
     if (subject.tcp) {
       subject.losses = subject.tcp->own_lost_packets;
-      subject.loss_share = subject.tcp->own_share;
+      subject.loss_share = subject.tcp->stalled ? 1 : subject.tcp->own_share;
     } else if (nic.retries && subject.packets > 0) {
       subject.losses = nic.retries->count;
       subject.loss_share = static_cast<double>(subject.losses) / subject.packets;
@@ -160,9 +160,10 @@ std::string busiest_counter(const NicSample& nic, node::CounterClass kind) {
 std::string losses_in_words(const Subject& subject, const std::vector<Subject>& all) {
   if (!subject.tcp) return busiest_counter(*subject.nic, node::CounterClass::retry);
   const TcpLoss& tcp = *subject.tcp;
-  if (tcp.lossy_partners > 1) return fmt::format("loses with {} peers", tcp.lossy_partners);
+  const char* verb = tcp.stalled ? "stalled" : "loses";
+  if (tcp.lossy_partners > 1) return fmt::format("{} with {} peers", verb, tcp.lossy_partners);
   if (!tcp.worst_partner) return "TCP resends";
-  return fmt::format("loses with {} {}", *all[*tcp.worst_partner].node, all[*tcp.worst_partner].nic->device);
+  return fmt::format("{} with {} {}", verb, *all[*tcp.worst_partner].node, all[*tcp.worst_partner].nic->device);
 }
 
 std::optional<Judgement> judge_link(const Subject& subject, const Peers& peers) {
@@ -178,6 +179,7 @@ std::optional<Judgement> judge_link(const Subject& subject, const Peers& peers) 
 }
 
 std::optional<NicStatus> judge_losses(const Subject& subject, const LikeNics& like, const Policy& policy) {
+  if (subject.tcp && subject.tcp->stalled) return NicStatus::lossy;
   if (subject.losses < fewest_telling_events) return std::nullopt;
   // Peers that are all lossy are no excuse.
   const double baseline = std::min(like.good_loss_share, policy.loss_allowance_share);

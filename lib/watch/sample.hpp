@@ -25,7 +25,8 @@ struct TcpFlow {
   std::string peer_address;
   std::uint64_t packets = 0;  // with data, resent ones included
   std::uint64_t lost_packets = 0;
-  RDMA_PROBE_FIELDS(peer_address, packets, lost_packets)
+  bool stalled = false;  // nothing gets through, and TCP has backed off too far to lose many more
+  RDMA_PROBE_FIELDS(peer_address, packets, lost_packets, stalled)
 };
 
 struct NicSample {

@@ -102,13 +102,19 @@ std::string remark_lines(const Ranking& ranking) {
   return grouped_lines("Note: ", notes, first_and_others) + grouped_lines("Not watched: ", absences, host_list);
 }
 
-std::string verdict_sentence(const Ranking& ranking) {
-  if (ranking.verdict() == ExitStatus::fault) {
-    const RankedNic& first = ranking.nics.front();
-    const std::size_t lossy = ranking.count(NicStatus::lossy);
-    return fmt::format("faulty: {} ranks first ({}){}", nic_name(first), name_of(first.status),
-                       lossy > 1 ? "; a loss shows at both ends, so the other lossy NICs may only be partners" : "");
+std::string fault_sentence(const Ranking& ranking) {
+  const RankedNic& first = ranking.nics.front();
+  const std::size_t lossy = ranking.count(NicStatus::lossy);
+  if (first.status == NicStatus::lossy && lossy == 2 && first.loss_percent == ranking.nics[1].loss_percent) {
+    return fmt::format("faulty: {} and {} rank first (lossy); a loss shows at both ends, so either may be the cause",
+                       nic_name(first), nic_name(ranking.nics[1]));
   }
+  return fmt::format("faulty: {} ranks first ({}){}", nic_name(first), name_of(first.status),
+                     lossy > 1 ? "; a loss shows at both ends, so the other lossy NICs may only be partners" : "");
+}
+
+std::string verdict_sentence(const Ranking& ranking) {
+  if (ranking.verdict() == ExitStatus::fault) return fault_sentence(ranking);
   if (!ranking.absent_nodes.empty())
     return fmt::format("untested: no fault seen, but {} gave no answer", counted(ranking.absent_nodes.size(), "node"));
   if (const std::size_t unknown = ranking.count(NicStatus::unknown); unknown > 0)

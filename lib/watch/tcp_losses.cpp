@@ -13,9 +13,10 @@ struct PlacedFlow {
   std::array<std::optional<std::size_t>, 2> ends;  // the sender, and the receiver if it is one of the job's NICs
   std::uint64_t packets = 0;
   std::uint64_t lost_packets = 0;
+  bool stalled = false;
   bool lossy = false;
 
-  double share() const { return static_cast<double>(lost_packets) / static_cast<double>(packets); }
+  double share() const { return stalled ? 1 : static_cast<double>(lost_packets) / static_cast<double>(packets); }
 };
 
 struct DirectionTally {
@@ -30,6 +31,7 @@ struct EndTally {
   std::set<std::size_t> lossy_partners;
   std::optional<std::size_t> worst_partner;
   std::uint64_t lost_with_worst = 0;
+  bool stalled = false;
 };
 
 std::vector<PlacedFlow> placed_flows(const std::vector<const NicSample*>& nics, const Policy& policy) {
@@ -45,9 +47,10 @@ std::vector<PlacedFlow> placed_flows(const std::vector<const NicSample*>& nics, 
     const auto& own_flows = nics[i]->flows;
     if (!own_flows) continue;
     for (const TcpFlow& flow : *own_flows) {
-      if (flow.packets == 0) continue;
       const auto owner = owners.find(flow.peer_address);
       PlacedFlow placed{{i, owner != owners.end() ? owner->second : std::nullopt}, flow.packets, flow.lost_packets};
+      placed.stalled = flow.stalled && placed.ends[1];
+      if (flow.packets == 0 && !placed.stalled) continue;
       placed.lossy = placed.share() > policy.loss_allowance_share;
       flows.push_back(placed);
     }
@@ -67,7 +70,7 @@ void tally_flow(const PlacedFlow& flow, std::vector<EndTally>& tallies) {
     if (!flow.lossy) direction.clean_packets += flow.packets;
     if (!flow.lossy || !partner) continue;
     tally.lossy_partners.insert(*partner);
-    if (flow.lost_packets > tally.lost_with_worst) tally.worst_partner = partner;
+    if (flow.lost_packets >= tally.lost_with_worst) tally.worst_partner = partner;
     tally.lost_with_worst = std::max(tally.lost_with_worst, flow.lost_packets);
   }
 }
@@ -85,12 +88,15 @@ void charge_flow(const PlacedFlow& flow, std::vector<EndTally>& tallies) {
     const auto own = suspicion(*end, side);
     // Nothing clears a host outside the job, so it is as suspect as any end without clean flows.
     const auto other = partner ? suspicion(*partner, 1 - side) : decltype(own){true, 0};
-    if (!flow.lossy || own >= other) tallies[*end].directions.at(side).own_lost_packets += flow.lost_packets;
+    if (flow.lossy && own < other) continue;
+    tallies[*end].directions.at(side).own_lost_packets += flow.lost_packets;
+    tallies[*end].stalled |= flow.stalled;
   }
 }
 
 TcpLoss loss_of(const EndTally& tally) {
-  TcpLoss loss{.lossy_partners = tally.lossy_partners.size(), .worst_partner = tally.worst_partner};
+  TcpLoss loss{
+      .stalled = tally.stalled, .lossy_partners = tally.lossy_partners.size(), .worst_partner = tally.worst_partner};
   // A direction with a handful of packets, one of them lost, must not set the share of one with millions.
   const auto worse_share = [&](std::uint64_t DirectionTally::*lost) {
     const auto rank = [&](const DirectionTally& direction) {
@@ -119,7 +125,8 @@ std::vector<std::optional<TcpLoss>> tcp_losses(const std::vector<const NicSample
   std::vector<std::optional<TcpLoss>> losses(nics.size());
   for (std::size_t i = 0; i < nics.size(); ++i) {
     const auto& [sent, received] = tallies[i].directions;
-    if (nics[i]->flows && sent.packets + received.packets > 0) losses[i] = loss_of(tallies[i]);
+    if (nics[i]->flows && (sent.packets + received.packets > 0 || !tallies[i].lossy_partners.empty()))
+      losses[i] = loss_of(tallies[i]);
   }
   return losses;
 }

@@ -19,6 +19,7 @@ struct TcpLoss {
   // The same, without the losses that the other end accounts for.
   std::uint64_t own_lost_packets = 0;
   double own_share = 0;
+  bool stalled = false;  // with another of the job's NICs, which does not account for it
   std::size_t lossy_partners = 0;
   std::optional<std::size_t> worst_partner;
 };

@@ -19,6 +19,9 @@ namespace {
 // From ESTABLISHED to CLOSING, without TIME_WAIT, CLOSE and LISTEN. The header that names them clashes with
 // <linux/tcp.h>.
 constexpr std::uint32_t states_with_counts = 0xffe & ~(1U << 6 | 1U << 7 | 1U << 10);
+constexpr int established_state = 1;
+// The number at which the kernel itself suspects the route (tcp_retries1).
+constexpr int timeouts_of_a_stall = 3;
 
 // What an older kernel leaves out stays zero.
 template <class Struct>
@@ -43,8 +46,12 @@ void add_socket(std::string_view message, TcpSockets& sockets) {
     if (attribute.rta_type == INET_DIAG_INFO) {
       const auto info = struct_at<tcp_info>(message.substr(at, attribute.rta_len).substr(sizeof attribute));
       sockets[std::uint64_t{head.id.idiag_cookie[1]} << 32 | head.id.idiag_cookie[0]] = {
-          address_text(head.idiag_family, head.id.idiag_src), address_text(head.idiag_family, head.id.idiag_dst),
-          info.tcpi_data_segs_out, info.tcpi_total_retrans, info.tcpi_dsack_dups};
+          address_text(head.idiag_family, head.id.idiag_src),
+          address_text(head.idiag_family, head.id.idiag_dst),
+          info.tcpi_data_segs_out,
+          info.tcpi_total_retrans,
+          info.tcpi_dsack_dups,
+          head.idiag_state == established_state ? info.tcpi_retransmits : 0};
     }
     at += RTA_ALIGN(attribute.rta_len);
   }
@@ -98,15 +105,20 @@ std::vector<TcpFlow> flows_from(const std::vector<std::string>& addresses, const
     const TcpSocket earlier = found != before.end() ? found->second : TcpSocket{};
     const std::uint32_t packets = now.data_packets - earlier.data_packets;
     const std::uint32_t resent = std::min(packets, now.resent_packets - earlier.resent_packets);
-    if (packets == 0) continue;
+    const bool stalled = now.timeouts_in_a_row >= timeouts_of_a_stall;
+    if (packets == 0 && !stalled) continue;
     TcpFlow& flow = by_peer[now.peer_address];
     flow.peer_address = now.peer_address;
+    flow.stalled |= stalled;
     flow.packets += packets;
     flow.lost_packets += resent - std::min(resent, now.needless_packets - earlier.needless_packets);
   }
   std::vector<TcpFlow> flows;
   flows.reserve(by_peer.size());
-  for (auto& entry : by_peer) flows.push_back(std::move(entry.second));
+  for (auto& [peer, flow] : by_peer) {
+    flow.stalled &= flow.lost_packets == flow.packets;
+    flows.push_back(std::move(flow));
+  }
   return flows;
 }
 

@@ -19,6 +19,7 @@ struct TcpSocket {
   std::uint32_t data_packets = 0;
   std::uint32_t resent_packets = 0;
   std::uint32_t needless_packets = 0;  // resent although they had only been late
+  int timeouts_in_a_row = 0;           // of an established connection
 };
 // By the kernel's cookie, which no later socket has again.
 using TcpSockets = std::map<std::uint64_t, TcpSocket>;

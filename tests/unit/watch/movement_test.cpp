@@ -101,6 +101,14 @@ TEST_CASE("TCP's counts wrap, start at zero on a new socket, and leave out needl
   CHECK(flows[0].lost_packets == 21);
 }
 
+TEST_CASE("a flow is stalled only while none of its connections gets through") {
+  const TcpSockets before{{1, {"10.0.0.1", "10.0.0.2", 500, 3, 0, 3}}};
+  TcpSockets after = before;
+  CHECK(flows_from({"10.0.0.1"}, before, after).at(0).stalled);
+  after[2] = {"10.0.0.1", "10.0.0.2", 100};
+  CHECK_FALSE(flows_from({"10.0.0.1"}, before, after).at(0).stalled);
+}
+
 TEST_CASE("the sampler reads a port's folder, and sees the port go down") {
   const Scratch root;
   const auto set = [&](const char* file, std::string_view content) {

@@ -137,6 +137,13 @@ TEST_CASE("over TCP the loss is laid on the end that accounts for it") {
   SECTION("one flow cannot tell its ends apart") {
     for (int node = 0; node < 6; ++node) add_flow(job, node, (node + 1) % 6, node == 2 ? 20'000 : 0);
     CHECK(standing_out(job) == "gpu2 lossy, gpu3 lossy");
+    CHECK_THAT(screen_text(rank_nics(job, {}), 10), Mentions("gpu2 mlx5_0 and gpu3 mlx5_0 rank first"));
+  }
+  SECTION("a dead link, on which TCP has all but stopped resending") {
+    job.nodes[0].nics[0].flows->push_back({.peer_address = "192.0.2.1", .stalled = true});
+    job.nodes[2].nics[0].flows->push_back({.peer_address = "gpu3", .stalled = true});
+    job.nodes[3].nics[0].flows->push_back({.peer_address = "gpu4", .stalled = true});
+    CHECK(standing_out(job) == "gpu3 lossy");
   }
   SECTION("a host outside the job, unless the NIC has no clean flow") {
     job.nodes[0].nics[0].flows->push_back({"192.0.2.1", usual_packets, 50'000});
