@@ -7,6 +7,7 @@
 #include <csignal>
 #include <thread>
 
+#include "agent/link_watch.hpp"
 #include "agent/suspension_watch.hpp"
 #include "agent/task.hpp"
 #include "base/process.hpp"
@@ -82,6 +83,7 @@ class Agent {
     } else if (const auto rendezvous = frame.type == protocol::FrameType::heartbeat ? nullptr : find_task(frame.task)) {
       if (frame.type == protocol::FrameType::relay) rendezvous->deliver(std::string(frame.payload));
       if (frame.type == protocol::FrameType::stop) rendezvous->end_peer();
+      if (frame.type == protocol::FrameType::release) rendezvous->release();
     }
   }
 
@@ -89,17 +91,22 @@ class Agent {
   void introduce(const protocol::AgentSettings& settings) {
     protocol::Hello hello{.step_nodes = start_.over_stdio ? "" : environment_value("SLURM_STEP_NODELIST").value_or("")};
     try {
-      node_ = new LocalNode(settings);
-      hello.inventory = node_.load()->inventory();
+      auto* node = new LocalNode(settings);
+      links_.emplace(node->inventory(), settings.soaks,
+                     [this](const PortNews& news) { send(protocol::FrameType::port_news, 0, encode(news)); });
+      hello.inventory = node->inventory();
+      node_ = node;
     } catch (const std::exception& error) {
       hello.inventory.absence = {"agent-failed", error.what()};
     }
     send(protocol::FrameType::hello, 0, encode(hello));
+    const Duration interval = settings.soaks || settings.bench.duration_s ? from_seconds(sample_s) : 250ms;
+    for (; links_; links_->look()) std::this_thread::sleep_for(interval);
   }
 
   void begin_task(std::uint32_t number, const protocol::Task& task) {
     LocalNode* node = node_;
-    if (node == nullptr) throw DecodeError();
+    if (node == nullptr || task.nic >= node->inventory().nics.size()) throw DecodeError();
     // A little after the coordinator's own limit, at which it finds out which end is stuck.
     const Deadline deadline(bench::longest_measurement(node->settings().bench, task.size_bytes, task.qps) + 10s);
     auto rendezvous = std::make_shared<transport::Rendezvous>(
@@ -109,7 +116,15 @@ class Agent {
       tasks_[number] = rendezvous;
     }
     try {
-      std::thread([=, this] { end_task(number, perform_task(task, *node, *rendezvous)); }).detach();
+      links_->include(task.nic);
+      std::thread([=, this, arrived_at = Clock::now()] {
+        const auto deliver = [&](const Samples& samples) {
+          send(protocol::FrameType::samples, number, encode(samples));
+        };
+        const Outcome outcome = perform_task(task, arrived_at, *node, *rendezvous, deliver);
+        links_->look(outcome.failure && !outcome.failed_as(FailureKind::interrupted) ? 0ms : 100ms);
+        end_task(number, outcome);
+      }).detach();
     } catch (const std::system_error& error) {
       const std::string reason = fmt::format("cannot start a thread: {}; raise `ulimit -u`", error.what());
       end_task(number, {.failure = Failure{FailureKind::setup, task.side, reason}});
@@ -135,7 +150,7 @@ class Agent {
     std::string frame;
     protocol::append_frame(frame, type, task, payload);
     spoke_lately_ = true;
-    send_bytes(frame, type == protocol::FrameType::result);
+    send_bytes(frame, type == protocol::FrameType::result || type == protocol::FrameType::samples);
   }
 
   // News of a suspension goes out before any result that it has spoilt.
@@ -157,6 +172,7 @@ class Agent {
   bool greeted_ = false;
   int silent_s_ = 0;
   std::optional<int> verdict_;
+  std::optional<LinkWatch> links_;  // set before node_
   std::atomic<LocalNode*> node_ = nullptr;
   std::atomic<bool> spoke_lately_ = false;  // any frame is a sign of life
   std::mutex out_mutex_;

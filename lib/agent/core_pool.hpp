@@ -1,22 +1,25 @@
 #pragma once
 
+#include <atomic>
+#include <deque>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
-#include <vector>
 
 struct hwloc_topology;
 struct hwloc_bitmap_s;
 
 namespace rdma_probe::agent {
 
-// The cores that the step owns on this node, lent to one measuring thread each.
+// The cores that the step owns on this node, lent to the measuring threads. Where there are fewer cores, threads take
+// turns.
 class CorePool {
  public:
   struct Seat {
     int cpu;
     std::optional<int> numa_node;
+    std::atomic<int> users = 0;
   };
 
   // Before the first pool is made, and before the process has a second thread.
@@ -35,16 +38,12 @@ class CorePool {
     void operator()(hwloc_bitmap_s* bitmap) const;
   };
   using Bitmap = std::unique_ptr<hwloc_bitmap_s, HwlocDeleter>;
-  struct PooledCore {
-    Seat seat;
-    int users = 0;
-  };
 
   Bitmap widen_to_step(const std::optional<std::string>& step_cores) const;
 
   std::unique_ptr<hwloc_topology, HwlocDeleter> topology_;
   std::mutex mutex_;
-  std::vector<PooledCore> cores_;
+  std::deque<Seat> cores_;
 };
 
 }  // namespace rdma_probe::agent

@@ -9,6 +9,7 @@
 #include "job/topology_cache.hpp"
 #include "node/affinity.hpp"
 #include "node/discovery.hpp"
+#include "node/link_state.hpp"
 #include "protocol/handshake.hpp"
 #include "transport/job_path.hpp"
 
@@ -75,6 +76,7 @@ LocalNode::LocalNode(protocol::AgentSettings settings)
 void LocalNode::add_nic(const Nic& nic) {
   InventoryNic& entry = inventory_.nics.emplace_back(InventoryNic{nic, node::nearest_gpu_distance(model_.gpus, nic)});
   entry.answers_any_arp = !nic.is_rdma() && answers_any_arp(nic.name);
+  if (nic.active()) entry.link_down_count = node::read_link_state(nic).down_count;
   Port& port = ports_.emplace_back();
   if (!nic.is_rdma() || nic.kind == NicKind::other || !nic.active() || settings_.tcp_only) return;
   const bool through_cm = nic.kind == NicKind::iwarp || (settings_.bench.link.rdma_cm && nic.kind != NicKind::efa);

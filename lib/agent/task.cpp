@@ -15,8 +15,6 @@ constexpr std::uint64_t core_sensitive_bytes = 4096;
 constexpr Duration default_counter_lifespan = 10ms;
 // Two measurements that share a NIC must overlap, so each lasts much longer than their starts lie apart.
 constexpr double shared_nic_duration_s = 0.7;
-// A look for a better baseline need only show a large difference.
-constexpr double baseline_duration_s = 0.2;
 
 Duration kernel_tick() {
   timespec resolution{};
@@ -26,8 +24,10 @@ Duration kernel_tick() {
 
 class TaskRun {
  public:
-  TaskRun(const protocol::Task& task, LocalNode& node, transport::Rendezvous& rendezvous, Outcome& outcome)
+  TaskRun(const protocol::Task& task, Clock::time_point arrived_at, LocalNode& node, transport::Rendezvous& rendezvous,
+          Outcome& outcome)
       : task_(task),
+        arrived_at_(arrived_at),
         node_(node),
         rendezvous_(rendezvous),
         outcome_(outcome),
@@ -37,20 +37,32 @@ class TaskRun {
         sweeps_(task.sweep.flow_count > 0),
         reach_only_(task.purpose == Purpose::reach || sweeps_) {}
 
-  void run() {
+  void run(const std::function<void(const Samples&)>& deliver_samples) {
     const std::optional<GpuChoice> gpu = choose_gpu();
     const Test test = sweeps_ ? Test::write_bw : reach_only_ ? Test::send_lat : task_.test;
     const std::uint64_t size_bytes = sweeps_ ? default_size_bytes(test) : reach_only_ ? 8 : task_.size_bytes;
     const std::uint32_t lanes = sweeps_ ? task_.sweep.flow_count : reach_only_ ? 1 : task_.qps;
     // Registering GPU memory can succeed where the NIC cannot reach it, so both ends prove the path first.
-    const bool verify = !reach_only_ && (bench_.verify || on_gpu_path());
+    // A soak has done that before its flows begin.
+    const bool verify = !reach_only_ && !task_.window && (bench_.verify || on_gpu_path());
     const auto region = node_.region(task_.nic, task_.side, gpu, bench::area_bytes_needed(size_bytes, verify));
-    const bool polls = !reach_only_ && (task_.side == Side::client || bench_.server_is_busy(test));
-    const auto seat = polls ? node_.cores().bind_thread(nic().numa_node) : nullptr;
-    if (!reach_only_) note_placement(*region, seat.get(), polls);
-    if (gpu) note_gpu(*gpu, *region);
-    // Reading counters is slow, so a reach check does it only once the link has failed.
-    if (!reach_only_ || task_.retest) watch_.emplace(nic(), task_.retest && !reach_only_);
+    const bench::BenchSettings settings = own_settings();
+    const auto take_up = [&] {
+      const bool polls = !reach_only_ && (task_.side == Side::client || settings.server_is_busy(test));
+      if (polls) seat_ = node_.cores().bind_thread(nic().numa_node);
+      if (!reach_only_) note_placement(*region, seat_.get(), polls);
+      if (gpu) note_gpu(*gpu, *region);
+      if (wants_counters()) watch_.emplace(nic(), task_.retest && !reach_only_);
+    };
+    bench::Hooks hooks = make_hooks(settings, deliver_samples);
+    if (task_.held) {
+      hooks.when_connected = [&] {
+        rendezvous_.wait_for_release();
+        take_up();
+      };
+    } else {
+      take_up();
+    }
     outcome_.flows = task_.flows;
     const transport::LinkSpec spec{
         bench_.link,
@@ -66,17 +78,14 @@ class TaskRun {
         task_.client_listens,
         &outcome_.flows,
         sweeps_ ? std::optional(from_seconds(bench_.timeout_s)) : std::nullopt};
-    bench::BenchSettings settings = bench_;
-    settings.bidirectional = settings.bidirectional && !reach_only_;
-    settings.brisk = brisk();
-    if (task_.purpose == Purpose::baseline && !settings.iterations && !settings.duration_s) {
-      settings.duration_s = task_.shares_nic ? shared_nic_duration_s : baseline_duration_s;
-    }
     bench::run_end({settings, spec, node_.device(task_.nic), *region, rendezvous_, verify, task_.shares_core, outcome_,
-                    task_.sweep});
+                    task_.sweep, std::move(hooks)});
   }
 
-  void close_counters() {
+  // After the traffic, however that ended.
+  void close() {
+    seat_.reset();
+    if (sampler_) sampler_->flush();
     if (!watch_) return;
     // A peer that has ended has already waited out its own cache, which by default is as long as ours.
     const Duration waited = rendezvous_.peer_ended() ? default_counter_lifespan : Duration::zero();
@@ -90,7 +99,40 @@ class TaskRun {
 
  private:
   const Nic& nic() const { return entry_.nic; }
-  bool brisk() const { return bench_.brisk && !task_.retest; }
+  bool brisk() const { return (bench_.brisk || task_.quick) && !task_.retest; }
+
+  // Reading counters is slow. A reach check does it only once the link has failed, and a brief latency test not at all.
+  bool wants_counters() const {
+    if (reach_only_) return task_.retest;
+    return !is_latency(task_.test) || !(brisk() || task_.window);
+  }
+
+  bench::BenchSettings own_settings() const {
+    bench::BenchSettings settings = bench_;
+    settings.bidirectional = (settings.bidirectional || task_.duplex) && !reach_only_;
+    settings.brisk = bench_.brisk && !task_.retest;
+    settings.quick = task_.quick;
+    settings.retest = task_.retest;
+    if (task_.shares_nic && !settings.iterations && !settings.duration_s) settings.duration_s = shared_nic_duration_s;
+    if (task_.window && is_latency(task_.test)) settings.duration_s = task_.window->end_s - task_.window->start_s;
+    return settings;
+  }
+
+  bench::Hooks make_hooks(const bench::BenchSettings& settings, const std::function<void(const Samples&)>& deliver) {
+    bench::Hooks hooks{.takes_turns = [this] { return seat_ && seat_->users.load(std::memory_order_relaxed) > 1; }};
+    const bool drives = !reach_only_ && (task_.side == Side::client || settings.both_ways(task_.test));
+    if (const std::optional<Window>& window = task_.window) {
+      hooks.window_start = arrived_at_ + from_seconds(window->start_s);
+      hooks.messages_in_flight = window->messages_in_flight;
+      if (drives && !is_latency(task_.test))
+        sampler_.emplace(deliver, arrived_at_, arrived_at_ + from_seconds(window->end_s));
+    } else if (drives && bench_.duration_s) {
+      sampler_.emplace(deliver, arrived_at_);
+    }
+    if (sampler_) hooks.sampler = &*sampler_;
+    return hooks;
+  }
+
   protocol::MemoryChoice memory() const {
     if (task_.purpose == Purpose::gpu_path) return {.gpu = task_.side == Side::client};
     return task_.side == Side::client ? node_.settings().client_memory : node_.settings().server_memory;
@@ -138,6 +180,7 @@ class TaskRun {
   }
 
   const protocol::Task& task_;
+  Clock::time_point arrived_at_;
   LocalNode& node_;
   transport::Rendezvous& rendezvous_;
   Outcome& outcome_;
@@ -146,23 +189,26 @@ class TaskRun {
   const bench::BenchSettings& bench_;
   bool sweeps_;
   bool reach_only_;  // it gives no figure, so it needs no core of its own and only short queues
+  std::shared_ptr<const CorePool::Seat> seat_;
   std::optional<PortWatch> watch_;
+  std::optional<bench::FlowSampler> sampler_;
 };
 
 }  // namespace
 
-Outcome perform_task(const protocol::Task& task, LocalNode& node, transport::Rendezvous& rendezvous) {
+Outcome perform_task(const protocol::Task& task, Clock::time_point arrived_at, LocalNode& node,
+                     transport::Rendezvous& rendezvous, const std::function<void(const Samples&)>& deliver_samples) {
   Outcome outcome;
   std::optional<TaskRun> run;
   try {
-    run.emplace(task, node, rendezvous, outcome).run();
+    run.emplace(task, arrived_at, node, rendezvous, outcome).run(deliver_samples);
   } catch (const transport::MeasurementError& error) {
     const bool one_end = error.kind() == FailureKind::setup || error.kind() == FailureKind::unsupported;
     outcome.failure = {error.kind(), one_end ? std::optional(task.side) : std::nullopt, error.what()};
   } catch (const std::exception& error) {
     outcome.failure = {FailureKind::setup, task.side, error.what()};
   }
-  if (run) run->close_counters();
+  if (run) run->close();
   if (outcome.at_s) *outcome.at_s -= to_seconds(Clock::now().time_since_epoch());
   return outcome;
 }

@@ -15,7 +15,9 @@ double seconds_on_slowest_link(std::uint64_t size_bytes, std::uint32_t lanes) {
 Waiter::Manner manner_of_waiting(const End& end, const transport::VerbsLink& link) {
   if (link.connection().queues.channel() != nullptr) return Waiter::Manner::event;
   if (end.shares_core) return Waiter::Manner::yield;
-  return is_latency(end.spec.test) && !end.spec.reach_only ? Waiter::Manner::spin : Waiter::Manner::nap;
+  // Latency under load is measured beside the load's own threads, which must go on.
+  const bool spins = is_latency(end.spec.test) && !end.spec.reach_only && !end.hooks.window_start;
+  return spins ? Waiter::Manner::spin : Waiter::Manner::nap;
 }
 
 // The acknowledgement of one message proves the path in both directions.
@@ -33,10 +35,10 @@ void run_verbs_end(const End& end) {
   // Only an end that drives can tell silence from a client that is busy with something else.
   const Duration patience = end.drives() ? end.spec.patience : end.rendezvous.deadline().remaining();
   if (end.verify) {
-    Waiter waiter(link, end.rendezvous, Waiter::Manner::nap, end.spec.patience * (end.drives() ? 1 : 3));
+    Waiter waiter(link, end, Waiter::Manner::nap, end.spec.patience * (end.drives() ? 1 : 3));
     verify_verbs(end, link, waiter);
   }
-  Waiter waiter(link, end.rendezvous, manner_of_waiting(end, link), patience);
+  Waiter waiter(link, end, manner_of_waiting(end, link), patience);
   link.start_receiving(end.settings.is_ping_pong(end.spec.test) ? transport::Flow::ping_pong : transport::Flow::stream);
   end.wait_for_start();
   if (!end.is_client() && (end.spec.reach_only || !end.settings.server_is_busy(end.spec.test))) {
@@ -53,8 +55,10 @@ void run_verbs_end(const End& end) {
 }  // namespace
 
 void End::wait_for_start() const {
+  if (hooks.when_connected) hooks.when_connected();
   if (!is_client() || both_ways()) rendezvous.send(true);
   if (drives()) rendezvous.receive<bool>();
+  if (hooks.window_start) rendezvous.sleep_until(*hooks.window_start);
 }
 
 bool End::verified_enough(std::uint64_t messages, Duration elapsed) const {
@@ -63,12 +67,16 @@ bool End::verified_enough(std::uint64_t messages, Duration elapsed) const {
   return elapsed >= from_seconds(settings.duration_s.value_or(0.05));
 }
 
-void End::report_bandwidth(double messages, Duration elapsed) const {
+void End::report_bandwidth(const Rate& rate, std::uint64_t unit_bytes) const {
+  const double bytes = static_cast<double>(rate.count) * static_cast<double>(unit_bytes);
+  const double messages = bytes / static_cast<double>(spec.size_bytes);
   outcome.messages = static_cast<std::uint64_t>(messages);
-  outcome.duration_s = to_seconds(elapsed);
-  outcome.at_s = to_seconds((Clock::now() - elapsed).time_since_epoch());
-  outcome.message_rate_mpps = messages / outcome.duration_s / 1e6;
-  outcome.bandwidth_gbps = messages * static_cast<double>(spec.size_bytes) * 8 / outcome.duration_s / 1e9;
+  outcome.duration_s = rate.elapsed_s;
+  outcome.at_s = to_seconds(Clock::now().time_since_epoch()) - rate.elapsed_s;
+  outcome.message_rate_mpps = messages / rate.elapsed_s / 1e6;
+  outcome.bandwidth_gbps = bytes * 8 / rate.elapsed_s / 1e9;
+  if (rate.uncertainty) outcome.uncertainty_percent = 100 * *rate.uncertainty;
+  outcome.steady = rate.steady;
 }
 
 void End::report_cpu_limit(std::string_view advice) const {
@@ -78,12 +86,11 @@ void End::report_cpu_limit(std::string_view advice) const {
 
 void run_end(const End& end) {
   if (end.shares_core && !end.spec.reach_only) end.report_cpu_limit("both ends shared one core: add -c2");
-  if (end.sweep.flow_count > 0) {
-    (end.device != nullptr ? sweep_verbs : sweep_tcp)(end);
-  } else if (end.device != nullptr) {
-    run_verbs_end(end);
-  } else {
-    run_tcp_end(end);
+  if (end.sweep.flow_count > 0) return (end.device != nullptr ? sweep_verbs : sweep_tcp)(end);
+  try {
+    (end.device != nullptr ? run_verbs_end : run_tcp_end)(end);
+  } catch (const WindowEnded&) {
+    if (const Rate rate = end.hooks.sampler->rate(); rate.elapsed_s > 0) end.report_bandwidth(rate, 1);
   }
 }
 

@@ -1,10 +1,21 @@
 #pragma once
 
+#include "bench/flow_sampler.hpp"
 #include "bench/settings.hpp"
 #include "transport/region.hpp"
 #include "transport/rendezvous.hpp"
 
 namespace rdma_probe::bench {
+
+// What an end gets from the agent that runs it. Each may be left out.
+struct Hooks {
+  FlowSampler* sampler = nullptr;
+  std::function<bool()> takes_turns;     // whether another NIC is being driven from this core
+  std::function<void()> when_connected;  // may wait
+  // Of a soak, whose sampler ends the traffic.
+  std::optional<Clock::time_point> window_start;
+  std::optional<std::uint32_t> messages_in_flight;
+};
 
 // One end of one measurement: what to run, with what, and where the result goes.
 struct End {
@@ -17,9 +28,11 @@ struct End {
   bool shares_core;  // with the other end
   Outcome& outcome;
   Sweep sweep = {};
+  Hooks hooks = {};
 
   bool is_client() const { return spec.side == Side::client; }
   bool both_ways() const { return sweep.flow_count == 0 && settings.both_ways(spec.test); }
+  bool takes_turns() const { return hooks.takes_turns && hooks.takes_turns(); }
   bool drives() const { return is_client() || both_ways(); }
   EndFacts& facts() const { return is_client() ? outcome.client : outcome.server; }
 
@@ -27,7 +40,8 @@ struct End {
   void wait_for_start() const;
   // Whether a verification that has come this far is long enough.
   bool verified_enough(std::uint64_t messages, Duration elapsed) const;
-  void report_bandwidth(double messages, Duration elapsed) const;
+  // Of something that is `unit_bytes` long: messages, or bytes.
+  void report_bandwidth(const Rate& rate, std::uint64_t unit_bytes) const;
   // For a rate that the processor held back.
   void report_cpu_limit(std::string_view advice) const;
 };

@@ -8,7 +8,8 @@ namespace rdma_probe::bench {
 // Times one exchange after another, through the warm-up and until the median is steady or the user's length is up.
 class LatencySampler {
  public:
-  explicit LatencySampler(const End& end) : settings_(end.settings), over_tcp_(end.device == nullptr) {}
+  explicit LatencySampler(const End& end)
+      : settings_(end.settings), over_tcp_(end.device == nullptr), sampler_(end.hooks.sampler) {}
 
   // `start` sends, and `finish` waits for the answer. A sample runs from one start to the next, as perftest's does,
   // and is filed while the following message is on the wire.
@@ -17,6 +18,7 @@ class LatencySampler {
     warm_up(start, finish);
     const Clock::time_point first = Clock::now();
     Clock::time_point began = first;
+    if (sampler_ != nullptr) sampler_->begin(0, first);
     for (start();;) {
       finish();
       const Clock::time_point ended = Clock::now();
@@ -26,6 +28,7 @@ class LatencySampler {
       if (histogram_.count() + 1 < next_review_count_ && elapsed_ < next_review_time_) {
         start();
         histogram_.record(sample_ns);
+        if (sampler_ != nullptr) sampler_->observe(histogram_.count(), ended);
         continue;
       }
       histogram_.record(sample_ns);
@@ -43,7 +46,8 @@ class LatencySampler {
   void warm_up(Start& start, Finish& finish) const {
     const Clock::time_point first = Clock::now();
     Duration elapsed{};
-    for (std::uint64_t done = 0; !settings_.warm(done, elapsed, done >= 200 || (done >= 2 && elapsed >= 10ms));
+    const std::uint64_t ample = settings_.quick ? 8 : 200;
+    for (std::uint64_t done = 0; !settings_.warm(done, elapsed, done >= ample || (done >= 2 && elapsed >= 10ms));
          ++done) {
       start();
       finish();
@@ -54,9 +58,11 @@ class LatencySampler {
   // True when there are enough samples; otherwise sets when to look again.
   bool review();
   bool wants_more_of_a_slow_link() const;
+  double uncertainty() const;
 
   const BenchSettings& settings_;
   bool over_tcp_;
+  FlowSampler* sampler_;  // counts exchanges
   LatencyHistogram histogram_;
   Duration elapsed_{};
   std::uint64_t next_review_count_ = 0;

@@ -8,6 +8,12 @@ namespace rdma_probe::bench {
 enum class Semantic : std::uint8_t { transmit, delivery };
 RDMA_PROBE_ENUM_NAMES(Semantic, "transmit", "delivery")
 
+// The uncertainty at which a measurement of no fixed length stops. The judge retests a quick figure that lies within
+// its uncertainty of a limit.
+inline constexpr double precise_goal = 0.005;
+inline constexpr double retest_goal = 0.02;
+inline constexpr double quick_goal = 0.05;
+
 // The user's choices for every measurement of a run.
 struct BenchSettings {
   transport::LinkSettings link;
@@ -21,10 +27,13 @@ struct BenchSettings {
   double timeout_s = 1;
   bool bidirectional = false;
   bool verify = false;
-  bool brisk = false;  // many measurements wait their turn, so give up early on a figure that does not settle
+  bool brisk = false;   // many measurements wait their turn, so give up early on a figure that does not settle
+  bool quick = false;   // of one measurement: a rough figure will do
+  bool retest = false;  // of one measurement: it is for the judge, whose limits lie 12% and more from the baseline
   RDMA_PROBE_FIELDS(link, duration_s, iterations, warmup_messages, warmup_s, post_list, signal_every, semantic,
-                    timeout_s, bidirectional, verify, brisk)
+                    timeout_s, bidirectional, verify, brisk, quick, retest)
 
+  double goal() const { return quick ? quick_goal : retest ? retest_goal : precise_goal; }
   bool both_ways(Test test) const { return bidirectional && !is_latency(test); }
   bool is_ping_pong(Test test) const {
     return (test == Test::write_lat || test == Test::send_lat) && semantic != Semantic::transmit;

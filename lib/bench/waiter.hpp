@@ -1,5 +1,6 @@
 #pragma once
 
+#include "bench/end.hpp"
 #include "transport/verbs_link.hpp"
 
 namespace rdma_probe::bench {
@@ -9,14 +10,14 @@ class Waiter {
  public:
   enum class Manner {
     spin,   // for latency
-    nap,    // spin, but sleep through a small part of a slow link's long gaps
+    nap,    // spin, but sleep through a small part of a slow link's long gaps, and let other NICs have the core
     yield,  // the peer's thread is on this core
     event,  // sleep until the NIC raises a completion event
   };
 
-  Waiter(transport::VerbsLink& link, transport::Rendezvous& rendezvous, Manner manner, Duration patience)
+  Waiter(transport::VerbsLink& link, const End& end, Manner manner, Duration patience)
       : link_(link),
-        rendezvous_(rendezvous),
+        end_(end),
         manner_(manner),
         patience_(patience),
         spin_mask_(manner == Manner::spin ? 4095 : (manner == Manner::nap ? 63 : 0)) {}
@@ -41,13 +42,14 @@ class Waiter {
 
   // Whether the loop hardly ever had to wait for the NIC.
   bool never_waited() const { return busy_polls_ > 100 && idle_polls_ < busy_polls_ / 10; }
+  bool took_turns() const { return took_turns_; }
   Duration slept() const { return slept_; }
 
  private:
   void pass_time();
 
   transport::VerbsLink& link_;
-  transport::Rendezvous& rendezvous_;
+  const End& end_;
   Manner manner_;
   Duration patience_;
   std::uint64_t spin_mask_;
@@ -56,6 +58,7 @@ class Waiter {
   std::uint64_t busy_polls_seen_ = UINT64_MAX;
   Clock::time_point quiet_since_;
   Duration slept_{};
+  bool took_turns_ = false;
 };
 
 // The processor time that the calling thread has used.

@@ -11,6 +11,7 @@
 #include "coordinator/ending.hpp"
 #include "coordinator/nic_places.hpp"
 #include "coordinator/round_runner.hpp"
+#include "coordinator/soak_runner.hpp"
 #include "nodeconf/running_config.hpp"
 #include "report/assemble.hpp"
 #include "report/assessment.hpp"
@@ -56,7 +57,8 @@ Clock::time_point gather(const options::RunSettings& settings, Launcher& launche
     const Duration end = fleet.run_time() + limit;
     while (condition() && !fleet.complete() && !fleet.interrupted() && fleet.run_time() < end && launcher.tend(fleet)) {
       fleet.turn(100ms);
-      progress.show("waiting for nodes", fleet.accounted_for(), fleet.expected());
+      progress.show(
+          [&] { return fmt::format("waiting for nodes: {} of {}", fleet.accounted_for(), fleet.expected()); });
     }
   };
   wait_while(longest_wait_in_queue, [&] { return !launcher.underway(fleet); });
@@ -80,6 +82,16 @@ std::string why_agents_are_missing(const Launcher& launcher, const Fleet& fleet,
   return fmt::format("{} did not arrive in {}; {}", subject, format_duration(waited), launcher.advice(fleet));
 }
 
+void measure(plan::Probe& probe, const options::RunSettings& settings, Fleet& fleet, Progress& progress) {
+  timeline::Recorder recorder(probe.evidence);
+  Dispatcher dispatcher(fleet, probe.evidence.nodes, settings, recorder);
+  RoundRunner rounds(dispatcher, probe.evidence.nodes, settings, progress);
+  probe.run([&](const Round& round) { return rounds.run(round); },
+            [&](const plan::SoakPlan& plan) { return SoakRunner(fleet, dispatcher, recorder, progress).run(plan); });
+  recorder.finish(dispatcher.now_s());
+  if (recorder.event_count() > 0) probe.judge_again();
+}
+
 report::Report assess(const options::RunSettings& settings, const std::optional<cabling::FabricMap>& map,
                       Launcher& launcher, Fleet& fleet) {
   Progress progress;
@@ -90,8 +102,7 @@ report::Report assess(const options::RunSettings& settings, const std::optional<
   std::vector<std::string> notes = settings.notes;
   if (auto note = map ? place_nics(*map, nodes) : std::nullopt) notes.push_back(std::move(*note));
   plan::Probe probe({std::move(nodes), settings.plan, settings.policy});
-  RoundRunner runner(fleet, probe.evidence.nodes, settings, progress);
-  probe.run([&](const Round& round) { return runner.run(round); });
+  measure(probe, settings, fleet, progress);
   Assessment assessment = report::take_assessment(probe);
   progress.clear();
   const report::RunFacts facts{.elapsed_s = to_seconds(Clock::now() - start),

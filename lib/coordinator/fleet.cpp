@@ -132,10 +132,11 @@ void Fleet::received(Switchboard::Line line, const protocol::Frame& frame) {
   Member& member = *callers_.at(line).member;
   if (member.line != line) return;
   note_sign_of_life(member, frame.type);
-  const bool is_for_task = frame.type == protocol::FrameType::relay || frame.type == protocol::FrameType::result;
+  const bool is_for_run = frame.type == protocol::FrameType::relay || frame.type == protocol::FrameType::result ||
+                          frame.type == protocol::FrameType::samples || frame.type == protocol::FrameType::port_news;
   if (frame.type == protocol::FrameType::hello) {
     take_hello(member, frame.payload);
-  } else if (is_for_task && member.number && member.working() && on_frame) {
+  } else if (is_for_run && member.number && member.working() && on_frame) {
     on_frame(*member.number, frame);
   }
 }

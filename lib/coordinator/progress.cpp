@@ -7,12 +7,11 @@
 
 namespace rdma_probe::coordinator {
 
-void Progress::show(std::string_view what, std::size_t done, std::size_t total) {
-  if (!on_terminal_ || !next_.expired()) return;
+void Progress::print(std::string_view text) {
   next_ = Deadline(200ms);
   shown_ = true;
   const double elapsed_s = to_seconds(Clock::now() - start_);
-  std::fputs(fmt::format("\rrdma-probe: {}: {} of {}, {:.0f} s\x1b[K", what, done, total, elapsed_s).c_str(), stderr);
+  std::fputs(fmt::format("\rrdma-probe: {}, {:.0f} s\x1b[K", text, elapsed_s).c_str(), stderr);
 }
 
 void Progress::clear() {

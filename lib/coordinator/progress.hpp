@@ -16,10 +16,16 @@ class Progress {
   Progress& operator=(const Progress&) = delete;
   ~Progress() { clear(); }
 
-  void show(std::string_view what, std::size_t done, std::size_t total);
+  // `text` is called only when the line is due.
+  template <class Text>
+  void show(const Text& text) {
+    if (on_terminal_ && next_.expired()) print(text());
+  }
   void clear();
 
  private:
+  void print(std::string_view text);
+
   bool on_terminal_ = isatty(STDERR_FILENO) != 0;
   Clock::time_point start_ = Clock::now();
   Deadline next_{1500ms};

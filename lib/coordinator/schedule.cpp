@@ -11,16 +11,19 @@ Schedule::Schedule(std::vector<Need> needs, std::vector<std::uint32_t> cores,
   for (std::size_t index = 0; index < needs_.size(); ++index) candidates_.push(index);
 }
 
-std::uint32_t Schedule::cores_needed(const Need& need, std::uint32_t node) {
-  return (need.client.node == node ? 1 : 0) + (need.server.node == node && need.server_core ? 1 : 0);
+std::uint32_t Schedule::parts_needed(const Need& need, std::uint32_t node) {
+  return (need.client.node == node ? need.client_parts : 0) + (need.server.node == node ? need.server_parts : 0);
 }
+
+// The agent spreads its threads over all the cores.
+bool Schedule::has_idle_core(std::uint32_t node) const { return nodes_[node].busy_nics.size() < nodes_[node].cores; }
 
 bool Schedule::has_room(const Need& need, NicRef end) const {
   const Node& node = nodes_[end.node];
   if (need.at_once || need.whole_nodes) return need.at_once || node.busy_nics.empty();
   const bool nic_idle = std::find(node.busy_nics.begin(), node.busy_nics.end(), end.nic) == node.busy_nics.end();
-  const std::uint32_t cores = cores_needed(need, end.node);
-  return nic_idle && (cores == 0 || node.busy_cores == 0 || node.busy_cores + cores <= node.cores);
+  const std::uint32_t parts = parts_needed(need, end.node);
+  return nic_idle && (parts == 0 || node.busy_parts == 0 || node.busy_parts + parts <= node.cores * whole_core);
 }
 
 // A measurement that cannot start waits on the node in its way, so that a finish looks only at that node's list.
@@ -35,8 +38,8 @@ std::optional<std::size_t> Schedule::start_next() {
       continue;
     }
     for (const NicRef end : {need.client, need.server}) nodes_[end.node].busy_nics.push_back(end.nic);
-    nodes_[need.client.node].busy_cores += 1;
-    nodes_[need.server.node].busy_cores += need.server_core ? 1 : 0;
+    nodes_[need.client.node].busy_parts += need.client_parts;
+    nodes_[need.server.node].busy_parts += need.server_parts;
     --free_slots_;
     return index;
   }
@@ -45,8 +48,8 @@ std::optional<std::size_t> Schedule::start_next() {
 
 void Schedule::finish(std::size_t index) {
   const Need& need = needs_[index];
-  nodes_[need.client.node].busy_cores -= 1;
-  nodes_[need.server.node].busy_cores -= need.server_core ? 1 : 0;
+  nodes_[need.client.node].busy_parts -= need.client_parts;
+  nodes_[need.server.node].busy_parts -= need.server_parts;
   ++free_slots_;
   for (const NicRef end : {need.client, need.server}) {
     Node& node = nodes_[end.node];

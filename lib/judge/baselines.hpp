@@ -39,8 +39,9 @@ class Baselines {
   // The shares of the baseline that a NIC and a link must reach.
   double nic_limit(const Baseline& baseline, const Flow& flow) const;
   double link_limit(const Baseline& baseline) const { return limit(baseline, policy_.slow_link_share); }
+  // A rough figure that is too near the limit to tell does not reach it, and so leads to a precise retest.
   static bool reaches(const Flow& flow, const Baseline& baseline, double limit) {
-    return flow.score > 0 && flow.score >= std::max(limit * baseline.typical, baseline.floor);
+    return flow.score > 0 && flow.score >= baseline.floor && flow.score * (1 - flow.margin) >= limit * baseline.typical;
   }
   static double share(const Flow& flow, const Baseline& baseline);
   Shortfall shortfall(const Flow& flow) const;

@@ -63,12 +63,19 @@ enum class Cause : std::uint8_t {
   narrow_gpu_link,
   broken_gpu_path,
   small_mtu,
+  flapping,
+  intermittent,
+  starved,
+  often_down,
+  error_bursts,
+  not_lossless,
 };
 RDMA_PROBE_ENUM_NAMES(Cause, "shortfall", "absent", "not-run", "unconfirmed", "busy", "limited", "transient",
                       "congested", "corrupt", "misconfigured", "isolated", "partly-reachable", "held-back",
                       "below-line-rate", "uneven-rails", "slow-gpu-path", "interrupted", "unknown-device", "no-device",
                       "no-rdma-device", "port-down", "no-address", "unusable", "missing", "no-peer", "degraded-pcie",
-                      "odd-rate", "odd-mtu", "degraded-bond", "degraded-pcie", "broken-gpu-path", "small-mtu")
+                      "odd-rate", "odd-mtu", "degraded-bond", "degraded-pcie", "broken-gpu-path", "small-mtu",
+                      "flapping", "intermittent", "starved", "flapping", "intermittent", "lossy")
 
 enum class Yardstick : std::uint8_t { peers, line_rate, bound, estimate };
 
@@ -82,6 +89,15 @@ struct Shortfall {
 
   // Whether two parts fail in the same way.
   bool is_like(const Shortfall& other) const { return metric == other.metric && (score == 0) == (other.score == 0); }
+};
+
+// A time during which a part was out.
+struct Spell {
+  double at_s = 0;
+  double for_s = 0;
+  std::uint32_t event = 0;  // one that shows it
+
+  double end_s() const { return at_s + for_s; }
 };
 
 // One thing that the judge has to say. lib/report puts it in words.
@@ -99,6 +115,8 @@ struct Conclusion {
   std::vector<PortId> members;             // of a larger part: a NIC of each conclusion that it stands for
   std::vector<fabric::SwitchId> switches;  // the one named, then any that the same paths pass
   std::vector<std::string> hops;           // of a path: the routers at its fault
+  std::vector<Spell> spells;               // of a fault that came and went, the longest first
+  std::uint64_t usual_count = 0;           // of its siblings, where a count stands out
 };
 
 // What more would settle one series.

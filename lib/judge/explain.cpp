@@ -1,6 +1,7 @@
 // A flow crosses a sending NIC, a path and a receiving NIC, and is no better than the worst of them, plus noise.
 // So a good flow clears all three, and a poor one counts against a part once the others have been cleared.
 
+#include <functional>
 #include <map>
 #include <set>
 
@@ -333,7 +334,7 @@ class Explanation {
   void choose_controls() {
     std::map<std::uint32_t, std::size_t> cases;
     const auto want = [&](const Tally& tally, HalfId half) {
-      if (tally.best > 0) ++cases[baselines_.pool_of(port_of(half))];
+      if (tally.best > 0) ++cases[fabric_.ports[port_of(half)].peer_group];
     };
     for (const auto& suspect : questions_.suspects) want(halves_[suspect.half], suspect.half);
     for (const Flow& flow : questions_.links) want(paths_[flow.path], flow.from);
@@ -342,15 +343,26 @@ class Explanation {
     for (const Flow& flow : flows_) {
       const bool plain = flow.accuses && passes(flow) && !excuse_of(flow) && !bad(flow.from) && !bad(flow.to);
       if (plain && halves_[flow.from].cleared() && halves_[flow.to].cleared() && !draft_.flows.lost(link_of(flow))) {
-        good_flows[baselines_.pool_of(port_of(flow.from))].push_back(&flow);
+        good_flows[fabric_.ports[port_of(flow.from)].peer_group].push_back(&flow);
       }
     }
-    for (const auto& [pool, count] : cases) {
-      std::vector<const Flow*>& good = good_flows[pool];
+    // Each peer group has its own baseline, so it takes its own good links, or else those of a like rail.
+    const auto pool_of = [&](std::uint32_t group) { return baselines_.pool_of(fabric_.peer_groups[group].example); };
+    for (const auto& [group, count] : cases) {
+      auto found = good_flows.find(group);
+      if (found == good_flows.end()) {
+        found = std::find_if(good_flows.begin(), good_flows.end(),
+                             [&, pool = pool_of(group)](const auto& each) { return pool_of(each.first) == pool; });
+      }
+      if (found == good_flows.end()) continue;
+      std::vector<const Flow*>& good = found->second;
+      const auto prefer = [&good](const auto& holds) {
+        if (std::any_of(good.begin(), good.end(), holds)) std::erase_if(good, std::not_fn(holds));
+      };
+      // A control may be measured both ways, so its NICs should be good in both.
+      prefer([&](const Flow* flow) { return halves_[flow->from ^ 1].cleared() && halves_[flow->to ^ 1].cleared(); });
       // Within a leaf they cannot get in the way of a retest that needs its uplinks.
-      const auto near_end =
-          std::stable_partition(good.begin(), good.end(), [&](const Flow* flow) { return within_leaf(*flow); });
-      if (near_end != good.begin()) good.erase(near_end, good.end());
+      prefer([&](const Flow* flow) { return within_leaf(*flow); });
       // The stride is a prime, so that each round takes other links, from all over the fabric.
       for (std::size_t i = 0; i <= count / suspects_per_control && i < good.size(); ++i) {
         questions_.controls.push_back(*good[(i * 7919 + draft_.evidence.rounds * 613) % good.size()]);

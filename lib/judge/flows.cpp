@@ -74,7 +74,8 @@ void Flows::add(std::uint32_t index) {
   }
   sweeps_.add(index, link);
   if (made.purpose == Purpose::gpu_path) gpu_paths_.push_back(index);
-  const bool says_nothing_of_nics = made.purpose == Purpose::gpu_path || made.purpose == Purpose::path;
+  const bool says_nothing_of_nics =
+      made.purpose == Purpose::gpu_path || made.purpose == Purpose::path || made.purpose == Purpose::control;
   if (says_nothing_of_nics && !outcome.failed_as(FailureKind::agent_lost)) return;
   if (made.shares_nic) add_shared_nic(index);
   if (outcome.failure && !outcome.failed_as(FailureKind::unreachable) && !outcome.failed_as(FailureKind::broken)) {
@@ -180,6 +181,8 @@ void Flows::add_flow(Series& series, std::uint32_t index, const Link& link, std:
   flow.retest = made.retest;
   flow.accuses = made.purpose != Purpose::baseline;
   flow.unsteady = outcome.steady == false;
+  if (series.metric == Metric::bandwidth && outcome.steady == true && !made.retest)
+    flow.margin = static_cast<float>(outcome.uncertainty_percent.value_or(0) / 100);
   flow.limited = sender.limit || receiver.limit;
   flow.from_busy = sender.foreign_gbps > tolerated_gbps;
   flow.to_busy = receiver.foreign_gbps > tolerated_gbps;

@@ -37,6 +37,7 @@ struct Flow {
   float scatter = -1;      // how far it lay from the link's last result, as a share; negative for the first
   double score = 0;        // greater is better; 0 where the measurement broke down
   float foreign_gbps = 0;  // of other traffic, where that made a port busy
+  float margin = 0;        // the share by which a figure that is merely good enough may overstate the truth
   std::uint8_t configuration = 0;
   bool retest : 1 = false;
   bool accuses : 1 = true;  // false for one that can only show a part to be good

@@ -184,7 +184,9 @@ Diagnosis diagnose(const Fabric& fabric, const Evidence& evidence, const Flows& 
   review_paths(draft);
   explain_reach(draft);
   review_mishaps(draft);
+  review_link_downs(draft);
   explain_measurements(draft);
+  review_dips(draft);
   if (evidence.settings.gpu_memory) warn_of_slow_gpu_paths(draft);
   blame_arp_settings(draft);
   name_larger_parts(draft);
@@ -195,6 +197,7 @@ Diagnosis diagnose(const Fabric& fabric, const Evidence& evidence, const Flows& 
   review_distant_links(draft);
   review_gpu_paths(draft);
   review_nics(draft);
+  review_counts(draft);
   review_gpu_links(draft);
   spare_lesser_nics(draft);
   give_verdict(draft);

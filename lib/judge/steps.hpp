@@ -41,6 +41,12 @@ void review_distant_links(Draft& draft);
 void explain_reach(Draft& draft);
 // Changed data, and measurements that could not be made.
 void review_mishaps(Draft& draft);
+// Links that went down during the run. No result can clear them, so this comes before the results are explained.
+void review_link_downs(Draft& draft);
+// Stalls and dips, and the part that the flows have in common. No later result clears them either.
+void review_dips(Draft& draft);
+// NICs that have gone down or counted errors far more often than their siblings, and loss where there should be none.
+void review_counts(Draft& draft);
 // The model: which NICs, rails and links account for the poor flows of a series. Without `compared`, flows are held
 // only against `bound`, which is a score.
 void explain(Draft& draft, std::size_t series, const std::vector<Flow>& flows, bool compared, double bound);

@@ -15,14 +15,6 @@ RDMA_PROBE_ENUM_NAMES(Verdict, "healthy", "faulty", "untested")
 enum class NicStatus : std::uint8_t { good, unknown, bad };
 RDMA_PROBE_ENUM_NAMES(NicStatus, "good", "unknown", "bad")
 
-// One end of a link, by name.
-struct PortName {
-  std::string node;
-  std::string device;
-  int port = 1;
-  RDMA_PROBE_FIELDS(node, device, port)
-};
-
 // A confirmed fault, or among the warnings a doubt, as a report stores it. Kinds and codes are text, so that readers
 // pass over new ones.
 struct Finding {
@@ -39,9 +31,11 @@ struct Finding {
   std::optional<int> switch_port;     // of a NIC, on the switch `switch_name`
   std::optional<std::string> nodes;   // a host list of those whose traffic crosses a path
   std::optional<std::vector<std::string>>
-      hops;  // the routers on either side of a path's fault, as far as they answered
-  RDMA_PROBE_FIELDS(kind, code, node, device, port, direction, peer, switch_name, switch_port, nodes, hops, reason,
-                    evidence)
+      hops;                    // the routers on either side of a path's fault, as far as they answered
+  std::optional<double> at_s;  // of a fault that came and went: its longest spell, from the start of the traffic
+  std::optional<double> for_s;
+  RDMA_PROBE_FIELDS(kind, code, node, device, port, direction, peer, switch_name, switch_port, nodes, hops, at_s, for_s,
+                    reason, evidence)
 };
 
 // A run's results and verdict, in the terms of a report.
@@ -59,6 +53,7 @@ struct Assessment {
   std::vector<Trial> reach_checks;                     // all of them, and the sweeps
   std::optional<PlanSettings> settings;                // absent in a report of release 1.0.0
   Policy policy;
+  Timeline timeline;
 };
 
 }  // namespace model

@@ -7,6 +7,7 @@
 #include "model/outcome.hpp"
 #include "model/policy.hpp"
 #include "model/settings.hpp"
+#include "model/timeline.hpp"
 
 namespace rdma_probe {
 inline namespace model {
@@ -32,6 +33,7 @@ struct Evidence {
   std::vector<Trial> trials;  // in the order measured, reach checks included
   std::uint32_t rounds = 0;
   bool interrupted = false;
+  Timeline timeline;
 };
 
 // The runner takes reach checks first; then sweeps; then latency; then bandwidth. Measurements start in the order

@@ -34,7 +34,8 @@ struct InventoryNic {
   std::optional<bool> used_by_job;      // whether NCCL_IB_HCA lets it through; absent where the node does not set that
   bool answers_any_arp = false;         // its interface answers for the addresses of the node's other interfaces
   std::optional<SwitchPort> switch_port;
-  RDMA_PROBE_FIELDS(nic, gpu_distance, abilities, unusable, used_by_job, answers_any_arp, switch_port)
+  std::optional<std::uint64_t> link_down_count;  // since boot, or since its counters were reset
+  RDMA_PROBE_FIELDS(nic, gpu_distance, abilities, unusable, used_by_job, answers_any_arp, switch_port, link_down_count)
 
   // A report of release 1.0.0 kept these in place of the facts that they follow from.
   std::optional<std::uint32_t> stored_rail;

@@ -26,8 +26,10 @@ enum class Purpose : std::uint8_t {
   baseline,       // looks for better results than the others gave; it never counts against a NIC
   gpu_path,       // in a default run, from the GPU nearest to the client's NIC into the server's host memory
   path,           // a sweep, which compares the flows between two NICs; it gives no figure
+  control,        // a cell of a matrix, alone, to show whether the cells that ran together disturbed each other
 };
-RDMA_PROBE_ENUM_NAMES(Purpose, "reach", "measure", "host-baseline", "reverse", "baseline", "gpu-path", "path")
+RDMA_PROBE_ENUM_NAMES(Purpose, "reach", "measure", "host-baseline", "reverse", "baseline", "gpu-path", "path",
+                      "control")
 
 constexpr Verb verb_of(Test test) { return static_cast<Verb>(static_cast<int>(test) / 2); }
 constexpr bool is_latency(Test test) { return static_cast<int>(test) % 2 == 1; }
@@ -58,6 +60,8 @@ struct Measurement {
   bool retest = false;      // of a suspect, or of a good link beside the suspects
   bool shares_nic = false;  // runs at the same time as its neighbour in the round, with which it has one NIC in common
   bool client_listens = false;  // over TCP
+  bool quick = false;           // it need only show that its NICs are good, so a rough figure will do
+  bool duplex = false;          // the next in the round is its opposite, and the two may run at once on one connection
   Sweep sweep;
   FlowLabels flows;  // for its first queue pairs or streams; the others get new ones
 

@@ -80,13 +80,24 @@ struct EndFacts {
   RDMA_PROBE_FIELDS(address, cpu, buffer_numa_node, limit, gpu, foreign_gbps, counters, traffic)
 };
 
+// The span of a measurement in which one direction delivered the least.
+struct WorstInterval {
+  double at_s = 0;
+  double for_s = 0;
+  double gbps = 0;
+  RDMA_PROBE_FIELDS(at_s, for_s, gbps)
+};
+
 // The result of one Measurement. What was not measured is absent.
 struct Outcome {
   std::optional<Failure> failure;
   std::optional<double> bandwidth_gbps;  // 10^9 payload bits a second; the sum of both ways when bidirectional
   std::optional<double> message_rate_mpps;
   std::optional<LatencyFigures> latency_us;
-  std::optional<bool> steady;  // for a run of no fixed length: whether the estimate settled before the time limit
+  // Of the bandwidth or the median latency. The true figure lies within this in 19 measurements of 20.
+  std::optional<double> uncertainty_percent;
+  std::optional<bool> steady;  // for a run of no fixed length: whether it became as precise as it was meant to
+  std::optional<WorstInterval> worst_interval;  // for a run of a fixed duration
   std::optional<std::uint64_t> verified_bytes;
   std::optional<int> mtu_bytes;
   std::uint64_t messages = 0;  // that the figures rest on
@@ -99,8 +110,8 @@ struct Outcome {
   EndFacts server;
   FlowLabels flows;                      // that were used
   std::vector<FlowResult> flow_results;  // of a sweep
-  RDMA_PROBE_FIELDS(failure, bandwidth_gbps, message_rate_mpps, latency_us, steady, verified_bytes, mtu_bytes, messages,
-                    duration_s, at_s, notes, client, server, flows, flow_results)
+  RDMA_PROBE_FIELDS(failure, bandwidth_gbps, message_rate_mpps, latency_us, uncertainty_percent, steady, worst_interval,
+                    verified_bytes, mtu_bytes, messages, duration_s, at_s, notes, client, server, flows, flow_results)
 
   bool failed_as(FailureKind kind) const { return failure && failure->kind == kind; }
 };

@@ -37,9 +37,17 @@ struct Policy {
   double max_retests = 32;
   // Of the paths through a switch's uplinks, that must be bad to name the switch. Some flows find a good uplink.
   double switch_share = 0.75;
+  // Of its usual rate, below which a flow has dipped. One that meets one or two others on an uplink keeps more.
+  double dip_share = 0.3;
+  // Of an even share, below which a sender is starved. Fair queueing by switch port can leave a distant one a fifth.
+  double starved_share = 0.1;
+  // A shorter dip is no event. TCP pauses for 0.2 s when it loses the last packet of a burst.
+  double least_dip_s = 0.3;
+  // A stall of a single flow is a fault if it lasts this long, which takes several retransmissions that all fail.
+  double lasting_dip_s = 1;
   RDMA_PROBE_FIELDS(slow_nic_share, slow_link_share, noisy_share, noise_deviations, baseline_share, line_rate_share,
                     excess_factor, latency_allowance_us, loss_allowance_share, busy_share, dip_chance,
-                    false_alarm_chance, max_retests, switch_share)
+                    false_alarm_chance, max_retests, switch_share, dip_share, starved_share, least_dip_s, lasting_dip_s)
 };
 
 // A field must lie above the first and may reach the second.

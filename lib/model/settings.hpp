@@ -9,8 +9,17 @@
 namespace rdma_probe {
 inline namespace model {
 
-enum class Mode : std::uint8_t { pair, matrix, scan, full };
-RDMA_PROBE_ENUM_NAMES(Mode, "pair", "matrix", "scan", "full")
+enum class Mode : std::uint8_t { pair, matrix, scan, full, soak };
+RDMA_PROBE_ENUM_NAMES(Mode, "pair", "matrix", "scan", "full", "soak")
+
+enum class SoakPattern : std::uint8_t { permutation, incast, all_to_all };
+RDMA_PROBE_ENUM_NAMES(SoakPattern, "permutation", "incast", "all-to-all")
+
+struct SoakSettings {
+  SoakPattern pattern = SoakPattern::permutation;
+  double duration_s = 60;
+  RDMA_PROBE_FIELDS(pattern, duration_s)
+};
 
 // The user's choices that bear on what is measured and how it is judged.
 struct PlanSettings {
@@ -30,10 +39,12 @@ struct PlanSettings {
   std::optional<std::uint16_t> paths;  // flows to try between distant peers; absent: enough, on routed Ethernet
   bool bidirectional = false;
   bool gpu_memory = false;
+  bool verify = false;  // not stored, since it does not bear on the judging
   // The user fixed iterations, depth, MTU, completion mode or the like, so the line rate is no fair yardstick.
   bool hand_tuned = false;
+  std::optional<SoakSettings> soak;  // in that mode
   RDMA_PROBE_FIELDS(mode, transport, tests, sizes_bytes, qps, devices, port, netdevs, gid_index, min_gbps,
-                    max_latency_us, rails, max_concurrent, paths, bidirectional, gpu_memory, hand_tuned)
+                    max_latency_us, rails, max_concurrent, paths, bidirectional, gpu_memory, hand_tuned, soak)
 };
 
 }  // namespace model

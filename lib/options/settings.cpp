@@ -221,8 +221,40 @@ PlanSettings plan_settings(const TypedOptions& typed, const protocol::AgentSetti
           .paths = typed.count<std::uint16_t>("paths"),
           .bidirectional = bench.bidirectional,
           .gpu_memory = agent.uses_gpu(),
+          .verify = bench.verify,
           .hand_tuned = bench.iterations || bench.post_list || bench.signal_every || link.tx_depth || link.rx_depth ||
                         link.outstanding_reads || link.mtu_bytes || link.completion == transport::Completion::event};
+}
+
+// In a soak `duration` is the length of it all. Settings that a site has made for other modes are passed over.
+void settle_soak(const Options& options, const TypedOptions& typed, RunSettings& settings) {
+  constexpr double shortest_s = 1;
+  const auto given_now = [&](std::string_view name) {
+    const OptionValue* value = options.find(name);
+    return value != nullptr && value->source == OptionSource::command_line;
+  };
+  const auto pattern = typed.named<SoakPattern>("pattern");
+  if (settings.plan.mode != Mode::soak) {
+    if (given_now("pattern")) throw UsageError("--pattern is for a soak; choose that mode, or drop --pattern");
+    return;
+  }
+  bench::BenchSettings& bench = settings.agent.bench;
+  if (given_now("iters")) throw UsageError("a soak runs for a time; give --duration in place of --iters");
+  if (given_now("bidirectional") && bench.bidirectional)
+    throw UsageError("a soak's pattern decides who sends and who receives; drop --bidirectional");
+  SoakSettings& soak = settings.plan.soak.emplace(SoakSettings{});
+  soak.pattern = pattern.value_or(soak.pattern);
+  const OptionValue* duration = options.find("duration");
+  if (duration != nullptr && duration->source != OptionSource::file)
+    soak.duration_s = typed.seconds("duration").value_or(0);
+  if (soak.duration_s < shortest_s) throw UsageError("a soak lasts at least 1s; raise --duration");
+  const std::vector<Test>& tests = settings.plan.tests;
+  if (!tests.empty() && std::all_of(tests.begin(), tests.end(), is_latency))
+    throw UsageError("a soak needs a bandwidth test for its load; add one to --test, such as write_bw");
+  bench.duration_s.reset();
+  bench.iterations.reset();
+  bench.bidirectional = settings.plan.bidirectional = false;
+  settings.agent.soaks = true;
 }
 
 }  // namespace
@@ -239,6 +271,7 @@ RunSettings make_settings(const Options& options, std::string_view mode) {
   }
   settings.plan = plan_settings(typed, agent);
   if (!mode.empty()) settings.plan.mode = parse_named<Mode>(mode, "mode");
+  settle_soak(options, typed, settings);
   agent.bench.brisk = settings.plan.mode == Mode::matrix;
   const auto& sizes = settings.plan.sizes_bytes;
   agent.largest_size_bytes = sizes.empty() ? default_size_bytes(Test::write_bw) : sizes.back();

@@ -1,6 +1,7 @@
 #include <set>
 #include <span>
 
+#include "node/rates.hpp"
 #include "plan/steps.hpp"
 
 namespace rdma_probe::plan {
@@ -62,6 +63,22 @@ bool has_step(const Situation& now, const Link& link, const Step& step) {
   return std::find(steps.begin(), steps.end(), step) != steps.end();
 }
 
+// A port's two directions have their own wires. They meet on the PCIe link, where each one's requests travel against
+// the other's data, and in the CPU where that does the work.
+bool bears_both_ways(const Fabric& fabric, PortId port) {
+  constexpr double pcie_headroom = 1.1;
+  const Nic& nic = fabric.ports[port].nic();
+  return fabric.has_line_rate(port) && fabric.transport_of(port) == Transport::rc && nic.kind != NicKind::iwarp &&
+         fabric::pcie_gbps(nic) >= pcie_headroom * node::link_payload_gbps(nic).value_or(0);
+}
+
+bool runs_duplex(const Situation& now, const Link& link, const Measurement& made) {
+  const PlanSettings& settings = now.fabric.settings;
+  return made.quick && made.test == Test::write_bw && now.fabric.coverage.several_peers && !settings.bidirectional &&
+         !settings.gpu_memory && !settings.hand_tuned && !now.flows.sweeps().has_bad_path() &&
+         bears_both_ways(now.fabric, link.server) && bears_both_ways(now.fabric, link.client);
+}
+
 // In an order that lets everything within a phase and direction run at once.
 void add_phase(const Situation& now, std::span<const PlannedLink> links, Round& round) {
   const PlanSettings& settings = now.fabric.settings;
@@ -69,17 +86,25 @@ void add_phase(const Situation& now, std::span<const PlannedLink> links, Round& 
   for (const Step& step : std::vector(now.workload.distinct_steps())) {
     const bool one_way = is_latency(step.test) || settings.bidirectional;
     const bool on_host = !settings.gpu_memory || step.purpose == Purpose::host_baseline;
+    std::vector<Link> to_reverse;
     for (const PlannedLink& planned : links) {
-      if (has_step(now, planned.link, step)) round.measurements.push_back(now.workload.measurement(planned.link, step));
+      const Link& link = planned.link;
+      if (!has_step(now, link, step)) continue;
+      Measurement& made = round.measurements.emplace_back(now.workload.measurement(link, step));
+      made.duplex = runs_duplex(now, link, made);
+      if (made.duplex) {
+        round.measurements.push_back(now.workload.measurement({link.client, link.server}, step));
+      } else {
+        to_reverse.push_back(link);
+      }
     }
     if (one_way || !(now.fabric.coverage.several_peers || (checks_reverse && step.headline && on_host))) continue;
-    for (const PlannedLink& planned : links) {
-      if (!has_step(now, planned.link, step)) continue;
-      Measurement& back =
-          round.measurements.emplace_back(now.workload.measurement({planned.link.client, planned.link.server}, step));
+    for (const Link& link : to_reverse) {
+      Measurement& back = round.measurements.emplace_back(now.workload.measurement({link.client, link.server}, step));
       if (now.fabric.coverage.several_peers) continue;
       back.purpose = Purpose::reverse;
       back.client_listens = true;
+      back.quick = now.workload.is_quick(back.purpose);
     }
   }
 }
@@ -128,6 +153,7 @@ void load_with_both_peers(const Fabric& fabric, PortId port, Side side, Measurem
   rounds.resize(std::max<std::size_t>(rounds.size(), 3 * both_sides.size()));
   like.purpose = Purpose::baseline;
   like.shares_nic = true;
+  like.duplex = false;
   for (const PortId peer : fabric.rail_of(port).ports) {
     like.server = fabric.ports[side == Side::server ? port : peer].ref;
     like.client = fabric.ports[side == Side::server ? peer : port].ref;

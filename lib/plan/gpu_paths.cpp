@@ -44,6 +44,8 @@ Round gpu_path_checks(const Situation& now) {
     Measurement& check = round.measurements.emplace_back(trial->measurement);
     if (check.client != fabric.ports[port].ref) std::swap(check.client, check.server);
     check.purpose = Purpose::gpu_path;
+    check.quick = now.workload.is_quick(check.purpose);
+    check.duplex = false;
   }
   return round;
 }

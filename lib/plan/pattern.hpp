@@ -29,6 +29,7 @@ extern const Pattern pair_pattern;
 extern const Pattern matrix_pattern;
 extern const Pattern scan_pattern;
 extern const Pattern full_pattern;
+extern const Pattern soak_pattern;
 
 Pattern pattern_for(const Evidence& evidence);
 

@@ -40,6 +40,39 @@ void append_round(Evidence& evidence, const Round& round, std::vector<Outcome> o
   ++evidence.rounds;
 }
 
+bool is_first_pass(const Situation& now, const std::vector<Round>& rounds) {
+  const std::vector<Trial>& trials = now.evidence.trials;
+  return !rounds.empty() && !rounds.front().measurements.empty() && !rounds.front().measurements.front().is_check() &&
+         std::all_of(trials.rbegin(), trials.rend(), [](const Trial& trial) { return trial.measurement.is_check(); });
+}
+
+// Leaves the latency tests in the rounds.
+Round take_loads(std::vector<Round>& rounds) {
+  Round loads;
+  for (Round& round : rounds) {
+    std::erase_if(round.measurements, [&](const Measurement& made) {
+      if (!is_latency(made.test) && made.purpose == Purpose::measure) loads.measurements.push_back(made);
+      return !is_latency(made.test);
+    });
+    loads.max_concurrent = round.max_concurrent;
+  }
+  return loads;
+}
+
+// Keeps the measurements of the NICs that the soak has not shown to send, or to receive.
+void keep_unmeasured(Round& loads, const std::vector<Trial>& trials) {
+  std::set<NicRef> clients;
+  std::set<NicRef> servers;
+  for (const Trial& trial : trials) {
+    if (!trial.outcome.bandwidth_gbps) continue;
+    clients.insert(trial.measurement.client);
+    servers.insert(trial.measurement.server);
+  }
+  std::erase_if(loads.measurements, [&](const Measurement& made) {
+    return clients.contains(made.client) && servers.contains(made.server);
+  });
+}
+
 }  // namespace
 
 Probe::Probe(Evidence given)
@@ -50,7 +83,9 @@ Probe::Probe(Evidence given)
       flows(fabric, evidence),
       diagnosis(judge::diagnose(fabric, evidence, flows)) {}
 
-void Probe::run(const RunRound& run_round) {
+void Probe::judge_again() { diagnosis = judge::diagnose(fabric, evidence, flows); }
+
+void Probe::run(const RunRound& run_round, const RunSoak& run_soak) {
   PlannedLinks links = pattern.links(fabric);
   // Node by node within a phase, so that each pass over a large job fetches a node's data once, not once per rail.
   std::stable_sort(links.begin(), links.end(), [&](const PlannedLink& a, const PlannedLink& b) {
@@ -65,20 +100,49 @@ void Probe::run(const RunRound& run_round) {
     const auto is_lost = [&](const Measurement& made) { return flows.lost(fabric.link_of(made)); };
     if (!flows.mishaps().empty()) std::erase_if(round.measurements, is_lost);
     if (round.measurements.empty() || evidence.interrupted) return;
-    append_round(evidence, round, run_round(round));
+    if (cells_may_overlap(fabric, round)) {
+      round.max_concurrent = evidence.settings.max_concurrent;
+      std::vector<Outcome> outcomes = run_cells_together(round, run_round);
+      append_round(evidence, round, std::move(outcomes));
+    } else {
+      append_round(evidence, round, run_round(round));
+    }
+    flows.update();
+  };
+  bool must_soak = evidence.settings.soak.has_value();
+  const auto soak = [&](bool measures_nics) {
+    must_soak = false;
+    if (evidence.interrupted) return;
+    Round round;
+    std::vector<Outcome> outcomes;
+    for (Trial& trial : run_soak(SoakPlan(now))) {
+      if (!measures_nics && !trial.outcome.failure) continue;
+      round.measurements.push_back(std::move(trial.measurement));
+      outcomes.push_back(std::move(trial.outcome));
+    }
+    append_round(evidence, round, std::move(outcomes));
     flows.update();
   };
   for (int look = 0; look < most_looks; ++look) {
     const std::uint32_t rounds_before = evidence.rounds;
-    for (Round& round : next_rounds(now)) {
+    std::vector<Round> rounds = next_rounds(now);
+    const bool soaks_now = must_soak && soak_measures_nics(evidence.settings) && !flows.sweeps().has_bad_path() &&
+                           is_first_pass(now, rounds);
+    Round loads = soaks_now ? take_loads(rounds) : Round{};
+    for (Round& round : rounds) {
       if (flows.sweeps().has_bad_path()) {
         measure(search_for_good_flows(now, round));
         choose_good_flows(now, round);
       }
       measure(std::move(round));
     }
+    if (soaks_now || (must_soak && evidence.rounds == rounds_before)) {
+      soak(soaks_now);
+      keep_unmeasured(loads, evidence.trials);
+      measure(std::move(loads));
+    }
     if (evidence.rounds == rounds_before) return;
-    diagnosis = judge::diagnose(fabric, evidence, flows);
+    judge_again();
   }
 }
 

@@ -5,14 +5,9 @@
 #include <vector>
 
 #include "judge/diagnosis.hpp"
-#include "plan/pattern.hpp"
-#include "plan/workload.hpp"
+#include "plan/soak_plan.hpp"
 
 namespace rdma_probe::plan {
-
-// One outcome per measurement, in order, each on fresh queue pairs. Once an agent is lost or the run is interrupted,
-// the measurements concerned fail at once with that kind.
-using RunRound = std::function<std::vector<Outcome>(const Round&)>;
 
 // One run's evidence, and what the judge makes of it. It knows nothing of sockets or verbs.
 struct Probe {
@@ -23,7 +18,9 @@ struct Probe {
 
   // Measures until the judge has no more questions. Whatever cannot be tested is a verdict with reasons; it throws
   // UsageError only for settings that cannot apply.
-  void run(const RunRound& run_round);
+  void run(const RunRound& run_round, const RunSoak& run_soak = {});
+  // After the timeline has changed.
+  void judge_again();
 
   Evidence evidence;
   const Pattern pattern;

@@ -106,6 +106,7 @@ class Retests {
     const Link link = series_.link_of(flow.from, flow.to);
     Measurement again = now_.evidence.trials[flow.trial].measurement;
     again.purpose = Purpose::baseline;
+    again.duplex = false;
     if (now_.flows.lost(link)) return;
     if (!again.shares_nic) return quiet_.add(link, again);
     const bool served = again.server == fabric_.ports[link.server].ref;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "judge/diagnosis.hpp"
@@ -19,6 +20,10 @@ struct Situation {
   Workload& workload;
 };
 
+// One outcome per measurement, in order, each on fresh queue pairs. Once an agent is lost or the run is interrupted,
+// the measurements concerned fail at once with that kind.
+using RunRound = std::function<std::vector<Outcome>(const Round&)>;
+
 // Every link of the pattern. Throws UsageError where one cannot run the tests that were asked for.
 Round first_reach_checks(const Situation& now);
 // The links that failed, again; their ends crosswise; and other peers for the NICs that have reached none.
@@ -29,6 +34,11 @@ std::vector<Round> first_pass(const Situation& now);
 std::vector<Round> retests(const Situation& now);
 // Once host memory has settled which NICs are good, their ways to the step's GPUs; then those in doubt, again.
 Round gpu_path_checks(const Situation& now);
+
+// Whether a matrix's cells may run together. Where the CPU does the work, they are known to share it.
+bool cells_may_overlap(const Fabric& fabric, const Round& round);
+// Runs them so, and adds to the round the controls that show which were disturbed. Those are measured again alone.
+std::vector<Outcome> run_cells_together(Round& round, const RunRound& run_round);
 
 // With half the paths bad, so many flows miss either kind in one link of 30,000.
 inline constexpr std::uint16_t flows_of_a_poor_link = 16;

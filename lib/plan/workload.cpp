@@ -135,7 +135,16 @@ Measurement Workload::measurement(const Link& link, const Step& step) const {
           .transport = fabric_.transport_of(link.server),
           .purpose = step.purpose,
           .qps = is_latency(step.test) ? 1 : fabric_.settings.qps.value_or(automatic),
-          .size_bytes = step.size_bytes};
+          .size_bytes = step.size_bytes,
+          .quick = is_quick(step.purpose)};
+}
+
+// Precision is for `pair` and `matrix`, and for a user who names a test, a size or a bound.
+bool Workload::is_quick(Purpose purpose) const {
+  const PlanSettings& settings = fabric_.settings;
+  if (settings.min_gbps || settings.max_latency_us) return purpose == Purpose::baseline;
+  if (purpose != Purpose::measure && purpose != Purpose::host_baseline) return true;
+  return fabric_.coverage.several_peers && settings.tests.empty() && settings.sizes_bytes.empty();
 }
 
 Measurement Workload::reach_check(const Link& link) {
@@ -150,6 +159,7 @@ Measurement Workload::retest(const Link& link, const Measurement& like, double e
   Measurement again = measurement(link, {like.test, std::min(like.size_bytes, limit_bytes),
                                          on_host_instead ? Purpose::host_baseline : Purpose::measure});
   again.retest = true;
+  again.quick = false;
   if (expected_gbps < raised_qps_min_gbps || fabric_.settings.qps || fabric_.coverage.across_rails) return again;
   again.qps = std::max(again.qps, fabric_.tcp ? raised_tcp_streams : raised_qps);
   if (fabric_.settings.sizes_bytes.empty() && verb_of(like.test) != Verb::atomic &&

@@ -45,6 +45,7 @@ class Workload {
   const std::set<Adaptation>& adaptations() const { return adaptations_; }
 
   Measurement measurement(const Link& link, const Step& step) const;
+  bool is_quick(Purpose purpose) const;
   // It has the link's first test and size, for which it stands in the results if it fails.
   Measurement reach_check(const Link& link);
   // With more queue pairs and larger messages, where the user left those open and the expected rate can bear them.

@@ -21,7 +21,9 @@ struct AgentSettings {
   bool hugepages = false;
   bool tcp_only = false;
   bool proves_gpu_paths = false;  // where the step has GPUs
-  RDMA_PROBE_FIELDS(bench, client_memory, server_memory, largest_size_bytes, hugepages, tcp_only, proves_gpu_paths)
+  bool soaks = false;
+  RDMA_PROBE_FIELDS(bench, client_memory, server_memory, largest_size_bytes, hugepages, tcp_only, proves_gpu_paths,
+                    soaks)
 
   bool uses_gpu() const { return client_memory.gpu || server_memory.gpu; }
 };

@@ -22,6 +22,9 @@ enum class FrameType : std::uint8_t {
   relay,       // either way: passed to the other end of the task unread
   stop,        // to the agent: the other end of the task has finished
   result,      // from the agent: Outcome
+  samples,     // from the agent: Samples of a task's flow
+  port_news,   // from the agent: PortNews
+  release,     // to the agent: a task that was held may begin its traffic
   suspending,  // from the agent: Slurm is about to stop it
   resumed,     // from the agent, before any further result: it was stopped for a while
   goodbye,     // to the coordinator: whether the node has heard the verdict, or has given up waiting

@@ -9,6 +9,7 @@
 #include "model/inventory.hpp"
 #include "model/measurement.hpp"
 #include "model/outcome.hpp"
+#include "model/samples.hpp"
 #include "protocol/frame.hpp"
 
 namespace rdma_probe::protocol {
@@ -33,10 +34,14 @@ struct Task {
   bool retest = false;
   bool shares_nic = false;
   bool client_listens = false;
+  bool quick = false;
+  bool duplex = false;  // both ends send
+  bool held = false;    // it connects, and then waits to be released
   Sweep sweep;
   FlowLabels flows;
+  std::optional<Window> window;  // in a soak
   RDMA_PROBE_FIELDS(side, test, transport, purpose, nic, address, qps, size_bytes, shares_core, retest, shares_nic,
-                    client_listens, sweep, flows)
+                    client_listens, quick, duplex, held, sweep, flows, window)
 };
 
 }  // namespace rdma_probe::protocol

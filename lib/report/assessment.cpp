@@ -116,6 +116,7 @@ Assessment take_assessment(plan::Probe& probe) {
   Assessment assessment = assess(probe);
   if (probe.fabric.coverage.across_rails) mark_matching(probe);
   assessment.trials = std::move(probe.evidence.trials);
+  assessment.timeline = std::move(probe.evidence.timeline);
   for (Trial& trial : assessment.trials) {
     const fabric::Link link = probe.fabric.link_of(trial.measurement);
     if (probe.fabric.on_one_rail(link)) trial.rail = probe.fabric.ports[link.server].rail;

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
+
 #include "base/hostlist.hpp"
 #include "judge/judge.hpp"
 #include "node/cards.hpp"
@@ -137,6 +139,17 @@ Finding describe_conclusion(const plan::Probe& probe, const Conclusion& conclusi
     finding.nodes = nodes_of(probe.fabric, conclusion.members);
     finding.hops = conclusion.hops;
     finding.reason = path_reason(probe.fabric, conclusion);
+    return finding;
+  }
+  if (!conclusion.spells.empty()) {
+    finding.at_s = std::round(conclusion.spells.front().at_s * 100) / 100;
+    finding.for_s = std::round(conclusion.spells.front().for_s * 100) / 100;
+  }
+  if (follows_from_events(conclusion)) {
+    finding.reason = event_reason(probe, conclusion);
+    if (conclusion.part == Part::node) finding.reason = larger_part_reason(probe.fabric, conclusion, finding.reason);
+    if (conclusion.part > Part::link) finding.nodes = nodes_of(probe.fabric, conclusion.members);
+    identify_cards(probe.fabric, conclusion, finding);
     return finding;
   }
   if (conclusion.direction) finding.direction = name_of(*conclusion.direction);

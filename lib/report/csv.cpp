@@ -39,7 +39,6 @@ class CsvLine {
   }
   void end() { text_.back() = '\n'; }
 
- private:
   template <class T>
   static std::string field(const T& value) {
     if constexpr (is_optional<T>) {
@@ -55,6 +54,7 @@ class CsvLine {
     }
   }
 
+ private:
   std::string& text_;
   bool heading_;
   std::string prefix_;
@@ -124,7 +124,61 @@ void csv_line(std::string& text, const Report& report, const Trial& trial, bool 
     line.set_prefix(fmt::format("{}_", name_of(side)));
     end_details(line, report, trial, side);
   }
+  line.set_prefix("");
+  const std::optional<WorstInterval>& worst = trial.outcome.worst_interval;
+  line.cell("uncertainty_percent", trial.outcome.uncertainty_percent);
+  line.cell("at_s", trial.outcome.at_s);
+  line.cell("for_s", trial.outcome.duration_s > 0 ? std::optional(trial.outcome.duration_s) : std::nullopt);
+  line.cell("worst_gbps", worst ? std::optional(worst->gbps) : std::nullopt);
   line.end();
+}
+
+// A row that has only some of the columns.
+class SparseRow {
+ public:
+  explicit SparseRow(std::string_view heading) : columns_(split(heading, ",\n")), cells_(columns_.size()) {}
+
+  template <class T>
+  void set(std::string_view column, const T& value) {
+    cells_.at(std::find(columns_.begin(), columns_.end(), column) - columns_.begin()) = CsvLine::field(value);
+  }
+  template <class Named>
+  void set_end(const std::string& side, const Named& named) {
+    set(side + "_node", named.node);
+    set(side + "_device", named.device);
+    set(side + "_port", named.port);
+  }
+  std::string text() const { return join(cells_, ",") + '\n'; }
+
+ private:
+  std::vector<std::string> columns_;
+  std::vector<std::string> cells_;
+};
+
+// The sender stands in the client's columns, and the receiver in the server's.
+void timeline_lines(std::string& text, const Timeline& timeline, const SparseRow& blank) {
+  for (const Event& event : timeline.events) {
+    SparseRow row = blank;
+    row.set_end("client", event);
+    if (event.peer) row.set_end("server", *event.peer);
+    row.set("purpose", "event");
+    row.set("notes", event.kind);
+    row.set("at_s", event.at_s);
+    row.set("for_s", event.for_s);
+    text += row.text();
+  }
+  for (const RateSeries& series : timeline.series) {
+    SparseRow row = blank;
+    row.set_end(series.direction == "send" ? "client" : "server", series);
+    row.set("purpose", "sample");
+    row.set("for_s", series.interval_s);
+    for (std::size_t index = 0; index < series.gbps.size(); ++index) {
+      row.set("at_s", series.start_s + series.interval_s * static_cast<double>(index));
+      row.set("bandwidth_gbps", series.gbps[index]);
+      row.set("worst_gbps", index < series.min_gbps.size() ? series.min_gbps[index] : series.gbps[index]);
+      text += row.text();
+    }
+  }
 }
 
 }  // namespace
@@ -134,7 +188,10 @@ std::string render_csv(const Report& report) {
   Report blank;
   blank.nodes.emplace_back().devices.emplace_back();
   csv_line(text, blank, Trial{}, true);
+  const SparseRow blank_row(text);
   for (const Trial& trial : report.trials()) csv_line(text, report, trial, false);
+  // In the other modes, a program may rely on every row being a result.
+  if (report.assessment.mode == Mode::soak) timeline_lines(text, report.assessment.timeline, blank_row);
   return text;
 }
 

@@ -65,7 +65,9 @@ struct StoredResult {
   std::optional<double> bandwidth_gbps;
   std::optional<double> message_rate_mpps;
   std::optional<LatencyFigures> latency_us;
+  std::optional<double> uncertainty_percent;
   std::optional<bool> steady;
+  std::optional<WorstInterval> worst_interval;
   std::optional<std::uint64_t> verified_bytes;
   std::optional<int> mtu_bytes;
   std::uint64_t messages = 0;
@@ -76,8 +78,9 @@ struct StoredResult {
   std::uint16_t listener_port = 0;
   std::vector<FlowResult> flows;
   RDMA_PROBE_FIELDS(server, client, size_bytes, qps, round, rail, matched, retest, shares_nic, at_s, error, error_kind,
-                    error_side, counters, bandwidth_gbps, message_rate_mpps, latency_us, steady, verified_bytes,
-                    mtu_bytes, messages, duration_s, notes, client_listens, flow_labels, listener_port, flows)
+                    error_side, counters, bandwidth_gbps, message_rate_mpps, latency_us, uncertainty_percent, steady,
+                    worst_interval, verified_bytes, mtu_bytes, messages, duration_s, notes, client_listens, flow_labels,
+                    listener_port, flows)
 };
 
 struct StoredRun {
@@ -238,6 +241,7 @@ class ReportReader {
     assessment.rounds = run.rounds;
     assessment.findings = std::move(run.findings);
     assessment.warnings = std::move(run.warnings);
+    assessment.timeline = from_json_value<Timeline>(rest, origin_);
     take_judges_inputs(rest);
   }
 
@@ -344,7 +348,9 @@ class ReportReader {
     Outcome outcome{.bandwidth_gbps = result.bandwidth_gbps,
                     .message_rate_mpps = result.message_rate_mpps,
                     .latency_us = result.latency_us,
+                    .uncertainty_percent = result.uncertainty_percent,
                     .steady = result.steady,
+                    .worst_interval = result.worst_interval,
                     .verified_bytes = result.verified_bytes,
                     .mtu_bytes = result.mtu_bytes,
                     .messages = result.messages,

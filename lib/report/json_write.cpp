@@ -55,7 +55,9 @@ void stream_outcome(JsonStream& json, const Outcome& outcome) {
   json.field("bandwidth_gbps", outcome.bandwidth_gbps);
   json.field("message_rate_mpps", outcome.message_rate_mpps);
   json.field("latency_us", outcome.latency_us);
+  json.field("uncertainty_percent", outcome.uncertainty_percent);
   json.field("steady", outcome.steady);
+  json.field("worst_interval", outcome.worst_interval);
   json.field("verified_bytes", outcome.verified_bytes);
   json.field("mtu_bytes", outcome.mtu_bytes);
   json.field_if_set("messages", outcome.messages);
@@ -138,6 +140,15 @@ std::string render_json(const Report& report) {
   json.field("counter_meanings", counter_meanings(report));
   section("nodes", report.nodes, [&](const ReportNode& node) { stream_node(json, node); });
   section("results", report.trials(), [&](const Trial& trial) { stream_result(json, report, trial); });
+  const Timeline& timeline = report.assessment.timeline;
+  json.break_line();
+  json.field("started_at_unix_ms", timeline.started_at_unix_ms);
+  if (!timeline.events.empty()) section("events", timeline.events, as_it_is);
+  if (!timeline.series.empty()) section("series", timeline.series, as_it_is);
+  if (timeline.soak) {
+    json.break_line();
+    json.field("soak", timeline.soak);
+  }
   if (report.assessment.settings) {
     json.break_line();
     json.field("settings", report.assessment.settings);

@@ -6,25 +6,38 @@
 #include <unordered_map>
 
 #include "base/text.hpp"
+#include "model/samples.hpp"
+#include "report/named_nics.hpp"
 #include "report/wording.hpp"
 
 namespace rdma_probe::report {
 
 std::vector<MovedCounter> moved_counters(const Report& report) {
   std::unordered_map<std::string_view, MovedCounter> by_name;
+  const auto add = [&](NicRef nic, const std::map<std::string, std::uint64_t>& moved) {
+    for (const auto& [name, increase] : moved) {
+      const auto [place, added] = by_name.try_emplace(name);
+      if (added) {
+        const node::CounterMeaning meaning = node::counter_meaning(name);
+        place->second = {name, meaning.kind, std::string(meaning.explanation), {}};
+      }
+      if (node::tells_of_trouble(place->second.kind) && increase > 0) place->second.increases[nic] += increase;
+    }
+  };
+  const std::optional<Soak>& soak = report.assessment.timeline.soak;
+  if (soak) {
+    const NamedNics named(report);
+    for (const SoakedNic& soaked : soak->nics) {
+      if (const std::optional<NicRef> nic = named.find(soaked)) add(*nic, soaked.counters);
+    }
+  }
   for (const Trial& trial : report.trials()) {
+    // The soak's totals have these already.
+    if (soak && trial.outcome.at_s >= -sample_s && trial.outcome.at_s < soak->duration_s) continue;
     for (const Side side : both_sides) {
       // In loopback both ends read the same port.
       if (side == Side::server && trial.measurement.client == trial.measurement.server) continue;
-      for (const auto& [name, increase] : facts_of(trial, side).counters) {
-        const auto [place, added] = by_name.try_emplace(name);
-        if (added) {
-          const node::CounterMeaning meaning = node::counter_meaning(name);
-          place->second = {name, meaning.kind, std::string(meaning.explanation), {}};
-        }
-        if (node::tells_of_trouble(place->second.kind) && increase > 0)
-          place->second.increases[end_of(trial, side)] += increase;
-      }
+      add(end_of(trial, side), facts_of(trial, side).counters);
     }
   }
   std::vector<MovedCounter> counters;

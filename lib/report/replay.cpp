@@ -90,7 +90,8 @@ Evidence evidence_of(const Report& report, const PlanSettings& settings) {
                     saved.policy,
                     whole ? saved.reach_checks : reach_checks_from_results(report),
                     saved.rounds,
-                    report.run.interrupted};
+                    report.run.interrupted,
+                    {.events = saved.timeline.events, .soak = saved.timeline.soak}};
   if (!whole) {
     // The devices are those that the settings had chosen.
     evidence.settings.mode = saved.mode;

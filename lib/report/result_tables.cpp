@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 #include <unordered_map>
 
@@ -17,6 +18,13 @@ using Cells = std::vector<std::string>;
 
 std::string integer_cell(std::optional<int> value) { return value ? std::to_string(*value) : ""; }
 std::string figure_cell(std::optional<double> value, const FigureUnit& unit) { return value ? unit.text(*value) : ""; }
+
+// Rounded up, so that it never claims more than is known.
+std::string uncertainty_cell(const Outcome& outcome) {
+  if (!outcome.uncertainty_percent) return "";
+  const double percent = std::ceil(*outcome.uncertainty_percent * 10 - 1e-6) / 10;
+  return percent < 10 ? fmt::format("{:.1f}%", percent) : fmt::format("{:.0f}%", std::ceil(percent));
+}
 
 template <class T>
 void extend(std::vector<T>& items, const std::vector<T>& more) {
@@ -46,6 +54,7 @@ std::string remarks_cell(const Trial& trial, Footnotes& footnotes) {
   if (trial.measurement.purpose == Purpose::reverse) remarks.emplace_back("reverse");
   if (trial.measurement.purpose == Purpose::baseline) remarks.emplace_back("baseline");
   if (trial.measurement.purpose == Purpose::gpu_path) remarks.emplace_back("GPU path");
+  if (trial.measurement.purpose == Purpose::control) remarks.emplace_back("control");
   if (trial.measurement.shares_nic) remarks.emplace_back("two at once");
   if (outcome.failure) {
     remarks.push_back(to_upper(failure_label(outcome.failure->kind)) + " " + footnotes.mark(outcome.failure->reason));
@@ -54,7 +63,8 @@ std::string remarks_cell(const Trial& trial, Footnotes& footnotes) {
     remarks.push_back(fmt::format("{} limit", name_of(*limit)));
   }
   if (outcome.client.foreign_gbps || outcome.server.foreign_gbps) remarks.emplace_back("busy port");
-  if (!outcome.steady.value_or(true)) remarks.emplace_back("unsteady");
+  // A report of release 1.0.0 has no more than this.
+  if (outcome.steady == false && !outcome.uncertainty_percent) remarks.emplace_back("unsteady");
   if (outcome.verified_bytes && !outcome.failure) remarks.emplace_back("verified");
   std::string cell = join(remarks, ", ");
   for (const std::string& note : outcome.notes) cell += (cell.empty() ? "" : " ") + footnotes.mark(note);
@@ -104,18 +114,23 @@ RateUnits rate_units(const std::vector<const Trial*>& trials) {
 
 Cells bandwidth_cells(const Report& report, const Trial& trial, const RateUnits& units) {
   const auto percent = line_rate_percent(report, trial);
-  return {std::to_string(trial.measurement.qps), figure_cell(trial.outcome.bandwidth_gbps, units.bandwidth),
+  const std::optional<WorstInterval>& worst = trial.outcome.worst_interval;
+  return {std::to_string(trial.measurement.qps),
+          figure_cell(trial.outcome.bandwidth_gbps, units.bandwidth),
+          uncertainty_cell(trial.outcome),
+          worst ? figure_cell(worst->gbps, units.bandwidth) : "",
           percent ? fmt::format("{:.0f}%", *percent) : "",
           figure_cell(trial.outcome.message_rate_mpps, units.messages)};
 }
 
 Cells latency_cells(const Trial& trial) {
-  if (!trial.outcome.latency_us) return Cells(7);
+  if (!trial.outcome.latency_us) return Cells(8);
   const LatencyFigures& us = *trial.outcome.latency_us;
   Cells cells;
   for (const double value : {us.min, us.median, us.mean, us.stdev, us.p99, us.p999, us.max}) {
     cells.push_back(value < 1 ? fmt::format("{:.3f}", value) : figure_text(value));
   }
+  cells.insert(cells.begin() + 2, uncertainty_cell(trial.outcome));
   return cells;
 }
 
@@ -142,11 +157,13 @@ ResultTables result_tables(const Report& report, std::vector<const Trial*> trial
   ResultTables tables{{"Bandwidth", link_columns(), {}}, {"Latency in microseconds", link_columns(), {}}, {}};
   extend(tables.bandwidth.columns, {{tcp ? "Streams" : "QPs"},
                                     {std::string(units.bandwidth.name())},
+                                    {"+/-"},
+                                    {"Worst"},
                                     {"Of line"},
                                     {std::string(units.messages.name())},
                                     {"", Align::left}});
   extend(tables.latency.columns,
-         {{"Min"}, {"Median"}, {"Mean"}, {"Stdev"}, {"p99"}, {"p99.9"}, {"Max"}, {"", Align::left}});
+         {{"Min"}, {"Median"}, {"+/-"}, {"Mean"}, {"Stdev"}, {"p99"}, {"p99.9"}, {"Max"}, {"", Align::left}});
   Footnotes footnotes(tables.footnotes);
   for (const bool latency : {false, true}) {
     for (const Trial* trial : trials) {
@@ -154,7 +171,7 @@ ResultTables result_tables(const Report& report, std::vector<const Trial*> trial
       if (latency != (reach ? !has_bandwidth : is_latency(trial->measurement.test))) continue;
       // The latency table has no room to repeat what the bandwidth table says.
       Cells cells = link_cells(report, *trial, !latency || !has_bandwidth);
-      extend(cells, latency ? latency_cells(*trial) : reach ? Cells(4) : bandwidth_cells(report, *trial, units));
+      extend(cells, latency ? latency_cells(*trial) : reach ? Cells(6) : bandwidth_cells(report, *trial, units));
       cells.push_back(remarks_cell(*trial, footnotes));
       (latency ? tables.latency : tables.bandwidth).rows.push_back(std::move(cells));
     }

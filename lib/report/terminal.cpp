@@ -14,6 +14,7 @@
 #include "report/rail_spread.hpp"
 #include "report/remarks.hpp"
 #include "report/result_tables.hpp"
+#include "report/soak_summary.hpp"
 #include "report/terminal_matrix.hpp"
 #include "report/wording.hpp"
 
@@ -25,14 +26,16 @@ struct ScreenBudget {
   std::size_t links = SIZE_MAX;
   std::size_t matrices = SIZE_MAX;
   std::size_t rails = SIZE_MAX;
+  std::size_t soaked_nics = SIZE_MAX;
   std::size_t counter_lines = SIZE_MAX;
+  std::size_t event_lines = SIZE_MAX;
   std::size_t note_lines = SIZE_MAX;
   std::size_t warning_lines = SIZE_MAX;
   std::size_t finding_lines = SIZE_MAX;
 };
 
-constexpr ScreenBudget summary_budget{64, 4, 8, 3, 4, 4, 12};
-constexpr ScreenBudget listing_budget{64, 4, 8, 16, 16, 32, 96};
+constexpr ScreenBudget summary_budget{64, 4, 8, 18, 3, 6, 4, 4, 12};
+constexpr ScreenBudget listing_budget{64, 4, 8, 18, 16, 16, 16, 32, 96};
 
 std::size_t line_count(std::string_view text) { return std::count(text.begin(), text.end(), '\n'); }
 
@@ -107,7 +110,7 @@ std::vector<const Trial*> trials_outside_matrices(const Report& report) {
   const std::vector<FigureSeries> series = headline_series(report);
   std::vector<const Trial*> trials = all_trials(report);
   std::erase_if(trials, [&](const Trial* trial) {
-    return trial->measurement.purpose == Purpose::reach ||
+    return trial->measurement.purpose == Purpose::reach || trial->measurement.purpose == Purpose::control ||
            std::any_of(series.begin(), series.end(), [&](const FigureSeries& one) { return belongs_to(*trial, one); });
   });
   return trials;
@@ -127,9 +130,10 @@ ResultsText results_text(const Report& report, Detail detail) {
       detail == Detail::all || (mode == Mode::pair && !has_more_links_than(report, budget.links));
   if (mode == Mode::matrix) results.text = matrices_text(report, budget.matrices);
   results.is_summary = mode == Mode::pair ? !results.lists_every_result : results.text.empty();
-  if (results.is_summary) {
+  if (results.is_summary && !report.assessment.timeline.soak) {
     for (const Table& table : rail_spread_tables(report, budget.rails)) results.text += table_text(table);
   }
+  results.text += table_text(soak_table(report, budget.soaked_nics));
   if (results.lists_every_result || !results.is_summary) {
     results.text +=
         listing_text(report, results.lists_every_result ? all_trials(report) : trials_outside_matrices(report));
@@ -189,9 +193,11 @@ std::string render_terminal(const Report& report, Detail detail) {
   }
   const auto counter_item = [&](const MovedCounter& counter) { return ListItem{counter_sentence(report, counter)}; };
   const auto note_item = [](const std::string& note) { return ListItem{note}; };
+  const auto event_item = [](const Event& event) { return ListItem{event_sentence(event)}; };
   bool shortened = false;
   const std::string lists =
       list_text("Counter: ", moved_counters(report), budget.counter_lines, counter_item, shortened) +
+      list_text("Event:   ", report.assessment.timeline.events, budget.event_lines, event_item, shortened) +
       list_text("Note:    ", notes, budget.note_lines, note_item, shortened) +
       list_text("Warning: ", fold_node_warnings(report.assessment.warnings), budget.warning_lines, finding_item,
                 shortened) +

@@ -11,6 +11,24 @@ void Rendezvous::wait_until_peer_ends() {
   }
 }
 
+void Rendezvous::sleep_until(Clock::time_point when) {
+  std::unique_lock lock(mutex_);
+  changed_.wait_until(lock, std::min(when, deadline_.when()), [this] { return peer_ended(); });
+  throw_if_peer_ended();
+}
+
+void Rendezvous::wait_for_release() {
+  std::unique_lock lock(mutex_);
+  changed_.wait_until(lock, deadline_.when(), [this] { return released_ || peer_ended(); });
+  if (!released_) throw MeasurementError(FailureKind::interrupted, "its turn never came");
+}
+
+void Rendezvous::release() {
+  const std::lock_guard lock(mutex_);
+  released_ = true;
+  changed_.notify_one();
+}
+
 void Rendezvous::throw_if_peer_ended() const {
   if (peer_ended_ && waiting_ == 0) throw MeasurementError(FailureKind::interrupted, "the other end stopped first");
 }

@@ -34,6 +34,9 @@ class Rendezvous {
   }
   void barrier() { exchange(true); }
   void wait_until_peer_ends();
+  // These two throw if the other end stops first.
+  void sleep_until(Clock::time_point when);
+  void wait_for_release();
   Deadline deadline() const { return deadline_; }
 
   // Cheap enough for a timed loop.
@@ -44,6 +47,7 @@ class Rendezvous {
 
   void deliver(std::string message);
   void end_peer();
+  void release();
 
  private:
   std::string next_message();
@@ -55,6 +59,7 @@ class Rendezvous {
   std::deque<std::string> inbox_;
   std::atomic<std::size_t> waiting_ = 0;
   std::atomic<bool> peer_ended_ = false;
+  bool released_ = false;
 };
 
 }  // namespace rdma_probe::transport

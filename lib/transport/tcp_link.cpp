@@ -225,8 +225,15 @@ std::uint64_t TcpLink::queued_bytes(unsigned long request) const {
   return queued;
 }
 
-std::uint64_t TcpLink::acknowledged_bytes() const {
-  return sent_bytes_ - std::min(queued_bytes(SIOCOUTQ), sent_bytes_);
+std::uint64_t TcpLink::undelivered_bytes(std::size_t stream) const {
+  tcp_info info{};
+  socklen_t size = sizeof info;
+  getsockopt(streams_[stream].get(), IPPROTO_TCP, TCP_INFO, &info, &size);
+  int queued = 0;
+  if (ioctl(streams_[stream].get(), SIOCOUTQ, &queued) != 0) throw_errno("cannot read a stream's queue length");
+  if (queued == 0) return 0;
+  // The kernel counts what lies behind a gap in packets, of which some may be short. The gap itself remains.
+  return queued - std::min<std::uint64_t>(queued - 1, std::uint64_t{info.tcpi_sacked} * info.tcpi_snd_mss);
 }
 
 std::uint64_t TcpLink::transmitted_bytes() const noexcept {
@@ -259,7 +266,12 @@ Resends TcpLink::resends() const {
 }
 
 void TcpLink::wait(short events, Duration limit) {
-  for (pollfd& stream : watched_) stream = {stream.fd, events, 0};
+  for (pollfd& stream : watched_) stream.events = events;
+  wait(limit);
+}
+
+void TcpLink::wait(Duration limit) {
+  for (pollfd& stream : watched_) stream.revents = 0;
   const timespec timeout{limit / 1s, (limit % 1s).count()};
   ppoll(watched_.data(), watched_.size(), &timeout, nullptr);
 }

@@ -49,8 +49,8 @@ class TcpLink {
 
   std::uint64_t sent_bytes() const { return sent_bytes_; }
   std::uint64_t received_bytes() const { return received_bytes_; }
-  // Of those sent, the bytes that the peer's kernel has acknowledged.
-  std::uint64_t acknowledged_bytes() const;
+  // Of those sent on one stream, the bytes that the peer's kernel is not known to have, even behind a gap.
+  std::uint64_t undelivered_bytes(std::size_t stream) const;
   // Of those sent, the bytes that have left for the peer.
   std::uint64_t transmitted_bytes() const noexcept;
   // Resets the streams, and gives the bytes that had left for the peer and were not yet acknowledged.
@@ -58,6 +58,9 @@ class TcpLink {
   Resends resends() const;
   // Waits until a stream is ready for one of `events`, or `limit` has passed.
   void wait(short events, Duration limit);
+  // The same, with events for each stream.
+  void watch(std::size_t stream, short events) { watched_[stream].events = events; }
+  void wait(Duration limit);
   bool ready(std::size_t stream, short events) const { return (watched_[stream].revents & (events | POLLERR)) != 0; }
   [[noreturn]] void throw_stalled(Duration silence) const;
 

@@ -240,7 +240,7 @@ void register_options(spank_t spank) {
   constexpr int required = 1;
   constexpr int optional = 2;
   add_option(spank, "probe", "MODE",
-             "Check the fabric, before the command if there is one: pair, matrix, scan, full or off", optional);
+             "Check the fabric, before the command if there is one: pair, matrix, scan, full, soak or off", optional);
   for (const options::OptionInfo& option : std::span(options::option_table).first(options::srun_option_count)) {
     add_option(spank, option.name, option.value, fmt::format("{} (default: {})", option.help, option.by_default),
                required);

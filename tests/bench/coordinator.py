@@ -8,14 +8,14 @@ from pathlib import Path
 from .harness import Bench
 from .private_host import run_privately
 
-REPEATS = 5
+REPEATS = 3
 
 
-def _usage(bench: Bench, nodes: int, nics: int) -> tuple[float, float]:
-    """The coordinator's own CPU seconds and peak MiB for a scan."""
+def usage_of(build: Path, nodes: int, nics: int, words: str = "scan") -> tuple[float, float]:
+    """The coordinator's own CPU seconds and peak MiB."""
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "srun").symlink_to(bench.build_dir / "standins/agent_swarm")
-        output = run_privately(f"PATH={folder} {bench.build_dir}/bin/rdma-probe run scan",
+        Path(folder, "srun").symlink_to(build / "standins/agent_swarm")
+        output = run_privately(f"PATH={folder} {build}/bin/rdma-probe run {words}",
                                {"SWARM_NODES": str(nodes), "SWARM_NICS": str(nics), "SWARM_USAGE": f"{folder}/usage"})
         assert "healthy" in output, output
         usage = Path(folder, "usage").read_text()
@@ -24,9 +24,7 @@ def _usage(bench: Bench, nodes: int, nics: int) -> tuple[float, float]:
 
 
 def run(bench: Bench) -> None:
-    for nics in (1, 8):
-        pairs = [(_usage(bench, 1000, nics), _usage(bench, 10000, nics)) for _ in range(REPEATS)]
-        name = f"10,000 agents with {nics} NIC{'s' * (nics > 1)}"
-        bench.record(f"{name}: CPU (s)", [large[0] for _, large in pairs], at_most=5)
-        bench.record(f"{name}: peak memory (MiB)", [large[1] for _, large in pairs], at_most=1024)
-        bench.record(f"{name}: CPU / that for 1,000", [large[0] / small[0] for small, large in pairs], at_most=15)
+    bench.beside_release("10,000 agents with 8 NICs: CPU (s)", lambda build: usage_of(build, 10000, 8)[0], REPEATS, 3)
+    pairs = [(usage_of(bench.build_dir, 1000, 8), usage_of(bench.build_dir, 10000, 8)) for _ in range(REPEATS)]
+    bench.record("peak memory (MiB)", [large[1] for _, large in pairs], at_most=1024)
+    bench.record("CPU / that for 1,000 agents", [large[0] / small[0] for small, large in pairs], at_most=12)

@@ -10,6 +10,8 @@ from pathlib import Path
 from lab import Lab
 from lab.pool import Pool
 
+from .peers import RELEASE, release_build
+
 Measure = Callable[[], float]
 
 
@@ -94,6 +96,12 @@ class Bench:
                    at_most: float | None = None) -> None:
         measured = Pairs.measure(ours, peer, pairs)
         self.record(f"{name} ({unit})", measured.differences(), None, at_most, f"{measured} {unit}")
+
+    def beside_release(self, name: str, measure: Callable[[Path], float], pairs: int, at_most: float) -> None:
+        """`measure` is given this build's folder and that of the last release, by turns."""
+        measured = Pairs.measure(lambda: measure(self.build_dir), lambda: measure(release_build()), pairs)
+        self.record(name, measured.ours, at_most=at_most, note=f"{RELEASE}: {Estimate.of(measured.peers)}")
+        self.record(f"that / {RELEASE}'s", measured.ratios())
 
     def table(self) -> str:
         widths = [max(map(len, column)) for column in zip(*self._rows)]

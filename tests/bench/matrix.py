@@ -1,6 +1,7 @@
 """A 2 x 2 matrix between Soft-RoCE guests beside stock perftest, and an 8 x 8 one on a model of a DGX H100."""
 
 import itertools
+from pathlib import Path
 
 from standins.verbs.cluster import ModelCluster
 from standins.verbs.machines import dgx_h100
@@ -11,22 +12,26 @@ from .peers import figure, measured, perftest, probe
 DEVICE_PAIRS = list(itertools.product(("rxe1", "rxe2"), repeat=2))
 
 
-def _eight_by_eight(bench: Bench) -> None:
-    cluster = ModelCluster(bench.build_dir, dgx_h100, 2)
-    node = cluster.nodes["n1"]
-    true_gbps = node.host_gbps(node.ports[0])
-    reports = [cluster.probe("matrix", "--dev=^mlx5_1,^mlx5_7").report for _ in range(10)]
-    assert all(len(measured(report)) == 128 for report in reports)
-    windows_s = [sum(result["duration_s"] for result in measured(report)) for report in reports]
-    bench.record("8 x 8 on a 400 Gb/s stand-in (s)", [report["elapsed_s"] for report in reports], at_most=3)
-    bench.record("of that, timed windows (s)", windows_s)
-    bench.record("its worst cell's error (%)",
-                 [max(abs(figure(cell) / true_gbps - 1) * 100 for cell in measured(report)
-                      if cell["test"] == "write_bw") for report in reports], at_most=2)
+def _on_the_model(bench: Bench) -> None:
+    """With the one core that srun gives by default."""
+    errors = []
+
+    def elapsed_s(build: Path, mode: str, node_count: int) -> float:
+        cluster = ModelCluster(bench.build_dir, dgx_h100, node_count)
+        report = cluster.time_probe(build / "bin/rdma-probe", mode, "--dev=^mlx5_1,^mlx5_7")
+        true_gbps = cluster.nodes["n1"].host_gbps(cluster.nodes["n1"].ports[0])
+        if build == bench.build_dir and mode == "matrix":
+            errors.append(max(abs(figure(cell) / true_gbps - 1) * 100 for cell in measured(report)
+                              if cell["test"] == "write_bw"))
+        return float(report["elapsed_s"])
+
+    bench.beside_release("scan of three DGX H100 models (s)", lambda build: elapsed_s(build, "scan", 3), 10, 0.3)
+    bench.beside_release("8 x 8 matrix of two (s)", lambda build: elapsed_s(build, "matrix", 2), 10, 1)
+    bench.record("its worst cell's error (%)", errors, at_most=2)
 
 
 def run(bench: Bench) -> None:
-    _eight_by_eight(bench)
+    _on_the_model(bench)
     lab = bench.lab("guests", 2)
     lab.set_fabric("flat")
 
@@ -41,7 +46,7 @@ def run(bench: Bench) -> None:
 
     matrix_s()  # The first start of a program also pays for its translation.
     timed = Pairs.measure(matrix_s, lambda: seconds(pair_by_pair), 5)
-    bench.record("perftest pair by pair / matrix, wall clock", [1 / ratio for ratio in timed.ratios()], at_least=15,
+    bench.record("perftest pair by pair / matrix, wall clock", [1 / ratio for ratio in timed.ratios()], at_least=40,
                  note=f"{timed} s")
 
     lab.shape_all(40)

@@ -18,10 +18,10 @@ def _environment(bench: Bench, extended: bool) -> dict[str, str]:
     return stand_in | {"INSTANT_EXTENDED": "1"} if extended else stand_in
 
 
-def _ours(bench: Bench, extended: bool, options: str) -> float:
+def our_rate_mpps(bench: Bench, extended: bool, options: str) -> float:
     with tempfile.TemporaryDirectory() as folder:
         run_privately(INSTANT_DEVICE + f"LD_PRELOAD=$STAND_IN {bench.build_dir}/bin/rdma-probe run "
-                      f"--launcher local --test write_bw -s 64 -D 200ms {options} --output {folder}/r.json",
+                      f"--launcher local --test write_bw -s 64 {options} --output {folder}/r.json",
                       _environment(bench, extended))
         return float(json.loads(Path(folder, "r.json").read_text())["results"][0]["message_rate_mpps"])
 
@@ -42,5 +42,5 @@ def run(bench: Bench) -> None:
     for extended in (True, False):
         for name, our_options, their_options, at_least in cases[:None if extended else -1]:
             bench.ratio(f"{'ibv_wr_*' if extended else 'ibv_post_send'} device, {name}",
-                        lambda: _ours(bench, extended, our_options), lambda: _perftest(bench, extended, their_options),
-                        "Mmsg/s", PAIRS, at_least)
+                        lambda: our_rate_mpps(bench, extended, f"-D 200ms {our_options}"),
+                        lambda: _perftest(bench, extended, their_options), "Mmsg/s", PAIRS, at_least)

@@ -30,11 +30,11 @@ def release_build() -> Path:
             archive = subprocess.check_output(["git", "-C", CHECKOUT, "archive", RELEASE])
             subprocess.run(["tar", "-xC", source], input=archive, check=True)
             made = Path(source, "build")
-            subprocess.run(["cmake", "-S", source, "-B", made, "-GNinja", "--log-level=WARNING", "-DBUILD_TESTING=OFF",
+            subprocess.run(["cmake", "-S", source, "-B", made, "-GNinja", "--log-level=WARNING",
                             "-DCMAKE_UNITY_BUILD=ON", "-DCMAKE_UNITY_BUILD_BATCH_SIZE=0"], check=True)
-            subprocess.run(["ninja", "-C", made, f"-j{len(os.sched_getaffinity(0))}", "rdma-probe", "spank_rdma_probe"],
-                           check=True)
-            for part in ("bin", "lib/slurm"):
+            subprocess.run(["ninja", "-C", made, f"-j{len(os.sched_getaffinity(0))}", "rdma-probe", "spank_rdma_probe",
+                            "agent_swarm"], check=True)
+            for part in ("bin", "lib/slurm", "standins"):
                 shutil.copytree(made / part, folder / part)
 
     return cached(f"release-{RELEASE}", build)

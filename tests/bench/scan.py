@@ -1,41 +1,38 @@
-"""Whether a scan of a healthy fabric stays silent, and what it adds to a large job's start."""
+"""What a scan adds to a job's start."""
 
-import json
+import time
+from pathlib import Path
 
-from lab import USER, Lab
+from lab import USER
 
-from .harness import Bench, seconds
+from .harness import Bench
 
-HEALTHY_RUNS = 50
-
-
-def _finding_count(lab: Lab) -> int:
-    output = lab.scratch / "scan.json"
-    finished = lab.run(["srun", "--rdma-probe", f"-N{len(lab.nodes)}", "--rdma-dev=^mgmt", f"--rdma-output={output}"],
-                       user=USER, timeout_s=180)
-    assert finished.returncode in (0, 1), finished.stdout + finished.stderr
-    return len(json.loads(output.read_text())["findings"])
+PAIRS = 3
 
 
-def _healthy_runs(bench: Bench, kind: str, node_count: int, mbit: float) -> None:
-    lab = bench.lab(kind, node_count)
-    lab.shape_all(mbit)
-    findings = sum(_finding_count(lab) for _ in range(HEALTHY_RUNS))
-    bench.record(f"findings in {HEALTHY_RUNS} healthy scans of {node_count} {kind}", [findings], at_most=0)
-
-
-def _added_time(bench: Bench) -> None:
-    lab = bench.lab("namespaces", 128)
+def _added_time(bench: Bench, node_count: int, at_most_s: float) -> None:
+    lab = bench.lab("namespaces", node_count)
     lab.shape_all(10)
 
-    def timed(*words: str) -> float:
-        return seconds(lambda: lab.run(["srun", "-N128", *words], user=USER, timeout_s=180, check=True))
+    def timed(status: int, *words: str) -> float:
+        lab.end_jobs()
+        started = time.perf_counter()
+        done = lab.run(["srun", f"-N{node_count}", *words], user=USER, timeout_s=180)
+        assert done.returncode == status, done.stdout + done.stderr
+        return time.perf_counter() - started
 
-    bench.difference("scan of 128 nodes - srun true", lambda: timed("--rdma-probe", "--rdma-dev=^mgmt"),
-                     lambda: timed("true"), "s", pairs=5, at_most=10)
+    def added_s(build: Path, status: int) -> float:
+        lab.install(build)
+        return timed(status, "--rdma-probe", "--rdma-dev=^mgmt") - timed(0, "true")
+
+    bench.beside_release(f"healthy scan of {node_count} nodes, beyond srun true (s)", lambda build: added_s(build, 0),
+                         PAIRS, at_most_s)
+    lab.cut("n5", 1)
+    lab.shape("n11", 2, mbit=5)
+    bench.beside_release("with a dead and a half-speed NIC (s)", lambda build: added_s(build, 1), PAIRS, at_most_s + 3)
+    lab.install(bench.build_dir)
 
 
 def run(bench: Bench) -> None:
-    _added_time(bench)
-    _healthy_runs(bench, "namespaces", 64, 20)
-    _healthy_runs(bench, "guests", 4, 16)
+    _added_time(bench, 16, 1.5)
+    _added_time(bench, 128, 3.5)

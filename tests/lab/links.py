@@ -78,6 +78,11 @@ class Links(Hosts):
         self._cable(self._nic(node, rail)).cut = True
         self._apply_drops()
 
+    def mend(self, node: str, rail: Rail) -> None:
+        """Ends a cut, and keeps the shaping."""
+        self._cable(self._nic(node, rail)).cut = False
+        self._apply_drops()
+
     def cut_flows(self, node: str, rail: Rail, percent: int) -> None:
         """Drops a share of the flows, by their ports, as a dead member of a link aggregate does."""
         self._cable(self._nic(node, rail)).dead_flows_percent = percent

@@ -69,4 +69,11 @@ const Pattern scan_pattern{.mode = Mode::scan,
                            .baseline_links = ring_chords,
                            .least_peers = 2};
 
+// Before its load, a soak looks at the NICs as a scan does.
+const Pattern soak_pattern{.mode = Mode::soak,
+                           .coverage = {.several_peers = true},
+                           .links = scan_links,
+                           .baseline_links = ring_chords,
+                           .least_peers = 2};
+
 }  // namespace rdma_probe::plan

@@ -11,6 +11,7 @@
 #include "report/rail_spread.hpp"
 #include "report/remarks.hpp"
 #include "report/result_tables.hpp"
+#include "report/soak_summary.hpp"
 #include "report/wording.hpp"
 
 namespace rdma_probe::report {
@@ -103,6 +104,8 @@ std::string render_html(const Report& report) {
       verdict_html(report) +
       section_html("findings", "Findings", findings_html(assessment.findings) + exclude_html(report)) +
       section_html("warnings", "Warnings", findings_html(assessment.warnings)) +
+      section_html("timeline", "Timeline", timeline_html(report)) +
+      section_html("soak", "Under load", table_html(soak_table(report, max_open_results))) +
       section_html("switches", "Switches", switch_picture_html(report)) +
       section_html("heat-map", matrices.empty() ? "Nodes by rail" : "NIC by NIC",
                    matrices.empty() ? node_heat_maps_html(report) : matrices) +

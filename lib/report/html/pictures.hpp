@@ -13,6 +13,8 @@ std::string node_heat_maps_html(const Report& report);
 std::string matrix_heat_maps_html(const Report& report);
 // The leaves and spines that are known, with the cable of each path or switch finding marked.
 std::string switch_picture_html(const Report& report);
+// NICs down, time across, with the events marked.
+std::string timeline_html(const Report& report);
 std::string sweep_curves_html(const Report& report);
 std::string latency_charts_html(const Report& report);
 

@@ -42,6 +42,7 @@ svg { max-width: 100%; height: auto; font-size: 12px } svg text { fill: #1b2430 
 .curve { fill: none; stroke-width: 2 } .ring { fill: none; stroke: #e4572e; stroke-width: 1.5 }
 .switch { fill: #edf3fa; stroke: #4a5566 } .strong { font-weight: 700 } .cable { stroke: #9aa5b4; stroke-width: 4 }
 .trend { fill: none; stroke: #17497d; stroke-width: 2 } .trends td, .trends th { text-align: left; vertical-align: middle }
+.event { fill: none; stroke: #e4572e; stroke-width: 2; pointer-events: all }
 .bad-cable { stroke: #e4572e; stroke-width: 3; stroke-dasharray: 7 4 }
 )css";
 

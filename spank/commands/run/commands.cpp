@@ -31,7 +31,7 @@ ExitStatus run_command(const cli::Arguments& arguments) {
   std::optional<std::string> launcher_args;
   std::optional<std::string> agent_path;
   bool sudo = false;
-  command_line.remaining("MODE", mode, "pair, matrix, scan or full (default: pair up to two nodes, scan above)");
+  command_line.remaining("MODE", mode, "pair, matrix, scan, full or soak (default: pair up to two nodes, scan above)");
   command_line.option("-w,--nodelist", nodes, "HOSTS", "The nodes, the first serving; for ssh [user@]host[:port]");
   command_line.option("--launcher", launcher_name, "srun|ssh|local", "What starts the agents (default: srun)");
   command_line.option("--launcher-args", launcher_args, "OPTIONS", "Options for srun or ssh");

@@ -48,13 +48,14 @@ Outcome invented_outcome(const Task& task) {
   if (task.purpose == Purpose::reach) return outcome;
   EndFacts& facts = task.side == Side::client ? outcome.client : outcome.server;
   facts = {.cpu = 3, .buffer_numa_node = 0, .counters = {{"port_xmit_bytes", 500000000}, {"port_rcv_bytes", 90000}}};
-  if (task.side == Side::server) return outcome;
+  if (task.side == Side::server && !task.duplex) return outcome;
   const double noise = std::uniform_real_distribution(0.99, 1.01)(random);
   if (is_latency(task.test)) {
     outcome.latency_us = LatencyFigures{3, 4 * noise, 4, 0.1, 4.2, 4.5, 5, 9};
   } else {
     outcome.bandwidth_gbps = 385 * noise;
   }
+  outcome.uncertainty_percent = 1;
   outcome.steady = true;
   outcome.messages = 7000;
   outcome.duration_s = 0.01;
@@ -73,8 +74,8 @@ class SwarmAgent {
 
   int fd() const { return socket_.get(); }
   void beat() {
-    if (std::exchange(spoke_lately_, false)) return;
-    append_frame(outbox_, FrameType::heartbeat, 0, "");
+    sample();
+    if (!std::exchange(spoke_lately_, false)) append_frame(outbox_, FrameType::heartbeat, 0, "");
     flush();
   }
 
@@ -101,9 +102,12 @@ class SwarmAgent {
   struct Running {
     Task task;
     int relays = 0;
+    Clock::time_point arrived_at = Clock::now();
+    double sampled_s = 0;  // of its window
   };
 
-  // Both ends send a card, the server says that it is ready, the client reports, and the server is stopped.
+  // Both ends send a card, the server says that it is ready, the client reports, and the server is stopped. Where both
+  // ends send, both say that they are ready, and they meet twice before they report.
   void take(const Frame& frame) {
     constexpr std::size_t card_bytes = 90;
     if (frame.type == FrameType::settings) {
@@ -115,13 +119,37 @@ class SwarmAgent {
     } else if (const auto found = running_.find(frame.task);
                frame.type != FrameType::heartbeat && found != running_.end()) {
       Running& running = found->second;
-      if (frame.type == FrameType::stop || ++running.relays == 2) {
-        append_frame(outbox_, FrameType::result, frame.task, encode(invented_outcome(running.task)));
+      const Task& task = running.task;
+      running.relays += frame.type == FrameType::relay ? 1 : 0;
+      running.task.held = task.held && frame.type != FrameType::release;
+      const int last_relay = task.duplex ? 4 : 2;
+      if (frame.type == FrameType::stop || (!task.held && !task.window && running.relays == last_relay)) {
+        append_frame(outbox_, FrameType::result, frame.task, encode(invented_outcome(task)));
         running_.erase(found);
-      } else if (running.task.side == Side::server) {
-        append_frame(outbox_, FrameType::relay, frame.task, encode(true));
+      } else if (!task.held && running.relays > 0 && (task.side == Side::server || task.duplex)) {
+        const int owed = frame.type == FrameType::release ? running.relays : 1;
+        for (int relay = 0; relay < owed; ++relay) append_frame(outbox_, FrameType::relay, frame.task, encode(true));
       }
     }
+  }
+
+  // A soak's clients hand on their samples each second, and report at the end of their window.
+  void sample() {
+    for (auto entry = running_.begin(); entry != running_.end();)
+      entry = sample(entry->first, entry->second) ? running_.erase(entry) : std::next(entry);
+  }
+  bool sample(std::uint32_t number, Running& running) {
+    if (!running.task.window || running.task.side == Side::server) return false;
+    const Window& window = *running.task.window;
+    const double now_s = to_seconds(Clock::now() - running.arrived_at);
+    Samples samples{window.start_s + running.sampled_s, {}, running.task.size_bytes};
+    for (; window.start_s + running.sampled_s + sample_s / 2 < std::min(now_s, window.end_s);
+         running.sampled_s += sample_s)
+      samples.bytes.emplace_back(4'812'500'000);
+    if (!samples.bytes.empty() && !is_latency(running.task.test))
+      append_frame(outbox_, FrameType::samples, number, encode(samples));
+    if (now_s >= window.end_s) append_frame(outbox_, FrameType::result, number, encode(invented_outcome(running.task)));
+    return now_s >= window.end_s;
   }
 
   void flush() { write_all(fd(), std::exchange(outbox_, ""), Deadline(60s)); }

@@ -1,5 +1,6 @@
 """Runs the probe between described nodes: through srun on the namespace lab, or without Slurm."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -7,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from lab import USER, Lab
 from standins import efa
@@ -74,6 +76,15 @@ class ModelCluster:
             process = subprocess.run(argv, env=self._without_slurm(environment) | dict(env or {}),
                                      capture_output=True, text=True, timeout=180)
             return Probe.collect(process, folder / "report.json")
+
+    def time_probe(self, program: Path, *options: str) -> dict[str, Any]:
+        """The report of any release's program, on one core a node."""
+        with self._written(1) as (folder, environment):
+            subprocess.run([program, "run", *options, "--launcher=ssh", "-w", ",".join(self.nodes),
+                            f"--output={folder}/report.json"], env=self._without_slurm(environment),
+                           capture_output=True, timeout=180, check=True)
+            report: dict[str, Any] = json.loads((folder / "report.json").read_text())
+            return report
 
     def on(self, node: str, words: Sequence[str]) -> "subprocess.CompletedProcess[str]":
         """Runs one of the programs on a node."""

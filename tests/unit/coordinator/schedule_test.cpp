@@ -17,7 +17,10 @@ TEST_CASE("a schedule runs everything once, within the NICs, the cores and the c
     const std::vector<std::uint32_t> cores{2 + pick(2), 2 + pick(2), 2, 8};
     const std::uint32_t cap = 1 + pick(6);
     std::vector<Schedule::Need> needs(40);
-    for (auto& need : needs) need = {{pick(4), pick(3)}, {pick(4), pick(3)}, pick(2) == 0};
+    for (auto& need : needs) {
+      const auto parts = static_cast<std::uint8_t>(1 << pick(4));
+      need = {{pick(4), pick(3)}, {pick(4), pick(3)}, parts, static_cast<std::uint8_t>(parts * pick(2))};
+    }
     Schedule schedule(needs, cores, cap);
     std::vector<std::size_t> running;
     std::set<std::size_t> started;
@@ -32,8 +35,10 @@ TEST_CASE("a schedule runs everything once, within the NICs, the cores and the c
       for (const std::size_t index : running) {
         const auto& need = needs[index];
         for (const NicRef end : std::set{need.client, need.server}) within_limits &= nics.insert(end).second;
-        within_limits &= ++busy[need.client.node] <= cores[need.client.node];
-        within_limits &= (busy[need.server.node] += need.server_core) <= cores[need.server.node];
+        within_limits &=
+            (busy[need.client.node] += need.client_parts) <= cores[need.client.node] * Schedule::whole_core;
+        within_limits &=
+            (busy[need.server.node] += need.server_parts) <= cores[need.server.node] * Schedule::whole_core;
       }
       within_limits &= running.size() <= cap;
       const auto ending = running.begin() + pick(running.size());
@@ -76,11 +81,32 @@ TEST_CASE("reach checks between all nodes run once each, and only so many on a n
 TEST_CASE("two ends make one outcome") {
   const auto failed = [](FailureKind kind) { return Outcome{.failure = Failure{kind}}; };
   const Outcome measured{.bandwidth_gbps = 10};
-  CHECK_FALSE(merge_ends(measured, failed(FailureKind::broken), false).failure);
-  CHECK(merge_ends(measured, measured, true).bandwidth_gbps == 20);
+  CHECK_FALSE(merge_ends(measured, failed(FailureKind::broken), Figures::clients).failure);
+  CHECK(merge_ends(measured, measured, Figures::summed).bandwidth_gbps == 20);
   // Half of a bidirectional figure, or one over bad data, is a wrong number.
-  CHECK_FALSE(merge_ends(measured, failed(FailureKind::broken), true).bandwidth_gbps);
-  CHECK_FALSE(merge_ends(measured, failed(FailureKind::corrupt), false).bandwidth_gbps);
-  const Outcome lost = merge_ends(failed(FailureKind::broken), failed(FailureKind::agent_lost), false);
+  CHECK_FALSE(merge_ends(measured, failed(FailureKind::broken), Figures::summed).bandwidth_gbps);
+  CHECK_FALSE(merge_ends(measured, failed(FailureKind::corrupt), Figures::clients).bandwidth_gbps);
+  const Outcome lost = merge_ends(failed(FailureKind::broken), failed(FailureKind::agent_lost), Figures::clients);
   CHECK(lost.failure.value_or(Failure{}).kind == FailureKind::agent_lost);
+}
+
+TEST_CASE("one core carries eight NICs that each need an eighth of it") {
+  std::vector<Schedule::Need> needs;
+  for (std::uint32_t nic = 0; nic < 9; ++nic) needs.push_back({{0, nic}, {1, nic}, 1});
+  Schedule schedule(needs, {1, 1}, std::nullopt);
+  int started = 0;
+  while (schedule.start_next()) ++started;
+  CHECK(started == 8);
+}
+
+TEST_CASE("a measurement in both directions gives each its own figure, and its sender's counters") {
+  const Outcome client{.bandwidth_gbps = 10, .client = {.counters = {{"a", 1}}}};
+  Outcome back{.bandwidth_gbps = 4, .server = {.counters = {{"b", 2}}}};
+  Outcome forth = merge_ends(client, back, Figures::each_way);
+  split_duplex(forth, back);
+  CHECK(forth.bandwidth_gbps == 10);
+  CHECK(back.bandwidth_gbps == 4);
+  CHECK(forth.client.counters.contains("a"));
+  CHECK(back.client.counters.contains("b"));
+  CHECK(forth.server.counters.size() + back.server.counters.size() == 0);
 }

@@ -1,10 +1,11 @@
-add_library(simulated_fabric STATIC real_noise.cpp scoring.cpp simulated_fabric.cpp simulated_paths.cpp)
-target_link_libraries(simulated_fabric PUBLIC report PRIVATE coordinator)
+add_library(simulated_fabric STATIC real_noise.cpp scoring.cpp simulated_fabric.cpp simulated_paths.cpp
+            simulated_soak.cpp)
+target_link_libraries(simulated_fabric PUBLIC report timeline PRIVATE coordinator)
 target_compile_definitions(simulated_fabric PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 add_unit_test(plan
   SOURCES fabric_map_test.cpp matching_test.cpp modes_test.cpp mooncake_sample.cpp paths_test.cpp property_test.cpp
-          rivals_test.cpp selection_test.cpp verdict_test.cpp whole_rails_test.cpp
+          rivals_test.cpp selection_test.cpp soak_test.cpp verdict_test.cpp whole_rails_test.cpp
   USES coordinator simulated_fabric)
 
 set_tests_properties(unit.plan PROPERTIES TIMEOUT 900)
@@ -14,6 +15,8 @@ target_link_libraries(plan_scale PRIVATE simulated_fabric)
 add_dependencies(unit_tests plan_scale)
 add_test(NAME unit.plan_scenarios COMMAND plan_scale 512 1)
 set_tests_properties(unit.plan_scenarios PROPERTIES LABELS unit TIMEOUT 300)
+add_executable(soak_scale soak_scale.cpp)
+target_link_libraries(soak_scale PRIVATE simulated_fabric)
 add_executable(judge_rates rates.cpp)
 target_link_libraries(judge_rates PRIVATE simulated_fabric)
 # Too slow and too large without optimisation, or under a sanitizer.

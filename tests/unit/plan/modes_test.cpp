@@ -144,7 +144,7 @@ TEST_CASE("a matrix of separate rails is healthy, keeps its dead cells, and wait
   CHECK(result.warnings.empty());
   CHECK(fabric.rounds_with_a_timeout == 1);
   CHECK(fabric.rounds.at(1).max_concurrent == 1);
-  CHECK(result.trials.size() == 6 + 3 * 2);
+  CHECK(result.trials.size() == 6 + 3 * 2 + 1);
   for (const Trial& trial : result.trials) {
     const bool same_rail = trial.measurement.server.nic == trial.measurement.client.nic;
     CHECK(trial.matched == same_rail);
@@ -192,7 +192,7 @@ TEST_CASE("the matrix's matching avoids delayed pairs") {
   };
   const Assessment result = fabric.assess({.mode = Mode::matrix});
   CHECK(result.verdict == Verdict::healthy);
-  CHECK(result.trials.size() == 8);
+  CHECK(result.trials.size() == 8 + 1);
   for (const Trial& trial : result.trials) CHECK(trial.matched == !trial.rail);
 }
 

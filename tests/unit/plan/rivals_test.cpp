@@ -76,7 +76,7 @@ TEST_CASE("retests on host memory in a run on GPU memory are marked as retests")
 }
 
 TEST_CASE("a retest with more in flight is held to what good NICs reach with as much") {
-  SimulatedFabric fabric(GENERATE(4, 16), 2);
+  SimulatedFabric fabric(GENERATE(4, 5, 6, 16), GENERATE(2, 3, 8));
   fabric.noise = 0.005;
   fabric.tamper = [](const Measurement& made, Outcome& outcome) {
     slow_down(outcome, (made.qps == 1 ? 0.8 : 1) * (made.client == NicRef{2, 0} ? 0.78 : 1));

@@ -316,12 +316,17 @@ void SimulatedFabric::run(Probe& probe) {
       noise_places_.back().push_back(own.own_noise_row ? 0 : random_() % (noise_rows().size() * NoiseRow().size()));
     }
   }
-  probe.run([&](const Round& round) {
-    const std::clock_t start = std::clock();
-    std::vector<Outcome> outcomes = run(round, probe.evidence.settings.gpu_memory);
-    own_cpu_s += static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
-    return outcomes;
-  });
+  timeline::Recorder recorder(probe.evidence);
+  probe.run(
+      [&](const Round& round) {
+        const std::clock_t start = std::clock();
+        std::vector<Outcome> outcomes = run(round, probe.evidence.settings.gpu_memory);
+        own_cpu_s += static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
+        return outcomes;
+      },
+      [&](const SoakPlan& plan) { return soak(plan, recorder); });
+  recorder.finish(probe.evidence.settings.soak.value_or(SoakSettings{}).duration_s);
+  if (recorder.event_count() > 0) probe.judge_again();
 }
 
 Assessment SimulatedFabric::assess(const PlanSettings& settings) {

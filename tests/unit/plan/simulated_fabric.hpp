@@ -9,6 +9,7 @@
 #include "plan/probe.hpp"
 #include "real_noise.hpp"
 #include "simulated_paths.hpp"
+#include "timeline/recorder.hpp"
 
 namespace rdma_probe::plan {
 
@@ -35,6 +36,16 @@ struct NicTruth {
   double foreign_chance = 1;  // that the other traffic meets any one measurement
   // With real noise it plays one adapter's results after another's, or always those of this one.
   std::optional<std::size_t> own_noise_row;
+};
+
+// A time in a soak during which a NIC's flows keep only a share of their rate.
+struct SimulatedOutage {
+  NicRef nic;
+  double at_s = 0;
+  double for_s = 0;
+  double share = 0;
+  bool sending_only = false;
+  bool link_down = false;
 };
 
 // Nodes n0, n1, ... with NICs nic0, nic1, ..., and a stand-in for the agents that run the rounds on them.
@@ -67,6 +78,7 @@ class SimulatedFabric {
   // Has the last word on each outcome.
   std::function<void(const Measurement&, Outcome&)> tamper;
 
+  std::vector<SimulatedOutage> outages;  // in order of time
   Policy policy;
   SimulatedPaths paths;
 
@@ -80,6 +92,7 @@ class SimulatedFabric {
 
  private:
   std::vector<Outcome> run(const Round& round, bool gpu_memory);
+  std::vector<Trial> soak(const SoakPlan& plan, timeline::Recorder& recorder);
   void run_together(const Round& round, const std::vector<std::size_t>& slot, std::vector<Outcome>& outcomes);
   void share_nic(const Round& round, std::vector<Outcome>& outcomes);
   Outcome alone(const Measurement& measurement, bool gpu_memory);
