@@ -1,6 +1,7 @@
 #include "coordinator/soak_runner.hpp"
 
 #include "base/units.hpp"
+#include "report/figure_unit.hpp"
 
 namespace rdma_probe::coordinator {
 namespace {
@@ -185,7 +186,8 @@ std::string SoakRunner::status(double elapsed_s, double duration_s) const {
     if (gbps > 0) break;
   }
   return fmt::format("soak: {:.0f} of {:.0f} s{}, {} stalled, {} events", elapsed_s, duration_s,
-                     gbps > 0 ? fmt::format(", {:.4g} Gb/s in all", gbps) : "", stalled, recorder_.event_count());
+                     gbps > 0 ? fmt::format(", {} in all", report::rate_text(gbps)) : "", stalled,
+                     recorder_.event_count());
 }
 
 }  // namespace rdma_probe::coordinator

@@ -4,6 +4,7 @@
 
 #include <span>
 
+#include "report/figure_unit.hpp"
 #include "report/named_nics.hpp"
 #include "report/wording.hpp"
 
@@ -21,15 +22,17 @@ std::optional<Spread> spread_over(std::span<const SoakedNic* const> nics, Figure
 }
 
 // Of several NICs, the median and the worst.
-std::vector<std::string> soak_row(std::string label, std::span<const SoakedNic* const> nics, bool is_rail) {
+std::vector<std::string> soak_row(std::string label, std::span<const SoakedNic* const> nics, bool is_rail,
+                                  const FigureUnit& unit) {
   std::vector<std::string> cells{std::move(label), is_rail ? std::to_string(nics.size()) : ""};
   const auto add = [&](Figure figure, double Spread::*worst, const auto& text_of) {
     const std::optional<Spread> spread = spread_over(nics, figure);
     cells.push_back(spread ? text_of(spread->median) : "");
     if (worst != nullptr) cells.push_back(spread && is_rail ? text_of((*spread).*worst) : "");
   };
-  add(&SoakedNic::send_gbps, &Spread::min, figure_text);
-  add(&SoakedNic::receive_gbps, &Spread::min, figure_text);
+  const auto rate_cell = [&](double gbps) { return unit.text(gbps); };
+  add(&SoakedNic::send_gbps, &Spread::min, rate_cell);
+  add(&SoakedNic::receive_gbps, &Spread::min, rate_cell);
   add(&SoakedNic::share, &Spread::min, [](double share) { return fmt::format("{:.0f}%", 100 * share); });
   add(&SoakedNic::idle_latency_us, nullptr, figure_text);
   add(&SoakedNic::loaded_latency_us, &Spread::max, figure_text);
@@ -56,10 +59,14 @@ Table soak_table(const Report& report, std::size_t max_rows) {
   const std::optional<Soak>& soak = report.assessment.timeline.soak;
   if (!soak) return {};
   const bool by_rail = soak->nics.size() > max_rows;
+  double greatest_gbps = 0;
+  for (const SoakedNic& nic : soak->nics)
+    greatest_gbps = std::max({greatest_gbps, nic.send_gbps.value_or(0), nic.receive_gbps.value_or(0)});
+  const FigureUnit unit = FigureUnit::of_bandwidth(greatest_gbps);
   Table table{fmt::format("Load: {} for {:g} s, in {}", soak->pattern, soak->duration_s, counted(soak->turns, "turn")),
               {{by_rail ? "Rail" : "NIC", Align::left},
                {"NICs"},
-               {"Sent, Gb/s"},
+               {fmt::format("Sent, {}", unit.name())},
                {"least"},
                {"Received"},
                {"least"},
@@ -70,7 +77,7 @@ Table soak_table(const Report& report, std::size_t max_rows) {
                {"most"}},
               {}};
   if (soak->bisection_gbps)
-    table.title += fmt::format("; bisection bandwidth {} Gb/s each way", figure_text(*soak->bisection_gbps));
+    table.title += fmt::format("; bisection bandwidth {} each way", rate_text(*soak->bisection_gbps));
   const NamedNics named(report);
   std::map<std::uint32_t, std::vector<const SoakedNic*>> rails;
   for (const SoakedNic& nic : soak->nics) {
@@ -78,9 +85,9 @@ Table soak_table(const Report& report, std::size_t max_rows) {
     rails[found ? report.device(*found).rail.value_or(0) : 0].push_back(&nic);
   }
   for (const auto& [rail, nics] : rails) {
-    if (by_rail) table.rows.push_back(soak_row(fmt::format("{} {}", rail, nics.front()->device), nics, true));
+    if (by_rail) table.rows.push_back(soak_row(fmt::format("{} {}", rail, nics.front()->device), nics, true, unit));
     for (std::size_t index = 0; !by_rail && index < nics.size(); ++index)
-      table.rows.push_back(soak_row(port_label(*nics[index]), {&nics[index], 1}, false));
+      table.rows.push_back(soak_row(port_label(*nics[index]), {&nics[index], 1}, false, unit));
   }
   return table;
 }

@@ -5,6 +5,7 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "node/selection.hpp"
+#include "report/figure_unit.hpp"
 #include "report/table.hpp"
 #include "report/wording.hpp"
 #include "watch/ranking.hpp"
@@ -22,8 +23,8 @@ std::string count_cell(const std::optional<EventCount>& events) {
   return events->count > 0 ? fmt::format(">={}", events->count) : "?";
 }
 
-std::string figure_cell(std::optional<double> figure) {
-  return !figure ? "" : *figure == 0 ? "0" : report::figure_text(*figure);
+std::string rate_cell(std::optional<double> gbps, const report::FigureUnit& unit) {
+  return !gbps ? "" : *gbps == 0 ? "0" : unit.text(*gbps);
 }
 
 std::string percent_cell(std::optional<double> percent) {
@@ -32,6 +33,10 @@ std::string percent_cell(std::optional<double> percent) {
 }
 
 report::Table nic_table(const Ranking& ranking, std::size_t row_count) {
+  double greatest_gbps = 0;
+  for (const RankedNic& nic : ranking.nics)
+    greatest_gbps = std::max({greatest_gbps, nic.send_gbps.value_or(0), nic.receive_gbps.value_or(0)});
+  const auto unit = report::FigureUnit::of_bandwidth(greatest_gbps);
   report::Table table{.columns = {{"NIC", report::Align::left},
                                   {"Status", report::Align::left},
                                   {"Errors"},
@@ -39,15 +44,16 @@ report::Table nic_table(const Ranking& ranking, std::size_t row_count) {
                                   {"Loss %"},
                                   {"Peers"},
                                   {"Pauses"},
-                                  {"Out Gb/s"},
-                                  {"In Gb/s"},
+                                  {fmt::format("Out {}", unit.name())},
+                                  {fmt::format("In {}", unit.name())},
                                   {"Of peers"},
                                   {"Why", report::Align::left}}};
   for (std::size_t i = 0; i < row_count; ++i) {
     const RankedNic& nic = ranking.nics[i];
     table.rows.push_back({nic_name(nic), std::string(name_of(nic.status)), count_cell(nic.errors),
                           count_cell(nic.retries), percent_cell(nic.loss_percent), percent_cell(nic.peer_loss_percent),
-                          count_cell(nic.pause_frames), figure_cell(nic.send_gbps), figure_cell(nic.receive_gbps),
+                          count_cell(nic.pause_frames), rate_cell(nic.send_gbps, unit),
+                          rate_cell(nic.receive_gbps, unit),
                           nic.peer_percent ? fmt::format("{:.0f}%", *nic.peer_percent) : "", nic.reason.value_or("")});
   }
   return table;
