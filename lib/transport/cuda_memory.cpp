@@ -1,6 +1,7 @@
 #include "base/descriptor.hpp"
 #include "base/error.hpp"
 #include "transport/cuda_driver.hpp"
+#include "transport/dmabuf.hpp"
 #include "transport/memory.hpp"
 
 namespace rdma_probe::transport {
@@ -96,11 +97,7 @@ class CudaMemory final : public Memory {
       return nullptr;
     }
     const Descriptor exported(fd);
-    auto region = register_relaxed_if_accepted(device, [&](unsigned access) {
-      return ibv_reg_dmabuf_mr(device.domain(), 0, size_, pointer_, fd, static_cast<int>(access));
-    });
-    if (!region) problem = explain_resource_error(errno);
-    return region;
+    return register_dmabuf_range(device, {.fd = fd, .bytes = size_, .address = pointer_}, problem);
   }
 
   PrimaryContext context_;

@@ -7,7 +7,8 @@
 namespace rdma_probe::transport {
 namespace {
 
-// Headers before rdma-core 46 lack the name, but a newer libefa sets the bit all the same.
+// Old headers lack these names, but a newer libefa sets the bits all the same.
+constexpr std::uint32_t efa_caps_rnr_retry = 1U << 1;
 constexpr std::uint32_t efa_caps_rdma_write = 1U << 3;
 
 struct EfaFunctions {
@@ -39,7 +40,7 @@ EfaLimits query_efa_limits(ibv_context* context) {
           .max_rdma_bytes = device.max_rdma_size,
           .read = (device.device_caps & EFADV_DEVICE_ATTR_CAPS_RDMA_READ) != 0,
           .write = (device.device_caps & efa_caps_rdma_write) != 0,
-          .rnr_retry = (device.device_caps & EFADV_DEVICE_ATTR_CAPS_RNR_RETRY) != 0};
+          .rnr_retry = (device.device_caps & efa_caps_rnr_retry) != 0};
 }
 
 ibv_qp* create_srd_queue_pair(ibv_context* context, ibv_qp_init_attr_ex& attributes) {

@@ -1,5 +1,6 @@
 #include "base/descriptor.hpp"
 #include "base/error.hpp"
+#include "transport/dmabuf.hpp"
 #include "transport/hip_runtime.hpp"
 #include "transport/memory.hpp"
 
@@ -59,11 +60,7 @@ class RocmMemory final : public Memory {
       return nullptr;
     }
     const Descriptor exported(fd);
-    auto region = register_relaxed_if_accepted(device, [&](unsigned access) {
-      return ibv_reg_dmabuf_mr(device.domain(), offset, size_, address(), fd, static_cast<int>(access));
-    });
-    if (!region) problem = explain_resource_error(errno);
-    return region;
+    return register_dmabuf_range(device, {.fd = fd, .offset = offset, .bytes = size_, .address = address()}, problem);
   }
 
   const HipRuntime& hip_ = hip_runtime();
