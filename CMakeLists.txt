@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 3.21)
 project(slurm-rdma-probe VERSION 1.0.0 DESCRIPTION "RDMA fabric checks for Slurm clusters" LANGUAGES CXX)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -13,6 +13,7 @@ endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
 option(RDMA_PROBE_WERROR "Treat compiler warnings as errors" OFF)
+option(RDMA_PROBE_FETCH "Download fmt, nlohmann/json, CLI11 and toml++ where they are missing or too old" OFF)
 option(BUILD_TESTING "Build the tests" ON)
 
 include(GNUInstallDirs)
