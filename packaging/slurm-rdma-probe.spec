@@ -1,8 +1,15 @@
 # Build on a node that has the cluster's Slurm, from `git archive`:
 #   rpmbuild -tb slurm-rdma-probe-1.0.0.tar.gz
 # For a Slurm outside /usr, add --without slurm_rpm --define 'slurm_include_dir /opt/slurm/include'.
+# Where fmt, nlohmann/json, CLI11 or toml++ has no package that is new enough, add --with fetch to download them, or
+# --define 'header_dir DIR' for a folder that holds the headers of all four.
+# RHEL 8 and its rebuilds use gcc-toolset-13. --define 'gcc_toolset 14' chooses another, on any release.
 
 %bcond_without slurm_rpm
+%bcond_with fetch
+%if 0%{?rhel} == 8
+%{!?gcc_toolset: %global gcc_toolset 13}
+%endif
 %{!?slurm_include_dir: %global slurm_include_dir %{_includedir}}
 
 %global slurm_number %(cat %{slurm_include_dir}/slurm/slurm*.h | sed -n 's/^#define SLURM_VERSION_NUMBER //p' | grep . || echo 0)
@@ -15,9 +22,21 @@ Summary:        RDMA fabric checks for Slurm clusters
 License:        NOASSERTION
 Source0:        %{name}-%{version}.tar.gz
 
-BuildRequires:  cmake >= 3.21, gcc-c++ >= 11, make, pkgconfig, gawk
-BuildRequires:  pkgconfig(libibverbs), pkgconfig(librdmacm), pkgconfig(hwloc), pkgconfig(numa), pkgconfig(libcurl)
-BuildRequires:  pkgconfig(fmt), pkgconfig(tomlplusplus), cmake(nlohmann_json), cmake(CLI11)
+BuildRequires:  cmake >= 3.21, make, pkgconfig, gawk
+%if 0%{?gcc_toolset}
+# The distribution's build flags load the annobin plugin, which must be the toolset's own.
+BuildRequires:  gcc-toolset-%{gcc_toolset}-gcc-c++, gcc-toolset-%{gcc_toolset}-annobin-plugin-gcc
+%else
+BuildRequires:  gcc-c++ >= 11.2
+%endif
+BuildRequires:  pkgconfig(libibverbs) >= 1.8.28, pkgconfig(librdmacm) >= 1.2.28, pkgconfig(hwloc) >= 2.1
+BuildRequires:  pkgconfig(numa), pkgconfig(libcurl) >= 7.61
+%if %{with fetch}
+BuildRequires:  git-core
+%endif
+%if %{without fetch} && %{undefined header_dir}
+BuildRequires:  pkgconfig(fmt) >= 8.1, pkgconfig(tomlplusplus) >= 3.3, json-devel >= 3.10.2, cli11-devel >= 2.1
+%endif
 %if %{with slurm_rpm}
 BuildRequires:  slurm-devel
 %endif
@@ -42,9 +61,14 @@ Installing it does not activate it.
 %autosetup
 
 %build
+%{?gcc_toolset:. /opt/rh/gcc-toolset-%{gcc_toolset}/enable}
 %{?set_build_flags}
+%if %{defined header_dir}
+for library in FMT JSON CLI11 TOML; do headers="$headers -D${library}_INCLUDE_DIR=%{header_dir}"; done
+%endif
 cmake -S . -B build -DBUILD_TESTING=OFF -DCMAKE_INSTALL_PREFIX=%{_prefix} -DCMAKE_INSTALL_LIBDIR=%{_lib} \
-      -DCMAKE_INSTALL_SBINDIR=%{_sbindir} -DSLURM_INCLUDE_DIR=%{slurm_include_dir} %{?cmake_options}
+      -DCMAKE_INSTALL_SBINDIR=%{_sbindir} -DSLURM_INCLUDE_DIR=%{slurm_include_dir} \
+      %{?with_fetch:-DRDMA_PROBE_FETCH=ON} $headers %{?cmake_options}
 cmake --build build %{?_smp_mflags}
 
 %install
