@@ -13,4 +13,14 @@ endforeach()
 install(DIRECTORY "${PROJECT_SOURCE_DIR}/docs/" DESTINATION "${CMAKE_INSTALL_DOCDIR}" COMPONENT tools
         FILES_MATCHING PATTERN "*.md" PATTERN "*.png")
 
+# The plugin as one file, which packaging/portable ships for sites to compile without CMake.
+get_target_property(plugin_sources spank_rdma_probe SOURCES)
+set(plugin_text "#define RDMA_PROBE_VERSION \"${PROJECT_VERSION}\"\n")
+foreach(source ${plugin_sources})
+  cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY "${PROJECT_SOURCE_DIR}/spank/plugin")
+  cmake_path(RELATIVE_PATH source BASE_DIRECTORY "${PROJECT_SOURCE_DIR}")
+  string(APPEND plugin_text "#include \"${source}\"\n")
+endforeach()
+file(GENERATE OUTPUT plugin.cpp CONTENT "${plugin_text}")
+
 include(deb.cmake)
