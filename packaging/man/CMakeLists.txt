@@ -2,11 +2,12 @@
 function(add_man_page page component)
   string(REGEX MATCH "[0-9]$" section ${page})
   set(made "${PROJECT_BINARY_DIR}/man/${page}")
+  list(JOIN CMAKE_CROSSCOMPILING_EMULATOR " " emulator)
   add_custom_command(
     OUTPUT "${made}"
     COMMAND "${CMAKE_COMMAND}" -E make_directory "${PROJECT_BINARY_DIR}/man"
     COMMAND awk -v "version=${PROJECT_VERSION}" -v "build=${PROJECT_BINARY_DIR}" -v "source=${PROJECT_SOURCE_DIR}"
-            -v "output=${made}" -f expand.awk ${page}.in
+            -v "emulator=${emulator}" -v "output=${made}" -f expand.awk ${page}.in
     WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
     DEPENDS ${page}.in expand.awk ${ARGN}
     VERBATIM)

@@ -12,7 +12,7 @@ function escaped(text) {
 }
 
 function read_help(program, arguments, lines,    command, count, line) {
-  command = "\"" build "/" program "\" " arguments " --help"
+  command = emulator " \"" build "/" program "\" " arguments " --help"
   while ((command | getline line) > 0) lines[++count] = line
   if (close(command) != 0 || !count) {
     print "cannot run " command > "/dev/stderr"
