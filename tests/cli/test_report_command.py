@@ -50,7 +50,7 @@ def test_people_see_slow_rates_in_small_units_and_programs_do_not(desk, document
     document = slowed(document, 1e-4)
     page = re.sub("<style>.*</style>", "", desk.convert(document, "html").read_text(), flags=re.DOTALL)
     for shown in (desk.run("report", document).stdout, page):
-        assert "Mb/s" in shown and "Gb/s" not in shown and "Mmsg/s" not in shown and "0.00" not in shown
+        assert "Mb/s" in shown and "Gb/s" not in shown and "Mmsg/s" not in shown and not re.search(r"\b0\.00", shown)
     with desk.convert(document, "csv").open() as file:
         stored = float(next(csv.DictReader(file))["bandwidth_gbps"])
     assert stored == pytest.approx(document["results"][0]["bandwidth_gbps"])

@@ -91,7 +91,7 @@ FAULTS = [(cut, "intermittent"), (take_down, "flapping"), (slow_down, "intermitt
 DURATIONS_S = [10, pytest.param(20, marks=pytest.mark.slow)]
 
 
-def assert_named_alone_with_its_time(lab, fault, code, duration_s):
+def assert_named_alone_with_its_time(lab, fault, code, duration_s, record_property):
     running = Running(lab, "n3", *one_rail(lab), f"--rdma-duration={duration_s}s")
     began, ended = fault(lab, "n3")
     run = running.finish().expect(1)
@@ -102,20 +102,20 @@ def assert_named_alone_with_its_time(lab, fault, code, duration_s):
     assert run.report["soak"]["duration_s"] == duration_s
     last = [series["gbps"][-10:] for series in run.report["series"] if series["node"] == "n3"][-1]
     assert sum(last) > 0, "its flows should have gone on"
-    print(f"off by {run.report['started_at_unix_ms'] / 1000 + finding['at_s'] - began:.2f} s;", finding["for_s"], "s of",
-          f"{ended - began:.2f} s; the run took {run.report['elapsed_s']} s")
+    record_property("time_error_s", run.report["started_at_unix_ms"] / 1000 + finding["at_s"] - began)
+    record_property("elapsed_s", run.report["elapsed_s"])
 
 
 @pytest.mark.parametrize("duration_s", DURATIONS_S)
 @pytest.mark.parametrize("fault, code", FAULTS)
-def test_a_moments_fault_over_tcp(make_namespaces, tcp, fault, code, duration_s):
-    assert_named_alone_with_its_time(tcp, fault, code, duration_s)
+def test_a_moments_fault_over_tcp(make_namespaces, tcp, fault, code, duration_s, record_property):
+    assert_named_alone_with_its_time(tcp, fault, code, duration_s, record_property)
 
 
 @pytest.mark.parametrize("duration_s", DURATIONS_S)
 @pytest.mark.parametrize("fault, code", FAULTS)
-def test_a_moments_fault_over_soft_roce(four_guests, roce, fault, code, duration_s):
-    assert_named_alone_with_its_time(roce, fault, code, duration_s)
+def test_a_moments_fault_over_soft_roce(four_guests, roce, fault, code, duration_s, record_property):
+    assert_named_alone_with_its_time(roce, fault, code, duration_s, record_property)
 
 
 def test_a_healthy_soak_loads_every_nic_both_ways_and_saves_its_series(make_namespaces, tcp):

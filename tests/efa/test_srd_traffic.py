@@ -133,3 +133,10 @@ def test_a_send_above_the_limit_is_bad_usage(cluster):
     probe = cluster.add_nodes(2).probe("--test=send_bw", f"--size={MAX_SEND_BYTES + 1}")
     assert probe.status == 2
     assert "can be at most" in probe.text
+
+
+def test_a_soak_loads_every_nic_both_ways(cluster):
+    probe = cluster.add_nodes(2, Efa()).probe("soak", "--duration=2s")
+    assert (probe.status, probe.report["findings"]) == (0, []), probe.text
+    nics = probe.report["soak"]["nics"]
+    assert len(nics) == 2 and all(nic["send_gbps"] > 0 and nic["receive_gbps"] > 0 for nic in nics), probe.text

@@ -46,6 +46,12 @@ class OnEitherFabric:
         assert probe.results("host-baseline")
         assert not any("gpu" in result[end] for result in probe.results("host-baseline") for end in ENDS)
 
+    def test_a_soak_sends_from_gpu_memory(self, nodes):
+        probe = nodes.probe("--memory=cuda", f"--dev={nodes.nics[0]}", "--duration=2s", mode="soak")
+        assert all("gpu" in result[end] for result in probe.healthy_results() for end in ENDS)
+        nics = probe.report["soak"]["nics"]
+        assert len(nics) == 2 and all(nic["send_gbps"] > 0 and nic["receive_gbps"] > 0 for nic in nics), probe.text
+
     @pytest.mark.parametrize("lack", [{"traits": "peer-memory,nic-dmabuf"},
                                       {"traits": "peer-memory,gpu-dmabuf"},
                                       {"traits": f"peer-memory,{DMABUF},export-fails"},

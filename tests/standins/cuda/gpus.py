@@ -24,13 +24,13 @@ DRIVER, OLD_DRIVER = "libcuda.so.1", "old/libcuda.so.1"
 class GpuNodes:
     nics: tuple[str, str]  # beside GPUS, in the same order
 
-    def probe(self, *options: str, traits: str = DMABUF, step_gpus: Sequence[str] = GPUS[::-1],
+    def probe(self, *options: str, mode: str = "pair", traits: str = DMABUF, step_gpus: Sequence[str] = GPUS[::-1],
               driver: str | None = DRIVER, env: dict[str, str] | None = None) -> Probe:
         """By default CUDA's order of the GPUs is not PCI's. CUDA spells addresses in capitals."""
         environment = {"CUDA_STANDIN_TRAITS": traits, "CUDA_STANDIN_GPUS": ",".join(step_gpus).upper()}
-        return self._run(options, environment | (env or {}), [driver] if driver else [])
+        return self._run(mode, options, environment | (env or {}), [driver] if driver else [])
 
-    def _run(self, options: Sequence[str], environment: dict[str, str], drivers: list[str]) -> Probe:
+    def _run(self, mode: str, options: Sequence[str], environment: dict[str, str], drivers: list[str]) -> Probe:
         raise NotImplementedError
 
 
@@ -43,9 +43,9 @@ class GpusOnEfa(GpuNodes):
             for slot, address in enumerate(GPUS):
                 sysfs.add_gpu(address, root_port(slot))
 
-    def _run(self, options: Sequence[str], environment: dict[str, str], drivers: list[str]) -> Probe:
+    def _run(self, mode: str, options: Sequence[str], environment: dict[str, str], drivers: list[str]) -> Probe:
         preload = [self._cluster.library.parent / driver for driver in drivers]
-        return self._cluster.probe(*options, env=environment, preload=preload)
+        return self._cluster.probe(mode, *options, env=environment, preload=preload)
 
 
 class GpusOnSoftRoce(GpuNodes):
@@ -69,9 +69,9 @@ class GpusOnSoftRoce(GpuNodes):
     def close(self) -> None:
         self._lab.on_each(dict.fromkeys(self._lab.nodes, "umount /sys/bus/pci"))
 
-    def _run(self, options: Sequence[str], environment: dict[str, str], drivers: list[str]) -> Probe:
+    def _run(self, mode: str, options: Sequence[str], environment: dict[str, str], drivers: list[str]) -> Probe:
         preload = {"LD_PRELOAD": str(self._folder / driver) for driver in drivers}
-        argv = ["srun", "--rdma-probe", "-w", "n1,n2", "--exclusive", "--rdma-output=gpu.json",
+        argv = ["srun", f"--rdma-probe={mode}", "-w", "n1,n2", "--exclusive", "--rdma-output=gpu.json",
                 f"--rdma-args={' '.join(options)}"]
         process = self._lab.run(argv, user=USER, env=environment | preload)
         return Probe.collect(process, self._lab.scratch / "gpu.json")
