@@ -44,13 +44,21 @@ class OptionReader {
   }
 
  private:
-  const std::string& take() { return std::exchange(rest_, rest_.subspan(1)).front(); }
-  void take_value() { options_.back().value = options_.back().words.emplace_back(take()); }
+  const std::string& take() {
+    ++taken_;
+    return std::exchange(rest_, rest_.subspan(1)).front();
+  }
+
+  void take_value() {
+    SrunOption& option = options_.back();
+    option.value = option.words.emplace_back(take());
+    option.last_word_at = taken_;
+  }
 
   void read_long(const std::string& word) {
     const std::size_t equals = word.find('=');
     const bool has_value = equals != std::string::npos;
-    options_.push_back({word.substr(0, equals), has_value ? word.substr(equals + 1) : "", {word}});
+    options_.push_back({word.substr(0, equals), has_value ? word.substr(equals + 1) : "", {word}, taken_});
     if (has_value || rest_.empty()) return;
     const bool next_is_no_option = rest_.front() == "-" || !rest_.front().starts_with('-');
     if (surely_takes_value(word) || (all_are_options_ && next_is_no_option)) take_value();
@@ -62,17 +70,18 @@ class OptionReader {
       const std::string name{'-', word[at]};
       const bool needs_value = letters_with_value.find(word[at]) != std::string_view::npos;
       if (!needs_value && letters_with_attached_value.find(word[at]) == std::string_view::npos) {
-        options_.push_back({name, "", {name}});
+        options_.push_back({name, "", {name}, taken_});
         continue;
       }
       const std::string value = word.substr(at + 1);
-      options_.push_back({name, value, {name + value}});
+      options_.push_back({name, value, {name + value}, taken_});
       if (needs_value && value.empty() && !rest_.empty()) take_value();
       return;
     }
   }
 
   std::span<const std::string> rest_;
+  std::size_t taken_ = 0;
   bool all_are_options_;
   std::vector<SrunOption> options_;
 };
@@ -133,17 +142,16 @@ std::vector<std::string> options_without_layout(const SrunRequest& request) {
 }
 
 std::vector<std::string> with_nodes_excluded(std::vector<std::string> words, const std::string& nodes) {
-  std::optional<std::string> own_list;
+  std::size_t own_list_at = 0;
   for (const SrunOption& option : certain_options(std::span(words).subspan(1))) {
     if (is_nodelist(option.name)) return words;
-    if (is_exclude(option.name)) own_list = option.value;
+    if (!is_exclude(option.name)) continue;
+    // The last exclusion is the one that holds. A value with a slash names a file.
+    const bool is_list = !option.value.empty() && option.value.find('/') == std::string::npos;
+    own_list_at = is_list ? option.last_word_at : 0;
   }
-  // The last exclusion is the one that holds. A value with a slash names a file.
-  const auto word = std::find_if(words.begin() + 1, words.end(), [&](const std::string& each) {
-    return own_list && !own_list->empty() && own_list->find('/') == std::string::npos && each.ends_with(*own_list);
-  });
-  if (word != words.end()) {
-    *word += "," + nodes;
+  if (own_list_at > 0) {
+    words[own_list_at] += "," + nodes;
   } else {
     words.insert(words.begin() + 1, "--exclude=" + nodes);
   }

@@ -12,6 +12,7 @@ struct SrunOption {
   std::string name;  // as typed: "-w", or "--nodel"
   std::string value;
   std::vector<std::string> words;  // that would give this option alone
+  std::size_t last_word_at = 0;    // in the command line, where the program's name is word 0
 };
 
 struct SrunRequest {
