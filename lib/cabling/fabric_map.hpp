@@ -30,7 +30,6 @@ class FabricMap {
   std::optional<NicPlace> find_by_name(std::string_view node, std::string_view device, int port) const;
 
   bool has_guids() const { return !by_guid_.empty(); }
-  std::size_t nic_count() const { return by_guid_.size() + by_name_.size(); }
 
  private:
   struct Socket {

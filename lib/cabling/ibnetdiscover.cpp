@@ -242,7 +242,7 @@ class DumpReader {
     for (DumpNode& node : nodes_) {
       if (node.type != NodeType::switch_chip) continue;
       node.index = static_cast<SwitchIndex>(wiring.switches.size());
-      wiring.switches.push_back({printable(node.description), node.guid, node.model, node.port_count});
+      wiring.switches.push_back({printable(node.description), node.guid, node.model});
     }
     for (const DumpNode& node : nodes_) {
       for (const DumpPort& port : node.ports) {

@@ -109,10 +109,10 @@ void mark_leaves(Tiers& tiers) {
 
 }  // namespace
 
-CableCounts Tiers::in_tier(SwitchIndex at, int wanted) const {
+CableCounts Tiers::below(SwitchIndex at) const {
   CableCounts found;
   for (const auto& cables : neighbours[at]) {
-    if (wanted > 0 && tier[at] > 0 && tier[cables.first] == wanted) found.insert(found.end(), cables);
+    if (tier[at] > 1 && tier[cables.first] == tier[at] - 1) found.insert(found.end(), cables);
   }
   return found;
 }

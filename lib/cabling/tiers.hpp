@@ -16,9 +16,8 @@ struct Tiers {
   std::vector<int> host_links;
   std::vector<CableCounts> neighbours;
 
-  CableCounts above(SwitchIndex at) const { return in_tier(at, tier[at] + 1); }
-  CableCounts below(SwitchIndex at) const { return in_tier(at, tier[at] - 1); }
-  CableCounts in_tier(SwitchIndex at, int wanted) const;
+  // The cables to switches of the next tier down.
+  CableCounts below(SwitchIndex at) const;
   // The switches of each tier, with the leaves at index 1.
   std::vector<std::vector<SwitchIndex>> members() const;
 };

@@ -22,7 +22,6 @@ struct Switch {
   std::string name;  // unique in the map
   std::uint64_t guid = 0;
   std::uint32_t model = 0;  // the PCI device id
-  int port_count = 0;
 };
 
 // One cabled port of a host's adapter.

@@ -78,11 +78,12 @@ TEST_CASE("a CSV map reads the same however it was saved") {
                " gpu01 , mlx5_0:2, leaf 1, swp7,\"new, \"\"long\"\"\ncable\"\n");
   CAPTURE(text);
   const Scratch scratch;
-  const FabricMap map = read_fabric_map(scratch.write("map.csv", text));
+  const Path file = scratch.write("map.csv", text);
+  const FabricMap map = read_fabric_map(file);
   const NicPlace place = map.find_by_name("gpu01", "mlx5_0", 2).value_or(NicPlace{});
   CHECK(place.switches == std::vector<std::string>{"leaf 1"});
   CHECK(place.switch_port == 7);
-  CHECK(map.nic_count() == 1);
+  CHECK(read_wiring(file).host_links.size() == 1);
 }
 
 TEST_CASE("a bad CSV map is refused with its line") {
