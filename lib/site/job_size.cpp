@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <optional>
 #include <set>
 
 #include "base/error.hpp"
@@ -19,9 +20,9 @@ Counts expand_counts(const std::string& text, std::size_t node_count) {
   Counts counts;
   for (const std::string& item : split(text, ",")) {
     const std::vector<std::string> numbers = split(item, "(x)");
-    const std::size_t repeats = numbers.size() > 1 ? parse_number<std::size_t>(numbers[1]).value_or(0) : numbers.size();
-    if (repeats > 0)
-      counts.insert(counts.end(), std::min(repeats, node_count), parse_number<std::size_t>(numbers[0]).value_or(0));
+    if (numbers.empty()) continue;
+    const std::size_t repeats = numbers.size() > 1 ? parse_number<std::size_t>(numbers[1]).value_or(0) : 1;
+    counts.insert(counts.end(), std::min(repeats, node_count), parse_number<std::size_t>(numbers[0]).value_or(0));
   }
   return counts;
 }
@@ -36,43 +37,57 @@ std::string fold_counts(const Counts& counts) {
   return join(items, ",");
 }
 
+// The chosen nodes' counts in a variable that has one for each of `nodes`. Absent if there is no such variable.
+std::optional<Counts> counts_of_chosen(const Nodes& nodes, const Nodes& chosen, const Variables& given,
+                                       const std::string& name) {
+  const Counts all = given.contains(name) ? expand_counts(given.at(name), nodes.size()) : Counts();
+  if (all.size() != nodes.size()) return std::nullopt;
+  const std::set<std::string> kept(chosen.begin(), chosen.end());
+  Counts counts;
+  for (std::size_t i = 0; i < nodes.size(); ++i) {
+    if (kept.contains(nodes[i])) counts.push_back(all[i]);
+  }
+  return counts;
+}
+
+class TemporaryFolder {
+ public:
+  TemporaryFolder() {
+    if (mkdtemp(path_.data()) == nullptr) throw_errno("cannot create a folder in /tmp");
+  }
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path_, ignored);
+  }
+
+  const std::string& path() const { return path_; }
+
+ private:
+  std::string path_ = "/tmp/rdma-probe-XXXXXX";
+};
+
 // After a resize scontrol leaves two scripts in its working folder, so it gets one of its own.
 void resize(const std::string& job_id, const Nodes& nodes) {
-  std::string folder = "/tmp/rdma-probe-XXXXXX";
-  if (mkdtemp(folder.data()) == nullptr) throw_errno("cannot create a folder in /tmp");
-  const auto remove_folder = [&] {
-    std::error_code ignored;
-    std::filesystem::remove_all(folder, ignored);
-  };
-  try {
-    ask_slurm(
-        {"env", "--chdir=" + folder, "scontrol", "update", "JobId=" + job_id, "NodeList=" + fold_hostlist(nodes)});
-  } catch (const Error&) {
-    remove_folder();
-    throw;
-  }
-  remove_folder();
+  const TemporaryFolder folder;
+  ask_slurm(
+      {"env", "--chdir=" + folder.path(), "scontrol", "update", "JobId=" + job_id, "NodeList=" + fold_hostlist(nodes)});
 }
 
 }  // namespace
 
 Variables variables_for(const Nodes& nodes, const Nodes& chosen, const Variables& given) {
-  const std::set<std::string> kept(chosen.begin(), chosen.end());
   Variables changed{{"SLURM_JOB_NODELIST", fold_hostlist(chosen)},
                     {"SLURM_NODELIST", fold_hostlist(chosen)},
                     {"SLURM_JOB_NUM_NODES", std::to_string(chosen.size())},
                     {"SLURM_NNODES", std::to_string(chosen.size())}};
-  for (const std::string name : {"SLURM_JOB_CPUS_PER_NODE", "SLURM_TASKS_PER_NODE"}) {
-    const Counts all = given.contains(name) ? expand_counts(given.at(name), nodes.size()) : Counts();
-    if (all.size() != nodes.size()) continue;
-    Counts counts;
-    for (std::size_t i = 0; i < nodes.size(); ++i) {
-      if (kept.contains(nodes[i])) counts.push_back(all[i]);
-    }
-    changed[name] = fold_counts(counts);
-    if (name != "SLURM_TASKS_PER_NODE") continue;
+  if (const auto cpus = counts_of_chosen(nodes, chosen, given, "SLURM_JOB_CPUS_PER_NODE"))
+    changed["SLURM_JOB_CPUS_PER_NODE"] = fold_counts(*cpus);
+  if (const auto tasks = counts_of_chosen(nodes, chosen, given, "SLURM_TASKS_PER_NODE")) {
+    changed["SLURM_TASKS_PER_NODE"] = fold_counts(*tasks);
     changed["SLURM_NTASKS"] = changed["SLURM_NPROCS"] =
-        std::to_string(std::accumulate(counts.begin(), counts.end(), std::size_t{0}));
+        std::to_string(std::accumulate(tasks->begin(), tasks->end(), std::size_t{0}));
   }
   // "16", or "h100:16".
   if (const auto gpus = given.find("SLURM_GPUS"); gpus != given.end()) {
