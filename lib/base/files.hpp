@@ -22,6 +22,9 @@ std::string read_text_file(const Path& path, std::size_t max_bytes);
 std::string clean_text(std::string text, const Path& path);
 // A small sysfs or procfs file, trimmed. Absent when it cannot be read, with the cause left in errno.
 std::optional<std::string> read_attribute(const Path& path);
+// The file of the running program.
+inline Path own_program_path() { return std::filesystem::read_symlink("/proc/self/exe"); }
+
 // The names in a folder in natural order; none when it cannot be read.
 std::vector<std::string> list_folder(const Path& folder);
 

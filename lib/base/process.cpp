@@ -19,14 +19,6 @@ namespace rdma_probe {
 inline namespace base {
 namespace {
 
-std::vector<char*> pointers_to(const std::vector<std::string>& words) {
-  std::vector<char*> pointers;
-  pointers.reserve(words.size() + 1);
-  for (const std::string& word : words) pointers.push_back(const_cast<char*>(word.c_str()));
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
 void close_descriptors_from(int first, posix_spawn_file_actions_t& actions) {
 #if __GLIBC_PREREQ(2, 34) && !defined(RDMA_PROBE_WITHOUT_CLOSEFROM)
   posix_spawn_file_actions_addclosefrom_np(&actions, first);
@@ -82,6 +74,14 @@ std::vector<std::string> environment_with(const std::vector<std::pair<std::strin
   return entries;
 }
 
+std::vector<char*> exec_pointers(const std::vector<std::string>& words) {
+  std::vector<char*> pointers;
+  pointers.reserve(words.size() + 1);
+  for (const std::string& word : words) pointers.push_back(const_cast<char*>(word.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
 void raise_soft_limit(int resource) {
   rlimit limit{};
   if (getrlimit(resource, &limit) != 0) return;
@@ -101,8 +101,8 @@ std::string local_host_name() {
 }
 
 Process::Process(const ProcessSpec& spec) {
-  const auto argv = pointers_to(spec.argv);
-  const auto environment = spec.environment ? pointers_to(*spec.environment) : std::vector<char*>();
+  const auto argv = exec_pointers(spec.argv);
+  const auto environment = spec.environment ? exec_pointers(*spec.environment) : std::vector<char*>();
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   const auto copies = arrange_descriptors(spec, actions);

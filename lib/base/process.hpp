@@ -23,6 +23,9 @@ struct ProcessSpec {
 
 // This process's environment, with these variables set.
 std::vector<std::string> environment_with(const std::vector<std::pair<std::string, std::string>>& variables);
+// The null-terminated array that exec() takes. It points into `words`.
+std::vector<char*> exec_pointers(const std::vector<std::string>& words);
+
 // To the hard limit. `resource` is an RLIMIT_ constant.
 void raise_soft_limit(int resource);
 std::string kernel_host_name();

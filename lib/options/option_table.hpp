@@ -1,6 +1,6 @@
 #pragma once
 
-// Only constants: the plugin includes this too.
+// Header-only: the plugin includes this too.
 
 #include <array>
 #include <cstdint>
@@ -75,5 +75,13 @@ inline constexpr auto option_table = std::to_array<OptionInfo>({
   {"port-range", OptionKind::text, "FIRST-LAST", "Slurm's SrunPortRange, or any", "TCP ports to listen on"},
 });
 // clang-format on
+
+// Null for a name that the table does not have.
+constexpr const OptionInfo* find_option(std::string_view name) {
+  for (const OptionInfo& option : option_table) {
+    if (option.name == name) return &option;
+  }
+  return nullptr;
+}
 
 }  // namespace rdma_probe::options

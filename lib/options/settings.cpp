@@ -94,7 +94,7 @@ class TypedOptions {
 
   template <class T>
   std::optional<T> count(std::string_view name) const {
-    const OptionInfo& option = info(name);
+    const OptionInfo& option = *find_option(name);
     if (option.value.ends_with("|auto") && is_auto(name)) return std::nullopt;
     return parsed(name, [&](std::string_view text) {
       const auto number = parse_number<std::uint64_t>(text);
@@ -119,7 +119,7 @@ class TypedOptions {
 
   std::optional<std::string> choice(std::string_view name) const {
     return parsed(name, [&](std::string_view text) {
-      const auto choices = split(info(name).value, "|");
+      const auto choices = split(find_option(name)->value, "|");
       if (std::find(choices.begin(), choices.end(), to_lower(text)) != choices.end()) return to_lower(text);
       throw UsageError("'{}' is not supported; choose from {}", text, join(choices, ", "));
     });
@@ -146,9 +146,6 @@ class TypedOptions {
   }
 
  private:
-  static const OptionInfo& info(std::string_view name) {
-    return *std::find_if(option_table.begin(), option_table.end(), [&](auto& option) { return option.name == name; });
-  }
   bool is_auto(std::string_view name) const {
     return parsed(name, [](std::string_view text) { return to_lower(text) == "auto"; }).value_or(false);
   }

@@ -1,7 +1,6 @@
 #include "options/spelling.hpp"
 
 #include <algorithm>
-#include <optional>
 
 #include "options/option_table.hpp"
 
@@ -10,27 +9,20 @@ namespace {
 
 constexpr std::string_view blanks = " \n";
 
-std::optional<std::size_t> option_index(std::string_view name) {
-  const auto found =
-      std::find_if(option_table.begin(), option_table.end(), [&](auto& one) { return one.name == name; });
-  if (found == option_table.end()) return std::nullopt;
-  return found - option_table.begin();
-}
-
 // Many bare names, such as size and test, are everyday words too.
-std::optional<std::size_t> option_meant(std::string_view name, std::string_view previous_word, bool is_heading) {
+const OptionInfo* option_meant(std::string_view name, std::string_view previous_word, bool is_heading) {
   if (name.starts_with("--")) {
-    const auto plain = option_index(name.substr(2));
-    return plain || !name.starts_with("--rdma-") ? plain : option_index(name.substr(7));
+    const OptionInfo* plain = find_option(name.substr(2));
+    return plain != nullptr || !name.starts_with("--rdma-") ? plain : find_option(name.substr(7));
   }
   const bool is_option = is_heading || name.find('-') != std::string_view::npos || previous_word == "set" ||
                          (previous_word == "with" && name == "dev");
-  return is_option ? option_index(name) : std::nullopt;
+  return is_option ? find_option(name) : nullptr;
 }
 
-std::string_view prefix_for(std::size_t index, Spelling spelling) {
+std::string_view prefix_for(const OptionInfo& option, Spelling spelling) {
   if (spelling == Spelling::run) return "--";
-  return index < srun_option_count ? "--rdma-" : "--rdma-args=--";
+  return &option < option_table.data() + srun_option_count ? "--rdma-" : "--rdma-args=--";
 }
 
 // `word` may have brackets, punctuation or a value around the name.
@@ -38,9 +30,9 @@ std::string spell_word(std::string_view word, std::string_view previous_word, Sp
   const std::size_t first = std::min(word.find_first_not_of('('), word.size());
   std::string_view name = word.substr(first, word.find('=') - first);
   name = name.substr(0, name.find_last_not_of(".,;:)") + 1);
-  const auto index = option_meant(name, previous_word, previous_word.empty() && word.ends_with(':'));
-  if (!index) return std::string(word);
-  return fmt::format("{}{}{}{}", word.substr(0, first), prefix_for(*index, spelling), option_table.at(*index).name,
+  const OptionInfo* option = option_meant(name, previous_word, previous_word.empty() && word.ends_with(':'));
+  if (option == nullptr) return std::string(word);
+  return fmt::format("{}{}{}{}", word.substr(0, first), prefix_for(*option, spelling), option->name,
                      word.substr(first + name.size()));
 }
 

@@ -17,7 +17,7 @@ ProbeResult run_probe(const ProbeRequest& request) {
   const Descriptor file(memfd_create("report", MFD_CLOEXEC));
   const Descriptor nowhere(open("/dev/null", O_WRONLY | O_CLOEXEC));
   if (!file || !nowhere) throw_errno("cannot create a file for the report");
-  ProcessSpec spec{.argv = {std::filesystem::read_symlink("/proc/self/exe").string(), "coordinate-step"},
+  ProcessSpec spec{.argv = {own_program_path().string(), "coordinate-step"},
                    .descriptors = {{file.get(), report_descriptor}}};
   spec.argv.insert(spec.argv.end(), request.arguments.begin(), request.arguments.end());
   if (request.quiet) spec.descriptors.emplace_back(nowhere.get(), STDOUT_FILENO);

@@ -4,9 +4,11 @@ set(base_sources config_file.cpp descriptor.cpp error.cpp files.cpp process.cpp 
 list(TRANSFORM base_sources PREPEND "${PROJECT_SOURCE_DIR}/lib/base/")
 add_library(spank_rdma_probe MODULE
   agent_process.cpp batch_job.cpp coordinator_process.cpp dispatch.cpp job_environment.cpp other_plugins.cpp
-  program_path.cpp srun_arguments.cpp srun_side.cpp task_facts.cpp task_gate.cpp verdict_call.cpp
-  ${base_sources} "${PROJECT_SOURCE_DIR}/lib/options/spelling.cpp" "${PROJECT_SOURCE_DIR}/lib/protocol/frame.cpp")
+  program_path.cpp srun_arguments.cpp srun_side.cpp step_container.cpp task_facts.cpp task_gate.cpp verdict_call.cpp
+  ${base_sources} "${PROJECT_SOURCE_DIR}/lib/job/trust.cpp" "${PROJECT_SOURCE_DIR}/lib/options/spelling.cpp"
+  "${PROJECT_SOURCE_DIR}/lib/protocol/frame.cpp")
 target_include_directories(spank_rdma_probe PRIVATE "${PROJECT_BINARY_DIR}/lib/base/include"
+                                                    "${PROJECT_BINARY_DIR}/lib/job/include"
                                                     "${PROJECT_BINARY_DIR}/lib/options/include"
                                                     "${PROJECT_BINARY_DIR}/lib/protocol/include")
 target_include_directories(spank_rdma_probe SYSTEM PRIVATE "${SLURM_INCLUDE_DIR}" ${toml_INCLUDE_DIRS})
@@ -24,7 +26,3 @@ target_link_options(spank_rdma_probe PRIVATE "LINKER:--version-script=${CMAKE_CU
 set_target_properties(spank_rdma_probe PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/slurm"
                                                   LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 install(TARGETS spank_rdma_probe DESTINATION "${CMAKE_INSTALL_LIBDIR}/slurm" COMPONENT plugin)
-
-# For the variables that the prolog leaves.
-target_sources(spank_rdma_probe PRIVATE step_container.cpp "${PROJECT_SOURCE_DIR}/lib/job/trust.cpp")
-target_include_directories(spank_rdma_probe PRIVATE "${PROJECT_BINARY_DIR}/lib/job/include")

@@ -71,11 +71,8 @@ void or_leave_srun(Work work) {
 }
 
 // Only a fresh start can change srun's command line. It returns if that fails.
-void restart_srun(std::vector<std::string> words, const char* marker_variable) {
-  std::vector<char*> argv;
-  argv.reserve(words.size() + 1);
-  for (std::string& word : words) argv.push_back(word.data());
-  argv.push_back(nullptr);
+void restart_srun(const std::vector<std::string>& words, const char* marker_variable) {
+  const std::vector<char*> argv = exec_pointers(words);
   setenv(marker_variable, "1", 1);
   sigset_t none;
   sigemptyset(&none);

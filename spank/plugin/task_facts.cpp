@@ -15,6 +15,16 @@ std::span<char*> environment_entries(spank_t spank) {
   return {entries, count};
 }
 
+// Slurm numbers the batch, extern and interactive steps from here up.
+constexpr std::uint32_t first_special_step = 0xFFFFFFF0;
+constexpr std::uint32_t batch_step = 0xFFFFFFFB;
+
+std::uint32_t step_id(spank_t spank) {
+  std::uint32_t step = first_special_step;
+  spank_get_item(spank, S_JOB_STEPID, &step);
+  return step;
+}
+
 }  // namespace
 
 std::vector<std::string> task_environment(spank_t spank) {
@@ -41,18 +51,8 @@ void remove_probe_variables(spank_t spank) {
   }
 }
 
-bool is_batch_step(spank_t spank) {
-  constexpr std::uint32_t batch_step = 0xFFFFFFFB;
-  std::uint32_t step = 0;
-  spank_get_item(spank, S_JOB_STEPID, &step);
-  return step == batch_step;
-}
+bool is_batch_step(spank_t spank) { return step_id(spank) == batch_step; }
 
-bool is_srun_step(spank_t spank) {
-  constexpr std::uint32_t first_special_step = 0xFFFFFFF0;  // batch, extern and interactive
-  std::uint32_t step = first_special_step;
-  spank_get_item(spank, S_JOB_STEPID, &step);
-  return step < first_special_step;
-}
+bool is_srun_step(spank_t spank) { return step_id(spank) < first_special_step; }
 
 }  // namespace rdma_probe::plugin

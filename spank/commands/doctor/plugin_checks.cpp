@@ -77,8 +77,6 @@ void check_plugin_files(const StackedPlugin& ours, CheckLines& seen) {
   }
 }
 
-ProcessOutput ask_srun(const char* option) { return run_process({.argv = {"srun", option}}, "", Deadline(20s)); }
-
 // Only Slurm itself can say that the release, the symbols and the libraries all fit.
 CheckLine check_loading(const Path& plugin) {
   ProcessOutput help;

@@ -27,9 +27,11 @@ SlurmSite find_slurm_site() {
   return {nodeconf::read_slurm_config(file), file};
 }
 
+ProcessOutput ask_srun(const char* option) { return run_process({.argv = {"srun", option}}, "", Deadline(20s)); }
+
 nodeconf::SlurmVersion slurm_release() {
   try {
-    const std::string answer = run_process({.argv = {"srun", "--version"}}, "", Deadline(20s)).out;
+    const std::string answer = ask_srun("--version").out;
     return nodeconf::parse_slurm_version(answer.substr(answer.find(' ') + 1));
   } catch (const Error&) {
     return nodeconf::built_slurm_version();

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "base/process.hpp"
 #include "nodeconf/cpu_shape.hpp"
 #include "nodeconf/slurm_config.hpp"
 
@@ -19,6 +20,9 @@ struct SlurmSite {
 
 // From this host's file, wherever Slurm keeps it, or else from the controller. Throws Error.
 SlurmSite find_slurm_site();
+// Runs the srun on PATH with one option, such as --help. Throws Error if it cannot start or does not end.
+ProcessOutput ask_srun(const char* option);
+
 // That of the srun on PATH, or else the one that this program was built for.
 nodeconf::SlurmVersion slurm_release();
 

@@ -1,5 +1,3 @@
-#include "commands/report/export_command.hpp"
-
 #include <poll.h>
 
 #include <algorithm>
@@ -8,6 +6,7 @@
 #include "base/descriptor.hpp"
 #include "base/text.hpp"
 #include "cli/command_line.hpp"
+#include "commands/report/commands.hpp"
 #include "report/export/mooncake_records.hpp"
 #include "report/export/nic_exports.hpp"
 #include "report/json_file.hpp"

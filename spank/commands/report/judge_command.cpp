@@ -1,7 +1,6 @@
-#include "commands/report/judge_command.hpp"
-
 #include "base/text.hpp"
 #include "cli/command_line.hpp"
+#include "commands/report/commands.hpp"
 #include "options/option_table.hpp"
 #include "options/policy.hpp"
 #include "options/settings.hpp"

@@ -44,8 +44,7 @@ ExitStatus run_command(const cli::Arguments& arguments) {
   const std::string name = to_lower(launcher_name.value_or("srun"));
   options::RunSettings settings = checked_settings(options, join(mode, " "), options::Spelling::run, name == "srun");
   coordinator::LaunchRequest request{nodes.value_or(""), split_shell_words(launcher_args.value_or("")),
-                                     agent_path ? Path(*agent_path) : std::filesystem::read_symlink("/proc/self/exe"),
-                                     sudo};
+                                     agent_path ? Path(*agent_path) : own_program_path(), sudo};
   if (sudo && name != "ssh") throw UsageError("--sudo goes with --launcher ssh");
   if (name == "srun")
     return coordinator::coordinate(settings, *coordinator::make_srun_launcher(settings, std::move(request)));
@@ -88,7 +87,7 @@ ExitStatus coordinate_step_command(const cli::Arguments& arguments) {
   prctl(PR_SET_PDEATHSIG, SIGTERM);
   std::optional<std::string> mode;
   std::optional<std::string> nodes;
-  coordinator::LaunchRequest request{.agent_path = std::filesystem::read_symlink("/proc/self/exe")};
+  coordinator::LaunchRequest request{.agent_path = own_program_path()};
   bool before_script = false;
   bool no_files = false;
   options::Options options = options::site_options();

@@ -47,7 +47,7 @@ ExitStatus watch_command(const cli::Arguments& arguments) {
   if (!job) throw UsageError("name the job with --job ID; `squeue --me` lists yours");
   const std::size_t rows = top ? parse_number<std::size_t>(*top).value_or(0) : 10;
   if (rows == 0) throw UsageError("--top must be a whole number above 0, not '{}'", top.value_or(""));
-  settings.agent_path = agent_path ? Path(*agent_path) : std::filesystem::read_symlink("/proc/self/exe");
+  settings.agent_path = agent_path ? Path(*agent_path) : own_program_path();
   // The tasks do not start in this folder.
   if (settings.agent_path.has_parent_path()) settings.agent_path = std::filesystem::absolute(settings.agent_path);
   Policy policy;

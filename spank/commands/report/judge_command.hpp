@@ -1,9 +1,0 @@
-#pragma once
-
-#include "cli/program.hpp"
-
-namespace rdma_probe::commands {
-
-ExitStatus judge_report(const cli::Arguments& arguments);
-
-}  // namespace rdma_probe::commands
