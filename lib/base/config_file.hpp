@@ -31,7 +31,7 @@ struct SalvagedConfig {
   std::optional<std::string> problem;
 };
 // For programs that must go on. Where read_config() would throw, it gives the values above the first section: without
-// `state_dir`, a slip made while jobs run would hide their state from their tasks and their epilog.
+// `state_dir`, a mistake made while jobs run would hide their state from their tasks and their epilog.
 SalvagedConfig read_or_salvage_config(const Path& path);
 
 }  // namespace base

@@ -31,7 +31,7 @@ class HostRates {
       role_anywhere_[role(link, leaf_model(link))].add(link.rate);
       leaves_with_model_[link.model].insert(link.leaf);
       leaves_with_rate_[{link.model, link.rate}].insert(link.leaf);
-      by_socket_[{link.leaf, link.switch_port}] = link.rate;
+      by_leaf_port_[{link.leaf, link.switch_port}] = link.rate;
     }
   }
 
@@ -68,8 +68,8 @@ class HostRates {
 
   // The halves of a split port are numbered 2n - 1 and 2n, and have two lanes each.
   bool is_half_of_a_split_port(const HostLink& link) const {
-    const auto other = by_socket_.find({link.leaf, link.switch_port + (link.switch_port % 2 == 1 ? 1 : -1)});
-    return link.rate.lanes == 2 && other != by_socket_.end() && other->second == link.rate;
+    const auto other = by_leaf_port_.find({link.leaf, link.switch_port + (link.switch_port % 2 == 1 ? 1 : -1)});
+    return link.rate.lanes == 2 && other != by_leaf_port_.end() && other->second == link.rate;
   }
 
   std::optional<LinkRate> expected_of_named(const HostLink& link, std::optional<LinkRate> sibling) const {
@@ -99,7 +99,7 @@ class HostRates {
   std::map<Role, RateTally> role_anywhere_;
   std::map<std::uint32_t, std::set<SwitchIndex>> leaves_with_model_;
   std::map<std::pair<std::uint32_t, LinkRate>, std::set<SwitchIndex>> leaves_with_rate_;
-  std::map<std::pair<SwitchIndex, int>, LinkRate> by_socket_;
+  std::map<std::pair<SwitchIndex, int>, LinkRate> by_leaf_port_;
 };
 
 }  // namespace

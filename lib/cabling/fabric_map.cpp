@@ -54,15 +54,15 @@ FabricMap::FabricMap(const Wiring& wiring) : paths_(wiring.switches.size()) {
     }
   }
   for (const HostLink& link : wiring.host_links) {
-    const Socket socket{link.leaf, link.switch_port};
-    if (wiring.format == MapFormat::csv) by_name_.emplace(nic_key(link.node, link.device, link.port), socket);
-    if (link.guid != 0) by_guid_.emplace(link.guid, socket);
+    const LeafPort leaf_port{link.leaf, link.switch_port};
+    if (wiring.format == MapFormat::csv) by_name_.emplace(nic_key(link.node, link.device, link.port), leaf_port);
+    if (link.guid != 0) by_guid_.emplace(link.guid, leaf_port);
   }
 }
 
-NicPlace FabricMap::place_of(Socket socket) const {
-  NicPlace place{.switch_port = socket.port};
-  const std::vector<std::uint32_t>& path = paths_[socket.at];
+NicPlace FabricMap::place_of(LeafPort leaf_port) const {
+  NicPlace place{.switch_port = leaf_port.port};
+  const std::vector<std::uint32_t>& path = paths_[leaf_port.at];
   for (auto name = path.rbegin(); name != path.rend(); ++name) place.switches.push_back(names_[*name]);
   return place;
 }

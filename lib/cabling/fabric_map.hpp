@@ -32,16 +32,16 @@ class FabricMap {
   bool has_guids() const { return !by_guid_.empty(); }
 
  private:
-  struct Socket {
+  struct LeafPort {
     std::uint32_t at = 0;
     int port = 0;
   };
-  NicPlace place_of(Socket socket) const;
+  NicPlace place_of(LeafPort leaf_port) const;
 
   std::vector<std::string> names_;                 // of each switch, and then of each level of parallel switches
   std::vector<std::vector<std::uint32_t>> paths_;  // for each switch, itself and the levels above it, in `names_`
-  std::unordered_map<std::uint64_t, Socket> by_guid_;
-  std::unordered_map<std::string, Socket> by_name_;
+  std::unordered_map<std::uint64_t, LeafPort> by_guid_;
+  std::unordered_map<std::string, LeafPort> by_name_;
 };
 
 // ibnetdiscover's output or CSV, of up to 256 MiB. Throws UsageError with the line and the fix.

@@ -15,7 +15,7 @@ struct PerftestOptions {
 };
 
 // Every option of perftest, since an abbreviation is valid only where it fits one of them all. --help and --version are
-// left out, so that no slip of the pen ends with status 0 and nothing measured.
+// left out, so that no typing mistake ends with status 0 and nothing measured.
 // clang-format off
 constexpr PerftestOptions perftest_options[] = {
   {"--all --atomic_type --bidirectional --connection --CPU-freq --cq-mod --data_validation --duration --events "

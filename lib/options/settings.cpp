@@ -52,7 +52,7 @@ std::vector<std::uint64_t> parse_sizes(std::string_view list) {
   return sizes;
 }
 
-// Checked here, so that a slip is refused before the job waits for its nodes.
+// Checked here, so that a mistake is refused before the job waits for its nodes.
 std::vector<std::string> parse_devices(std::string_view list) {
   std::vector<std::string> items = split(list, ",");
   node::parse_port_patterns(items);
@@ -224,7 +224,7 @@ PlanSettings plan_settings(const TypedOptions& typed, const protocol::AgentSetti
 }
 
 // In a soak `duration` is the length of it all. Settings that a site has made for other modes are passed over.
-void settle_soak(const Options& options, const TypedOptions& typed, RunSettings& settings) {
+void apply_soak_settings(const Options& options, const TypedOptions& typed, RunSettings& settings) {
   constexpr double shortest_s = 1;
   const auto given_now = [&](std::string_view name) {
     const OptionValue* value = options.find(name);
@@ -268,7 +268,7 @@ RunSettings make_settings(const Options& options, std::string_view mode) {
   }
   settings.plan = plan_settings(typed, agent);
   if (!mode.empty()) settings.plan.mode = parse_named<Mode>(mode, "mode");
-  settle_soak(options, typed, settings);
+  apply_soak_settings(options, typed, settings);
   agent.bench.brisk = settings.plan.mode == Mode::matrix;
   const auto& sizes = settings.plan.sizes_bytes;
   agent.largest_size_bytes = sizes.empty() ? default_size_bytes(Test::write_bw) : sizes.back();

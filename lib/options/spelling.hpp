@@ -1,6 +1,6 @@
 #pragma once
 
-// The plugin has its own copy of this, so it uses only `base` and the option table.
+// The plugin compiles this file too, so it uses only `base` and the option table.
 
 #include <cstdint>
 #include <string>

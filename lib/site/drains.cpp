@@ -14,8 +14,8 @@ namespace rdma_probe::site {
 namespace {
 
 constexpr std::string_view record_schema = "rdma-probe-patrol/1";
-constexpr std::string_view own_mark = "(rdma-probe patrol)";
-constexpr std::string_view own_lasting_mark = "(rdma-probe patrol: third time in a week, stays out)";
+constexpr std::string_view resumable_suffix = "(rdma-probe patrol)";
+constexpr std::string_view stays_out_suffix = "(rdma-probe patrol: third time in a week, stays out)";
 constexpr std::int64_t week_s = std::int64_t{7} * 24 * 3600;
 constexpr std::size_t shown_characters = 20;
 
@@ -42,16 +42,16 @@ std::string drain_reason(const Finding& finding, const std::string& prefix, bool
   const std::string nic = finding.device ? node::device_label(*finding.device, finding.port.value_or(1)) : "NICs";
   const bool fits = nic.size() + 1 + finding.code.size() <= shown_characters;
   return printable(fmt::format("{}{} {} {}", prefix, nic, fits ? finding.code : codes_of_own_faults.at(finding.code),
-                               stays_out ? own_lasting_mark : own_mark));
+                               stays_out ? stays_out_suffix : resumable_suffix));
 }
 
-bool is_patrols_drain(const std::string& reason) { return may_resume(reason) || reason.ends_with(own_lasting_mark); }
+bool is_patrols_drain(const std::string& reason) { return may_resume(reason) || reason.ends_with(stays_out_suffix); }
 
-bool may_resume(const std::string& reason) { return reason.ends_with(own_mark); }
+bool may_resume(const std::string& reason) { return reason.ends_with(resumable_suffix); }
 
 DrainRecord::DrainRecord(const Path& folder) : file_(folder / "patrol.json") {
-  std::error_code left_to_open;
-  create_directories(folder, left_to_open);
+  std::error_code reported_by_open;
+  create_directories(folder, reported_by_open);
   lock_.reset(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (!lock_)
     throw_errno("cannot use {} for the patrol's record; choose another folder with --state-dir", folder.string());

@@ -10,10 +10,10 @@ std::map<std::string, NicStatus> node_standings(const report::Report& report) {
   std::map<std::string, NicStatus> standings;
   const std::vector<std::string> excluded = expand_hostlist(report::exclude_list(report));
   const Verdict verdict = report.assessment.verdict;
-  const bool spoils_all = report.run.interrupted || (verdict == Verdict::faulty && excluded.empty());
+  const bool proves_no_node = report.run.interrupted || (verdict == Verdict::faulty && excluded.empty());
   for (const report::ReportNode& node : report.nodes)
-    standings[node.name] = spoils_all ? NicStatus::unknown : NicStatus::good;
-  if (verdict != Verdict::healthy && !spoils_all) {
+    standings[node.name] = proves_no_node ? NicStatus::unknown : NicStatus::good;
+  if (verdict != Verdict::healthy && !proves_no_node) {
     // Only the judge knows which NICs a job would use, and which warnings leave a node unproved.
     const plan::Probe probe(report::evidence_of(report, {}));
     const fabric::Fabric& fabric = probe.fabric;

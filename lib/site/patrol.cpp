@@ -17,9 +17,9 @@ constexpr int clean_results_to_resume = 3;
 constexpr std::size_t drains_to_stay_out = 3;
 // With two good peers for each suspect, a NIC that it lacks or has down shows against theirs.
 constexpr std::size_t peers_per_suspect = 2;
-constexpr std::size_t ample_peers = 4;
+constexpr std::size_t preferred_peer_count = 4;
 
-void report_step(std::string_view message) {
+void print_progress(std::string_view message) {
   fmt::print("rdma-probe: {}\n", printable(message));
   std::fflush(stdout);
 }
@@ -40,17 +40,17 @@ class Patrol {
   ExitStatus run() {
     std::map<std::pair<std::string, std::string>, Group> groups;
     for (const auto& [name, node] : current_nodes()) {
-      Group& group = groups[{node.partition, node.build}];
+      Group& group = groups[{node.partition, node.hardware}];
       if (node.state == "idle") group.idle.push_back(name);
       if (node.state == "drained" && may_resume(node.reason)) group.drained.push_back(name);
       if (is_patrols_drain(node.reason) && !may_resume(node.reason))
-        report_step(fmt::format("{} stays out until you resume it: {}", name, node.reason));
+        print_progress(fmt::format("{} stays out until you resume it: {}", name, node.reason));
     }
     for (const auto& [kind, group] : groups) retest_drained(group.drained, scan(group.idle, kind.first));
     drain_bad_nodes();
-    if (scans_ == 0) report_step("no two like nodes are idle, so nothing was scanned");
+    if (scans_ == 0) print_progress("no two like nodes are idle, so nothing was scanned");
     if (found_fault_) return ExitStatus::fault;
-    return scans_ == 0 || fell_short_ ? ExitStatus::untested : ExitStatus::healthy;
+    return scans_ == 0 || incomplete_ ? ExitStatus::untested : ExitStatus::healthy;
   }
 
  private:
@@ -65,8 +65,9 @@ class Patrol {
                  : std::vector<std::string>{"--immediate=5", "--exclusive", "--time=15", "--partition=" + partition};
     for (const std::string& word : for_srun) request.arguments.push_back("--srun-option=" + word);
     ProbeResult result = run_probe(request);
-    if (!result.report || result.report->run.interrupted) return fell_short_ = true, std::nullopt;
-    return std::move(result.report);
+    if (result.report && !result.report->run.interrupted) return std::move(result.report);
+    incomplete_ = true;
+    return std::nullopt;
   }
 
   // Gives the good nodes.
@@ -75,12 +76,12 @@ class Patrol {
     if (!report) return {};
     save(*report);
     found_fault_ |= report->assessment.verdict == Verdict::faulty;
-    fell_short_ |= report->assessment.verdict == Verdict::untested;
+    incomplete_ |= report->assessment.verdict == Verdict::untested;
     for (const Finding& finding : report->assessment.findings) {
       if (warrants_drain(finding)) {
         faults_.try_emplace(finding.node.value_or(""), finding);
       } else {
-        report_step(fmt::format("no node is drained for this: {}", report::finding_label(finding)));
+        print_progress(fmt::format("no node is drained for this: {}", report::finding_label(finding)));
       }
     }
     return good_ones(idle, *report);
@@ -93,7 +94,7 @@ class Patrol {
       for (Path& path : paths)
         path.replace_filename(fmt::format("{}-{}{}", path.stem().string(), scans_, path.extension().string()));
     }
-    fell_short_ |= !report::write_outputs(report, paths);
+    incomplete_ |= !report::write_outputs(report, paths);
   }
 
   static Nodes good_ones(Nodes nodes, const report::Report& report) {
@@ -112,7 +113,7 @@ class Patrol {
       std::erase_if(nodes,
                     [&](const std::string& node) { return !now.contains(node) || now.at(node).state != "idle"; });
       if (nodes.size() < peers_per_suspect * suspects.size()) return {};
-      nodes.resize(std::min(nodes.size(), std::max(ample_peers, peers_per_suspect * suspects.size())));
+      nodes.resize(std::min(nodes.size(), std::max(preferred_peer_count, peers_per_suspect * suspects.size())));
       nodes.insert(nodes.end(), suspects.begin(), suspects.end());
       const std::optional<report::Report> report = probe(nodes, "", true);
       if (!report) return {};
@@ -125,8 +126,8 @@ class Patrol {
     const std::size_t at_once = is_root_ ? good.size() / peers_per_suspect : 0;
     if (drained.empty()) return;
     if (at_once == 0) {
-      return report_step(fmt::format("{} stays drained: a retest needs root, and two good idle nodes like it",
-                                     fold_hostlist(drained)));
+      return print_progress(fmt::format("{} stays drained: a retest needs root, and two good idle nodes like it",
+                                        fold_hostlist(drained)));
     }
     for (std::size_t first = 0; first < drained.size(); first += at_once) {
       const Nodes batch(drained.begin() + first, drained.begin() + std::min(first + at_once, drained.size()));
@@ -135,12 +136,13 @@ class Patrol {
       for (const std::string& node : batch) {
         if (!now.contains(node) || !may_resume(now.at(node).reason)) continue;
         if (std::count(clean.begin(), clean.end(), node) == 0) {
-          report_step(fmt::format("{} stays drained: it has not had {} clean results", node, clean_results_to_resume));
+          print_progress(
+              fmt::format("{} stays drained: it has not had {} clean results", node, clean_results_to_resume));
           continue;
         }
         if (settings_.acts) undrain_node(node);
-        report_step(fmt::format("{} {} after {} clean results", settings_.acts ? "resumed" : "would resume", node,
-                                clean_results_to_resume));
+        print_progress(fmt::format("{} {} after {} clean results", settings_.acts ? "resumed" : "would resume", node,
+                                   clean_results_to_resume));
       }
     }
   }
@@ -157,7 +159,7 @@ class Patrol {
     if (!faults_.empty() && out + faults_.size() > cap) {
       Nodes bad;
       for (const auto& fault : faults_) bad.push_back(fault.first);
-      return report_step(
+      return print_progress(
           fmt::format("no node is drained: with {} the patrol would have {} out, and --max-drain allows {}; look for a "
                       "common cause",
                       fold_hostlist(bad), report::counted(out + faults_.size(), "node"), cap));
@@ -166,10 +168,10 @@ class Patrol {
       const bool stays_out = record_ && record_->drains_this_week(node) + 1 >= drains_to_stay_out;
       const std::string reason = drain_reason(finding, settings_.reason_prefix, stays_out);
       if (settings_.acts) drain_node(node, reason);
-      report_step(fmt::format("{} {}: {}", settings_.acts ? "drained" : "would drain", node, reason));
+      print_progress(fmt::format("{} {}: {}", settings_.acts ? "drained" : "would drain", node, reason));
       if (settings_.acts && record_) record_->add_drain(node);
     }
-    if (!settings_.acts && !faults_.empty()) report_step("nothing was changed; --drain would do this");
+    if (!settings_.acts && !faults_.empty()) print_progress("nothing was changed; --drain would do this");
   }
 
   const PatrolSettings& settings_;
@@ -178,7 +180,7 @@ class Patrol {
   std::map<std::string, Finding> faults_;  // by node
   std::size_t scans_ = 0;
   bool found_fault_ = false;
-  bool fell_short_ = false;
+  bool incomplete_ = false;
 };
 
 }  // namespace

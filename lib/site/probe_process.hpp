@@ -17,11 +17,11 @@ struct ProbeRequest {
   std::function<void()> every_second;
 };
 
-// A run in a process of its own, so that whatever goes wrong in it leaves us to decide what follows.
 struct ProbeResult {
   int status = 0;
   std::optional<report::Report> report;
 };
+// A run in a process of its own, so that whatever goes wrong in it leaves us to decide what follows.
 ProbeResult run_probe(const ProbeRequest& request);
 
 }  // namespace rdma_probe::site

@@ -50,7 +50,7 @@ void requeue(const report::Report& report, std::uint32_t max_requeues) {
   if (report::write_outputs(report, {kept})) tell(fmt::format("the report is kept in {}", kept.string()));
   tell(fmt::format("requeueing job {}, with {} excluded", job.id, list));
   // Slurm takes the exclusion only for a queued job, and meanwhile ends this one. So one scontrol sends both requests,
-  // at once and deaf to SIGTERM.
+  // at once and with SIGTERM ignored.
   std::signal(SIGTERM, SIG_IGN);
   ask_slurm({"/bin/sh", "-c", "trap '' TERM; exec scontrol"},
             fmt::format("requeue {0}\nupdate JobId={0} ExcNodeList={1}\n", job.id, list));

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-// Slurm's state is read and changed only through its own commands, without a shell.
+// Slurm's state is read and changed only through its own commands, and no shell reads their arguments.
 namespace rdma_probe::site {
 
 using Nodes = std::vector<std::string>;

@@ -13,7 +13,7 @@ struct SlurmNode {
   // Nodes are compared only with those of the same partition, CPU count and GRES, since others may be built otherwise
   // or be on another fabric. Of its partitions, this is the largest.
   std::string partition;
-  std::string build;
+  std::string hardware;  // its CPU count and GRES
 };
 using SlurmNodes = std::map<std::string, SlurmNode>;
 

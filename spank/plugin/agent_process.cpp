@@ -74,7 +74,7 @@ AgentEnd run_agent_process(spank_t spank, const StepView& step, const TaskGate& 
   theirs.reset();
   AgentEnd end;
   std::string said;
-  for (int silent_s = 0; !said.ends_with('\n'); task.show_life()) {
+  for (int silent_s = 0; !said.ends_with('\n'); task.send_heartbeat()) {
     if (!wait_for(ours.get(), POLLIN, Deadline(1s))) {
       if (++silent_s > agent_silence_limit_s) return end;
       continue;

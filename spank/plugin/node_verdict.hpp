@@ -17,15 +17,15 @@ inline constexpr std::array ending_signals{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
 struct TaskGate {
   protocol::Gate gate;
-  bool heard_verdict = false;              // rather than having had to decide alone
-  std::atomic<unsigned>* pulse = nullptr;  // tells the node's other tasks that this one is alive
+  bool heard_verdict = false;                   // rather than having had to decide alone
+  std::atomic<unsigned>* heartbeats = nullptr;  // tells the node's other tasks that this one is alive
 
   void obey(int stop_status) {
     gate.obey(stop_status);
     heard_verdict = true;
   }
-  void show_life() const {
-    if (pulse != nullptr) ++*pulse;
+  void send_heartbeat() const {
+    if (heartbeats != nullptr) ++*heartbeats;
   }
 };
 

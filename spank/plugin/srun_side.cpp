@@ -31,7 +31,7 @@ struct SrunState {
   std::vector<std::string> names;  // of our options, by SPANK's `val`, without "rdma-"
   std::vector<std::string> words;
   std::size_t command_at = 0;  // in `words`
-  pid_t srun = 0;
+  pid_t pid = 0;               // srun's own, once a word of its command line looks like one of our options
   bool early_callback_due = false;
   bool command_follows = true;
   bool wanted = false;
@@ -145,7 +145,7 @@ void explain_option_error() {
 // Lets the coordinator finish its report, and gives srun the probe's status where the user's command has not run.
 void at_srun_exit(int status, void* /*unused*/) noexcept try {
   SrunState& srun = state();
-  if (getpid() != srun.srun) return;
+  if (getpid() != srun.pid) return;
   // srun ends with -1 for an option that it cannot read, and with other statuses for options that conflict.
   if (status != 0 && !srun.coordinator && (srun.early_callback_due || status == -1)) explain_option_error();
   if (!srun.coordinator) return;
@@ -266,7 +266,7 @@ void notice_probe_arguments() {
   srun.command_follows = !environment_value(no_command_variable);
   unsetenv(no_command_variable);
   srun.early_callback_due = true;
-  srun.srun = getpid();
+  srun.pid = getpid();
   if (setenv(early_callback_variable, "", 1) != 0 || on_exit(at_srun_exit, nullptr) != 0)
     leave_srun(ExitStatus::untested, "srun is out of memory");
 }
@@ -276,7 +276,7 @@ void start_coordinator() {
   if (srun.turned_off && !srun.command_follows) leave_srun(ExitStatus::usage, "--rdma-probe=off needs a command");
   if (srun.turned_off) return;
   if (srun.wanted && srun.words.empty()) leave_srun(ExitStatus::untested, "cannot read srun's command line in /proc");
-  if (srun.srun == 0 || srun.coordinator || (!srun.wanted && srun.coordinator_arguments.empty())) return;
+  if (srun.pid == 0 || srun.coordinator || (!srun.wanted && srun.coordinator_arguments.empty())) return;
   if (!srun.wanted) {
     leave_srun(ExitStatus::usage, fmt::format("--rdma{} needs --rdma-probe", srun.coordinator_arguments[0].substr(1)));
   }

@@ -26,7 +26,7 @@ constexpr int no_status_yet = -1;
 struct SharedPage {
   std::atomic<int> stop_status = no_status_yet;
   std::atomic<bool> heard_verdict = false;
-  std::atomic<unsigned> leader_pulse = 0;
+  std::atomic<unsigned> leader_heartbeats = 0;
 };
 
 // What srun asked for.
@@ -77,7 +77,7 @@ void publish(const TaskGate& task) {
 }
 
 void follow_leader(TaskGate& task) {
-  unsigned pulse = 0;
+  unsigned heartbeats = 0;
   for (int silent_s = 0; silent_s <= leader_silence_limit_s; ++silent_s) {
     const timespec second{1, 0};
     syscall(SYS_futex, &shared_page->stop_status, FUTEX_WAIT, no_status_yet, &second, nullptr, 0);
@@ -85,7 +85,7 @@ void follow_leader(TaskGate& task) {
       task.heard_verdict = shared_page->heard_verdict;
       return task.gate.obey(status);
     }
-    if (const unsigned now = shared_page->leader_pulse; std::exchange(pulse, now) != now) silent_s = 0;
+    if (const unsigned now = shared_page->leader_heartbeats; std::exchange(heartbeats, now) != now) silent_s = 0;
   }
   // The leader was killed, so the step lacks a task.
   task.gate.take(protocol::GateEvent::cancelled);
@@ -101,7 +101,7 @@ void wait_at_gate(spank_t spank, const Terms& terms) noexcept {
   if (shared_page == nullptr) {
     decide(spank, terms, local_task == 0, task);
   } else if (local_task == 0) {
-    task.pulse = &shared_page->leader_pulse;
+    task.heartbeats = &shared_page->leader_heartbeats;
     decide(spank, terms, true, task);
     publish(task);
   } else {

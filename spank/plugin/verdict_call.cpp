@@ -26,7 +26,7 @@ void say_goodbye(const Descriptor& socket, bool heard_verdict) {
 std::optional<int> read_verdict(const Descriptor& socket, const TaskGate& task, int answer_limit_s) {
   std::string inbox;
   bool greeted = false;
-  for (int silent_s = 0;; task.show_life()) {
+  for (int silent_s = 0;; task.send_heartbeat()) {
     if (!wait_for(socket.get(), POLLIN, Deadline(1s))) {
       if (++silent_s < (greeted ? protocol::coordinator_silence_limit_s : answer_limit_s)) continue;
       say_goodbye(socket, false);

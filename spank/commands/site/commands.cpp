@@ -35,7 +35,7 @@ ExitStatus patrol_command(const cli::Arguments& arguments) {
   return site::patrol(settings);
 }
 
-// The site's word is its argument in plugstack.conf, or else its configuration file.
+// The site sets it with an argument in plugstack.conf, or else in its configuration file.
 protocol::OnFail on_fail_of_the_site(const std::optional<std::string>& argument) {
   std::string text = argument.value_or("warn");
   for (const ConfigEntry& entry : argument ? std::vector<ConfigEntry>() : read_config(config_path())) {
