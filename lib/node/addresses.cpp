@@ -69,7 +69,14 @@ auto address_rank(AddressType type, const ParsedAddress& parsed, bool same_subne
 }
 using AddressRank = decltype(address_rank({}, {}, false, 0));
 
-// All of them without `wishes`.
+// "GID 3 (roce-v2, 192.0.2.10 on eth1)".
+std::string describe_address(const NicAddress& address) {
+  std::string place = address.netdev.empty() ? address.text : fmt::format("{} on {}", address.text, address.netdev);
+  if (!address.gid_index) return place;
+  return fmt::format("GID {} ({}, {})", *address.gid_index, name_of(address.type), place);
+}
+
+// Without `wishes`, every address is listed.
 std::string list_addresses(const Nic& nic, const std::optional<AddressWishes>& wishes) {
   constexpr std::size_t most = 6;
   std::vector<std::string> items;
@@ -145,12 +152,6 @@ std::string subnet_of(const NicAddress& address) {
   inet_ntop(parsed.ipv4 ? AF_INET : AF_INET6, masked(parsed.bytes, parsed.prefix_length).data(), text.data(),
             text.size());
   return fmt::format("{}/{}", text.data(), parsed.prefix_length);
-}
-
-std::string describe_address(const NicAddress& address) {
-  std::string place = address.netdev.empty() ? address.text : fmt::format("{} on {}", address.text, address.netdev);
-  if (!address.gid_index) return place;
-  return fmt::format("GID {} ({}, {})", *address.gid_index, name_of(address.type), place);
 }
 
 std::string explain_no_address(const Nic& nic, const AddressWishes& wishes) {

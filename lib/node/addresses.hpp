@@ -31,8 +31,6 @@ std::optional<AddressPair> choose_addresses(const Nic& server, const Nic& client
 bool is_link_local(const NicAddress& address);
 // "192.0.2.0/24"; empty for a link-local address of an Ethernet port, and for EFA.
 std::string subnet_of(const NicAddress& address);
-// "GID 3 (roce-v2, 192.0.2.10 on eth1)".
-std::string describe_address(const NicAddress& address);
 // Why best_address gives nothing, with the remedy.
 std::string explain_no_address(const Nic& nic, const AddressWishes& wishes = {});
 // Why choose_addresses gives nothing, with the remedy.

@@ -12,8 +12,7 @@ bool is_pci_address(std::string_view name) {
          name.find_first_not_of("0123456789abcdef:.") == std::string_view::npos;
 }
 
-}  // namespace
-
+// `path` is the real path of a device, or of anything below it.
 std::optional<PciPlace> pci_place_of_path(const Path& path) {
   const std::string_view whole = path.native();
   PciPlace place;
@@ -37,6 +36,8 @@ std::optional<PciPlace> pci_place_of_path(const Path& path) {
   place.folder = whole.substr(0, folder_end);
   return place;
 }
+
+}  // namespace
 
 PciPlace pci_place_of_address(const std::string& address, const Path& sysroot) {
   const Path entry = sysroot / "sys/bus/pci/devices" / address;

@@ -15,8 +15,6 @@ struct PciPlace {
   bool behind_bus = false;  // the device is on a bus of its own below the function, as virtio's are
 };
 
-// From the real path of a device or of anything below it.
-std::optional<PciPlace> pci_place_of_path(const Path& path);
 // From an entry of sys/class/*, also in a copy of sysfs whose links became plain folders.
 std::optional<PciPlace> pci_place_of_class_device(const Path& entry, const Path& sysroot);
 PciPlace pci_place_of_address(const std::string& address, const Path& sysroot);

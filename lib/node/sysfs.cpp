@@ -50,7 +50,8 @@ std::optional<std::string> SysfsFolder::required_text(const std::string& name) c
   return content;
 }
 
-std::optional<long> SysfsFolder::as_number(const std::string& name, const std::optional<std::string>& content) const {
+std::optional<long> SysfsFolder::number(const std::string& name) const {
+  const auto content = text(name);
   if (!content) return std::nullopt;
   const auto value =
       content->starts_with("0x") ? parse_number<long>(content->substr(2), 16) : parse_number<long>(*content);

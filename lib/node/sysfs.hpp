@@ -28,13 +28,10 @@ class SysfsFolder {
   // For an attribute whose absence is a problem too.
   std::optional<std::string> required_text(const std::string& name) const;
   // Decimal, or hexadecimal after "0x".
-  std::optional<long> number(const std::string& name) const { return as_number(name, text(name)); }
-  std::optional<long> required_number(const std::string& name) const { return as_number(name, required_text(name)); }
+  std::optional<long> number(const std::string& name) const;
   void reject(const std::string& name, const std::string& content) const;
 
  private:
-  std::optional<long> as_number(const std::string& name, const std::optional<std::string>& content) const;
-
   Path path_;
   Descriptor folder_;
   Problems* problems_;

@@ -10,8 +10,6 @@ namespace {
 // Slurm's default MessageTimeout, and a little for scontrol to say that it passed.
 constexpr Duration scontrol_answer_wait = 12s;
 
-}  // namespace
-
 SlurmConfig parse_running_config(std::string_view text) {
   SlurmConfig config;
   for (const std::string& line : split(text, "\n")) {
@@ -26,6 +24,8 @@ SlurmConfig parse_running_config(std::string_view text) {
   }
   return config;
 }
+
+}  // namespace
 
 SlurmConfig read_running_config() {
   const ProcessOutput answer =

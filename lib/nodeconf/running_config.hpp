@@ -11,7 +11,6 @@ namespace rdma_probe::nodeconf {
 
 // The output of `scontrol show config`, with keys and values as slurm.conf would have them. What is not set is left
 // out. It has no nodes or partitions, and SLURM_CONF is the path of the controller's own file.
-SlurmConfig parse_running_config(std::string_view text);
 // Asks the controller, through the scontrol on PATH. Throws Error.
 SlurmConfig read_running_config();
 // Whether neither $SLURM_CONF nor a usual place gives a slurm.conf.

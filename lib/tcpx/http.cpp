@@ -131,14 +131,12 @@ bool says_later(long status) { return status == 408 || status == 429 || (status 
 
 }  // namespace
 
-HttpResponse http_request(const HttpRequest& request, Deadline deadline) { return Transfer(request).perform(deadline); }
-
 HttpResponse http_request_with_retries(const HttpRequest& request, int attempts, Duration attempt_limit,
                                        Deadline deadline) {
   for (Duration pause = 100ms;; pause *= 2) {
     const auto last_chance = [&] { return attempts <= 1 || deadline.remaining() <= pause; };
     try {
-      HttpResponse response = http_request(request, deadline.within(attempt_limit));
+      HttpResponse response = Transfer(request).perform(deadline.within(attempt_limit));
       if (!says_later(response.status) || last_chance()) return response;
     } catch (const HttpFailure&) {
       if (last_chance()) throw;

@@ -38,8 +38,7 @@ class HttpFailure : public Error {
 
 // Plain HTTP, with no proxy and no redirects. libcurl is loaded on the first call: its thirty libraries take longer to
 // load than all else that the prolog does on a node without TCPX.
-HttpResponse http_request(const HttpRequest& request, Deadline deadline);
-// The same, tried up to `attempts` times, each for at most `attempt_limit`, while there is no response or one that
+// A request is tried up to `attempts` times, each for at most `attempt_limit`, while there is no response or one that
 // says "later". Gives the last response, or throws the last failure.
 HttpResponse http_request_with_retries(const HttpRequest& request, int attempts, Duration attempt_limit,
                                        Deadline deadline);
