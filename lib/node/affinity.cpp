@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <utility>
 
 namespace rdma_probe::node {
@@ -31,13 +32,11 @@ Devices nearest_devices(const Gpu& gpu, const Devices& devices) {
   return nearest;
 }
 
-std::pair<int, int> card_model(const Nic& nic) {
-  return nic.pci ? std::pair<int, int>(nic.pci->vendor_id, nic.pci->device_id) : std::pair(0, 0);
-}
+std::uint32_t card_model(const Nic& nic) { return nic.pci ? nic.pci->model_id() : 0; }
 
 // Of equally near NICs, the likely rails: those that are up, then the fastest, then the model of card that is nearest
 // to the most GPUs. That passes over an uncabled second port, and a management card under one of the switches.
-Devices likely_rails(Devices nearest, const std::map<std::pair<int, int>, int>& gpus_served) {
+Devices likely_rails(Devices nearest, const std::map<std::uint32_t, int>& gpus_served) {
   const auto keep_best = [&nearest](const auto& score) {
     double best = 0;
     for (const Nic* nic : nearest) best = std::max<double>(best, score(*nic));
@@ -49,13 +48,12 @@ Devices likely_rails(Devices nearest, const std::map<std::pair<int, int>, int>& 
   return nearest;
 }
 
-std::map<std::pair<int, int>, int> count_gpus_served(const std::vector<Devices>& nearest) {
-  std::map<std::pair<int, int>, int> counts;
+std::map<std::uint32_t, int> count_gpus_served(const std::vector<Devices>& nearest) {
+  std::map<std::uint32_t, int> counts;
   for (const Devices& devices : nearest) {
-    std::map<std::pair<int, int>, bool> seen;
-    for (const Nic* nic : devices) {
-      if (!std::exchange(seen[card_model(*nic)], true)) ++counts[card_model(*nic)];
-    }
+    std::set<std::uint32_t> models;
+    for (const Nic* nic : devices) models.insert(card_model(*nic));
+    for (const std::uint32_t model : models) ++counts[model];
   }
   return counts;
 }

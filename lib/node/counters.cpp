@@ -136,6 +136,11 @@ CounterValues with_data_in_bytes(CounterValues values) {
   return values;
 }
 
+CounterValues counters_of_class(CounterValues values, CounterClass kind) {
+  std::erase_if(values, [&](const auto& entry) { return counter_meaning(entry.first).kind != kind; });
+  return values;
+}
+
 std::uint64_t loss_events(const CounterValues& deltas) {
   // A receiver that is not ready is the host's doing, and one late acknowledgement makes many duplicates.
   const auto counts_lost_packets = [](std::string_view name) {

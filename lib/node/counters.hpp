@@ -59,6 +59,7 @@ struct CounterMeaning {
   std::string_view explanation;  // a phrase without a full stop; empty for an unknown counter
 };
 CounterMeaning counter_meaning(std::string_view name);
+CounterValues counters_of_class(CounterValues values, CounterClass kind);
 // From deltas: how often packets were lost or resent. One loss moves several counters, so this is the greatest.
 std::uint64_t loss_events(const CounterValues& deltas);
 

@@ -95,9 +95,7 @@ std::vector<HealthFault> narrow_gpu_links(const std::vector<Gpu>& gpus) {
 }
 
 CounterValues error_counters(const CounterSnapshot& snapshot) {
-  CounterValues errors = snapshot.values;
-  std::erase_if(errors, [](const auto& entry) { return counter_meaning(entry.first).kind != CounterClass::error; });
-  return errors;
+  return counters_of_class(snapshot.values, CounterClass::error);
 }
 
 std::vector<HealthFault> risen_errors(const Nic& nic, const CounterValues& now, const ErrorCounts& before,

@@ -8,14 +8,14 @@ namespace rdma_probe::node {
 namespace {
 
 std::optional<std::uint64_t> count_in(const Path& file) {
-  return parse_number<std::uint64_t>(trim(read_attribute(file).value_or("")));
+  return parse_number<std::uint64_t>(read_attribute(file).value_or(""));
 }
 
 // `operstate` lags by up to a second, but `carrier` cannot be read while the interface is switched off.
 LinkState interface_state(const std::string& netdev, const Path& sysroot) {
   const Path folder = sysroot / "sys/class/net" / netdev;
   const std::optional<std::uint64_t> carrier = count_in(folder / "carrier");
-  const bool up = carrier ? *carrier == 1 : trim(read_attribute(folder / "operstate").value_or("")) != "down";
+  const bool up = carrier ? *carrier == 1 : read_attribute(folder / "operstate") != "down";
   return {up, count_in(folder / "carrier_down_count")};
 }
 

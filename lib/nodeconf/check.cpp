@@ -22,8 +22,7 @@ void check_cpus(const SlurmLine& line, const CpuShape& actual, std::vector<std::
                 ConfigCheck& check) {
   const ConfiguredCpus wanted = configured_cpus(line);
   if (wanted.cpus_were_reset) {
-    check.notes.push_back(fmt::format("{}: CPUs is not the number of sockets, cores or threads, so Slurm uses {}",
-                                      line.place, wanted.cpus));
+    check.note(line.place, "CPUs is not the number of sockets, cores or threads, so Slurm uses {}", wanted.cpus);
   }
   const auto wanted_text =
       fmt::format("{} x {} x {}", wanted.sockets, wanted.cores_per_socket, wanted.threads_per_core);
@@ -34,10 +33,10 @@ void check_cpus(const SlurmLine& line, const CpuShape& actual, std::vector<std::
         fmt::format("{}: CPUs={} is more than this machine's {}", line.place, wanted.cpus, actual.threads));
   } else if (wanted_text != actual_text) {
     // With enough CPUs, slurmd reports the configured shape whatever the real one is.
-    check.notes.push_back(
-        fmt::format("{}: Sockets x CoresPerSocket x ThreadsPerCore is {}, and this machine has {}; Slurm accepts that, "
-                    "but binds tasks badly",
-                    line.place, wanted_text, actual_text));
+    check.note(line.place,
+               "Sockets x CoresPerSocket x ThreadsPerCore is {}, and this machine has {}; Slurm accepts that, "
+               "but binds tasks badly",
+               wanted_text, actual_text);
   }
 }
 

@@ -6,6 +6,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "nodeconf/features.hpp"
+#include "nodeconf/gres_topology.hpp"
 
 namespace rdma_probe::nodeconf {
 namespace {
@@ -38,7 +39,7 @@ void give_types(std::vector<OfferedGpu>& gpus, std::vector<std::string>& notes) 
   for (OfferedGpu& offer : gpus) offer.type = gpu_type(offer.gpu->model);
 }
 
-// Slurm numbers cores socket by socket and wants whole sockets: one from 25.11, when several were allowed before.
+// Slurm numbers cores socket by socket, and wants whole sockets. From 25.11 it takes only one for a GPU.
 std::string cores_of(const node::Gpu& gpu, const CpuShape& shape, const SlurmRules& rules) {
   std::set<int> sockets;
   for (const int core : gpu.cores) {
@@ -46,14 +47,11 @@ std::string cores_of(const node::Gpu& gpu, const CpuShape& shape, const SlurmRul
   }
   const bool several_allowed = rules.version && *rules.version < SlurmVersion{25, 11};
   if (sockets.size() > 1 && (!several_allowed || static_cast<int>(sockets.size()) == shape.sockets)) return "";
-  std::vector<std::string> ranges;
-  for (auto socket = sockets.begin(); socket != sockets.end(); ++socket) {
-    const int first = *socket * shape.cores_per_socket;
-    while (sockets.contains(*socket + 1)) ++socket;
-    const int last = (*socket + 1) * shape.cores_per_socket - 1;
-    ranges.push_back(first == last ? std::to_string(first) : fmt::format("{}-{}", first, last));
+  std::vector<int> cores;
+  for (const int socket : sockets) {
+    for (int core = 0; core < shape.cores_per_socket; ++core) cores.push_back(socket * shape.cores_per_socket + core);
   }
-  return join(ranges, ",");
+  return core_list_text(cores);
 }
 
 // Slurm orders GPUs by the place of the -1, so even a list of zeros gives jobs PCI order.

@@ -36,11 +36,6 @@ Movement movement_between(const CounterValues& before, const CounterValues& afte
   return movement;
 }
 
-CounterValues of_class(CounterValues values, CounterClass kind) {
-  std::erase_if(values, [&](const auto& entry) { return node::counter_meaning(entry.first).kind != kind; });
-  return values;
-}
-
 // A reset also takes the counters that have since passed their old values.
 std::optional<EventCount> count_from(const CounterValues& counters, std::uint64_t count, const Movement& movement) {
   if (counters.empty()) return std::nullopt;
@@ -59,8 +54,8 @@ std::uint64_t losses_in_both_directions(CounterValues retries) {
 }
 
 void add_events(const Movement& movement, NicSample& sample) {
-  const CounterValues errors = of_class(movement.moved, CounterClass::error);
-  const CounterValues retries = of_class(movement.moved, CounterClass::retry);
+  const CounterValues errors = node::counters_of_class(movement.moved, CounterClass::error);
+  const CounterValues retries = node::counters_of_class(movement.moved, CounterClass::retry);
   CounterValues pauses;
   std::uint64_t pause_frames = 0;
   for (const auto& [name, count] : movement.moved) {
@@ -87,7 +82,7 @@ std::optional<std::uint64_t> packets_in(const CounterValues& moved) {
 }
 
 void add_traffic(const Nic& nic, const Movement& movement, bool span_is_sure, NicSample& sample) {
-  CounterValues traffic = of_class(movement.moved, CounterClass::traffic);
+  CounterValues traffic = node::counters_of_class(movement.moved, CounterClass::traffic);
   for (const std::string& name : movement.stuck) traffic.erase(name);
   traffic = node::with_data_in_bytes(std::move(traffic));
   const auto gbps = [&](std::optional<std::uint64_t> bytes) {
