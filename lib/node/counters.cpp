@@ -35,10 +35,12 @@ void prefer_extended(const Path& port, CounterValues& values) {
 // Pause frames and FEC are not in sysfs. A bond's are those of its members together.
 CounterValues read_link_counters(const Nic& nic) {
   CounterValues totals;
-  if (!nic.bond) add_link_statistics(read_ethtool_statistics(nic.netdev), totals);
-  if (!nic.bond) return totals;
-  for (const BondMember& member : nic.bond->members)
-    add_link_statistics(read_ethtool_statistics(member.netdev), totals);
+  if (nic.bond) {
+    for (const BondMember& member : nic.bond->members)
+      add_link_statistics(read_ethtool_statistics(member.netdev), totals);
+  } else {
+    add_link_statistics(read_ethtool_statistics(nic.netdev), totals);
+  }
   return totals;
 }
 

@@ -61,10 +61,10 @@ std::vector<std::optional<Result>> run_with_patience(std::vector<std::function<R
   add_threads(count);
 
   std::unique_lock lock(shared->mutex);
-  bool reinforced = false;
+  bool added_more = false;
   for (std::size_t seen = 0; !shared->all_finished.wait_for(lock, limit, [&] { return shared->finished == count; });) {
     if (std::exchange(seen, shared->finished) != shared->finished) continue;
-    if (shared->started == count || std::exchange(reinforced, true)) break;
+    if (shared->started == count || std::exchange(added_more, true)) break;
     lock.unlock();
     add_threads(most_threads);  // every thread is stuck, as on one card with many ports
     lock.lock();

@@ -52,7 +52,7 @@ std::string cpu_feature(std::string_view model) {
     const std::string lower = to_lower(word);
     if (lower == "with" || lower == "w") break;
     if (is_cpu_filler(lower)) continue;
-    // Some generations shout their names.
+    // Some generations write their names in capitals.
     if (is_any_of(lower, {"xeon", "platinum", "gold", "silver", "bronze"}))
       word = to_upper(word.substr(0, 1)) + lower.substr(1);
     if (!kept.empty() && lower.starts_with('v') && parse_number<unsigned>(lower.substr(1))) {

@@ -36,7 +36,8 @@ Movement movement_between(const CounterValues& before, const CounterValues& afte
   return movement;
 }
 
-// A reset also takes the counters that have since passed their old values.
+// Any counter that fell makes every count a lower bound, since a reset may also have hit one that has since passed its
+// old value.
 std::optional<EventCount> count_from(const CounterValues& counters, std::uint64_t count, const Movement& movement) {
   if (counters.empty()) return std::nullopt;
   const bool any_stuck = std::any_of(movement.stuck.begin(), movement.stuck.end(),
@@ -60,7 +61,9 @@ void add_events(const Movement& movement, NicSample& sample) {
   std::uint64_t pause_frames = 0;
   for (const auto& [name, count] : movement.moved) {
     if (count > 0 && node::tells_of_trouble(node::counter_meaning(name).kind)) sample.counters[name] = count;
-    if (counts_pause_frames(name)) pause_frames += pauses[name] = count;
+    if (!counts_pause_frames(name)) continue;
+    pauses[name] = count;
+    pause_frames += count;
   }
   sample.errors = count_from(errors, node::loss_events(errors), movement);
   sample.retries = count_from(retries, losses_in_both_directions(retries), movement);
@@ -124,8 +127,9 @@ NicSample sample_between(const Nic& nic, const std::optional<Reading>& before, c
     sample.notes.emplace_back("its counters did not answer; look for firmware errors in dmesg");
     return sample;
   }
-  const Duration doubt = ((before->ended - before->began) + (after->ended - after->began)) / 2;
-  const Duration span = after->ended - before->began - doubt;
+  // Each reading is taken to be from the middle of the time that it took.
+  const Duration uncertainty = ((before->ended - before->began) + (after->ended - after->began)) / 2;
+  const Duration span = after->ended - before->began - uncertainty;
   sample.span_s = to_seconds(span);
   const Movement movement = movement_between(before->counters.values, after->counters.values);
   add_events(movement, sample);
@@ -138,7 +142,7 @@ NicSample sample_between(const Nic& nic, const std::optional<Reading>& before, c
   } else if (span < shortest_interval(before->counters)) {
     sample.notes.emplace_back("the interval was too short for its counters; give a longer --interval");
   } else {
-    add_traffic(nic, movement, span > doubt * span_precision, sample);
+    add_traffic(nic, movement, span > uncertainty * span_precision, sample);
   }
   return sample;
 }

@@ -9,7 +9,7 @@
 namespace rdma_probe::watch {
 namespace {
 
-// The number after the slash changes whenever a sample does.
+// Raise the number after the slash whenever the fields of a sample change.
 constexpr std::string_view sample_version = RDMA_PROBE_VERSION "/1";
 constexpr std::size_t line_payload_bytes = 600;
 

@@ -82,7 +82,7 @@ std::vector<Subject> subjects_of(const JobSample& sample, const Policy& policy) 
     const NicSample& nic = *subject.nic;
     if (nic.send_gbps && nic.receive_gbps) subject.gbps = *nic.send_gbps + *nic.receive_gbps;
     subject.idle = subject.gbps ? *subject.gbps < idle_gbps : nic.packets == 0U || !nic.was_active;
-    // Both estimates err on the high side, which accuses nobody.
+    // Both estimates are on the high side, so they never make a NIC look lossier than it is.
     const double estimate = subject.gbps ? *subject.gbps * 1e9 / 8 * nic.span_s / small_packet_bytes : most_packets;
     subject.packets = nic.packets ? static_cast<double>(*nic.packets) : estimate;
     subject.tcp = losses[i];
@@ -110,7 +110,7 @@ void summarise(LikeNics& like) {
         per_packet[name].push_back(static_cast<double>(count) / member->packets);
     }
   }
-  // A lossy NIC makes all its partners resend, so the median may be no good NIC.
+  // A lossy NIC makes all its partners resend, so even the median NIC may show losses.
   like.good_loss_share = lower_quantile(shares, 0.25);
   like.median_loss_share = lower_quantile(shares, 0.5);
   if (percents.size() > 1) like.median_loss_percent = lower_quantile(percents, 0.5);
@@ -181,7 +181,7 @@ std::optional<Judgement> judge_link(const Subject& subject, const Peers& peers) 
 std::optional<NicStatus> judge_losses(const Subject& subject, const LikeNics& like, const Policy& policy) {
   if (subject.tcp && subject.tcp->stalled) return NicStatus::lossy;
   if (subject.losses < fewest_telling_events) return std::nullopt;
-  // Peers that are all lossy are no excuse.
+  // The baseline is capped, so that a NIC is still lossy where all its peers are too.
   const double baseline = std::min(like.good_loss_share, policy.loss_allowance_share);
   if (subject.loss_share > policy.excess_factor * baseline + policy.loss_allowance_share) return NicStatus::lossy;
   if (subject.loss_share > policy.excess_factor * like.median_loss_share) return NicStatus::resending;

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "base/error.hpp"
 #include "base/hostlist.hpp"
 #include "base/text.hpp"
@@ -36,8 +38,9 @@ ListedJob job_meant(std::string_view listing, const std::string& id) {
   }
   if (jobs.empty()) refuse_unknown_job(id);
   if (jobs.size() == 1) return jobs.front();
-  const ListedJob* example = &jobs.front();
-  for (const ListedJob& job : jobs) example = example->state == "RUNNING" ? example : &job;
+  // The example is the first part that runs, or else the last part.
+  const auto example =
+      std::find_if(jobs.begin(), jobs.end() - 1, [](const ListedJob& job) { return job.state == "RUNNING"; });
   throw UsageError("job {} has {} parts; name one, such as --job {}", id, jobs.size(), example->id);
 }
 

@@ -11,7 +11,7 @@
 // What the nodes of a job report. A figure that is not known is absent, never zero.
 namespace rdma_probe::watch {
 
-// Slurm's own messages and other chatter stay under this.
+// Slurm's own messages and other background traffic stay under this.
 inline constexpr double idle_gbps = 0.001;
 
 struct EventCount {

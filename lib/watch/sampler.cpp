@@ -40,12 +40,14 @@ node::CounterSnapshot read_source(const CounterSource& source) {
   }
   if (!nic.netdev.empty()) add_from_netdev("link_downed", "carrier_down_count");
   // Soft-RoCE counts no bytes itself.
-  if (nic.software) add_from_netdev("tx_bytes", "statistics/tx_bytes");
-  if (nic.software) add_from_netdev("rx_bytes", "statistics/rx_bytes");
+  if (nic.software) {
+    add_from_netdev("tx_bytes", "statistics/tx_bytes");
+    add_from_netdev("rx_bytes", "statistics/rx_bytes");
+  }
   return snapshot;
 }
 
-// The job has the cores, and a reading that it has interrupted belongs to no one moment.
+// The job keeps the cores busy and can interrupt a reading, whose time is then uncertain. So a slow one is repeated.
 Reading quickest_reading(const CounterSource& source) {
   constexpr int most_tries = 3;
   constexpr Duration quick_enough = 10ms;
@@ -71,7 +73,7 @@ std::vector<Nic> chosen_nics(const node::NodeModel& model, const std::string& de
   return std::move(selection.ports);
 }
 
-// Without flows to the node's own addresses, which never reach a NIC.
+// Traffic to the node's own addresses never reaches a NIC.
 std::optional<TcpSockets> without_local_sockets(std::optional<TcpSockets> sockets, const node::NodeModel& model) {
   if (!sockets) return sockets;
   for (const Nic& nic : model.interfaces) {

@@ -20,7 +20,7 @@ namespace rdma_probe::watch {
 namespace {
 
 // Inside a job these describe its tasks, and carry its plugins' options, --rdma-probe among them.
-bool would_shape_the_step(const std::string& entry) {
+bool would_affect_step(const std::string& entry) {
   for (const char* needed : {"SLURM_CONF=", "SLURM_CONF_SERVER=", "SLURM_SACK_"}) {
     if (entry.starts_with(needed)) return false;
   }
@@ -44,7 +44,7 @@ ProcessSpec srun_command(const RunningJob& job, const std::vector<std::string>& 
       .environment = environment_with({}),
       .own_process_group = true};
   if (!settings.devices.empty()) spec.argv.insert(spec.argv.end(), {"--dev", settings.devices});
-  std::erase_if(*spec.environment, would_shape_the_step);
+  std::erase_if(*spec.environment, would_affect_step);
   return spec;
 }
 
@@ -74,9 +74,9 @@ class Step {
   }
 
   // srun passes on no input while a node is missing, and then waits for it.
-  void end(bool all_answer) {
+  void end(bool all_answered) {
     end_input();
-    if (srun_->wait(Deadline(all_answer ? 5s : 0s))) return;
+    if (srun_->wait(Deadline(all_answered ? 5s : 0s))) return;
     srun_->signal(SIGTERM);
     srun_->wait(Deadline(2s));
   }
@@ -98,14 +98,14 @@ class Step {
       if (signalfd_siginfo signal{}; read(interruptions_.get(), &signal, sizeof signal) > 0)
         return WaitEnd::interrupted;
       if (watched[STDOUT_FILENO].revents != 0) answers_.take(read_stream(STDOUT_FILENO));
-      if (watched[STDERR_FILENO].revents != 0) keep_complaint(read_stream(STDERR_FILENO));
+      if (watched[STDERR_FILENO].revents != 0) keep_error_output(read_stream(STDERR_FILENO));
     }
     return WaitEnd::done;
   }
 
-  // " (srun's first words)", if it had any.
-  std::string complaint() const {
-    std::vector<std::string> lines = split(complaints_, "\n");
+  // The first lines of srun's standard error in brackets, to end a message with. Empty if it wrote none.
+  std::string error_remark() const {
+    std::vector<std::string> lines = split(error_output_, "\n");
     lines.resize(std::min<std::size_t>(lines.size(), 2));
     return lines.empty() ? "" : fmt::format(" ({})", join(lines, "; "));
   }
@@ -117,23 +117,23 @@ class Step {
     return bytes;
   }
 
-  void keep_complaint(const std::string& text) {
+  void keep_error_output(const std::string& text) {
     constexpr std::size_t most_bytes = 300;
-    complaints_ += text.substr(0, most_bytes - complaints_.size());
+    error_output_ += text.substr(0, most_bytes - error_output_.size());
   }
 
   Answers& answers_;
   const Descriptor& interruptions_;
   std::array<Descriptor, 3> streams_;
   std::optional<Process> srun_;
-  std::string complaints_;
+  std::string error_output_;
 };
 
 std::string reason_for_silence(WaitEnd end, const Step& step, Duration timeout) {
   if (end == WaitEnd::interrupted) return "the watch was interrupted";
-  if (end == WaitEnd::srun_ended) return "the step ended without an answer" + step.complaint();
+  if (end == WaitEnd::srun_ended) return "the step ended without an answer" + step.error_remark();
   return fmt::format("no answer within {}{}; see `sinfo -R`, or raise --timeout", format_duration(timeout),
-                     step.complaint());
+                     step.error_remark());
 }
 
 // Returns the length of the interval.
@@ -172,7 +172,11 @@ JobSample sample_job(const RunningJob& job, const StepSettings& settings) {
     answers.fail(NodeStage::silent, reason_for_silence(end, step, settings.timeout));
     step.end(false);
     if (end == WaitEnd::interrupted) throw Error("interrupted before every node had started");
-    steps < most_steps ? answers.restart() : answers.fail(NodeStage::ready, "other nodes kept its step from starting");
+    if (steps < most_steps) {
+      answers.restart();
+    } else {
+      answers.fail(NodeStage::ready, "other nodes kept its step from starting");
+    }
   }
   answers.finish(sample);
   if (!sample.nodes.empty()) return sample;
