@@ -143,14 +143,15 @@ CounterValues counters_of_class(CounterValues values, CounterClass kind) {
   return values;
 }
 
+// A receiver that is not ready is the host's doing, and one late acknowledgement makes many duplicates.
+bool counts_lost_packets(std::string_view name) {
+  if (name.ends_with("bytes") || name.find("rnr") != std::string_view::npos) return false;
+  const CounterClass kind = counter_meaning(name).kind;
+  return (kind == CounterClass::error || kind == CounterClass::retry) && name != "out_of_buffer" &&
+         name != "duplicate_request";
+}
+
 std::uint64_t loss_events(const CounterValues& deltas) {
-  // A receiver that is not ready is the host's doing, and one late acknowledgement makes many duplicates.
-  const auto counts_lost_packets = [](std::string_view name) {
-    if (name.ends_with("bytes") || name.find("rnr") != std::string_view::npos) return false;
-    const CounterClass kind = counter_meaning(name).kind;
-    return (kind == CounterClass::error || kind == CounterClass::retry) && name != "out_of_buffer" &&
-           name != "duplicate_request";
-  };
   const std::uint64_t needless = first_counter_of(deltas, {"needless_retrans_pkts"}).value_or(0);
   std::uint64_t events = 0;
   for (const auto& [name, count] : deltas) {

@@ -60,6 +60,8 @@ struct CounterMeaning {
 };
 CounterMeaning counter_meaning(std::string_view name);
 CounterValues counters_of_class(CounterValues values, CounterClass kind);
+// Whether loss_events looks at this counter.
+bool counts_lost_packets(std::string_view name);
 // From deltas: how often packets were lost or resent. One loss moves several counters, so this is the greatest.
 std::uint64_t loss_events(const CounterValues& deltas);
 

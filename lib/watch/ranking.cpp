@@ -148,11 +148,12 @@ class Peers {
   std::map<std::pair<std::string, int>, SameRail> rails_;
 };
 
-// "symbol_error +812"
+// "symbol_error +812". Counters that did not count towards the status, such as out_of_buffer, are never named.
 std::string busiest_counter(const NicSample& nic, node::CounterClass kind) {
   std::pair<std::uint64_t, std::string> most;
   for (const auto& [name, count] : nic.counters) {
-    if (node::counter_meaning(name).kind == kind && !name.ends_with("bytes")) most = std::max(most, {count, name});
+    if (node::counter_meaning(name).kind == kind && node::counts_lost_packets(name))
+      most = std::max(most, {count, name});
   }
   return fmt::format("{} +{}", most.second, most.first);
 }

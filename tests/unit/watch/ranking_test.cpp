@@ -97,6 +97,14 @@ TEST_CASE("a lossy majority is no excuse") {
   CHECK(standing_out(job) == "gpu0 lossy, gpu1 lossy");
 }
 
+TEST_CASE("the reason for a loss names a counter that counts losses") {
+  JobSample job = rdma_job(3, 1);
+  NicSample& nic = job.nodes[0].nics[0];
+  set_retries(nic, 50'000);
+  for (const char* name : {"duplicate_request", "out_of_buffer", "rnr_nak_retry_err"}) nic.counters[name] = 900'000;
+  CHECK(rank_nics(job, {}).nics[0].reason.value_or("") == "packet_seq_err +50000");
+}
+
 TEST_CASE("silence is not health") {
   JobSample job = rdma_job(3, 1);
   SECTION("a node gave no answer") { job.absent_nodes.push_back({"gpu9", "no answer"}); }
