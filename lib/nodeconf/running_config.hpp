@@ -9,9 +9,8 @@
 
 namespace rdma_probe::nodeconf {
 
-// The output of `scontrol show config`, with keys and values as slurm.conf would have them. What is not set is left
-// out. It has no nodes or partitions, and SLURM_CONF is the path of the controller's own file.
-// Asks the controller, through the scontrol on PATH. Throws Error.
+// Runs `scontrol show config` from PATH, and gives keys and values as slurm.conf would have them. What is not set is
+// left out. There are no nodes or partitions, and SLURM_CONF is the path of the controller's own file. Throws Error.
 SlurmConfig read_running_config();
 // Whether neither $SLURM_CONF nor a usual place gives a slurm.conf.
 bool slurm_config_is_elsewhere();
