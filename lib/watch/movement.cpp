@@ -117,12 +117,14 @@ Duration shortest_interval(const node::CounterSnapshot& counters) {
 }
 
 NicSample sample_between(const Nic& nic, const std::optional<Reading>& before, const std::optional<Reading>& after) {
+  // A card that does not answer is not known to be down.
+  const bool may_be_active = nic.active() || nic.state == "unknown";
   NicSample sample{.device = nic.name,
                    .port = nic.port,
                    .kind = nic.kind,
                    .model_id = nic.pci ? nic.pci->model_id() : 0,
-                   .was_active = nic.active(),
-                   .is_active = nic.active()};
+                   .was_active = may_be_active,
+                   .is_active = may_be_active};
   if (!before || !after) {
     sample.notes.emplace_back("its counters did not answer; look for firmware errors in dmesg");
     return sample;

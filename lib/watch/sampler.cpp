@@ -73,6 +73,10 @@ std::vector<Nic> chosen_nics(const node::NodeModel& model, const std::string& de
   return std::move(selection.ports);
 }
 
+bool is_bridge(const Nic& nic, const Path& sysroot) {
+  return read_attribute(sysroot / "sys/class/net" / nic.name / "bridge/bridge_id").has_value();
+}
+
 // Traffic to the node's own addresses never reaches a NIC.
 std::optional<TcpSockets> without_local_sockets(std::optional<TcpSockets> sockets, const node::NodeModel& model) {
   if (!sockets) return sockets;
@@ -171,8 +175,8 @@ std::vector<NicSample> Sampler::finish() {
     const auto same = std::find_if(now.begin(), now.end(),
                                    [&](const Nic& other) { return other.name == nic.name && other.port == nic.port; });
     if (same == now.end() || same->state != "unknown") sample.is_active = same != now.end() && same->active();
-    // Containers come and go with interfaces of their own.
-    if (same == now.end() && !nic.is_rdma() && !nic.pci) sample.was_active = false;
+    // Containers come and go with interfaces of their own, and their bridge loses its carrier with the last of them.
+    if (!nic.is_rdma() && !nic.pci && (same == now.end() || is_bridge(nic, sysroot_))) sample.was_active = false;
     if (nic.is_rdma()) continue;
     for (const NicAddress& address : nic.addresses) sample.addresses.push_back(address.text);
     if (sockets && sockets_before_) sample.flows = flows_from(sample.addresses, *sockets_before_, *sockets);

@@ -133,6 +133,22 @@ def test_a_watch_sends_nothing_holds_up_no_step_and_leaves_nothing_behind(namesp
     assert_ends_well(lab, job)
 
 
+def test_a_bridge_that_loses_its_last_container_is_no_fault(namespaces):
+    lab = namespaces
+    lab.on("n1", "ip link add pods type bridge; ip link add pod master pods type veth peer name inside\n"
+                 "ip address add 172.17.0.1/16 dev pods; for link in pods pod inside; do ip link set $link up; done")
+    try:
+        job = start(lab, "until [ -e stop ]; do sleep 0.1; done")
+        watcher = lab.start(["rdma-probe", "watch", "--job", job, "--interval=3s", "--json"], user=USER)
+        eventually(lambda: "rdma-probe-watch" in squeue(lab, "--steps", "--format=%j"), "the watch's step")
+        lab.on("n1", "sleep 1; ip link delete pod")
+        nics = json.loads(watcher.communicate(timeout=30)[0])["nics"]
+    finally:
+        lab.on("n1", "ip link delete pods")
+    assert [nic["status"] for nic in nics if nic["device"] == "pods"] == ["idle"]
+    assert_ends_well(lab, job)
+
+
 def test_what_cannot_be_watched_is_explained_and_costs_the_job_nothing(namespaces):
     lab = namespaces
     job = start(lab, "until [ -e stop ]; do sleep 0.1; done")

@@ -4,6 +4,7 @@
 
 #include "support/catch.hpp"
 #include "support/scratch.hpp"
+#include "watch/ranking.hpp"
 #include "watch/sampler.hpp"
 #include "watch/tcp_sockets.hpp"
 
@@ -33,6 +34,12 @@ TEST_CASE("what a port does not count is absent, not zero") {
   CHECK(sample.errors->count == 0);
   CHECK_FALSE((sample.retries || sample.pause_frames || sample.send_gbps || sample.packets));
   CHECK_THAT(sample_between(ndr_port, reading_at(0s, {}), std::nullopt).notes.at(0), Mentions("did not answer"));
+}
+
+TEST_CASE("a card that hangs from the start is neither idle nor down") {
+  const Nic hung{.name = "mlx5_0", .kind = NicKind::infiniband, .state = "unknown"};
+  const JobSample job{.nodes = {{"gpu1", {sample_between(hung, std::nullopt, std::nullopt)}}}};
+  CHECK(rank_nics(job, {}).nics.at(0).status == NicStatus::unknown);
 }
 
 TEST_CASE("after a wrap or a reset the counts are lower bounds and there is no rate") {
