@@ -30,7 +30,6 @@ class TcpLink {
  public:
   TcpLink(const LinkSpec& spec, Rendezvous& rendezvous);
 
-  const LinkSpec& spec() const { return spec_; }
   std::size_t streams() const { return streams_.size(); }
 
   // These never block. They give the number of bytes moved, and throw when the stream is broken.
