@@ -25,7 +25,7 @@ node::NodeModel cached_or_discovered_model() {
 // Linux's default. Each setting is the greater of the interface's own and that of "all".
 bool answers_any_arp(const std::string& netdev) {
   const auto is_off = [](const std::string& scope, const char* setting) {
-    return trim(read_attribute(Path("/proc/sys/net/ipv4/conf") / scope / setting).value_or("")) == "0";
+    return read_attribute(Path("/proc/sys/net/ipv4/conf") / scope / setting) == "0";
   };
   return !netdev.empty() && is_off("all", "arp_ignore") && is_off("all", "arp_filter") &&
          is_off(netdev, "arp_ignore") && is_off(netdev, "arp_filter");

@@ -20,7 +20,7 @@ std::array<std::uint64_t, 2> PortWatch::interface_bytes() const {
   if (!nic_.is_rdma_on_ethernet()) return {};
   const auto count = [&](const char* name) {
     const auto text = read_attribute(Path("/sys/class/net") / nic_.netdev / "statistics" / name);
-    return parse_number<std::uint64_t>(trim(text.value_or(""))).value_or(0);
+    return parse_number<std::uint64_t>(text.value_or("")).value_or(0);
   };
   return {count("tx_bytes"), count("rx_bytes")};
 }

@@ -18,8 +18,6 @@ constexpr Duration stop_limit = 3s;
 // A long measurement is recorded a minute at a time.
 constexpr std::size_t most_samples_kept = 600;
 
-constexpr Side other(Side side) { return side == Side::client ? Side::server : Side::client; }
-
 Outcome interruption(const char* reason = "the run was interrupted") {
   return {.failure = Failure{FailureKind::interrupted, std::nullopt, reason}};
 }
@@ -143,7 +141,7 @@ void Dispatcher::start_end(Id id, Side side) {
 
 void Dispatcher::tell_other_end(Id id, Side side, protocol::FrameType type, std::string_view payload) {
   if (!std::exchange(running_[id].server_started, true)) start_end(id, Side::server);
-  send(id, other(side), type, payload);
+  send(id, other_side(side), type, payload);
 }
 
 void Dispatcher::take_frame_from(std::uint32_t node, const protocol::Frame& frame) {
@@ -176,9 +174,9 @@ void Dispatcher::take_samples(Running& running, Side side, const Samples& sample
   if (!running.tracks) running.tracks = std::make_unique<Tracks>();
   std::optional<timeline::FlowTrack>& track = (*running.tracks)[static_cast<std::size_t>(side)];
   if (!track) {
-    const Side sender = verb_of(made.test) == Verb::read ? other(side) : side;
+    const Side sender = verb_of(made.test) == Verb::read ? other_side(side) : side;
     track = {.from = running.end(sender),
-             .to = running.end(other(sender)),
+             .to = running.end(other_side(sender)),
              .is_latency = is_latency(made.test),
              .first = timeline::slot_at(start_s)};
   }

@@ -75,8 +75,7 @@ Outcome seen_from_other_end(Outcome outcome) {
   std::swap(outcome.client, outcome.server);
   outcome.client.counters.clear();
   outcome.server.counters.clear();
-  if (outcome.failure && outcome.failure->side)
-    outcome.failure->side = outcome.failure->side == Side::client ? Side::server : Side::client;
+  if (outcome.failure && outcome.failure->side) outcome.failure->side = other_side(*outcome.failure->side);
   return outcome;
 }
 

@@ -5,6 +5,8 @@
 
 namespace rdma_probe::coordinator {
 
+constexpr Side other_side(Side side) { return side == Side::client ? Side::server : Side::client; }
+
 // Which ends have a figure.
 enum class Figures : std::uint8_t { clients, summed, each_way };
 

@@ -13,6 +13,12 @@ constexpr std::uint32_t default_latency_inline_bytes = 220;
 // Small messages need a deep queue to cover the round trip.
 constexpr std::uint64_t small_message_bytes = 4096;
 
+// These two are the depths before any limit of the device.
+std::uint32_t wanted_send_depth(const LinkSpec& spec) {
+  if (spec.reach_only || is_latency(spec.test)) return 32;
+  return spec.settings.tx_depth.value_or(spec.size_bytes <= small_message_bytes ? 512 : 128);
+}
+
 std::uint32_t wanted_receive_depth(const LinkSpec& spec) {
   if (spec.reach_only || verb_of(spec.test) != Verb::send || is_latency(spec.test)) return 2 * min_receive_depth;
   return std::max(spec.settings.rx_depth.value_or(std::max(512U, 2 * wanted_send_depth(spec))), min_receive_depth);
@@ -34,11 +40,6 @@ std::uint64_t send_operations(const Device& device, Verb verb) {
 }
 
 }  // namespace
-
-std::uint32_t wanted_send_depth(const LinkSpec& spec) {
-  if (spec.reach_only || is_latency(spec.test)) return 32;
-  return spec.settings.tx_depth.value_or(spec.size_bytes <= small_message_bytes ? 512 : 128);
-}
 
 Queues::Queues(const Device& device, const LinkSpec& spec, bool host_memory) : device_(device), spec_(spec) {
   const auto& efa = device.efa();

@@ -47,7 +47,4 @@ class Queues {
   std::vector<Owned<ibv_qp>> pairs_;
 };
 
-// The depth of a link's send queues before any device limit.
-std::uint32_t wanted_send_depth(const LinkSpec& spec);
-
 }  // namespace rdma_probe::transport
