@@ -47,7 +47,8 @@ class TaskRun {
     const bool verify = !reach_only_ && !task_.window && (bench_.verify || on_gpu_path());
     const auto region = node_.region(task_.nic, task_.side, gpu, bench::area_bytes_needed(size_bytes, verify));
     const bench::BenchSettings settings = own_settings();
-    const auto take_up = [&] {
+    // A held measurement does this only once it is released, since another is using the core and the port until then.
+    const auto take_core_and_read_counters = [&] {
       const bool polls = !reach_only_ && (task_.side == Side::client || settings.server_is_busy(test));
       if (polls) seat_ = node_.cores().bind_thread(nic().numa_node);
       if (!reach_only_) note_placement(*region, seat_.get(), polls);
@@ -58,26 +59,26 @@ class TaskRun {
     if (task_.held) {
       hooks.when_connected = [&] {
         rendezvous_.wait_for_release();
-        take_up();
+        take_core_and_read_counters();
       };
     } else {
-      take_up();
+      take_core_and_read_counters();
     }
     outcome_.flows = task_.flows;
     const transport::LinkSpec spec{
-        bench_.link,
-        nic(),
-        nic().addresses.at(task_.address),
-        task_.side,
-        test,
-        lanes,
-        size_bytes,
-        reach_only_,
-        bench::patience_for(bench_, size_bytes, sweeps_ ? 1 : lanes, task_.purpose == Purpose::reach),
-        outcome_.notes,
-        task_.client_listens,
-        &outcome_.flows,
-        sweeps_ ? std::optional(from_seconds(bench_.timeout_s)) : std::nullopt};
+        .settings = bench_.link,
+        .nic = nic(),
+        .address = nic().addresses.at(task_.address),
+        .side = task_.side,
+        .test = test,
+        .lanes = lanes,
+        .size_bytes = size_bytes,
+        .reach_only = reach_only_,
+        .patience = bench::patience_for(bench_, size_bytes, sweeps_ ? 1 : lanes, task_.purpose == Purpose::reach),
+        .notes = outcome_.notes,
+        .client_listens = task_.client_listens,
+        .flows = &outcome_.flows,
+        .opening_limit = sweeps_ ? std::optional(from_seconds(bench_.timeout_s)) : std::nullopt};
     bench::run_end({settings, spec, node_.device(task_.nic), *region, rendezvous_, verify, task_.shares_core, outcome_,
                     task_.sweep, std::move(hooks)});
   }

@@ -107,8 +107,10 @@ class StreamPump {
 
   void count_delivered() {
     std::uint64_t pending = verified_bytes_;
-    for (std::size_t stream = 0; stream < link_.streams(); ++stream)
-      pending += in_flight_bytes_[stream] = link_.undelivered_bytes(stream);
+    for (std::size_t stream = 0; stream < link_.streams(); ++stream) {
+      in_flight_bytes_[stream] = link_.undelivered_bytes(stream);
+      pending += in_flight_bytes_[stream];
+    }
     const std::uint64_t delivered = link_.sent_bytes() - std::min(pending, link_.sent_bytes());
     if (delivered <= delivered_bytes_) return;
     delivered_bytes_ = delivered;

@@ -101,9 +101,12 @@ void RoundRunner::run_scheduled(std::optional<std::uint32_t> max_concurrent) {
   for (std::size_t position = 0; position < phase_.size(); ++position) {
     const Measurement& planned = measurement(position);
     const bool server_works = settings_.agent.bench.server_is_busy(planned.test) || is_duplex(phase_[position]);
-    needs.push_back({scheduled_as(planned.client), scheduled_as(planned.server), core_parts(planned, planned.client),
-                     server_works ? core_parts(planned, planned.server) : std::uint8_t{0}, planned.retest,
-                     planned.shares_nic});
+    needs.push_back({.client = scheduled_as(planned.client),
+                     .server = scheduled_as(planned.server),
+                     .client_parts = core_parts(planned, planned.client),
+                     .server_parts = server_works ? core_parts(planned, planned.server) : std::uint8_t{0},
+                     .whole_nodes = planned.retest,
+                     .at_once = planned.shares_nic});
   }
   std::vector<std::uint32_t> cores;
   cores.reserve(nodes_.size());

@@ -61,6 +61,7 @@ std::vector<Trial> SoakRunner::run(const plan::SoakPlan& plan) {
 void SoakRunner::begin_turn(std::vector<plan::SoakFlow> flows, double start_s, double end_s) {
   Turn& turn = turns_.emplace_back(Turn{next_tag_, end_s});
   next_tag_ += 2 * flows.size();
+  // The dispatcher keeps pointers into these two, so they must never grow past what is reserved.
   turn.flows.reserve(flows.size());
   turn.tracks.reserve(flows.size());
   for (plan::SoakFlow& planned : flows) {
@@ -80,8 +81,12 @@ void SoakRunner::begin_turn(std::vector<plan::SoakFlow> flows, double start_s, d
     const auto tag = static_cast<std::uint32_t>(turn.first_tag + 2 * (turn.flows.size() - 1));
     turn.unfinished += flow.planned.latency ? 2 : 1;
     start_load(tag);
-    if (flow.planned.latency)
-      dispatcher_.start({&*flow.planned.latency, &flow.latency_outcome, tag + 1, false, nullptr, &flow.latency_window});
+    if (flow.planned.latency) {
+      dispatcher_.start({.measurement = &*flow.planned.latency,
+                         .outcome = &flow.latency_outcome,
+                         .tag = tag + 1,
+                         .window = &flow.latency_window});
+    }
   }
 }
 

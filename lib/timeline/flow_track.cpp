@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 namespace rdma_probe::timeline {
 namespace {
@@ -33,7 +32,10 @@ std::size_t end_of_dip(std::span<const float> gbps, std::size_t begin, double li
     unobserved_in_a_row = is_observed(gbps[index]) ? 0 : unobserved_in_a_row + 1;
     if (unobserved_in_a_row > 0) continue;
     shortfall += limit_gbps - gbps[index];
-    if (shortfall > greatest) greatest = shortfall, end = index + 1;
+    if (shortfall > greatest) {
+      greatest = shortfall;
+      end = index + 1;
+    }
     if (shortfall < 0 || greatest - shortfall > 2 * (usual_gbps - limit_gbps)) break;
   }
   return end;

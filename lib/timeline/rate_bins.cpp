@@ -30,7 +30,10 @@ void RateBins::Bin::merge(const Bin& other) {
 
 RateBins::Bin& RateBins::Line::at(std::size_t index) {
   if (bins.empty()) first = index;
-  if (index < first) bins.insert(bins.begin(), first - index, {}), first = index;
+  if (index < first) {
+    bins.insert(bins.begin(), first - index, {});
+    first = index;
+  }
   if (index - first >= bins.size()) bins.resize(index - first + 1);
   return bins[index - first];
 }

@@ -8,7 +8,10 @@ namespace rdma_probe::timeline {
 // A mean of values that weigh differently.
 class Mean {
  public:
-  void add(double value, double weight = 1) { sum_ += value * weight, weight_ += weight; }
+  void add(double value, double weight = 1) {
+    sum_ += value * weight;
+    weight_ += weight;
+  }
   std::optional<double> value() const { return weight_ > 0 ? std::optional(sum_ / weight_) : std::nullopt; }
 
  private:
