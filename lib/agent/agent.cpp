@@ -34,7 +34,7 @@ class Agent {
     for (Deadline next_heartbeat(Duration::zero()); !verdict_;) {
       if (next_heartbeat.expired()) {
         next_heartbeat = Deadline(heartbeat_interval);
-        beat();
+        send_heartbeat();
       }
       std::array<pollfd, 3> watched{{{in_, POLLIN, 0},
                                      {start_.under_plugin ? protocol::plugin_socket : -1, POLLIN, 0},
@@ -53,7 +53,7 @@ class Agent {
   }
 
  private:
-  void beat() {
+  void send_heartbeat() {
     const int limit_s = greeted_ ? protocol::coordinator_silence_limit_s : greeting_limit_s;
     if (++silent_s_ > limit_s) throw Error("the coordinator was silent for {} s", limit_s);
     std::string frame;
@@ -75,7 +75,7 @@ class Agent {
     if (frame.type == protocol::FrameType::settings) {
       const auto settings = decode<protocol::AgentSettings>(frame.payload);
       LocalNode::prepare_environment(settings);
-      std::thread([this, settings] { introduce(settings); }).detach();
+      std::thread([this, settings] { open_node_and_watch_links(settings); }).detach();
     } else if (frame.type == protocol::FrameType::start) {
       begin_task(frame.task, decode<protocol::Task>(frame.payload));
     } else if (frame.type == protocol::FrameType::verdict) {
@@ -88,7 +88,7 @@ class Agent {
   }
 
   // On a thread, because opening devices can take long enough to miss heartbeats.
-  void introduce(const protocol::AgentSettings& settings) {
+  void open_node_and_watch_links(const protocol::AgentSettings& settings) {
     protocol::Hello hello{.step_nodes = start_.over_stdio ? "" : environment_value("SLURM_STEP_NODELIST").value_or("")};
     try {
       auto* node = new LocalNode(settings);

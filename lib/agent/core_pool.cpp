@@ -43,9 +43,9 @@ CorePool::CorePool(const std::optional<std::string>& step_cores) {
     hwloc_bitmap_and(usable.get(), core->cpuset, owned.get());
     if (hwloc_bitmap_iszero(usable.get()) != 0) continue;
     const int numa_node = hwloc_bitmap_first(core->nodeset);
-    Seat& seat = cores_.emplace_back();
-    seat.cpu = hwloc_bitmap_first(usable.get());
-    if (numa_node >= 0) seat.numa_node = numa_node;
+    Core& entry = cores_.emplace_back();
+    entry.cpu = hwloc_bitmap_first(usable.get());
+    if (numa_node >= 0) entry.numa_node = numa_node;
   }
 }
 
@@ -65,16 +65,16 @@ CorePool::Bitmap CorePool::widen_to_step(const std::optional<std::string>& step_
   return owned;
 }
 
-std::shared_ptr<const CorePool::Seat> CorePool::bind_thread(std::optional<int> numa_node) {
+std::shared_ptr<const CorePool::Core> CorePool::bind_thread(std::optional<int> numa_node) {
   const std::lock_guard lock(mutex_);
-  const auto cost = [&](const Seat& core) { return std::pair(core.users.load(), core.numa_node != numa_node); };
+  const auto cost = [&](const Core& core) { return std::pair(core.users.load(), core.numa_node != numa_node); };
   const auto best = std::min_element(cores_.begin(), cores_.end(), [&](auto& a, auto& b) { return cost(a) < cost(b); });
   if (best == cores_.end()) return nullptr;
   const Bitmap cpu(hwloc_bitmap_alloc());
   hwloc_bitmap_only(cpu.get(), best->cpu);
   if (hwloc_set_cpubind(topology_.get(), cpu.get(), HWLOC_CPUBIND_THREAD) != 0) return nullptr;
   ++best->users;
-  return {&*best, [best](const Seat*) { --best->users; }};
+  return {&*best, [best](const Core*) { --best->users; }};
 }
 
 }  // namespace rdma_probe::agent

@@ -16,7 +16,7 @@ namespace rdma_probe::agent {
 // turns.
 class CorePool {
  public:
-  struct Seat {
+  struct Core {
     int cpu;
     std::optional<int> numa_node;
     std::atomic<int> users = 0;
@@ -30,7 +30,7 @@ class CorePool {
   std::size_t size() const { return cores_.size(); }
   // Binds the calling thread to the least used core, on `numa_node` if one there is free. Null if binding fails.
   // The core is given back with the last copy of the pointer.
-  std::shared_ptr<const Seat> bind_thread(std::optional<int> numa_node);
+  std::shared_ptr<const Core> bind_thread(std::optional<int> numa_node);
 
  private:
   struct HwlocDeleter {
@@ -43,7 +43,7 @@ class CorePool {
 
   std::unique_ptr<hwloc_topology, HwlocDeleter> topology_;
   std::mutex mutex_;
-  std::deque<Seat> cores_;
+  std::deque<Core> cores_;
 };
 
 }  // namespace rdma_probe::agent

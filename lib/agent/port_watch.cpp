@@ -6,9 +6,12 @@
 
 namespace rdma_probe::agent {
 
-PortWatch::PortWatch(const Nic& nic, bool patient)
-    : nic_(nic), patient_(patient), interface_before_(interface_bytes()), before_(node::read_counters(nic)) {
-  if (!patient_ || before_.byte_refresh == Duration::zero()) return;
+PortWatch::PortWatch(const Nic& nic, bool waits_for_refresh)
+    : nic_(nic),
+      waits_for_refresh_(waits_for_refresh),
+      interface_before_(interface_bytes()),
+      before_(node::read_counters(nic)) {
+  if (!waits_for_refresh_ || before_.byte_refresh == Duration::zero()) return;
   std::this_thread::sleep_for(before_.byte_refresh);
   interface_before_ = interface_bytes();
   before_ = node::read_counters(nic);
@@ -26,11 +29,11 @@ std::array<std::uint64_t, 2> PortWatch::interface_bytes() const {
 }
 
 void PortWatch::close(EndFacts& facts) const {
-  if (patient_) std::this_thread::sleep_for(before_.byte_refresh);
+  if (waits_for_refresh_) std::this_thread::sleep_for(before_.byte_refresh);
   node::CounterValues moved = node::counter_deltas(before_, node::read_counters(nic_));
   const std::array<std::uint64_t, 2> interface = interface_bytes();
   const Duration watched = Clock::now() - opened_at_;
-  if (patient_ || before_.byte_refresh == Duration::zero()) {
+  if (waits_for_refresh_ || before_.byte_refresh == Duration::zero()) {
     facts.traffic.watched_s = to_seconds(watched);
     facts.traffic.port_bytes = std::max({node::bytes_sent(moved).value_or(0), node::bytes_received(moved).value_or(0),
                                          node::counter_movement("tx_bytes", interface_before_[0], interface[0]),

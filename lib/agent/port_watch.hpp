@@ -10,9 +10,9 @@ namespace rdma_probe::agent {
 // A port's counters, from before a measurement to after it.
 class PortWatch {
  public:
-  // Some cards report their bytes only once a second. A `patient` watch waits that out before and after, so that it
-  // sees all of this measurement's bytes and none of the last one's. Any other says nothing about such a card's bytes.
-  PortWatch(const Nic& nic, bool patient);
+  // Some cards report their bytes only once a second. With `waits_for_refresh` it waits that out before and after, and
+  // so sees all of this measurement's bytes and none of the last one's. Without, it gives no bytes for such a card.
+  PortWatch(const Nic& nic, bool waits_for_refresh);
 
   Clock::time_point opened_at() const { return opened_at_; }
   // How long the kernel caches the counters.
@@ -24,7 +24,7 @@ class PortWatch {
   std::array<std::uint64_t, 2> interface_bytes() const;
 
   const Nic& nic_;
-  bool patient_;
+  bool waits_for_refresh_;
   std::array<std::uint64_t, 2> interface_before_;
   node::CounterSnapshot before_;
   Clock::time_point opened_at_ = Clock::now();

@@ -50,8 +50,8 @@ class TaskRun {
     // A held measurement does this only once it is released, since another is using the core and the port until then.
     const auto take_core_and_read_counters = [&] {
       const bool polls = !reach_only_ && (task_.side == Side::client || settings.server_is_busy(test));
-      if (polls) seat_ = node_.cores().bind_thread(nic().numa_node);
-      if (!reach_only_) note_placement(*region, seat_.get(), polls);
+      if (polls) core_ = node_.cores().bind_thread(nic().numa_node);
+      if (!reach_only_) note_placement(*region, core_.get(), polls);
       if (gpu) note_gpu(*gpu, *region);
       if (wants_counters()) watch_.emplace(nic(), task_.retest && !reach_only_);
     };
@@ -85,7 +85,7 @@ class TaskRun {
 
   // After the traffic, however that ended.
   void close() {
-    seat_.reset();
+    core_.reset();
     if (sampler_) sampler_->flush();
     if (!watch_) return;
     // A peer that has ended has already waited out its own cache, which by default is as long as ours.
@@ -120,7 +120,7 @@ class TaskRun {
   }
 
   bench::Hooks make_hooks(const bench::BenchSettings& settings, const std::function<void(const Samples&)>& deliver) {
-    bench::Hooks hooks{.takes_turns = [this] { return seat_ && seat_->users.load(std::memory_order_relaxed) > 1; }};
+    bench::Hooks hooks{.takes_turns = [this] { return core_ && core_->users.load(std::memory_order_relaxed) > 1; }};
     const bool drives = !reach_only_ && (task_.side == Side::client || settings.both_ways(task_.test));
     if (const std::optional<Window>& window = task_.window) {
       hooks.window_start = arrived_at_ + from_seconds(window->start_s);
@@ -153,10 +153,10 @@ class TaskRun {
     return gpu;
   }
 
-  void note_placement(const transport::Region& region, const CorePool::Seat* seat, bool polls) {
+  void note_placement(const transport::Region& region, const CorePool::Core* core, bool polls) {
     facts_.buffer_numa_node = region.memory().numa_node();
-    if (seat != nullptr) facts_.cpu = seat->cpu;
-    if (polls && seat == nullptr) outcome_.notes.emplace_back("the measuring thread could not be bound to a core");
+    if (core != nullptr) facts_.cpu = core->cpu;
+    if (polls && core == nullptr) outcome_.notes.emplace_back("the measuring thread could not be bound to a core");
     const auto is_remote = [&](std::optional<int> numa_node) {
       return numa_node && nic().numa_node && numa_node != nic().numa_node;
     };
@@ -165,7 +165,7 @@ class TaskRun {
       outcome_.notes.emplace_back(
           "the step has no memory on the NIC's NUMA node; add --exclusive, and drop --mem-bind");
     }
-    if (seat == nullptr || !is_remote(seat->numa_node)) return;
+    if (core == nullptr || !is_remote(core->numa_node)) return;
     if (is_latency(task_.test) || task_.size_bytes < core_sensitive_bytes) facts_.limit = Limit::remote_numa;
     outcome_.notes.emplace_back(
         "the step has no free core on the NIC's NUMA node; raise -c, or use --exclusive without a task count");
@@ -190,7 +190,7 @@ class TaskRun {
   const bench::BenchSettings& bench_;
   bool sweeps_;
   bool reach_only_;  // it gives no figure, so it needs no core of its own and only short queues
-  std::shared_ptr<const CorePool::Seat> seat_;
+  std::shared_ptr<const CorePool::Core> core_;
   std::optional<PortWatch> watch_;
   std::optional<bench::FlowSampler> sampler_;
 };

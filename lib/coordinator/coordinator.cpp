@@ -43,7 +43,7 @@ Descriptor watch_signals(Fleet& fleet) {
   for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGCONT}) sigaddset(&signals, number);
   sigprocmask(SIG_BLOCK, &signals, nullptr);
   Descriptor events(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
-  fleet.switchboard().watch(events.get(), [&fleet, fd = events.get()] {
+  fleet.socket_server().watch(events.get(), [&fleet, fd = events.get()] {
     for (signalfd_siginfo signal{}; read(fd, &signal, sizeof signal) > 0;)
       signal.ssi_signo == SIGCONT ? fleet.note_own_resumption() : fleet.interrupt();
     return true;
@@ -55,7 +55,8 @@ Descriptor watch_signals(Fleet& fleet) {
 Clock::time_point gather(const options::RunSettings& settings, Launcher& launcher, Fleet& fleet, Progress& progress) {
   const auto wait_while = [&](Duration limit, auto condition) {
     const Duration end = fleet.run_time() + limit;
-    while (condition() && !fleet.complete() && !fleet.interrupted() && fleet.run_time() < end && launcher.tend(fleet)) {
+    while (condition() && !fleet.complete() && !fleet.interrupted() && fleet.run_time() < end &&
+           launcher.check_arrivals(fleet)) {
       fleet.turn(100ms);
       progress.show(
           [&] { return fmt::format("waiting for nodes: {} of {}", fleet.accounted_for(), fleet.expected()); });
@@ -97,7 +98,7 @@ report::Report assess(const options::RunSettings& settings, const std::optional<
   Progress progress;
   const Clock::time_point start = gather(settings, launcher, fleet, progress);
   const Absence never_arrived{"no-agent", why_agents_are_missing(launcher, fleet, Clock::now() - start)};
-  std::vector<Inventory> nodes = fleet.close_roll(launcher.node_order, never_arrived);
+  std::vector<Inventory> nodes = fleet.number_nodes(launcher.node_order, never_arrived);
   if (nodes.empty()) throw Error("untested: {}", never_arrived.reason);
   std::vector<std::string> notes = settings.notes;
   if (auto note = map ? place_nics(*map, nodes) : std::nullopt) notes.push_back(std::move(*note));

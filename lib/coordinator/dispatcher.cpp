@@ -72,7 +72,7 @@ Dispatcher::Id Dispatcher::start(const Order& order) {
 
 Duration Dispatcher::due_time(const Running& running) const {
   return fleet_.run_time() +
-         bench::longest_measurement(settings_.agent.bench, running.made().size_bytes, running.made().qps);
+         bench::longest_measurement(settings_.agent.bench, running.measurement().size_bytes, running.measurement().qps);
 }
 
 void Dispatcher::begin(Id id) {
@@ -85,8 +85,8 @@ void Dispatcher::begin(Id id) {
   for (const Side side : both_sides) {
     if (fleet_.absence(running.end(side).node)) return fail({.failure = loss_of(running.end(side).node, side)});
   }
-  const Nic& server = nic_of(running.made().server);
-  const Nic& client = nic_of(running.made().client);
+  const Nic& server = nic_of(running.measurement().server);
+  const Nic& client = nic_of(running.measurement().client);
   const node::AddressWishes wishes{settings_.plan.gid_index, settings_.plan.netdevs};
   const auto addresses = node::choose_addresses(server, client, wishes);
   if (!addresses) {
@@ -99,7 +99,7 @@ void Dispatcher::begin(Id id) {
   running.sent_s = running.started_s = now_s();
   // The samples of both ends are timed from the arrival of their tasks.
   running.server_started = running_count_ <= most_started_at_both_ends || running.order.held ||
-                           (settings_.agent.bench.duration_s && !running.made().is_check());
+                           (settings_.agent.bench.duration_s && !running.measurement().is_check());
   if (running.server_started) start_end(id, Side::server);
   start_end(id, Side::client);
 }
@@ -114,7 +114,7 @@ void Dispatcher::release(Id id) {
 
 void Dispatcher::start_end(Id id, Side side) {
   const Running& running = running_[id];
-  const Measurement& planned = running.made();
+  const Measurement& planned = running.measurement();
   const bool shares_core = planned.client.node == planned.server.node && nodes_[planned.client.node].cores < 2 &&
                            settings_.agent.bench.server_is_busy(planned.test);
   protocol::Task task{.side = side,
@@ -167,17 +167,17 @@ void Dispatcher::take_frame_from(std::uint32_t node, const protocol::Frame& fram
 void Dispatcher::take_samples(Running& running, Side side, const Samples& samples) {
   const double start_s = running.sent_s + samples.start_s;
   if (start_s > now_s() + 60) throw DecodeError();
-  const Measurement& made = running.made();
-  if (resumptions(running) != running.resumptions || made.shares_nic) return;
+  const Measurement& planned = running.measurement();
+  if (resumptions(running) != running.resumptions || planned.shares_nic) return;
   if (timeline::FlowTrack* track = running.order.track)
     return track->add(start_s, samples, running.order.resumes_track ? 0 : timeline::unobserved);
   if (!running.tracks) running.tracks = std::make_unique<Tracks>();
   std::optional<timeline::FlowTrack>& track = (*running.tracks)[static_cast<std::size_t>(side)];
   if (!track) {
-    const Side sender = verb_of(made.test) == Verb::read ? other_side(side) : side;
+    const Side sender = verb_of(planned.test) == Verb::read ? other_side(side) : side;
     track = {.from = running.end(sender),
              .to = running.end(other_side(sender)),
-             .is_latency = is_latency(made.test),
+             .is_latency = is_latency(planned.test),
              .first = timeline::slot_at(start_s)};
   }
   track->add(start_s, samples);
@@ -209,7 +209,7 @@ void Dispatcher::take_result(Id id, Side side, Outcome outcome) {
   Outcome& server = side == Side::client ? waiting : outcome;
   client.client.address = running.addresses.client;
   server.server.address = running.addresses.server;
-  const Measurement& planned = running.made();
+  const Measurement& planned = running.measurement();
   Outcome* opposite = running.order.opposite;
   if (opposite != nullptr) *opposite = server;
   const bool both_ways = !planned.is_check() && settings_.agent.bench.both_ways(planned.test);
@@ -225,7 +225,7 @@ void Dispatcher::take_result(Id id, Side side, Outcome outcome) {
 }
 
 std::uint32_t Dispatcher::resumptions(const Running& running) const {
-  return fleet_.resumptions(running.made().client.node) + fleet_.resumptions(running.made().server.node);
+  return fleet_.resumptions(running.measurement().client.node) + fleet_.resumptions(running.measurement().server.node);
 }
 
 // While one end is stopped the other's clock runs on, so neither a figure nor a failure says anything about the link.

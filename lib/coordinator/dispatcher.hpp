@@ -65,8 +65,8 @@ class Dispatcher {
     std::unique_ptr<Tracks> tracks;
     std::optional<WorstInterval> worst_interval;
 
-    const Measurement& made() const { return *order.measurement; }
-    NicRef end(Side side) const { return side == Side::client ? made().client : made().server; }
+    const Measurement& measurement() const { return *order.measurement; }
+    NicRef end(Side side) const { return side == Side::client ? measurement().client : measurement().server; }
   };
 
   void begin(Id id);

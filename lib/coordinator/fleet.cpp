@@ -31,10 +31,10 @@ std::optional<Absence> absence_from(const protocol::Greeting& greeting) {
 }  // namespace
 
 Fleet::Fleet(std::string token, const protocol::AgentSettings& settings)
-    : switchboard_(std::move(token),
-                   {[this](auto line, auto& greeting, auto& named) { greeted(line, greeting, named); },
-                    [this](auto line, auto& frame) { received(line, frame); },
-                    [this](auto line, auto why) { closed(line, why); }}),
+    : socket_server_(std::move(token),
+                     {[this](auto connection, auto& greeting, auto& named) { greeted(connection, greeting, named); },
+                      [this](auto connection, auto& frame) { received(connection, frame); },
+                      [this](auto connection, auto why) { closed(connection, why); }}),
       encoded_settings_(encode(settings)),
       silence_limit_(from_seconds(10 * std::max(settings.bench.timeout_s, 1.0))) {}
 
@@ -63,12 +63,12 @@ void Fleet::set_absence(Member& member, Absence absence) {
   if (member.number && on_loss) on_loss();
 }
 
-void Fleet::disconnect(Switchboard::Line line) {
-  const auto caller = callers_.extract(line);
+void Fleet::disconnect(SocketServer::ConnectionId connection) {
+  const auto caller = callers_.extract(connection);
   if (!caller) return;
-  switchboard_.hang_up(line);
+  socket_server_.hang_up(connection);
   if (caller.mapped().role != protocol::Role::agent) return;
-  caller.mapped().member->line = -1;
+  caller.mapped().member->connection = -1;
   suspended_since_.erase(caller.mapped().member);
   --agent_count_;
 }
@@ -77,35 +77,36 @@ void Fleet::disconnect(Switchboard::Line line) {
 void Fleet::enrol_caller(Member& member, const protocol::Greeting& greeting) {
   if (!std::exchange(member.greeted, true)) ++greeted_count_;
   if (const auto awaited = awaited_.extract(&member)) lose_member(member, awaited.mapped().why);
-  disconnect(member.line);
+  disconnect(member.connection);
   if (auto absence = absence_from(greeting)) set_absence(member, std::move(*absence));
 }
 
-void Fleet::greeted(Switchboard::Line line, const protocol::Greeting& greeting, const std::string& named) {
+void Fleet::greeted(SocketServer::ConnectionId connection, const protocol::Greeting& greeting,
+                    const std::string& named) {
   Member& member = member_named(named.empty() ? greeting.node : named);
   const protocol::Role role = greeting.role;
   // Each of a node's tasks reports a missing plugin, and a second agent must not displace the first.
-  if (member.line >= 0 && role != protocol::Role::verdict && role != protocol::Role::task)
-    return switchboard_.hang_up(line);
+  if (member.connection >= 0 && role != protocol::Role::verdict && role != protocol::Role::task)
+    return socket_server_.hang_up(connection);
   if (role != protocol::Role::task) enrol_caller(member, greeting);
   if (greeting.version != protocol::wire_version || role == protocol::Role::no_plugin)
-    return switchboard_.hang_up(line);
-  callers_[line] = {&member, role};
+    return socket_server_.hang_up(connection);
+  callers_[connection] = {&member, role};
   if (role == protocol::Role::agent) {
-    member.line = line;
+    member.connection = connection;
     ++agent_count_;
     note_sign_of_life(member, protocol::FrameType::heartbeat);
   }
   if (verdict_) {
-    switchboard_.send(line, protocol::FrameType::verdict, 0, encode(*verdict_));
-  } else if (role == protocol::Role::agent && !member.absence && !roll_closed_) {
-    switchboard_.send(line, protocol::FrameType::settings, 0, encoded_settings_);
+    socket_server_.send(connection, protocol::FrameType::verdict, 0, encode(*verdict_));
+  } else if (role == protocol::Role::agent && !member.absence && !nodes_numbered_) {
+    socket_server_.send(connection, protocol::FrameType::settings, 0, encoded_settings_);
   }
 }
 
 void Fleet::take_hello(Member& member, std::string_view payload) {
   auto hello = decode<protocol::Hello>(payload);
-  if (member.inventory || member.absence || roll_closed_) return;
+  if (member.inventory || member.absence || nodes_numbered_) return;
   if (!names_known_ && !hello.step_nodes.empty()) {
     try {
       expect(expand_hostlist(hello.step_nodes));
@@ -120,17 +121,17 @@ void Fleet::take_hello(Member& member, std::string_view payload) {
   member.inventory = std::move(hello.inventory);
 }
 
-void Fleet::take_goodbye(Switchboard::Line line, bool heard_verdict) {
-  const Caller caller = callers_.at(line);
-  disconnect(line);
+void Fleet::take_goodbye(SocketServer::ConnectionId connection, bool heard_verdict) {
+  const Caller caller = callers_.at(connection);
+  disconnect(connection);
   if (heard_verdict && caller.role != protocol::Role::task && !std::exchange(caller.member->heard_verdict, true))
     ++heard_count_;
 }
 
-void Fleet::received(Switchboard::Line line, const protocol::Frame& frame) {
-  if (frame.type == protocol::FrameType::goodbye) return take_goodbye(line, decode<bool>(frame.payload));
-  Member& member = *callers_.at(line).member;
-  if (member.line != line) return;
+void Fleet::received(SocketServer::ConnectionId connection, const protocol::Frame& frame) {
+  if (frame.type == protocol::FrameType::goodbye) return take_goodbye(connection, decode<bool>(frame.payload));
+  Member& member = *callers_.at(connection).member;
+  if (member.connection != connection) return;
   note_sign_of_life(member, frame.type);
   const bool is_for_run = frame.type == protocol::FrameType::relay || frame.type == protocol::FrameType::result ||
                           frame.type == protocol::FrameType::samples || frame.type == protocol::FrameType::port_news;
@@ -141,11 +142,11 @@ void Fleet::received(Switchboard::Line line, const protocol::Frame& frame) {
   }
 }
 
-std::vector<Inventory> Fleet::close_roll(const std::vector<std::string>& first, const Absence& never_arrived) {
+std::vector<Inventory> Fleet::number_nodes(const std::vector<std::string>& first, const Absence& never_arrived) {
   const auto enrol = [this](Member& member) {
     if (member.number) return;
-    member.number = static_cast<std::uint32_t>(roll_.size());
-    roll_.push_back(&member);
+    member.number = static_cast<std::uint32_t>(by_number_.size());
+    by_number_.push_back(&member);
   };
   if (!names_known_ && (expected_count_ == 0 || expected_count_ == first.size())) expect(first);
   std::vector<std::string> names;
@@ -155,9 +156,9 @@ std::vector<Inventory> Fleet::close_roll(const std::vector<std::string>& first, 
     if (const auto found = members_.find(name); found != members_.end()) enrol(found->second);
   }
   for (const std::string& name : names) enrol(members_.at(name));
-  roll_closed_ = true;
+  nodes_numbered_ = true;
   std::vector<Inventory> nodes;
-  for (Member* member : roll_) {
+  for (Member* member : by_number_) {
     if (!member->inventory) set_absence(*member, never_arrived);
     nodes.push_back(member->inventory ? std::exchange(*member->inventory, {}) : Inventory{.name = member->name});
     nodes.back().absence = member->absence;
@@ -166,13 +167,14 @@ std::vector<Inventory> Fleet::close_roll(const std::vector<std::string>& first, 
 }
 
 void Fleet::send(std::uint32_t node, protocol::FrameType type, std::uint32_t task, std::string_view payload) {
-  if (roll_[node]->working()) switchboard_.send(roll_[node]->line, type, task, payload);
+  if (by_number_[node]->working()) socket_server_.send(by_number_[node]->connection, type, task, payload);
 }
 
 void Fleet::announce(int status) {
   verdict_ = status;
-  for (const auto& caller : callers_) switchboard_.send(caller.first, protocol::FrameType::verdict, 0, encode(status));
-  switchboard_.flush();
+  for (const auto& caller : callers_)
+    socket_server_.send(caller.first, protocol::FrameType::verdict, 0, encode(status));
+  socket_server_.flush();
 }
 
 }  // namespace rdma_probe::coordinator

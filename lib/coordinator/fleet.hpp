@@ -3,7 +3,7 @@
 #include <unordered_map>
 
 #include "coordinator/run_clock.hpp"
-#include "coordinator/switchboard.hpp"
+#include "coordinator/socket_server.hpp"
 #include "protocol/agent_settings.hpp"
 
 namespace rdma_probe::coordinator {
@@ -15,9 +15,9 @@ class Fleet {
   Fleet(const Fleet&) = delete;
   Fleet& operator=(const Fleet&) = delete;
 
-  Switchboard& switchboard() { return switchboard_; }
+  SocketServer& socket_server() { return socket_server_; }
 
-  // Before the roll is closed.
+  // These are for the time before number_nodes().
   void expect(const std::vector<std::string>& nodes);
   void expect_count(std::size_t count) { expected_count_ = count; }
   // Each agent is the child of a task, which calls for the verdict itself if its agent ends without one.
@@ -30,14 +30,14 @@ class Fleet {
   std::size_t expected() const { return std::max(expected_count_, members_.size()); }
   bool complete() const { return expected() > 0 && accounted_for_ == expected(); }
   // Fixes the node numbers: those in `first` in that order, then the rest in natural order.
-  std::vector<Inventory> close_roll(const std::vector<std::string>& first, const Absence& never_arrived);
+  std::vector<Inventory> number_nodes(const std::vector<std::string>& first, const Absence& never_arrived);
 
-  // After it.
+  // These are for the time after it.
   void send(std::uint32_t node, protocol::FrameType type, std::uint32_t task, std::string_view payload = {});
-  const std::optional<Absence>& absence(std::uint32_t node) const { return roll_[node]->absence; }
+  const std::optional<Absence>& absence(std::uint32_t node) const { return by_number_[node]->absence; }
   void lose(std::uint32_t node, std::string_view why);
   // How often that node's agent, or this process, has been stopped and continued.
-  std::uint32_t resumptions(std::uint32_t node) const { return roll_[node]->resumptions + own_resumptions_; }
+  std::uint32_t resumptions(std::uint32_t node) const { return by_number_[node]->resumptions + own_resumptions_; }
   std::function<void(std::uint32_t node, const protocol::Frame&)> on_frame;
   std::function<void()> on_loss;
   // Tells every node, and each that arrives later, the status that its tasks must end with.
@@ -64,7 +64,7 @@ class Fleet {
  private:
   struct Member {
     std::string name;
-    Switchboard::Line line = -1;  // its agent's
+    SocketServer::ConnectionId connection = -1;  // its agent's
     std::optional<Inventory> inventory;
     std::optional<Absence> absence;
     std::optional<std::uint32_t> number;
@@ -89,25 +89,25 @@ class Fleet {
   void set_absence(Member& member, Absence absence);
   void lose_member(Member& member, std::string_view why);
   void note_ended_task(Member& member);
-  void disconnect(Switchboard::Line line);
+  void disconnect(SocketServer::ConnectionId connection);
   void enrol_caller(Member& member, const protocol::Greeting& greeting);
-  void greeted(Switchboard::Line line, const protocol::Greeting& greeting, const std::string& named);
-  void received(Switchboard::Line line, const protocol::Frame& frame);
-  void closed(Switchboard::Line line, std::string_view why);
+  void greeted(SocketServer::ConnectionId connection, const protocol::Greeting& greeting, const std::string& named);
+  void received(SocketServer::ConnectionId connection, const protocol::Frame& frame);
+  void closed(SocketServer::ConnectionId connection, std::string_view why);
   void take_hello(Member& member, std::string_view payload);
-  void take_goodbye(Switchboard::Line line, bool heard_verdict);
+  void take_goodbye(SocketServer::ConnectionId connection, bool heard_verdict);
   void note_sign_of_life(Member& member, protocol::FrameType type);
   bool is_paused() const;
   void keep_alive();
 
-  Switchboard switchboard_;
+  SocketServer socket_server_;
   std::string encoded_settings_;
   Duration silence_limit_;
   std::unordered_map<std::string, Member> members_;
-  std::unordered_map<Switchboard::Line, Caller> callers_;
+  std::unordered_map<SocketServer::ConnectionId, Caller> callers_;
   std::unordered_map<Member*, Awaited> awaited_;
   std::unordered_map<Member*, Clock::time_point> suspended_since_;
-  std::vector<Member*> roll_;
+  std::vector<Member*> by_number_;
   std::size_t expected_count_ = 0;
   std::size_t accounted_for_ = 0;
   std::size_t greeted_count_ = 0;
@@ -116,7 +116,7 @@ class Fleet {
   std::uint32_t own_resumptions_ = 0;
   bool tasks_call_back_ = false;
   bool names_known_ = false;
-  bool roll_closed_ = false;
+  bool nodes_numbered_ = false;
   bool interrupted_ = false;
   std::optional<std::string> ended_task_;
   std::optional<int> verdict_;

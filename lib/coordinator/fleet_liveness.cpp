@@ -17,11 +17,11 @@ constexpr Duration longest_general_silence = 10min;
 }  // namespace
 
 void Fleet::lose_member(Member& member, std::string_view why) {
-  disconnect(member.line);
+  disconnect(member.connection);
   if (!verdict_) set_absence(member, {"agent-lost", fmt::format("its agent {}; see the node's logs", why)});
 }
 
-void Fleet::lose(std::uint32_t node, std::string_view why) { lose_member(*roll_[node], why); }
+void Fleet::lose(std::uint32_t node, std::string_view why) { lose_member(*by_number_[node], why); }
 
 void Fleet::note_ended_task(Member& member) {
   member.task_ended = true;
@@ -30,9 +30,9 @@ void Fleet::note_ended_task(Member& member) {
   set_absence(member, {"agent-lost", "its task was cancelled or killed"});
 }
 
-void Fleet::closed(Switchboard::Line line, std::string_view why) {
-  const Caller caller = callers_.at(line);
-  disconnect(line);
+void Fleet::closed(SocketServer::ConnectionId connection, std::string_view why) {
+  const Caller caller = callers_.at(connection);
+  disconnect(connection);
   if (caller.role != protocol::Role::agent) {
     awaited_.erase(caller.member);
     note_ended_task(*caller.member);
@@ -67,8 +67,8 @@ void Fleet::keep_alive() {
   const bool beats = next_heartbeat_.expired();
   if (beats) next_heartbeat_ = Deadline(15s);
   std::vector<Member*> frozen;
-  for (const auto& [line, caller] : callers_) {
-    if (beats) switchboard_.send(line, protocol::FrameType::heartbeat);
+  for (const auto& [connection, caller] : callers_) {
+    if (beats) socket_server_.send(connection, protocol::FrameType::heartbeat);
     if (caller.role == protocol::Role::agent && clock_.now() - caller.member->heard_at > silence_limit_)
       frozen.push_back(caller.member);
   }
@@ -81,7 +81,7 @@ void Fleet::keep_alive() {
 }
 
 void Fleet::turn(Duration limit) {
-  switchboard_.turn(next_liveness_check_.within(limit));
+  socket_server_.turn(next_liveness_check_.within(limit));
   clock_.advance(is_paused());
   if (!next_liveness_check_.expired()) return;
   next_liveness_check_ = Deadline(500ms);

@@ -26,14 +26,14 @@ double rdma_bytes(const EndFacts& end, double packet_bytes) {
 }
 
 // The most that the measurement can have put through a port in either direction.
-double own_bytes(const Measurement& made, const Outcome& outcome, int mtu_bytes) {
-  const double size_bytes = made.purpose == Purpose::reach ? 1 : static_cast<double>(made.size_bytes);
+double own_bytes(const Measurement& measurement, const Outcome& outcome, int mtu_bytes) {
+  const double size_bytes = measurement.purpose == Purpose::reach ? 1 : static_cast<double>(measurement.size_bytes);
   const double payload_bytes = size_bytes / std::ceil(size_bytes / mtu_bytes);
   // Each message of a latency test is acknowledged by itself.
-  const double packet_bytes = payload_bytes + header_bytes * (is_latency(made.test) ? 2 : 1);
+  const double packet_bytes = payload_bytes + header_bytes * (is_latency(measurement.test) ? 2 : 1);
   const auto moved = std::max(outcome.client.traffic.own_payload_bytes, outcome.server.traffic.own_payload_bytes);
   const double sent_once = static_cast<double>(moved) / payload_bytes * packet_bytes;
-  if (made.transport == Transport::tcp) {
+  if (measurement.transport == Transport::tcp) {
     return sent_once + std::max(count_of(outcome.client, "retrans_pkts"), count_of(outcome.server, "retrans_pkts")) *
                            (mtu_bytes + header_bytes);
   }
@@ -47,11 +47,11 @@ double own_bytes(const Measurement& made, const Outcome& outcome, int mtu_bytes)
 
 }  // namespace
 
-void note_foreign_traffic(const Measurement& made, const Nic& server, const Nic& client, Outcome& outcome) {
+void note_foreign_traffic(const Measurement& measurement, const Nic& server, const Nic& client, Outcome& outcome) {
   // A sweep does not count its own bytes. Its flows are only compared with each other, under the same load.
-  if (made.purpose == Purpose::path) return;
+  if (measurement.purpose == Purpose::path) return;
   const int mtu_bytes = outcome.mtu_bytes.value_or(std::min(server.mtu_bytes, client.mtu_bytes).value_or(1500));
-  const double own = own_bytes(made, outcome, std::max(mtu_bytes, 1));
+  const double own = own_bytes(measurement, outcome, std::max(mtu_bytes, 1));
   for (const auto& [end, nic] : {std::pair{&outcome.server, &server}, {&outcome.client, &client}}) {
     if (end->traffic.watched_s <= 0) continue;
     const double gbps = (static_cast<double>(end->traffic.port_bytes) - own) * 8 / end->traffic.watched_s / 1e9;

@@ -19,7 +19,7 @@ class Launcher {
   // Starts the agents or lets them be started. False if there will be none, and so nothing to report.
   virtual bool launch(Fleet& fleet, const std::string& token) = 0;
   // Called while the agents arrive. False once no more can.
-  virtual bool tend(Fleet& fleet) = 0;
+  virtual bool check_arrivals(Fleet& fleet) = 0;
   // Whether start-timeout has begun: a job may wait in Slurm's queue first.
   virtual bool underway(const Fleet& /*fleet*/) const { return true; }
   // Why the job has not started, if it is still in Slurm's queue.

@@ -42,7 +42,7 @@ class PluginLauncher final : public StepLauncher {
     const int listener = listen(fleet);
     fleet.expect_tasks_to_call_back();
     tell_plugin(fmt::format("{} {} {} {}\n", port_, token, name_of(policy_.on_fail), policy_.fault_status.value_or(0)));
-    fleet.switchboard().watch(protocol::plugin_socket, [this, &fleet] {
+    fleet.socket_server().watch(protocol::plugin_socket, [this, &fleet] {
       srun_ended_ = read_some(protocol::plugin_socket, from_plugin_) == ReadStatus::closed;
       if (srun_ended_ && !fleet.has_announced() && was_cancelled(fleet)) fleet.interrupt();
       return !srun_ended_;
@@ -56,7 +56,7 @@ class PluginLauncher final : public StepLauncher {
     return true;
   }
 
-  bool tend(Fleet& /*fleet*/) override { return !srun_ended_; }
+  bool check_arrivals(Fleet& /*fleet*/) override { return !srun_ended_; }
   bool step_ended() const override { return srun_ended_; }
 
   void end_step(Fleet& fleet) override {

@@ -43,17 +43,17 @@ std::vector<Trial> SoakRunner::run(const plan::SoakPlan& plan) {
     }
     if (turns_.empty() && next == plan.turns()) break;
     dispatcher_.wait(50ms);
-    tend();
+    handle_results_and_restarts();
     progress_.show([&] { return status(std::clamp(now_s - start_s, 0.0, plan.duration_s()), plan.duration_s()); });
   }
   ending_ = true;
   dispatcher_.abandon();
-  tend();
+  handle_results_and_restarts();
   recorder_.end_soak(std::min(end_s, dispatcher_.now_s()));
 
   std::vector<Trial> trials;
   for (auto& entry : latest_) std::move(entry.second.begin(), entry.second.end(), std::back_inserter(trials));
-  for (auto& entry : mishaps_) trials.push_back(std::move(entry.second));
+  for (auto& entry : failures_) trials.push_back(std::move(entry.second));
   if (fleet_.interrupted()) trials.push_back({{}, {.failure = Failure{FailureKind::interrupted}}});
   return trials;
 }
@@ -107,7 +107,7 @@ void SoakRunner::start_load(std::uint32_t tag) {
                      .resumes_track = flow.broke});
 }
 
-void SoakRunner::tend() {
+void SoakRunner::handle_results_and_restarts() {
   for (; !restarts_.empty() && (ending_ || restarts_.front().at_s <= dispatcher_.now_s()); restarts_.pop_front()) {
     if (ending_) {
       --turn_of(restarts_.front().tag).unfinished;
@@ -149,7 +149,7 @@ void SoakRunner::take_load(Turn& turn, std::uint32_t tag) {
     recorder_.totals_of(load.client).add_counters({*resent});
   }
   if (outcome.failure && !link_failed && !stopped)
-    mishaps_.try_emplace(outcome.failure->side == Side::server ? load.server : load.client, Trial{load, outcome});
+    failures_.try_emplace(outcome.failure->side == Side::server ? load.server : load.client, Trial{load, outcome});
   const bool may_work_again = link_failed || stopped || (flow.broke && outcome.failed_as(FailureKind::setup));
   if (may_work_again && !ending_ && now_s + 2 * restart_delay_s < turn.end_s) {
     restarts_.push_back({now_s + restart_delay_s, tag});

@@ -46,7 +46,7 @@ class SoakRunner {
   void take_load(Turn& turn, std::uint32_t tag);
   void end_turn(Turn& turn);
   void keep(Flow& flow);
-  void tend();
+  void handle_results_and_restarts();
   std::string status(double elapsed_s, double duration_s) const;
 
   Fleet& fleet_;
@@ -58,7 +58,7 @@ class SoakRunner {
   std::uint32_t next_tag_ = 0;
   bool ending_ = false;
   std::map<NicRef, std::deque<Trial>> latest_;  // by client
-  std::map<NicRef, Trial> mishaps_;             // the first of each NIC
+  std::map<NicRef, Trial> failures_;            // each NIC's first that was not the link's
 };
 
 }  // namespace rdma_probe::coordinator

@@ -71,7 +71,7 @@ class SrunLauncher final : public StepLauncher {
     return true;
   }
 
-  bool tend(Fleet& fleet) override {
+  bool check_arrivals(Fleet& fleet) override {
     const auto status = srun_ ? srun_->wait(Deadline(0s)) : std::nullopt;
     if (status && *status != 0 && !fleet.anyone_greeted() && node_order.empty()) {
       throw Error("srun ended with status {} before any agent arrived", *status);

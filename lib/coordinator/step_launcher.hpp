@@ -31,7 +31,7 @@ class StepLauncher : public Launcher {
     Descriptor listener = listen_on(SocketAddress(has_ipv6 ? "::" : "0.0.0.0", 0), ports_);
     const int fd = listener.get();
     port_ = local_port(listener);
-    fleet.switchboard().listen(std::move(listener));
+    fleet.socket_server().listen(std::move(listener));
     return fd;
   }
 

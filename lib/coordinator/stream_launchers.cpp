@@ -37,10 +37,10 @@ class StreamLauncher final : public Launcher {
 
   bool launch(Fleet& fleet, const std::string& /*token*/) override {
     fleet.expect(node_order);
-    return tend(fleet);
+    return check_arrivals(fleet);
   }
 
-  bool tend(Fleet& fleet) override {
+  bool check_arrivals(Fleet& fleet) override {
     std::size_t connecting = 0;
     for (StreamHost& host : hosts_) {
       host.settled = host.settled || fleet.has_greeted(host.name);
@@ -75,7 +75,7 @@ class StreamLauncher final : public Launcher {
     ++host.attempts;
     host.errors = std::move(errors);
     set_nonblocking(host.errors.get());
-    fleet.switchboard().adopt(std::move(ours), host.name);
+    fleet.socket_server().adopt(std::move(ours), host.name);
   }
 
   static void check(Fleet& fleet, StreamHost& host) {

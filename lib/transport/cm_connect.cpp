@@ -200,7 +200,7 @@ void connect_through_cm(Connection& connection, Rendezvous& rendezvous) {
   } else {
     joiner.dial();
   }
-  connection.exchange_cards(rendezvous);
+  connection.exchange_qp_info(rendezvous);
   ibv_qp_attr state{};
   ibv_qp_init_attr unused{};
   if (ibv_query_qp(connection.queues.pairs().front().get(), &state, IBV_QP_PATH_MTU, &unused) == 0 &&

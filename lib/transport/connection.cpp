@@ -44,7 +44,7 @@ Connection::Connection(const Device& local_device, const Region& local_region, c
   }
 }
 
-void Connection::exchange_cards(Rendezvous& rendezvous) {
+void Connection::exchange_qp_info(Rendezvous& rendezvous) {
   for (const auto& pair : queues.pairs()) own.queue_pairs.push_back(pair->qp_num);
   own.receive_depth = queues.shape().receive_depth;
   peer = rendezvous.exchange(own);

@@ -34,7 +34,7 @@ struct Connection {
   Connection(const Device& device, const Region& region, const LinkSpec& spec);
 
   // Needs the queue pairs to exist.
-  void exchange_cards(Rendezvous& rendezvous);
+  void exchange_qp_info(Rendezvous& rendezvous);
   // The peer's address, for a queue pair or an address handle.
   ibv_ah_attr route() const;
   // "from 192.0.2.1 (GID 3) to 192.0.2.2 (GID 5), MTU 4096, traffic class 0"

@@ -98,7 +98,7 @@ void connect_rc(Connection& connection, Rendezvous& rendezvous) {
         [&](ibv_qp_init_attr_ex& attributes) { return ibv_create_qp_ex(connection.device.context(), &attributes); });
   }
   connection.own.flow_labels = choose_flow_labels(connection.spec);
-  connection.exchange_cards(rendezvous);
+  connection.exchange_qp_info(rendezvous);
   std::vector<std::uint16_t> labels =
       (connection.spec.side == Side::client ? connection.own : connection.peer).flow_labels;
   if (connection.spec.flows != nullptr) *connection.spec.flows = {labels};

@@ -46,7 +46,7 @@ void connect_srd(Connection& connection, Rendezvous& rendezvous) {
       return create_srd_queue_pair(connection.device.context(), attributes);
     }));
   }
-  connection.exchange_cards(rendezvous);
+  connection.exchange_qp_info(rendezvous);
   // Both ends need a handle: a target without one for the initiator rejects its reads and writes.
   ibv_ah_attr route = connection.route();
   connection.srd_peer.reset(ibv_create_ah(connection.device.domain(), &route));

@@ -12,8 +12,8 @@ namespace {
 constexpr std::uint32_t max_signal_bytes = 4;
 
 // Receives that credits and fences may take, beyond those that data is allowed.
-std::uint32_t data_receives(const QpInfo& card) {
-  return std::max(card.receive_depth, signal_reserve + 2) - signal_reserve;
+std::uint32_t data_receives(const QpInfo& receiver) {
+  return std::max(receiver.receive_depth, signal_reserve + 2) - signal_reserve;
 }
 std::uint32_t credit_step(const QpInfo& receiver) { return data_receives(receiver) / 2; }
 

@@ -17,7 +17,7 @@ struct Lobby {
   Lobby() {
     Descriptor listener = listen_on(SocketAddress("127.0.0.1", 0), std::nullopt);
     port = local_port(listener);
-    fleet.switchboard().listen(std::move(listener));
+    fleet.socket_server().listen(std::move(listener));
     fleet.expect({"good", "other"});
   }
 
@@ -31,7 +31,7 @@ struct Lobby {
   Absence absence_of_other() {
     call(greeting_line("secret", Role::agent, "good") + frame_of(FrameType::hello, encode(Hello{})));
     for (int turn = 0; turn < 10; ++turn) fleet.turn(5ms);
-    const std::vector<Inventory> nodes = fleet.close_roll({}, {"no-agent", ""});
+    const std::vector<Inventory> nodes = fleet.number_nodes({}, {"no-agent", ""});
     REQUIRE(nodes.size() == 2);
     CHECK_FALSE(nodes[0].absence);
     return nodes[1].absence.value_or(Absence{"present", ""});

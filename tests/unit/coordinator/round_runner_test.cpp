@@ -60,12 +60,12 @@ std::vector<Outcome> run_round(std::uint32_t links, Side odd_side, Quirk quirk) 
   fleet.expect({"server", "client"});
   for (const Side side : both_sides) {
     auto ends = make_socket_pair();
-    fleet.switchboard().adopt(std::move(ends.first), std::string(name_of(side)));
+    fleet.socket_server().adopt(std::move(ends.first), std::string(name_of(side)));
     agents.emplace_back([](Descriptor socket, Quirk own) { play_agent(socket, own); }, std::move(ends.second),
                         side == odd_side ? quirk : Quirk::none);
   }
   for (const Deadline deadline(30s); !fleet.complete() && !deadline.expired();) fleet.turn(100ms);
-  const std::vector<Inventory> nodes = fleet.close_roll({"server", "client"}, {});
+  const std::vector<Inventory> nodes = fleet.number_nodes({"server", "client"}, {});
   Round round;
   for (std::uint32_t nic = 0; nic < links; ++nic) {
     round.measurements.push_back({.server = {0, nic}, .client = {1, nic}, .purpose = Purpose::reach});

@@ -14,21 +14,22 @@ namespace rdma_probe::coordinator {
 
 // The coordinator's sockets: accepts, checks the token, splits frames, and writes each socket once per turn.
 // Whatever misbehaves is dropped alone.
-class Switchboard {
+class SocketServer {
  public:
-  using Line = int;  // a connection; its number may be used again after `closed`
+  using ConnectionId = int;  // a number may be used again after `closed`
 
   struct Handlers {
     // `named` is the node given to adopt(), if any.
-    std::function<void(Line, const protocol::Greeting&, const std::string& named)> greeted;
-    std::function<void(Line, const protocol::Frame&)> received;  // may throw DecodeError, which closes the line
-    std::function<void(Line, std::string_view why)> closed;
+    std::function<void(ConnectionId, const protocol::Greeting&, const std::string& named)> greeted;
+    // It may throw DecodeError, which closes the connection.
+    std::function<void(ConnectionId, const protocol::Frame&)> received;
+    std::function<void(ConnectionId, std::string_view why)> closed;
   };
 
-  Switchboard(std::string token, Handlers handlers);
-  Switchboard(const Switchboard&) = delete;
-  Switchboard& operator=(const Switchboard&) = delete;
-  ~Switchboard();
+  SocketServer(std::string token, Handlers handlers);
+  SocketServer(const SocketServer&) = delete;
+  SocketServer& operator=(const SocketServer&) = delete;
+  ~SocketServer();
 
   void listen(Descriptor listener);
   // A stream that we opened ourselves to a node's agent. It needs no token, and a login banner may come first.
@@ -36,9 +37,9 @@ class Switchboard {
   // Calls `ready` whenever the descriptor, which stays the caller's, can be read, until that returns false.
   void watch(int fd, std::function<bool()> ready);
 
-  void send(Line line, protocol::FrameType type, std::uint32_t task = 0, std::string_view payload = {});
+  void send(ConnectionId connection, protocol::FrameType type, std::uint32_t task = 0, std::string_view payload = {});
   // Without calling `closed`.
-  void hang_up(Line line);
+  void hang_up(ConnectionId connection);
   // Writes what is queued, then handles what arrives until the deadline or the first events.
   void turn(Deadline deadline);
   void flush();
@@ -57,12 +58,12 @@ class Switchboard {
 
   void add(Descriptor descriptor, std::string named);
   void control(int operation, int fd, std::uint32_t events) const;
-  Socket* find(Line line) const;
+  Socket* find(ConnectionId connection) const;
   void accept_all();
-  void read(Line line);
-  bool admit(Line line, Socket& socket, std::string_view& bytes);
-  void write(Line line, Socket& socket);
-  void drop(Line line, std::string_view why);
+  void read(ConnectionId connection);
+  bool admit(ConnectionId connection, Socket& socket, std::string_view& bytes);
+  void write(ConnectionId connection, Socket& socket);
+  void drop(ConnectionId connection, std::string_view why);
   void drop_strangers(Duration older_than);
 
   std::string token_;
@@ -71,7 +72,7 @@ class Switchboard {
   Descriptor listener_;
   std::vector<std::unique_ptr<Socket>> sockets_;  // by descriptor number
   std::vector<std::unique_ptr<Socket>> ended_;    // kept to the end of the turn, so that no number is reused within it
-  std::vector<Line> queued_;
+  std::vector<ConnectionId> queued_;
   std::vector<epoll_event> events_;
   std::map<int, std::function<bool()>> watched_;
   Deadline next_sweep_{Duration::zero()};
