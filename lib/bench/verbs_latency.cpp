@@ -63,6 +63,8 @@ void ping_pong_by_completion(const End& end, transport::VerbsLink& link, Waiter&
   });
 }
 
+// Only the last byte is read, so no payload has to be ordered behind it. The provider's own barrier, before it rings
+// the doorbell, makes the outgoing byte visible to the NIC.
 void ping_pong_by_last_byte(const End& end, transport::VerbsLink& link, Waiter& waiter) {
   auto* last = reinterpret_cast<std::uint8_t*>(end.region.memory().host_bytes()) + end.spec.size_bytes - 1;
   const std::atomic_ref outgoing(last[transport::Region::source_offset]);

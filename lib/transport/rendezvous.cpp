@@ -29,6 +29,7 @@ void Rendezvous::release() {
   changed_.notify_one();
 }
 
+// The loads must keep this order: whoever sees the end must also see a message that was delivered before it.
 void Rendezvous::throw_if_peer_ended() const {
   if (peer_ended_ && waiting_ == 0) throw MeasurementError(FailureKind::interrupted, "the other end stopped first");
 }

@@ -39,7 +39,7 @@ class Rendezvous {
   void wait_for_release();
   Deadline deadline() const { return deadline_; }
 
-  // Cheap enough for a timed loop.
+  // These two are cheap enough for a timed loop. They need no ordering, since messages are taken under the mutex.
   bool has_message() const { return waiting_.load(std::memory_order_relaxed) > 0; }
   bool peer_ended() const { return peer_ended_.load(std::memory_order_relaxed); }
   // Only once its last message has been taken.

@@ -72,7 +72,8 @@ class VerbsLink {
     submit(lane, chain, count, request_id(lane, covered), signalled);
   }
 
-  // Handles the completions that are ready, and says whether there were any.
+  // Handles the completions that are ready, and says whether there were any. The provider has a read barrier after each
+  // completion, so what it announces may then be read with plain loads, on Arm too.
   bool poll() {
     const int count = ibv_poll_cq(completion_queue_, static_cast<int>(completions_.size()), completions_.data());
     if (count < 0) throw_failed("polling", EIO);
