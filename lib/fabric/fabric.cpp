@@ -60,6 +60,13 @@ Link Fabric::distant_link(PortId port) const {
   return {rail[first], rail[first + half]};
 }
 
+std::vector<Link> Fabric::distant_links(const Rail& rail) const {
+  std::vector<Link> links;
+  for (std::size_t place = rail.ports.size() / 2; place < rail.ports.size(); ++place)
+    links.push_back(distant_link(rail.ports[place]));
+  return links;
+}
+
 std::string Fabric::label(PortId port) const {
   const Nic& nic = ports[port].nic();
   return nodes[node_of(port)].name + " " + node::device_label(nic.name, nic.port);

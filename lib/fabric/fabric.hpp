@@ -116,6 +116,8 @@ struct Fabric {
   bool is_routed(const Rail& rail) const;
   // To the NIC half the rail away. Neighbours in a host list are mostly on one leaf, and cross no uplink.
   Link distant_link(PortId port) const;
+  // Those of all the rail's NICs, each once.
+  std::vector<Link> distant_links(const Rail& rail) const;
   Transport transport_of(PortId port) const { return ports[port].transport; }
   std::vector<SwitchId> uplinks_of(const Link& link) const;
   // "gpu01 mlx5_0".

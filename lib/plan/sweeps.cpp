@@ -73,8 +73,7 @@ Round distant_sweeps(const Situation& now) {
     const fabric::Rail& rail = fabric.rails[index];
     if (!wants_sweep(fabric, rail) && !now.flows.sweeps().has_bad_path(index)) continue;
     const std::vector<std::size_t> on_leaf = nics_on_each_leaf(fabric, rail);
-    for (std::size_t place = rail.ports.size() / 2; place < rail.ports.size(); ++place) {
-      const Link link = fabric.distant_link(rail.ports[place]);
+    for (const Link& link : fabric.distant_links(rail)) {
       const SweptLink* swept = now.flows.sweeps().find(link);
       const judge::LinkRecord* known = now.flows.find(link);
       if (!can_sweep(now, link) || (known != nullptr && known->failed())) continue;

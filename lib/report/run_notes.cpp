@@ -96,8 +96,7 @@ void add_sweep_notes(const plan::Probe& probe, std::vector<std::string>& notes) 
   std::vector<fabric::PortId> unswept;
   for (const fabric::Rail& rail : fabric.rails) {
     if (!plan::wants_sweep(fabric, rail)) continue;
-    for (std::size_t place = rail.ports.size() / 2; place < rail.ports.size(); ++place) {
-      const fabric::Link link = fabric.distant_link(rail.ports[place]);
+    for (const fabric::Link& link : fabric.distant_links(rail)) {
       const judge::SweptLink* swept = probe.flows.sweeps().find(link);
       const std::size_t loaded = swept != nullptr ? swept->loaded_flows : 0;
       flows += loaded;
