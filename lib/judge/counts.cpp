@@ -72,7 +72,7 @@ void review_loss(Draft& draft, const PortsByName& ports, const Soak& soak) {
   std::vector<bool> lossless(fabric.rails.size());
   std::vector<std::vector<PortId>> losing(fabric.rails.size());
   for (const SoakedNic& nic : soak.nics) {
-    const PortId port = ports.find(nic.node, nic.device, nic.port);
+    const PortId port = ports.of(nic);
     if (port == no_port) continue;
     const std::uint32_t rail = fabric.ports[port].rail;
     const bool pauses = nic.counters.contains("rx_pfc_frames") || nic.counters.contains("tx_pfc_frames");

@@ -30,6 +30,7 @@ enum class Direction : std::uint8_t { send, receive, both };
 RDMA_PROBE_ENUM_NAMES(Direction, "send", "receive", "both")
 
 // Each has the name of its code in a report. The first three take their code from what they refer to.
+// Those from `flapping` on must stay last, because lib/report tells the causes of the timeline by their place.
 enum class Cause : std::uint8_t {
   shortfall,  // the part is to blame for poor results
   absent,     // a node took no part
@@ -137,7 +138,7 @@ struct Questions {
   std::vector<double> expected;  // per peer group: the score that a retest may reach
 };
 
-// Good until the next trial is taken in.
+// It is valid until the next trial is taken in.
 struct FlowRef {
   const FlowGroup* group = nullptr;
   const SweptFlow* flow = nullptr;

@@ -51,9 +51,7 @@ class DipReview {
     for (std::uint32_t index = 0; index < events_.size(); ++index) {
       const Event& event = events_[index];
       if (!event.peer) continue;
-      Outage flow{{event.at_s, event.for_s, index},
-                  ports.of(event),
-                  ports.find(event.peer->node, event.peer->device, event.peer->port)};
+      Outage flow{{event.at_s, event.for_s, index}, ports.of(event), ports.of(*event.peer)};
       if (accounted_for(flow.port) || accounted_for(flow.peer)) continue;
       const LinkRecord* link = draft_.flows.find({flow.port, flow.peer});
       if (link != nullptr && draft_.blamed_links[link - draft_.flows.links().data()]) continue;

@@ -17,9 +17,11 @@ void sort_longest_first(std::vector<Spell>& spells) {
 std::optional<fabric::SwitchId> shared_switch(const Fabric& fabric, std::span<const Outage> outages) {
   std::map<fabric::SwitchId, std::size_t> counts;
   for (const Outage& each : outages) {
-    if (each.peer == no_port) ++counts[fabric.leaf_of(each.port)];
-    if (each.peer == no_port) continue;
-    for (const fabric::SwitchId id : fabric.uplinks_of({each.port, each.peer})) ++counts[id];
+    if (each.peer == no_port) {
+      ++counts[fabric.leaf_of(each.port)];
+    } else {
+      for (const fabric::SwitchId id : fabric.uplinks_of({each.port, each.peer})) ++counts[id];
+    }
   }
   for (const auto& [id, count] : counts) {
     if (count == outages.size() && !fabric.switches.name(id).empty()) return id;

@@ -8,15 +8,19 @@
 // What link-downs, stalls and dips have in common.
 namespace rdma_probe::judge {
 
-// Finds the live NIC that an event names.
+// Finds the live NICs that the timeline names.
 class PortsByName {
  public:
   explicit PortsByName(const Fabric& fabric);
-  // no_port where there is none.
-  PortId find(const std::string& node, const std::string& device, int port) const;
-  PortId of(const Event& event) const { return find(event.node, event.device, event.port); }
+  // Of anything that has a node, a device and a port. It is no_port where there is none.
+  template <class Named>
+  PortId of(const Named& named) const {
+    return find(named.node, named.device, named.port);
+  }
 
  private:
+  PortId find(const std::string& node, const std::string& device, int port) const;
+
   const Fabric& fabric_;
   std::unordered_map<std::string_view, std::uint32_t> nodes_;
 };
@@ -29,13 +33,14 @@ struct Outage {
   bool grave = true;  // it would be a fault of whichever part is to blame
 };
 
-// Two samples apart: the clocks of two flows, and the moments at which their queues ran out.
+// Two flows can show one outage two samples apart, because their clocks differ and their queues empty at different
+// moments.
 inline constexpr double same_moment_s = 0.25;
 
 // Several NICs or flows of a rail that fail at one moment have one cause, which is none of them. This names the switch
 // or rail, and leaves the other outages.
 void name_shared_causes(Draft& draft, Cause cause, std::vector<Outage>& outages);
-// One conclusion for all the outages of one NIC or link. It takes the place of milder ones about that part.
+// One conclusion for all the outages of one NIC or link. There must be at least one.
 void name_outages(Draft& draft, Severity severity, Part part, Cause cause, std::span<const Outage> outages);
 // Removes the conclusions about NICs and links that a named outage accounts for.
 void drop_explained(Draft& draft);
