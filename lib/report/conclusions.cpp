@@ -35,6 +35,8 @@ std::string_view code_of(const plan::Probe& probe, const Conclusion& conclusion)
 
 void name_place(const fabric::Fabric& fabric, const Conclusion& conclusion, Finding& finding) {
   const Part part = conclusion.part;
+  // An edited report may have no node at all.
+  if (fabric.nodes.empty()) return;
   const PortId port = conclusion.port != no_port ? conclusion.port : conclusion.peer;
   const Inventory& node = fabric.nodes[conclusion.port != no_port ? fabric.node_of(port) : conclusion.node];
   if (part == Part::nic || part == Part::node || part == Part::link) finding.node = node.name;

@@ -4,9 +4,11 @@
 #include "base/process.hpp"
 #include "node/rates.hpp"
 #include "report/assemble.hpp"
+#include "report/assessment.hpp"
 #include "report/csv.hpp"
 #include "report/json_file.hpp"
 #include "report/output.hpp"
+#include "report/replay.hpp"
 #include "report/terminal.hpp"
 #include "support/catch.hpp"
 #include "support/scratch.hpp"
@@ -103,6 +105,14 @@ TEST_CASE("a saved report reads back the same") {
   CHECK(render_json(again) == render_json(report));
   CHECK(render_csv(again) == render_csv(report));
   CHECK(render_terminal(again) == render_terminal(report));
+}
+
+TEST_CASE("a saved report without nodes is judged as untested") {
+  const Report saved = parse_report(render_json(Report{}), "saved");
+  const Assessment again = assess(plan::Probe(evidence_of(saved, {})));
+  CHECK(again.verdict == Verdict::untested);
+  REQUIRE(again.warnings.size() == 1);
+  CHECK(again.warnings[0].kind == "fabric");
 }
 
 TEST_CASE("a name that is not UTF-8 still gives valid JSON") {
