@@ -39,11 +39,11 @@ struct TimelineRow {
 
 class TimelinePicture {
  public:
-  explicit TimelinePicture(const Report& report) : report_(report), blames_(blame_nics(report)), rows_(report) {
-    const NamedNics named(report);
+  explicit TimelinePicture(const Report& report)
+      : report_(report), named_(report), blames_(blame_nics(report)), rows_(report) {
     std::map<Kind, std::vector<double>> means;
     for (const RateSeries& series : report.assessment.timeline.series) {
-      const std::optional<NicRef> nic = named.find(series);
+      const std::optional<NicRef> nic = named_.find(series);
       if (!nic || series.gbps.empty()) continue;
       const bool receives = series.direction == "receive";
       const auto count = static_cast<double>(series.gbps.size());
@@ -53,7 +53,7 @@ class TimelinePicture {
     }
     for (auto& [kind, all] : means) usual_gbps_[kind] = spread_of(std::move(all)).value_or(Spread{}).median;
     for (const Event& event : report.assessment.timeline.events) {
-      for (const auto nic : {named.find(event), event.peer ? named.find(*event.peer) : std::nullopt}) {
+      for (const auto nic : {named_.find(event), event.peer ? named_.find(*event.peer) : std::nullopt}) {
         if (nic) rows_[*nic].events.push_back(&event);
       }
       end_s_ = std::max(end_s_, event.at_s);
@@ -115,7 +115,7 @@ class TimelinePicture {
     const std::size_t stride = events.size() / most_marks_in_a_row + 1;
     for (std::size_t index = 0; index < events.size(); index += stride) {
       const Event& event = *events[index];
-      const bool sends = event.node == report_.nodes[nic.node].name && event.device == report_.device(nic).name;
+      const bool sends = named_.find(event) == nic;
       const double x = x_of(event.at_s);
       svg += fmt::format(R"(<rect class="event" x="{}" y="{}" width="{:.1f}" height="{}"><title>{}</title></rect>)", x,
                          top + (event.peer && !sends ? 7 : 0), std::max(x_of(event.at_s + event.for_s) - x, 3.0),
@@ -153,6 +153,7 @@ class TimelinePicture {
   }
 
   const Report& report_;
+  NamedNics named_;
   PerNic<Blame> blames_;
   PerNic<TimelineRow> rows_;
   std::map<Kind, double> usual_gbps_;

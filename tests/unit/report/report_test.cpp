@@ -6,6 +6,7 @@
 #include "report/assemble.hpp"
 #include "report/assessment.hpp"
 #include "report/csv.hpp"
+#include "report/html.hpp"
 #include "report/json_file.hpp"
 #include "report/output.hpp"
 #include "report/replay.hpp"
@@ -113,6 +114,14 @@ TEST_CASE("a saved report without nodes is judged as untested") {
   CHECK(again.verdict == Verdict::untested);
   REQUIRE(again.warnings.size() == 1);
   CHECK(again.warnings[0].kind == "fabric");
+}
+
+TEST_CASE("an event between two ports of one card is marked on the sending of one and the receiving of the other") {
+  Report report;
+  report.nodes.push_back({.name = "a", .devices = {{.name = "mlx4_0", .port = 1}, {.name = "mlx4_0", .port = 2}}});
+  report.assessment.timeline.events = {{"stall", 1, 1, "a", "mlx4_0", 1, PortName{"a", "mlx4_0", 2}}};
+  // The rows begin at 4 and 22, and receiving is drawn 7 lower.
+  CHECK_THAT(render_html(report), Mentions(R"(y="4" width=)") && Mentions(R"(y="29" width=)"));
 }
 
 TEST_CASE("a name that is not UTF-8 still gives valid JSON") {
