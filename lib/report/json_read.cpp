@@ -137,7 +137,7 @@ std::optional<Enum> kind_named(std::string_view name) {
   return exact || name.empty() ? exact : enum_named<Enum>(to_lower(trim(name)));
 }
 
-// Takes each node and result as soon as the parser has it, so that a large report is never one document tree.
+// Takes each element of the long lists as soon as the parser has it, so that a large report is never one document tree.
 class ReportReader {
  public:
   ReportReader(std::string_view origin, const Keep& keep, const ReportText* file)
@@ -200,7 +200,7 @@ class ReportReader {
     const std::size_t bytes_at_start = json.bytes_left();
     for_each_element(json, [&](std::size_t index) {
       try {
-        list == "nodes" ? take_node(json) : list == "inventories" ? take_inventory(json) : take_result(json, list);
+        take_element(json, list);
       } catch (const JsonShapeError& error) {
         if (!damage_) damage_ = {fmt::format("/{}/{}{}", list, index, error.path), error.expected};
       }
@@ -209,6 +209,14 @@ class ReportReader {
       if (std::vector<Trial>& trials = report_.assessment.trials; list == "results" && trials.size() == sample)
         trials.reserve(sample * bytes_at_start / (bytes_at_start - json.bytes_left()));
     });
+  }
+
+  void take_element(JsonCursor& json, std::string_view list) {
+    if (list == "nodes") return take_node(json);
+    if (list == "inventories") return take_inventory(json);
+    if (list == "events") return events_.push_back(stored<Event>(json));
+    if (list == "series") return series_.push_back(stored<RateSeries>(json));
+    take_result(json, list);
   }
 
   void refuse_damage() const {
@@ -242,6 +250,8 @@ class ReportReader {
     assessment.findings = std::move(run.findings);
     assessment.warnings = std::move(run.warnings);
     assessment.timeline = from_json_value<Timeline>(rest, origin_);
+    assessment.timeline.events = std::move(events_);
+    assessment.timeline.series = std::move(series_);
     take_judges_inputs(rest);
   }
 
@@ -424,12 +434,15 @@ class ReportReader {
     }
   }
 
-  static constexpr std::array<std::string_view, 4> lists_{"nodes", "results", "reach_checks", "inventories"};
+  static constexpr std::array<std::string_view, 6> lists_{"nodes",       "results", "reach_checks",
+                                                          "inventories", "events",  "series"};
 
   std::string_view origin_;
   const Keep& keep_;
   const ReportText* file_;
   Report report_;
+  std::vector<Event> events_;
+  std::vector<RateSeries> series_;
   std::unordered_map<std::string, std::uint32_t> node_indexes_;
   std::unordered_set<std::uint32_t> listed_nodes_;
   std::unordered_map<std::string, bool> tells_of_trouble_;

@@ -61,6 +61,19 @@ Report full_report() {
       {Mode::pair, Verdict::faulty, 2, {bandwidth, latency, failed}, {link}, {link}, {"from the plan"}, {}});
 }
 
+Report soak_report() {
+  Report report = full_report();
+  report.assessment.mode = Mode::soak;
+  report.assessment.trials[0].outcome.uncertainty_percent = 1.25;
+  report.assessment.trials[0].outcome.worst_interval = WorstInterval{2, 0.1, 123.5};
+  report.assessment.timeline = {
+      .started_at_unix_ms = 1'700'000'000'123,
+      .events = {{"dip", 0.1, 0.3, "a", "mlx5_1", 1, PortName{"b", "mlx5_1", 1}, 0.25, 1, 1, false}},
+      .series = {{"a", "mlx5_1", 1, "send", 0, 0.2, {390, 97.5, 391}, {389, 0, 390}}},
+      .soak = Soak{"permutation", 20, 4, 780, {{"a", "mlx5_1", 1, 390, 391}}}};
+  return report;
+}
+
 TEST_CASE("a report lists the chosen ports, with the addresses that they used") {
   const Report report = full_report();
   REQUIRE(report.nodes[1].devices.size() == 1);
@@ -122,6 +135,50 @@ TEST_CASE("an event between two ports of one card is marked on the sending of on
   report.assessment.timeline.events = {{"stall", 1, 1, "a", "mlx4_0", 1, PortName{"a", "mlx4_0", 2}}};
   // The rows begin at 4 and 22, and receiving is drawn 7 lower.
   CHECK_THAT(render_html(report), Mentions(R"(y="4" width=)") && Mentions(R"(y="29" width=)"));
+}
+
+TEST_CASE("a soak's timeline, uncertainty and worst interval survive every conversion") {
+  const Report report = soak_report();
+  const std::string json = render_json(report);
+  CHECK(render_json(parse_report(json, "saved")) == json);
+  CHECK_THAT(render_csv(report),
+             Mentions(",event,") && Mentions(",sample,") && Mentions(",1.25,") && Mentions(",123.5"));
+
+  // The reader keeps different parts of the report for each choice of formats.
+  const bool wants_csv = GENERATE(false, true);
+  const bool wants_html = GENERATE(false, true);
+  const Scratch scratch;
+  std::vector<Path> paths{scratch.path() / "out.json"};
+  if (wants_csv) paths.push_back(scratch.path() / "out.csv");
+  if (wants_html) paths.push_back(scratch.path() / "out.html");
+  REQUIRE(convert_report(scratch.write("saved.json", json), paths));
+  const auto written = [&](const char* name) { return read_file(scratch.path() / name, max_report_bytes); };
+  CHECK(written("out.json") == json);
+  if (wants_csv) CHECK(written("out.csv") == render_csv(report));
+  if (wants_html) CHECK(written("out.html") == render_html(parse_report(json, "saved")));
+}
+
+TEST_CASE("damage in a timeline is named by its place") {
+  std::string json = render_json(soak_report());
+  json.replace(json.find("[390, 97.5"), 4, "[true");
+  CHECK_THROWS_WITH(parse_report(json, "saved"), Mentions("/series/0/gbps/0 should be a number"));
+}
+
+TEST_CASE("a timeline with impossible times and unknown names is still drawn and judged") {
+  Report report = soak_report();
+  const double start_s = GENERATE(0.0, -1e308, 1e308);
+  const double length_s = GENERATE(0.0, -1.0, -1e308, 1e308);
+  Timeline& timeline = report.assessment.timeline;
+  timeline.series[0].start_s = start_s;
+  timeline.series[0].interval_s = length_s;
+  timeline.series.push_back({"nobody", "mlx5_1", 1, "sideways", 0, 1, {1}});
+  for (const char* kind : {"stall", "starved", "errors", "unheard-of"}) {
+    for (const char* node : {"a", "b", "nobody"})
+      timeline.events.push_back({kind, start_s, length_s, node, "mlx5_1", 1, PortName{"b", "mlx5_1", 1}});
+  }
+  const Report saved = parse_report(render_json(report), "saved");
+  CHECK_THAT(render_html(saved), Mentions(R"(<rect class="event")"));
+  CHECK_NOTHROW(assess(plan::Probe(evidence_of(saved, {}))));
 }
 
 TEST_CASE("a name that is not UTF-8 still gives valid JSON") {
