@@ -1,4 +1,5 @@
 #include "commands/groups.hpp"
+#include "report/wording.hpp"
 
 int main(int argc, char** argv) {
   using namespace rdma_probe;
@@ -9,6 +10,8 @@ int main(int argc, char** argv) {
                         doctor_commands}) {
       for (const cli::Command& command : group()) commands.push_back(command);
     }
-    return cli::dispatch("rdma-probe", "Measures an RDMA fabric and names the NIC at fault.", commands, arguments);
+    const std::string description =
+        std::string("Measures an RDMA fabric and names the NIC at fault.\n") + report::findings_page_hint;
+    return cli::dispatch("rdma-probe", description, commands, arguments);
   });
 }

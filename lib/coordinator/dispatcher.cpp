@@ -116,7 +116,7 @@ void Dispatcher::start_end(Id id, Side side) {
   const Running& running = running_[id];
   const Measurement& planned = running.measurement();
   const bool shares_core = planned.client.node == planned.server.node && nodes_[planned.client.node].cores < 2 &&
-                           settings_.agent.bench.server_is_busy(planned.test);
+                           (settings_.agent.bench.server_is_busy(planned.test) || running.order.opposite != nullptr);
   protocol::Task task{.side = side,
                       .test = planned.test,
                       .transport = planned.transport,
@@ -262,7 +262,8 @@ void Dispatcher::give_up_on_overdue() {
   const Duration now = fleet_.run_time();
   for (Id id = 0; id < running_.size(); ++id) {
     Running& running = running_[id];
-    if (!running.active || now < running.due) continue;
+    // A held measurement waits for another, so its time begins when it is released.
+    if (!running.active || running.order.held || now < running.due) continue;
     for (const Side side : both_sides) {
       if (running.reported == side || (side == Side::server && !running.server_started)) continue;
       if (running.overdue) {

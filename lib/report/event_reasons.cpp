@@ -25,8 +25,8 @@ std::string link_down_reason(const fabric::Fabric& fabric, const Conclusion& con
   if (conclusion.part == Part::nic || conclusion.part == Part::node)
     return fmt::format("its link went down {}; check its cable, transceivers and switch port", when);
   if (conclusion.part == Part::link) return fmt::format("both ends lost their link {}; check the cable", when);
-  return fmt::format("the links of {} went down together {}; check their switch", nodes_of(fabric, conclusion.members),
-                     when);
+  return fmt::format("the links of {} went down, one of them {}; check their switch",
+                     nodes_of(fabric, conclusion.members), when);
 }
 
 std::string dip_reason(const fabric::Fabric& fabric, const Conclusion& conclusion, const Event& event) {

@@ -34,7 +34,7 @@ struct ScreenBudget {
   std::size_t finding_lines = SIZE_MAX;
 };
 
-constexpr ScreenBudget summary_budget{64, 4, 8, 18, 3, 6, 4, 4, 12};
+constexpr ScreenBudget summary_budget{64, 4, 8, 18, 3, 6, 4, 4, 11};
 constexpr ScreenBudget listing_budget{64, 4, 8, 18, 16, 16, 16, 32, 96};
 
 std::size_t line_count(std::string_view text) { return std::count(text.begin(), text.end(), '\n'); }
@@ -202,8 +202,10 @@ std::string render_terminal(const Report& report, Detail detail) {
       list_text("Warning: ", fold_node_warnings(report.assessment.warnings), budget.warning_lines, finding_item,
                 shortened) +
       list_text("FAULT:   ", report.assessment.findings, budget.finding_lines, finding_item, shortened);
+  const bool has_codes = !report.assessment.findings.empty() || !report.assessment.warnings.empty();
   const std::string body = paragraph_text("rdma-probe: ", run_summary(report)) + results.text + "\n" +
-                           (shortened ? how_to_see_all(report) : "") + lists;
+                           (shortened ? how_to_see_all(report) : "") + lists +
+                           (has_codes ? std::string(findings_page_hint) + "\n" : "");
   return with_exclude_option(body, report) +
          fmt::format("Verdict: {} ({})\n", name_of(report.assessment.verdict), verdict_details(report));
 }

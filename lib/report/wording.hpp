@@ -39,4 +39,7 @@ std::string run_summary(const Report& report);
 // "2 findings, 1 warning, 0.41 s".
 std::string verdict_details(const Report& report);
 
+inline constexpr const char* findings_page_hint =
+    "For each code's causes and next steps, see `man rdma-probe-findings`.";
+
 }  // namespace rdma_probe::report

@@ -24,8 +24,20 @@ bool is_nodelist(std::string_view name) { return name == "-w" || abbreviates(nam
 bool is_exclude(std::string_view name) { return name == "-x" || abbreviates(name, "--exclud", "--exclude"); }
 bool is_count(std::string_view name) { return name == "-N" || name == "-n" || name == "--nodes" || name == "--ntasks"; }
 
+// The long options of a step that need a value, as far as scripts commonly use them.
+bool is_common_with_value(std::string_view name) {
+  const std::vector<std::string> names = split(
+      "--account --chdir --constraint --container-image --container-mounts --container-name --container-workdir "
+      "--cpu-bind --cpus-per-gpu --cpus-per-task --distribution --error --export --gpu-bind --gpus --gpus-per-node "
+      "--gpus-per-task --gres --hint --input --job-name --jobid --mem --mem-bind --mem-per-cpu --mem-per-gpu --mpi "
+      "--ntasks-per-core --ntasks-per-gpu --ntasks-per-node --ntasks-per-socket --open-mode --output --partition "
+      "--threads-per-core --time --wait",
+      " ");
+  return std::find(names.begin(), names.end(), name) != names.end();
+}
+
 bool surely_takes_value(std::string_view name) {
-  return is_nodelist(name) || is_exclude(name) || is_count(name) ||
+  return is_nodelist(name) || is_exclude(name) || is_count(name) || is_common_with_value(name) ||
          (is_probe_option(name) && !abbreviates(name, "--rdma-p", "--rdma-probe"));
 }
 
@@ -143,15 +155,17 @@ std::vector<std::string> options_without_layout(const SrunRequest& request) {
 
 std::vector<std::string> with_nodes_excluded(std::vector<std::string> words, const std::string& nodes) {
   std::size_t own_list_at = 0;
+  const char* separator = "";
   for (const SrunOption& option : certain_options(std::span(words).subspan(1))) {
     if (is_nodelist(option.name)) return words;
     if (!is_exclude(option.name)) continue;
     // The last exclusion is the one that holds. A value with a slash names a file.
-    const bool is_list = !option.value.empty() && option.value.find('/') == std::string::npos;
+    const bool is_list = option.value.find('/') == std::string::npos && option.words != std::vector{option.name};
     own_list_at = is_list ? option.last_word_at : 0;
+    separator = option.value.empty() ? "" : ",";
   }
   if (own_list_at > 0) {
-    words[own_list_at] += "," + nodes;
+    words[own_list_at] += separator + nodes;
   } else {
     words.insert(words.begin() + 1, "--exclude=" + nodes);
   }

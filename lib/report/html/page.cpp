@@ -37,7 +37,8 @@ std::string findings_html(const std::vector<Finding>& findings) {
                                    escape_html(findings[i].reason) + list_html("ul", findings[i].evidence) + "</li>\n";
   }
   const auto list = [](const std::string& html) { return html.empty() ? "" : "<ul>" + html + "</ul>"; };
-  return list(items[0]) + folded_html(fmt::format("{} more", findings.size() - max_open), list(items[1]));
+  return list(items[0]) + folded_html(fmt::format("{} more", findings.size() - max_open), list(items[1])) +
+         (findings.empty() ? "" : "<p class=\"key\">" + escape_html(findings_page_hint) + "</p>\n");
 }
 
 std::string exclude_html(const Report& report) {

@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "commands/groups.hpp"
 #include "coordinator/coordinator.hpp"
+#include "report/wording.hpp"
 #include "site/probe_process.hpp"
 
 namespace rdma_probe::commands {
@@ -24,7 +25,8 @@ options::RunSettings checked_settings(const options::Options& options, std::stri
 
 ExitStatus run_command(const cli::Arguments& arguments) {
   cli::CommandLine command_line("rdma-probe run",
-                                "Probes the fabric between nodes, without the plugin or without Slurm.");
+                                std::string("Probes the fabric between nodes, without the plugin or without Slurm.\n") +
+                                    report::findings_page_hint);
   std::vector<std::string> mode;
   std::optional<std::string> nodes;
   std::optional<std::string> launcher_name;

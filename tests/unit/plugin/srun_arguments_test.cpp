@@ -14,6 +14,9 @@ TEST_CASE("unused nodes are added to the user's own exclusion, however it is wri
   CHECK(excluding_n9("srun -lxn1 app") == "srun -lxn1,n9 app");
   CHECK(excluding_n9("srun --exclude n1 app") == "srun --exclude n1,n9 app");
   CHECK(excluding_n9("srun --exclude=n1 app") == "srun --exclude=n1,n9 app");
+  CHECK(excluding_n9("srun --exclude= app") == "srun --exclude=n9 app");
+  CHECK(excluding_n9("srun --partition debug -x n1 app") == "srun --partition debug -x n1,n9 app");
+  CHECK(excluding_n9("srun --label app -x n1") == "srun --exclude=n9 --label app -x n1");
 }
 
 TEST_CASE("an earlier word that ends like the exclusion is left alone") {
