@@ -88,7 +88,10 @@ class BatchJob {
     if (!result.report) return GateEvent::untested;
     if (result.report->run.interrupted) return GateEvent::cancelled;
     if (nodes_that_are(NicStatus::good).size() >= wanted()) return GateEvent::healthy;
-    return result.report->assessment.verdict == Verdict::faulty ? GateEvent::faulty : GateEvent::untested;
+    // Where the spares make up for every fault, what is left is a node that could not be tested.
+    const std::size_t bad_count = nodes_that_are(NicStatus::bad).size();
+    const bool avoidable = bad_count > 0 && bad_count <= settings_.spares;
+    return result.report->assessment.verdict == Verdict::faulty && !avoidable ? GateEvent::faulty : GateEvent::untested;
   }
 
   // Only a fault can stop a job that did not ask for the check.

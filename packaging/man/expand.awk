@@ -2,6 +2,7 @@
 #   @OPTIONS PROGRAM    the options in the --help of that program of the build tree
 #   @COMMANDS PROGRAM   a section for each of its commands, with their options
 #   @FILE PATH          a file of the source tree, as it is
+#   @MARKDOWN PATH      a page of the manual, with each row of a table as an entry
 
 function emit(line) { print line > output }
 
@@ -61,6 +62,33 @@ function verbatim(path,    line) {
   emit(".fi")
 }
 
+# Links keep their words, and code and bold text become bold.
+function styled(text,    bold) {
+  gsub(/\]\([^)]*\)|\[/, "", text)
+  text = escaped(text)
+  while (sub(/`|\*\*/, (bold = !bold) ? "\\fB" : "\\fR", text));
+  return text
+}
+
+function table_row(line, headings,    cells, count, i) {
+  count = split(substr(line, 3, length(line) - 4), cells, / \| /)
+  emit(".TP\n" styled(cells[1]) "\n" styled(cells[2]))
+  for (i = 3; i <= count; i++) emit(".br\n" styled(headings[i] ": " cells[i]))
+}
+
+function markdown(path,    line, last, headings) {
+  for (last = "#"; (getline line < (source "/" path)) > 0; last = line == "" && last ~ /^#/ ? last : line) {
+    if (last ~ /^    / && line !~ /^    /) emit(".EE")
+    if (line == "" || line ~ /^(# |\|-)/) continue
+    if (line ~ /^## /) emit(".SH " toupper(styled(substr(line, 4))))
+    else if (line ~ /^\|/ && last !~ /^\|/) split(substr(line, 3, length(line) - 4), headings, / \| /)
+    else if (line ~ /^\|/) table_row(line, headings)
+    else if (line ~ /^    /) emit((last ~ /^    / ? "" : ".PP\n.EX\n") "    " escaped(substr(line, 5)))
+    else emit((last == "" ? ".PP\n" : "") styled(line))
+  }
+}
+
+$1 == "@MARKDOWN" { markdown($2); next }
 $1 == "@OPTIONS" { options($2, ""); next }
 $1 == "@COMMANDS" { commands($2); next }
 $1 == "@FILE" { verbatim($2); next }

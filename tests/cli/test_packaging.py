@@ -60,9 +60,19 @@ def test_programs_and_packages_have_one_version(prefix):
 
 def test_manual_pages_are_well_formed(prefix):
     pages = [file for file in prefix.glob("share/man/*/*") if not file.read_text().startswith(".so")]
-    assert len(pages) == 5
+    assert len(pages) == 6
     lint = subprocess.run(["mandoc", "-Tlint", "-Wwarning", *pages], capture_output=True, text=True)
     assert [line for line in lint.stdout.splitlines() if "missing date" not in line] == []
+
+
+def test_the_page_of_findings_has_every_code_and_help_points_to_it(prefix):
+    causes = re.search(r"ENUM_NAMES\(Cause,([^)]*)\)", (CHECKOUT / "lib/judge/diagnosis.hpp").read_text())[1]
+    # A report gives these three under other codes, which say more.
+    codes = set(re.findall(r'"(.*?)"', causes)) - {"shortfall", "absent", "not-run"}
+    text = page(prefix, "rdma-probe-findings.7")
+    assert len(codes) > 25 and codes <= set(re.findall(r"[a-z-]+", text))
+    assert "Likely causes:" in text and "`" not in text and "](" not in text
+    assert "man rdma-probe-findings" in output(prefix / "bin/rdma-probe", "--help")
 
 
 def test_manual_pages_list_every_option(prefix):

@@ -125,6 +125,13 @@ def test_with_too_few_good_nodes_on_fail_decides(lab):
     assert ending == "FAILED 2" and "leaves none of the job's 2 nodes" in text, text
 
 
+def test_an_untested_node_does_not_stop_a_job_whose_spare_covers_the_fault(lab):
+    lab.cut("n2", 1)
+    lab.set_plugstack("", node="n5")
+    ending, text = run_job(lab, "-N5", "--rdma-probe", "--rdma-spares=1", *QUICK, "--rdma-args=--start-timeout 2s")
+    assert ending == "COMPLETED 0" and "good=n[1,3-4] bad=n2 list=n[1,3-5]" in text, text
+
+
 def test_the_last_task_of_an_array_shrinks_alone(lab):
     lab.cut("n2", 1)
     job = submit(lab, "-N4", "--array=1-2", "--output=out%a", "--rdma-probe", "--rdma-spares=1", *QUICK)

@@ -1,4 +1,4 @@
-"""What tests/demo shows: a healthy pair of nodes, then the same pair with a dead link."""
+"""What tests/demo shows: a healthy pair, a scan that names a bad NIC, and a batch job that survives it."""
 
 import shlex
 import sys
@@ -6,26 +6,32 @@ import sys
 from . import USER, Lab
 from .build import build_dir
 
-PROBE = ["srun", "--rdma-probe", "-w", "n1,n2"]
+TRAINING_SCRIPT = """#!/bin/sh
+srun sh -c 'echo "training on $SLURMD_NODENAME"'
+"""
 
 
-def probe(lab: Lab, expected_status: int) -> None:
+def show(lab: Lab, command: str, expected_status: int) -> None:
     lab.end_jobs()
-    print(f"\n$ {shlex.join(PROBE)}", flush=True)
-    status = lab.start(PROBE, USER, stdout=None, stderr=None).wait(timeout=300)
+    print(f"\n$ {command}", flush=True)
+    status = lab.start(shlex.split(command), USER, stdout=None, stderr=None).wait(timeout=300)
     if status != expected_status:
-        sys.exit(f"demo: srun ended with status {status}, not {expected_status}")
+        sys.exit(f"demo: the command ended with status {status}, not {expected_status}")
 
 
 def main() -> None:
-    with Lab.up("guests", 2) as lab:
+    with Lab.up("guests", 4) as lab:
         lab.install(build_dir())
-        lab.shape_all(40)
-        print("Each node has two Soft-RoCE NICs, on links of 40 Mbit/s.")
-        probe(lab, expected_status=0)
-        lab.cut("n2", 2)
-        print("\nNow the second cable of n2 drops everything, while its port stays up.")
-        probe(lab, expected_status=1)
+        lab.shape_all(12)
+        print("Each of four nodes has two Soft-RoCE NICs, on links of 12 Mbit/s.")
+        show(lab, "srun --rdma-probe -w n1,n2", expected_status=0)
+        lab.shape("n3", 2, mbit=4)
+        print("\nNow the second NIC of n3 runs at a third of its speed, while its port stays up.")
+        show(lab, "srun --rdma-probe -N4", expected_status=1)
+        print("\nA batch job that asks for one spare node starts on the three good ones.")
+        (lab.scratch / "train.sh").write_text(TRAINING_SCRIPT)
+        show(lab, "sbatch --wait --output=train.out -N4 --rdma-probe --rdma-spares=1 train.sh", expected_status=0)
+        show(lab, "tail -n 5 train.out", expected_status=0)
 
 
 if __name__ == "__main__":
