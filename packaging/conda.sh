@@ -19,5 +19,7 @@ conda_environment() {
   rm -rf "$folder"
   timeout --foreground 1h "$installer" create --quiet --yes --prefix "$folder" --override-channels \
     --channel conda-forge "$@" || fail "$installer could not install $*"
+  # GNU libiconv comes along with libxml2, and its header would hide glibc's.
+  rm -f "$folder/include/iconv.h"
   echo "$*" >"$folder/packages.txt"
 }
