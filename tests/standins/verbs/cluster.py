@@ -92,15 +92,21 @@ class ModelCluster:
             return subprocess.run(["ssh", "--", node, f"{self._build_dir}/bin/{' '.join(words)}"], text=True,
                                   timeout=60, env=self._without_slurm(environment), capture_output=True)
 
-    def srun(self, lab: Lab, *options: str, exclusive: bool = True) -> Probe:
-        """The lab confines no step, so the stand-in shows the agent the cores that Slurm would give it."""
-        with self._written(MANY_CORES if exclusive else 1) as (folder, environment):
+    @contextmanager
+    def on_lab(self, lab: Lab, cores: int) -> Iterator[dict[str, str]]:
+        """Gives the environment in which a job on the lab sees the described nodes."""
+        with self._written(cores) as (folder, environment):
             lab.on_each({node: f"mount --bind {folder}/{node}/sys/class /sys/class\n"
                                f"mount --bind {folder}/{node}/sys/bus /sys/bus" for node in self.nodes})
             try:
-                argv = ["srun", "--rdma-probe", "-w", ",".join(self.nodes), "--rdma-output=model.json",
-                        *(["--exclusive"] if exclusive else []), *options]
-                process = lab.run(argv, user=USER, env=environment, timeout_s=180)
+                yield environment
             finally:
                 lab.on_each(dict.fromkeys(self.nodes, "umount --lazy /sys/class /sys/bus"))
+
+    def srun(self, lab: Lab, *options: str, exclusive: bool = True) -> Probe:
+        """The lab confines no step, so the stand-in shows the agent the cores that Slurm would give it."""
+        with self.on_lab(lab, MANY_CORES if exclusive else 1) as environment:
+            argv = ["srun", "--rdma-probe", "-w", ",".join(self.nodes), "--rdma-output=model.json",
+                    *(["--exclusive"] if exclusive else []), *options]
+            process = lab.run(argv, user=USER, env=environment, timeout_s=180)
             return Probe.collect(process, lab.scratch / "model.json")
