@@ -15,6 +15,7 @@ constexpr std::uint64_t core_sensitive_bytes = 4096;
 constexpr Duration default_counter_lifespan = 10ms;
 // Two measurements that share a NIC must overlap, so each lasts much longer than their starts lie apart.
 constexpr double shared_nic_duration_s = 0.7;
+constexpr double loss_count_duration_s = 0.6;
 
 Duration kernel_tick() {
   timespec resolution{};
@@ -114,7 +115,8 @@ class TaskRun {
     settings.brisk = bench_.brisk && !task_.retest;
     settings.quick = task_.quick;
     settings.retest = task_.retest;
-    if (task_.shares_nic && !settings.iterations && !settings.duration_s) settings.duration_s = shared_nic_duration_s;
+    if (!settings.iterations && !settings.duration_s && (task_.shares_nic || task_.counts_losses))
+      settings.duration_s = task_.shares_nic ? shared_nic_duration_s : loss_count_duration_s;
     if (task_.window && is_latency(task_.test)) settings.duration_s = task_.window->end_s - task_.window->start_s;
     return settings;
   }

@@ -130,6 +130,7 @@ void Dispatcher::start_end(Id id, Side side) {
                       .shares_nic = planned.shares_nic,
                       .client_listens = planned.client_listens,
                       .quick = planned.quick && !planned.retest,
+                      .counts_losses = planned.counts_losses,
                       .duplex = running.order.opposite != nullptr,
                       .held = running.order.held,
                       .sweep = planned.sweep,

@@ -64,9 +64,14 @@ class Explanation {
 
   void count_flows() {
     halves_.resize(2 * fabric_.ports.size());
-    for (const Flow* flow : poor_) paths_.add_link_of(flow->path);
+    std::vector<bool> in_poor_flow(halves_.size());
+    for (const Flow* flow : poor_) {
+      paths_.add_link_of(flow->path);
+      in_poor_flow[flow->from] = in_poor_flow[flow->to] = true;
+    }
     for (const Flow& flow : flows_) {
       for (const HalfId half : {flow.from, flow.to}) {
+        if (flow.few_packets && in_poor_flow[half] && passes(flow)) continue;
         const Baseline& own = baselines_.of(port_of(half), flow.configuration);
         const double limit = baselines_.nic_limit(own, flow);
         halves_[half].count(flow, Baselines::share(flow, own), limit, Baselines::reaches(flow, own, limit));

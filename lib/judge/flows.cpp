@@ -15,14 +15,16 @@ double offset_of(Metric metric, const Policy& policy) {
   return metric == Metric::median_latency ? 0 : allowance / (policy.excess_factor - 1);
 }
 
-// One loss is forgiven, since it would weigh heavily in a short measurement.
-double loss_share(const Outcome& outcome, const Nic& nic) {
-  const auto events = static_cast<double>(
-      std::max(node::loss_events(outcome.client.counters), node::loss_events(outcome.server.counters)));
-  if (events <= 1) return 0;
+double packet_count(const Outcome& outcome, const Nic& nic) {
   const double bytes = outcome.bandwidth_gbps.value_or(0) * 1e9 / 8 * outcome.duration_s;
   const int usual_packet_bytes = nic.kind == NicKind::efa ? 8900 : 1500;
-  return (events - 1) / (bytes / outcome.mtu_bytes.value_or(nic.mtu_bytes.value_or(usual_packet_bytes)) + events);
+  return bytes / outcome.mtu_bytes.value_or(nic.mtu_bytes.value_or(usual_packet_bytes));
+}
+
+double loss_share(const Outcome& outcome, double packets, double forgiven_events) {
+  const auto events = static_cast<double>(
+      std::max(node::loss_events(outcome.client.counters), node::loss_events(outcome.server.counters)));
+  return events <= forgiven_events ? 0 : (events - forgiven_events) / (packets + events);
 }
 
 }  // namespace
@@ -102,7 +104,12 @@ void Flows::add(std::uint32_t index) {
   measured_[link.server] = measured_[link.client] = true;
   if (outcome.bandwidth_gbps) {
     add_score(Metric::bandwidth, *outcome.bandwidth_gbps);
-    add_inverse(Metric::loss, loss_share(outcome, fabric_.ports[link.client].nic()));
+    // One loss is forgiven, since it would weigh heavily in a short measurement. But on a slow link a steady figure can
+    // come before enough packets have passed to show a loss rate, and then one loss is reason for a retest.
+    const double packets = packet_count(outcome, fabric_.ports[link.client].nic());
+    const bool few_packets = outcome.steady == true && packets * evidence_.policy.loss_allowance_share < 1;
+    add_inverse(Metric::loss, loss_share(outcome, packets, few_packets && !made.retest ? 0 : 1));
+    series_of(made, Metric::loss).flows.back().few_packets = few_packets;
   } else if (outcome.latency_us) {
     add_inverse(Metric::median_latency, outcome.latency_us->median);
     add_inverse(Metric::least_latency, outcome.latency_us->min);

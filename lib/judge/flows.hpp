@@ -43,6 +43,7 @@ struct Flow {
   bool accuses : 1 = true;  // false for one that can only show a part to be good
   bool repeated : 1 = false;
   bool unsteady : 1 = false;
+  bool few_packets : 1 = false;  // so few that a lossy NIC may well have lost none
   bool limited : 1 = false;
   bool from_busy : 1 = false;
   bool to_busy : 1 = false;

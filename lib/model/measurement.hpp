@@ -61,6 +61,7 @@ struct Measurement {
   bool shares_nic = false;  // runs at the same time as its neighbour in the round, with which it has one NIC in common
   bool client_listens = false;  // over TCP
   bool quick = false;           // it need only show that its NICs are good, so a rough figure will do
+  bool counts_losses = false;   // it runs for a fixed time, since to stop once steady would favour spans without loss
   bool duplex = false;          // the next in the round is its opposite, and the two may run at once on one connection
   Sweep sweep;
   FlowLabels flows;  // for its first queue pairs or streams; the others get new ones

@@ -85,7 +85,9 @@ class Retests {
   Measurement measurement(HalfId from, HalfId to) const {
     const bool raised = series_.metric == judge::Metric::bandwidth && !questions_.expected.empty();
     const double expected_gbps = raised ? questions_.expected[fabric_.ports[port_of(from)].peer_group] : 0;
-    return now_.workload.retest(series_.link_of(from, to), series_.example, expected_gbps);
+    Measurement made = now_.workload.retest(series_.link_of(from, to), series_.example, expected_gbps);
+    made.counts_losses = series_.metric == judge::Metric::loss;
+    return made;
   }
 
   // A link is retested on the flows that it had, since new ones would pass or fail by the luck of their paths.

@@ -35,13 +35,14 @@ struct Task {
   bool shares_nic = false;
   bool client_listens = false;
   bool quick = false;
+  bool counts_losses = false;
   bool duplex = false;  // both ends send
   bool held = false;    // it connects, and then waits to be released
   Sweep sweep;
   FlowLabels flows;
   std::optional<Window> window;  // in a soak
   RDMA_PROBE_FIELDS(side, test, transport, purpose, nic, address, qps, size_bytes, shares_core, retest, shares_nic,
-                    client_listens, quick, duplex, held, sweep, flows, window)
+                    client_listens, quick, counts_losses, duplex, held, sweep, flows, window)
 };
 
 }  // namespace rdma_probe::protocol

@@ -127,8 +127,11 @@ def test_with_too_few_good_nodes_on_fail_decides(lab):
 
 def test_an_untested_node_does_not_stop_a_job_whose_spare_covers_the_fault(lab):
     lab.cut("n2", 1)
-    lab.set_plugstack("", node="n5")
-    ending, text = run_job(lab, "-N5", "--rdma-probe", "--rdma-spares=1", *QUICK, "--rdma-args=--start-timeout 2s")
+    lab.on("n5", f"mount --bind /bin/false {lab.prefix}/bin/rdma-probe")
+    try:
+        ending, text = run_job(lab, "-N5", "--rdma-probe", "--rdma-spares=1", *QUICK, "--rdma-args=--start-timeout 2s")
+    finally:
+        lab.on("n5", f"umount {lab.prefix}/bin/rdma-probe")
     assert ending == "COMPLETED 0" and "good=n[1,3-4] bad=n2 list=n[1,3-5]" in text, text
 
 

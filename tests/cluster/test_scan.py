@@ -113,6 +113,12 @@ def test_several_faults_together_over_tcp(make_namespaces):
     assert "--exclude=n[2,4,6,9,12]" in cluster.finished.stdout
 
 
+@pytest.mark.slow
+def test_a_lossy_nic_is_not_cleared_by_short_results_that_lost_nothing(make_namespaces):
+    cluster = Cluster(make_namespaces(16))
+    cluster.expect([cluster.lossy_nic(f"n{number}", 1 + number // 4 % 2) for number in (2, 6, 10, 14)])
+
+
 def test_the_leaf_switch_whose_nodes_are_all_cut_off_is_named(make_namespaces):
     cluster = Cluster(make_namespaces(16))
     leaves = "".join(f"SwitchName=leaf{leaf} Nodes=n[{4 * leaf + 1}-{4 * leaf + 4}]\n" for leaf in range(4))
