@@ -27,8 +27,9 @@ def _at_rates(bench: Bench, kind: str, transport: Literal["rc", "tcp"]) -> None:
         true_mbit = lab.goodput_mbit(mbit, transport)
         earlier = max(error for error, _ in _errors(lab, release_build(), true_mbit, 3))
         errors = _errors(lab, bench.build_dir, true_mbit, RUNS)
-        bench.record(f"{transport} at {mbit} Mbit/s: runs of {RUNS} within 2%", [sum(error <= 2 for error, _ in errors)],
-                     at_least=19, note=f"at worst {max(errors)[0]:.2f}%; {RELEASE} in 3 runs: {earlier:.2f}%")
+        bench.record(f"{transport} at {mbit} Mbit/s: runs of {RUNS} within 2%",
+                     [sum(error <= 2 for error, _ in errors)], at_least=19,
+                     note=f"at worst {max(errors)[0]:.2f}%; {RELEASE} in 3 runs: {earlier:.2f}%")
         bench.record("of those, within their uncertainty", [sum(error <= stated for error, stated in errors)],
                      at_least=19, note=f"which was at most {max(stated for _, stated in errors):.2f}%")
 

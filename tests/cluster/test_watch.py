@@ -9,8 +9,9 @@ from lab import USER
 from probing import eventually
 
 IPERF3 = ("iperf3 --server --one-off", "iperf3 --time 0 --parallel 4 --window 128K --client")
-# It sleeps rather than spins, since the guests share few cores, and queues too little for an acknowledgement to be late.
-PERFTEST = ("ib_send_bw -F -d rxe1 --events --size 32768 --tx-depth 4 --rx-depth 64 --qp-timeout 16 --iters 100000",) * 2
+# It sleeps rather than spins, since the guests share few cores. It queues too little for a late acknowledgement.
+PERFTEST = ("ib_send_bw -F -d rxe1 --events --size 32768 --tx-depth 4 --rx-depth 64 --qp-timeout 16 "
+            "--iters 100000",) * 2
 # Each node sends to the next until the file `stop` appears. The task fails if its traffic ended before that.
 RING = """
 rank=$SLURM_NODEID addresses=({addresses})
