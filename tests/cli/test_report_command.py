@@ -116,7 +116,10 @@ def test_scan_fits_a_screen_whatever_went_wrong(desk):
     assert len(lines) <= 40 and max(map(len, lines)) <= 124
     assert lines[4].split()[:2] == ["20", "mlx5_20"]
     assert any("rdma-probe report FILE.json --all" in line for line in lines)
-    assert "... and 7 more" in lines[-3] and lines[-2].endswith("--exclude=gpu[0000-0017]")
+    shown = sum(line.startswith("FAULT:") for line in lines) - 1
+    assert shown >= 10 and f"... and {18 - shown} more" in lines[-4]
+    assert "man rdma-probe-findings" in lines[-3]
+    assert lines[-2].endswith("--exclude=gpu[0000-0017]")
     assert desk.run("report", document, "--all").stdout.count("FAULT:") == 18
 
 
