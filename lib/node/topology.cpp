@@ -67,7 +67,9 @@ std::string topology_element(const std::string& text, const Path& file) {
 
 bool load_xml(hwloc_topology_t topology, const std::string& xml) {
   hwloc_topology_set_io_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_ALL);
-  return hwloc_topology_set_xmlbuffer(topology, xml.c_str(), static_cast<int>(xml.size() + 1)) == 0 &&
+  // Old hwloc hands a final zero byte on to libxml2, which refuses it from 2.12 on. New hwloc drops the last byte
+  // instead, which here is a line break.
+  return hwloc_topology_set_xmlbuffer(topology, xml.c_str(), static_cast<int>(xml.size())) == 0 &&
          hwloc_topology_load(topology) == 0;
 }
 
