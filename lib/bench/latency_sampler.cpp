@@ -30,7 +30,7 @@ bool LatencySampler::review() {
 // The median of a slow link's first few dozen samples reads high. Slow TCP means busy hosts, which time does not cure.
 bool LatencySampler::wants_more_of_a_slow_link() const {
   constexpr std::uint64_t ample_samples = 300;
-  return !over_tcp_ && !settings_.brisk && !settings_.quick && histogram_.count() < ample_samples && elapsed_ < 250ms;
+  return !over_tcp_ && !settings_.brisk && !settings_.quick && histogram_.count() < ample_samples && elapsed_ < 500ms;
 }
 
 // In 19 cases of 20 the true median lies between the samples that rank so far below and above the middle.

@@ -82,7 +82,7 @@ def test_no_latency_is_below_the_delay_of_the_link(cluster):
 
 def test_a_slow_link_gets_more_time_for_its_latency(cluster):
     [result] = cluster.add_nodes(2, Efa(delay_us=5000)).probe("--test=read_lat").healthy_results()
-    assert result["duration_s"] >= 0.25 and not result["steady"]
+    assert result["duration_s"] >= 0.5 and not result["steady"]
 
 
 def test_counters_account_for_every_message_though_they_overtake_each_other(cluster):
