@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from .harness import Bench
-from .peers import perftest_row
+from .peers import RELEASE, perftest_row, release_build
 from .private_host import INSTANT_DEVICE, run_privately
 
 PAIRS = 20
@@ -18,9 +18,9 @@ def _environment(bench: Bench, extended: bool) -> dict[str, str]:
     return stand_in | {"INSTANT_EXTENDED": "1"} if extended else stand_in
 
 
-def our_rate_mpps(bench: Bench, extended: bool, options: str) -> float:
+def our_rate_mpps(bench: Bench, extended: bool, options: str, build: Path | None = None) -> float:
     with tempfile.TemporaryDirectory() as folder:
-        run_privately(INSTANT_DEVICE + f"LD_PRELOAD=$STAND_IN {bench.build_dir}/bin/rdma-probe run "
+        run_privately(INSTANT_DEVICE + f"LD_PRELOAD=$STAND_IN {build or bench.build_dir}/bin/rdma-probe run "
                       f"--launcher local --test write_bw -s 64 {options} --output {folder}/r.json",
                       _environment(bench, extended))
         return float(json.loads(Path(folder, "r.json").read_text())["results"][0]["message_rate_mpps"])
@@ -44,3 +44,5 @@ def run(bench: Bench) -> None:
             bench.ratio(f"{'ibv_wr_*' if extended else 'ibv_post_send'} device, {name}",
                         lambda: our_rate_mpps(bench, extended, f"-D 200ms {our_options}"),
                         lambda: _perftest(bench, extended, their_options), "Mmsg/s", PAIRS, at_least)
+        bench.ratio(f"the same device, defaults / {RELEASE}", lambda: our_rate_mpps(bench, extended, "-D 200ms"),
+                    lambda: our_rate_mpps(bench, extended, "-D 200ms", release_build()), "Mmsg/s", 3 * PAIRS, 0.97)
