@@ -42,7 +42,11 @@ std::size_t TcpLink::send_piece(std::size_t stream, std::span<const std::byte> b
 
 StreamState TcpLink::state_of(std::size_t stream) const {
   const tcp_info info = read_tcp_info(streams_[stream]);
-  return {info.tcpi_total_retrans - std::min(info.tcpi_total_retrans, info.tcpi_dsack_dups), info.tcpi_snd_mss,
+  // A sender cannot do without this size, and an emulator such as qemu-user leaves it out of tcp_info.
+  std::uint32_t segment_bytes = 0;
+  socklen_t size = sizeof segment_bytes;
+  getsockopt(streams_[stream].get(), IPPROTO_TCP, TCP_MAXSEG, &segment_bytes, &size);
+  return {info.tcpi_total_retrans - std::min(info.tcpi_total_retrans, info.tcpi_dsack_dups), segment_bytes,
           static_cast<int>(info.tcpi_pmtu)};
 }
 
@@ -91,8 +95,8 @@ std::uint64_t TcpLink::transmitted_bytes() const noexcept {
 
 std::uint64_t TcpLink::close() {
   const std::uint64_t unacknowledged = queued_bytes(SIOCOUTQ);
-  const std::uint64_t unsent = queued_bytes(SIOCOUTQNSD);
-  sent_bytes_ -= std::min(unsent, sent_bytes_);
+  const std::uint64_t unsent = sent_bytes_ - transmitted_bytes();
+  sent_bytes_ -= unsent;
   streams_.clear();
   watched_.clear();
   return unacknowledged - std::min(unsent, unacknowledged);
