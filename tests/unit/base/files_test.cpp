@@ -1,3 +1,5 @@
+#include <cstdlib>
+
 #include "base/config_file.hpp"
 #include "base/json.hpp"
 #include "base/process.hpp"
@@ -49,5 +51,14 @@ TEST_CASE("a child process gives its output, or is stopped at the deadline") {
   CHECK(output.out == "in");
   CHECK(output.err == "e\n");
   CHECK_THROWS_WITH(run_process({.argv = {"sleep", "60"}}, "", Deadline(10ms)), Mentions("deadline"));
+}
+
+TEST_CASE("a program that does not exist cannot be started") {
+  if (std::getenv("QEMU_USER") != nullptr) {
+    WARN(
+        "skipped: under qemu-user a child shares no memory with its parent, so posix_spawn cannot report a failed "
+        "exec");
+    return;
+  }
   CHECK_THROWS_WITH(Process({.argv = {"/no/such/program"}}), Mentions("cannot start"));
 }
