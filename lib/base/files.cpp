@@ -110,7 +110,12 @@ void write_file_atomically(const Path& path, std::string_view content, const Wri
     } else if (stat(path.c_str(), &old) == 0) {
       fchmod(file.get(), old.st_mode & 0777);
     }
-    write_all(file.get(), content, Deadline(file_wait));
+    constexpr std::size_t piece_bytes = std::size_t{8} << 20;
+    const Deadline deadline(file_wait);
+    for (std::size_t start = 0; start < content.size(); start += piece_bytes) {
+      write_all(file.get(), content.substr(start, piece_bytes), deadline);
+      if (options.after_piece) options.after_piece();
+    }
     if (options.durable && fsync(file.get()) != 0 && errno != EINVAL) throw_errno("flush failed");
     if (rename(temporary.c_str(), path.c_str()) != 0) throw_errno("rename failed");
   } catch (const Error& error) {

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -31,6 +32,8 @@ std::vector<std::string> list_folder(const Path& folder);
 struct WriteOptions {
   std::optional<mode_t> mode;  // by default that of the file being replaced, or 0666 less the umask
   bool durable = true;         // flush to the disk before the rename
+  // Called after every few MiB, so that the caller can give back the pages of mapped content.
+  std::function<void()> after_piece;
 };
 // Readers see the old content or the new, never a part.
 void write_file_atomically(const Path& path, std::string_view content, const WriteOptions& options = {});

@@ -72,7 +72,7 @@ std::string complaint(std::string_view message) { return "rdma-probe: " + printa
 
 // `ready` has the formats that need no rendering.
 WrittenOutputs write_each(const Report& report, const std::vector<Path>& paths,
-                          const std::map<Renderer, std::string_view>& ready) {
+                          const std::map<Renderer, std::string_view>& ready, const WriteOptions& options = {}) {
   // A limit on file sizes should fail one write, not end the process that holds the results.
   std::signal(SIGXFSZ, SIG_IGN);
   WrittenOutputs written;
@@ -81,7 +81,7 @@ WrittenOutputs write_each(const Report& report, const std::vector<Path>& paths,
     try {
       const Renderer render = renderer_for(path);
       if (ready.contains(render)) {
-        write_file_atomically(prepare_output(path, report), ready.at(render));
+        write_file_atomically(prepare_output(path, report), ready.at(render), options);
       } else {
         write_file_atomically(prepare_output(path, report), render(report));
       }
@@ -182,7 +182,8 @@ bool convert_report(const Path& file, const std::vector<Path>& paths) {
   report = {.finished_at = report.finished_at, .run = report.run};
   return tell_complaints(
       write_each(report, paths,
-                 {{render_json, source.text()}, {render_csv, csv}, {render_html, html}, {render_prometheus, metrics}}));
+                 {{render_json, source.text()}, {render_csv, csv}, {render_html, html}, {render_prometheus, metrics}},
+                 {.after_piece = [&] { source.release_pages(); }}));
 }
 
 }  // namespace rdma_probe::report

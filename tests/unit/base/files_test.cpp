@@ -25,6 +25,16 @@ TEST_CASE("a file saved on Windows reads like a clean one") {
   CHECK_THROWS_WITH(read_text_file(scratch.path(), 99), Mentions("folder"));
 }
 
+TEST_CASE("a large file is written whole, in pieces") {
+  const Scratch scratch;
+  const std::string content = std::string(std::size_t{20} << 20, 'x') + "end";
+  int pieces = 0;
+  write_file_atomically(scratch.path() / "a", content, {.durable = false, .after_piece = [&] { ++pieces; }});
+  CHECK(pieces > 1);
+  const bool same = read_text_file(scratch.path() / "a", content.size()) == content;
+  CHECK(same);
+}
+
 TEST_CASE("configuration entries carry their place") {
   const Scratch scratch;
   const auto entries = read_config(scratch.write("c.toml", "[Probe]\nOn-Fail = 'warn'\ndev = ['a', 'b']\n"));
