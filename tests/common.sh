@@ -42,9 +42,10 @@ configure() {
     -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 -DCMAKE_CXX_COMPILER_LAUNCHER="$launcher" "${@:2}"
 }
 
-# compile FOLDER [TARGET...]
+# compile FOLDER [TARGET...]. In its depend mode, ccache does not run the preprocessor a second time on a miss.
 compile() {
-  CCACHE_DIR=$cache/ccache CCACHE_BASEDIR=$checkout CCACHE_NOHASHDIR=1 ninja -C "$1" -k 0 -j "$(nproc)" "${@:2}"
+  CCACHE_DIR=$cache/ccache CCACHE_BASEDIR=$checkout CCACHE_NOHASHDIR=1 CCACHE_DEPEND=1 \
+    ninja -C "$1" -k 0 -j "$(nproc)" "${@:2}"
 }
 
 build_release() {
