@@ -30,7 +30,7 @@ def _write_ssh(folder: Path) -> None:
     subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", ssh / "key"], check=True)
     (ssh / "sshd_config").write_text(
         f"Port 22\nPort {CONTROL_PORT}\nHostKey {ssh}/key\nAuthorizedKeysFile {ssh}/key.pub\nStrictModes no\n"
-        "UsePAM no\nPidFile none\nMaxSessions 64\nMaxStartups 64\nKexAlgorithms curve25519-sha256\n")
+        "UsePAM no\nPidFile /run/sshd.pid\nMaxSessions 64\nMaxStartups 64\nKexAlgorithms curve25519-sha256\n")
     (ssh / "known_hosts").write_text("* " + (ssh / "key.pub").read_text())
     for user, uid in UIDS.items():
         own = home(folder, user) / ".ssh"

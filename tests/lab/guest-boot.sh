@@ -38,6 +38,8 @@ chmod 666 /dev/infiniband/*
 ulimit -l unlimited
 /usr/sbin/sshd -f "$LAB/ssh/sshd_config" -E "$LAB/shared/logs/$NODE-sshd.log" &
 munged --force --key-file "$LAB/munge.key" --log-file /run/munged.log --seed-file /run/munge/seed
+# The lab takes a node for ready once slurmd has registered, and sshd writes this file once it listens.
+until [ -s /run/sshd.pid ]; do sleep 0.1; done
 slurmd
 while :; do
   sleep 86400 &

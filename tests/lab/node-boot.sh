@@ -14,4 +14,6 @@ if [ -e /etc/machine-id ]; then mount --bind "$lab/nodes/$node/machine-id" /etc/
 sleep infinity >/dev/null 2>&1 &
 echo $! >"$lab/nodes/$node/pid"
 /usr/sbin/sshd -f "$lab/ssh/sshd_config"
+# The lab takes a node for ready once slurmd has registered, and sshd writes this file once it listens.
+until [ -s /run/sshd.pid ]; do sleep 0.01; done
 slurmd
