@@ -17,6 +17,8 @@ from report_schema import check_report
 Json = dict[str, Any]
 # Enough to get a figure, for tests that are about something else.
 BRIEF = ["--rdma-duration=30ms"]
+# Below the ports that the kernel hands out, or a firewall on them would now and then block srun's own.
+BLOCKED_PORTS = "20000-20099"
 
 
 @dataclass

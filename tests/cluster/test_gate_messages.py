@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from lab import USER
-from probing import BRIEF, eventually, probe
+from probing import BLOCKED_PORTS, BRIEF, eventually, probe
 
 RAIL = ["--rdma-dev=rail1", *BRIEF]
 GATE = ["srun", "--rdma-probe", *RAIL, "--rdma-args=--timeout 300ms"]
@@ -50,8 +50,8 @@ def test_fault_status_tells_a_stopped_step_from_its_commands_failure(namespaces)
 def test_messages_spell_options_as_the_user_types_them(namespaces):
     assert "--rdma-qps: '0'" in namespaces.run(["srun", "--rdma-probe", "--rdma-qps=0"]).stderr
     assert " --qps: '0'" in namespaces.run(["rdma-probe", "run", "--qps=0"]).stderr
-    namespaces.set_firewall("iifname != lo tcp dport 40000-40099 reject with tcp reset")
-    run = probe(namespaces, "-w", "n1,n2", *RAIL, "--rdma-args=--port-range 40000-40099").expect(3)
+    namespaces.set_firewall(f"iifname != lo tcp dport {BLOCKED_PORTS} reject with tcp reset")
+    run = probe(namespaces, "-w", "n1,n2", *RAIL, f"--rdma-args=--port-range {BLOCKED_PORTS}").expect(3)
     assert all("--rdma-args=--port-range" in text for text in (run.process.stdout, run.process.stderr))
 
 

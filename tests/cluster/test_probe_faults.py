@@ -7,11 +7,10 @@ import pytest
 
 from lab import USER
 from lab.network import LOGIN_ADDRESS
-from probing import BRIEF, agents_on, eventually, probe, report_path, with_report
+from probing import BLOCKED_PORTS, BRIEF, agents_on, eventually, probe, report_path, with_report
 
 RAIL = ["--rdma-dev=rail1", *BRIEF]
 LONG = ["--rdma-dev=rail1", "--rdma-test=send_bw,send_lat", "--rdma-duration=2s"]
-FIREWALL = "iifname != lo tcp dport 40000-40099 drop"
 
 
 @pytest.fixture(autouse=True)
@@ -76,18 +75,18 @@ def test_a_required_plugin_without_its_program_drains_nothing(namespaces):
 
 
 def test_a_firewall_is_named_with_its_remedy(namespaces):
-    namespaces.set_firewall(FIREWALL)
-    run = probe(namespaces, "-w", "n1,n2", *RAIL, "--rdma-args=--port-range 40000-40099").expect(3)
+    namespaces.set_firewall(f"iifname != lo tcp dport {BLOCKED_PORTS} drop")
+    run = probe(namespaces, "-w", "n1,n2", *RAIL, f"--rdma-args=--port-range {BLOCKED_PORTS}").expect(3)
     assert run.report["verdict"] == "untested" and "port-range" in run.process.stdout
-    assert f"{LOGIN_ADDRESS} port 400" in run.process.stderr
-    probe(namespaces, "-w", "n1,n2", *RAIL, "--rdma-args=--port-range 40100-40199").expect(0)
+    assert f"{LOGIN_ADDRESS} port 200" in run.process.stderr
+    probe(namespaces, "-w", "n1,n2", *RAIL, "--rdma-args=--port-range 20100-20199").expect(0)
 
 
 def test_listeners_keep_to_srun_port_range(namespaces):
-    namespaces.configure("SrunPortRange=40100-40199")
-    namespaces.set_firewall("iifname != lo tcp dport != { 6817, 40100-40199 } ct state new drop")
+    namespaces.configure("SrunPortRange=20100-20199")
+    namespaces.set_firewall("iifname != lo tcp dport != { 6817, 20100-20199 } ct state new drop")
     namespaces.on("n1", "nft 'add table inet t; add chain inet t c { type filter hook input priority 0; }; "
-                        "add rule inet t c iifname rail1 tcp dport != 40100-40199 drop'")
+                        "add rule inet t c iifname rail1 tcp dport != 20100-20199 drop'")
     try:
         assert probe(namespaces, "-w", "n1,n2", *RAIL).expect(0).links() == {("n1/rail1", "n2/rail1")}
     finally:
@@ -133,11 +132,11 @@ def test_an_interrupted_run_reports_what_it_has_and_leaves_nothing(namespaces, h
 
 
 def test_strangers_disturb_nothing(namespaces):
-    started = Started(namespaces, "n1", "-w", "n1,n2", *LONG, "--rdma-args=--port-range 40000")
+    started = Started(namespaces, "n1", "-w", "n1,n2", *LONG, "--rdma-args=--port-range 20000")
     knock = """
 import socket, sys
 for message in (b"", b"GET / HTTP/1.0\\r\\n\\r\\n", b"rdma-probe 1 wrong agent n1\\n", b"\\xff" * 100000, b"rdma-pro"):
-    with socket.create_connection((sys.argv[1], 40000), timeout=10) as caller:
+    with socket.create_connection((sys.argv[1], 20000), timeout=10) as caller:
         try:
             caller.sendall(message)
             if len(message) > 10:
