@@ -31,8 +31,12 @@ double own_bytes(const Measurement& measurement, const Outcome& outcome, int mtu
   const double payload_bytes = size_bytes / std::ceil(size_bytes / mtu_bytes);
   // Each message of a latency test is acknowledged by itself.
   const double packet_bytes = payload_bytes + header_bytes * (is_latency(measurement.test) ? 2 : 1);
-  const auto moved = std::max(outcome.client.traffic.own_payload_bytes, outcome.server.traffic.own_payload_bytes);
-  const double sent_once = static_cast<double>(moved) / payload_bytes * packet_bytes;
+  const auto [less_moved, more_moved] =
+      std::minmax(outcome.client.traffic.own_payload_bytes, outcome.server.traffic.own_payload_bytes);
+  // In a bandwidth test in both directions, each one also carries a packet for every message of the other: its
+  // acknowledgement, or the request of a read.
+  const double answers = is_latency(measurement.test) ? 0 : static_cast<double>(less_moved) / size_bytes;
+  const double sent_once = static_cast<double>(more_moved) / payload_bytes * packet_bytes + answers * header_bytes;
   if (measurement.transport == Transport::tcp) {
     return sent_once + std::max(count_of(outcome.client, "retrans_pkts"), count_of(outcome.server, "retrans_pkts")) *
                            (mtu_bytes + header_bytes);

@@ -81,6 +81,12 @@ def test_all_eight_tests_with_verified_data(guests, options):
     assert all(figure(result) > 0 and result["verified_bytes"] > 0 for result in run.results())
 
 
+def test_answers_to_small_messages_in_both_directions_are_not_other_traffic(guests):
+    run = probe(guests, *NODES, "--rdma-dev=rxe1", "--rdma-test=write_bw,read_bw,send_bw,atomic_bw", "--rdma-size=8",
+                "--rdma-duration=500ms", "--rdma-args=-b").expect(0)
+    assert len(run.results()) == 4 and "busy port" not in run.text, run.text
+
+
 def test_a_perftest_command_line_carries_over(guests):
     line = "-d rxe2 -i 1 -x 1 -F --report_gbits -s 4096 -n 70 -q 2 -t 16 -l 4 -Q 8 -m 1024 -c RC -p 18515 " \
            "--perform_warm_up"
