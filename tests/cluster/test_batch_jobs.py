@@ -37,9 +37,15 @@ def submit(lab, *options, script=TRAIN, env=None):
     return lab.run(argv, user=USER, env=env, check=True).stdout.strip()
 
 
+def queue_is_empty(lab):
+    """squeue can fail to read the controller's answer, which says nothing about the queue."""
+    listing = lab.run(["squeue", "--noheader"])
+    return listing.returncode == 0 and not listing.stdout
+
+
 def outcome(lab, job, name="out"):
     """The job's state and exit status, and its output."""
-    wait_until(lambda: not lab.run(["squeue", "--noheader"], check=True).stdout, 120,
+    wait_until(lambda: queue_is_empty(lab), 120,
                lambda: lab.run(["scontrol", "show", "job"]).stdout + (lab.scratch / name).read_text())
     state, code = lab.run(["squeue", "-h", "--states=all", "-j", job, "-O", "State,exit_code"]).stdout.split()[:2]
     status = int(code.split(":")[0])
