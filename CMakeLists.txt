@@ -20,7 +20,9 @@ include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
 include(cmake/parts.cmake)
 
-add_subdirectory(lib)
+# The build tree's lib/ holds the plugin, as an installation's does.
+add_subdirectory(lib parts)
+add_subdirectory(cli)
 add_subdirectory(spank)
 add_subdirectory(prolog)
 add_subdirectory(packaging)

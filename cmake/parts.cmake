@@ -12,6 +12,7 @@ function(add_part name)
   file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}" "${view}/${folder}" SYMBOLIC)
   add_library(${name} STATIC ${part_SOURCES})
   target_include_directories(${name} PUBLIC "${view}")
+  set_target_properties(${name} PROPERTIES PART_VIEW "${view}")
   target_link_libraries(${name} PUBLIC ${part_USES} PRIVATE ${part_LINKS})
 endfunction()
 

@@ -1,4 +1,9 @@
-foreach(part base cli cabling model node nodeconf job tcpx transport bench fabric judge plan timeline report protocol
-             options site watch agent coordinator)
+foreach(part base model node
+             measure/transport measure/bench measure/agent
+             diagnose/fabric diagnose/cabling diagnose/judge diagnose/plan diagnose/timeline
+             run/options run/protocol run/coordinator
+             report
+             slurm/site slurm/watch slurm/nodeconf slurm/doctor
+             hooks/job hooks/tcpx)
   add_subdirectory(${part})
 endforeach()

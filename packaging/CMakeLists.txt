@@ -17,7 +17,7 @@ install(DIRECTORY "${PROJECT_SOURCE_DIR}/docs/" DESTINATION "${CMAKE_INSTALL_DOC
 get_target_property(plugin_sources spank_rdma_probe SOURCES)
 set(plugin_text "#define RDMA_PROBE_VERSION \"${PROJECT_VERSION}\"\n")
 foreach(source ${plugin_sources})
-  cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY "${PROJECT_SOURCE_DIR}/spank/plugin")
+  cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY "${PROJECT_SOURCE_DIR}/spank")
   cmake_path(RELATIVE_PATH source BASE_DIRECTORY "${PROJECT_SOURCE_DIR}")
   string(APPEND plugin_text "#include \"${source}\"\n")
 endforeach()

@@ -1,5 +1,8 @@
 add_part(base
-  SOURCES config_file.cpp descriptor.cpp error.cpp files.cpp hostlist.cpp json.cpp process.cpp socket.cpp text.cpp units.cpp
+  SOURCES config_file.cpp descriptor.cpp error.cpp files.cpp hostlist.cpp json.cpp process.cpp socket.cpp table.cpp
+          text.cpp units.cpp
   USES fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
   LINKS toml::toml)
 target_compile_definitions(base PUBLIC RDMA_PROBE_VERSION="${PROJECT_VERSION}")
+
+add_subdirectory(command_line)

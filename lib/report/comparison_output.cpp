@@ -1,8 +1,8 @@
 #include <algorithm>
 
+#include "base/table.hpp"
 #include "report/comparison.hpp"
 #include "report/json_stream.hpp"
-#include "report/table.hpp"
 #include "report/wording.hpp"
 
 namespace rdma_probe::report {

@@ -2,8 +2,8 @@
 
 #include <vector>
 
+#include "base/table.hpp"
 #include "report/report.hpp"
-#include "report/table.hpp"
 
 namespace rdma_probe::report {
 

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "base/table.hpp"
 #include "report/figures.hpp"
-#include "report/table.hpp"
 
 // The tables that the terminal and the HTML page share.
 namespace rdma_probe::report {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "base/table.hpp"
 #include "report/report.hpp"
-#include "report/table.hpp"
 
 namespace rdma_probe::report {
 

@@ -1,4 +1,4 @@
-add_part(hooks SOURCES hook.cpp USES cli job tcpx)
+add_part(hooks SOURCES hook.cpp USES command_line job tcpx)
 add_program(rdma-probe-prolog sbin SOURCES prolog.cpp USES hooks)
 add_program(rdma-probe-epilog sbin SOURCES epilog.cpp USES hooks)
 

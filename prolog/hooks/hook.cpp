@@ -5,7 +5,7 @@
 #include <csignal>
 
 #include "base/text.hpp"
-#include "cli/command_line.hpp"
+#include "command_line/command_line.hpp"
 #include "job/log.hpp"
 #include "tcpx/trusted_paths.hpp"
 

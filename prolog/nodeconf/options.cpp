@@ -1,7 +1,7 @@
 #include "options.hpp"
 
 #include "base/text.hpp"
-#include "cli/command_line.hpp"
+#include "command_line/command_line.hpp"
 
 namespace rdma_probe::nodeconf {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/program.hpp"
+#include "command_line/program.hpp"
 #include "node/discovery.hpp"
 #include "nodeconf/lines.hpp"
 

@@ -2,7 +2,7 @@
 # built, which saves most of the compiling. Only `tests/sanitize threads` asks for it.
 set(CMAKE_EXPORT_COMPILE_COMMANDS OFF)  # clang-tidy has these sources already
 set(sanitizer_options -O0 -g1 -fsanitize=thread)
-add_executable(threads_test EXCLUDE_FROM_ALL "${PROJECT_SOURCE_DIR}/spank/main.cpp")
+add_executable(threads_test EXCLUDE_FROM_ALL "${PROJECT_SOURCE_DIR}/cli/main.cpp")
 foreach(part agent bench coordinator transport)
   get_target_property(folder ${part} SOURCE_DIR)
   get_target_property(sources ${part} SOURCES)

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "report/table.hpp"
+#include "base/table.hpp"
 
 // Parameters named `text` are escaped here; those named `html` are markup already.
 namespace rdma_probe::report {

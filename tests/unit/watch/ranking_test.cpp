@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "base/table.hpp"
 #include "base/text.hpp"
-#include "report/table.hpp"
 #include "support/catch.hpp"
 
 namespace rdma_probe::watch {
@@ -174,7 +174,7 @@ TEST_CASE("4096 nodes fit one screen, whatever is wrong with them") {
   }
   const std::string screen = screen_text(rank_nics(job, {}), 10);
   CHECK(std::count(screen.begin(), screen.end(), '\n') < 24);
-  for (const std::string& line : split(screen, "\n")) CHECK(line.size() <= report::screen_columns);
+  for (const std::string& line : split(screen, "\n")) CHECK(line.size() <= screen_columns);
   CHECK_THAT(screen, Mentions("gpu4095 mlx5_5 ranks first"));
   CHECK_THAT(screen, Mentions("Not shown: 1356 lossy, 31402 ok"));
 }

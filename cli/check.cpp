@@ -1,0 +1,203 @@
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "cli/machine_options.hpp"
+#include "cli/node_documents.hpp"
+#include "job/state.hpp"
+#include "job/trust.hpp"
+#include "node/fabric.hpp"
+
+namespace rdma_probe::commands {
+namespace {
+
+struct CheckRequest {
+  node::HealthExpectations expected;
+  std::optional<std::uint64_t> memlock_bytes;  // the greatest value stands for unlimited
+  std::optional<std::uint64_t> tolerated_errors;
+  std::vector<std::string> ignored_counters;
+  Duration hold{};
+  std::optional<std::string> state_file;
+  bool no_counters = false;
+};
+
+template <class Number>
+void number_option(cli::CommandLine& line, const std::string& name, std::optional<Number>& value,
+                   const std::string& help) {
+  const auto take = [&value, name](const std::string& text) {
+    value = parse_number<Number>(text);
+    if (!value || text.starts_with('-'))
+      throw UsageError("{} takes a number that is not negative, not '{}'", name, text);
+  };
+  line.option(name, take, "N", help);
+}
+
+void add_check_options(cli::CommandLine& line, CheckRequest& request) {
+  node::HealthExpectations& expected = request.expected;
+  number_option(line, "--ports", expected.ports, "At least this many ports are active and meet the other expectations");
+  number_option(line, "--rate-gbps", expected.rate_gbps, "Active ports run at this rate or more");
+  line.flag("--full-pcie", expected.full_pcie, "PCIe links are as fast and wide as the cards can do");
+  number_option(line, "--pcie-gtps", expected.pcie_gtps, "PCIe links have this speed or more: 16 is generation 4");
+  number_option(line, "--pcie-width", expected.pcie_width, "PCIe links have this many lanes or more");
+  const auto take_memlock = [&request](const std::string& text) {
+    request.memlock_bytes = to_lower(text) == "unlimited" ? UINT64_MAX : parse_size_bytes(text);
+  };
+  line.option("--memlock", take_memlock, "SIZE", "The limit on locked memory is this or more: 4G, unlimited");
+  number_option(line, "--tolerate-errors", request.tolerated_errors,
+                "An error counter may rise this far between runs (default: 0)");
+  line.option(
+      "--ignore-counters", [&request](const std::string& list) { request.ignored_counters = split(list, ","); }, "LIST",
+      "Error counters that may rise");
+  line.option(
+      "--hold", [&request](const std::string& text) { request.hold = parse_duration(text); }, "TIME",
+      "Keep failing for this long after an error counter rose: 30m, 1h (default: 0)");
+  line.flag("--no-counters", request.no_counters, "Do not look at counters, and keep no state");
+  line.option("--state", request.state_file, "FILE",
+              "Where to keep counters between runs (default: check.json in state_dir)");
+}
+
+// A mistake in the configuration file must not drain the node.
+Path default_state_file() {
+  const Path file = config_path();
+  std::error_code unknown;
+  const auto unsafe = geteuid() == 0 && exists(file, unknown) ? job::why_untrusted(file) : std::nullopt;
+  const SalvagedConfig config =
+      unsafe ? SalvagedConfig{{}, "the configuration is passed over: " + *unsafe} : read_or_salvage_config(file);
+  if (config.problem) print_note(*config.problem);
+  std::vector<std::string> ignored;
+  const job::JobSettings settings = job::job_settings(config.entries, ignored);
+  mkdir(settings.state_dir.c_str(), 0755);
+  return settings.state_dir / "check.json";
+}
+
+CheckState earlier_state(const Path& file, const std::string& boot, bool chosen_by_user) {
+  std::error_code unknown;
+  if (!exists(file, unknown) || file_size(file, unknown) == 0) return {};
+  try {
+    CheckState state = read_check_state(file);
+    if (state.schema == check_state_schema) return state.boot == boot ? std::move(state) : CheckState{};
+  } catch (const UsageError& error) {
+    print_note(error.what());
+  }
+  if (chosen_by_user)
+    throw UsageError("{} is not a state file of this check; remove it, or give --state another", file.string());
+  return {};
+}
+
+// Those of this run and those still held. Every run notes its own in `last_faults`, so that one without --hold cannot
+// hide a rise from one with it.
+std::vector<node::HealthFault> counter_faults(const CheckRequest& request, const Nic& port,
+                                              const node::CounterValues& errors, const node::ErrorCounts& before,
+                                              std::map<std::string, CounterFault>& last_faults) {
+  const double now_s = to_seconds(Clock::now().time_since_epoch());
+  std::vector<node::HealthFault> faults;
+  for (const auto& [counter, value] : errors) {
+    const auto risen = node::risen_errors(port, {{counter, value}}, before, request.tolerated_errors.value_or(0));
+    if (!risen.empty()) last_faults[counter] = {risen.front(), now_s};
+    const auto last = last_faults.find(counter);
+    if (last != last_faults.end() && (!risen.empty() || now_s - last->second.at_s < to_seconds(request.hold))) {
+      faults.push_back(last->second.fault);
+    }
+  }
+  return faults;
+}
+
+std::vector<node::HealthFault> check_error_counters(const CheckRequest& request, const std::vector<Nic>& ports,
+                                                    const Path& sysroot, node::NodeModel& model) {
+  const Path file = request.state_file ? Path(*request.state_file) : default_state_file();
+  const std::string boot = sysroot.string() + " " + job::current_boot_id(sysroot);
+  const CheckState before = earlier_state(file, boot, request.state_file.has_value());
+  // Ports that another --dev covers keep their entries.
+  CheckState state{check_state_schema, boot, before.errors, before.faults};
+  std::vector<node::HealthFault> faults;
+  const auto snapshots = node::read_all_counters(ports, sysroot, node::patient_port_limit);
+  for (std::size_t i = 0; i < ports.size(); ++i) {
+    const std::string name = node::port_name(ports[i]);
+    const auto& snapshot = snapshots[i];
+    if (!snapshot) {
+      model.unreadable.push_back(fmt::format("the counters of {} did not answer", name));
+      continue;
+    }
+    node::CounterValues errors = node::error_counters(*snapshot);
+    state.errors[name] = errors;
+    if (!ports[i].active()) state.errors.erase(name);
+    for (const std::string& ignored : request.ignored_counters) errors.erase(ignored);
+    for (auto& fault : counter_faults(request, ports[i], errors, before.errors, state.faults[name]))
+      faults.push_back(std::move(fault));
+  }
+  try {
+    write_file_atomically(file, document_text(state), {.durable = false});
+  } catch (const Error& error) {
+    print_note(fmt::format("the next run cannot tell whether counters rose: {}; give --state a file that you may write",
+                           error.what()));
+  }
+  return faults;
+}
+
+std::vector<node::HealthFault> find_faults(const CheckRequest& request, const node::PortSelection& selection,
+                                           const node::Source& source, node::NodeModel& model) {
+  std::vector<node::HealthFault> faults = node::unmet_expectations(selection, request.expected);
+  if (request.expected.full_pcie && !selection.named) {
+    for (auto& fault : node::narrow_gpu_links(model.gpus)) faults.push_back(std::move(fault));
+  }
+  if (!request.no_counters && source.has_sysroot() && !selection.ports.empty()) {
+    for (auto& fault : check_error_counters(request, selection.ports, source.sysroot, model))
+      faults.push_back(std::move(fault));
+  }
+  const auto limit = node::memlock_limits().soft_bytes;
+  if (limit && limit < request.memlock_bytes) {
+    const auto wanted = request.memlock_bytes == UINT64_MAX ? std::nullopt : request.memlock_bytes;
+    faults.push_back(
+        {"memlock",
+         {},
+         {},
+         fmt::format("memlock is {}, not {}", node::describe_memlock(limit), node::describe_memlock(wanted))});
+  }
+  return faults;
+}
+
+}  // namespace
+
+ExitStatus check_command(const cli::Arguments& arguments) {
+  cli::CommandLine line(
+      "rdma-probe check",
+      "A passive health check. It fails on an expectation given here, or an error counter that rose since "
+      "its last run, and prints one line for the drain reason.");
+  MachineOptions options(line);
+  options.add_dev(line, "These ports are there and active");
+  CheckRequest request;
+  add_check_options(line, request);
+  line.parse(arguments);
+
+  node::NodeModel model = options.read_ports();
+  const node::PortSelection selection = options.select_fabric(model);
+  CheckDocument result{.faults = find_faults(request, selection, options.source(), model)};
+  const auto active =
+      std::count_if(selection.ports.begin(), selection.ports.end(), [](const Nic& nic) { return nic.active(); });
+  // What could not be read may be the only reason why an expectation about ports seems unmet.
+  const bool all_read = model.unreadable.empty();
+  if (!all_read)
+    std::erase_if(result.faults,
+                  [](const node::HealthFault& fault) { return fault.code != "errors" && fault.code != "memlock"; });
+  const ExitStatus status = !result.faults.empty() ? ExitStatus::fault
+                            : all_read             ? ExitStatus::healthy
+                                                   : ExitStatus::untested;
+  if (status == ExitStatus::untested) {
+    result = {.verdict = "untested", .reason = printable(model.unreadable.front())};
+  } else if (status == ExitStatus::fault) {
+    result.verdict = "faulty";
+    result.reason = node::drain_reason(result.faults);
+  } else {
+    result.verdict = "healthy";
+    result.reason = selection.ports.empty() ? "no RDMA ports"
+                                            : fmt::format("{} of {} ports active", active, selection.ports.size());
+  }
+  fmt::print("{}",
+             options.json() ? document_text(result) : fmt::format("RDMA {}: {}\n", result.verdict, result.reason));
+  return status;
+}
+
+}  // namespace rdma_probe::commands

@@ -1,0 +1,51 @@
+#include "base/text.hpp"
+#include "cli/commands.hpp"
+#include "options/spelling.hpp"
+#include "report/output.hpp"
+#include "site/batch_check.hpp"
+
+namespace rdma_probe::commands {
+namespace {
+
+// The site sets it with an argument in plugstack.conf, or else in its configuration file.
+protocol::OnFail on_fail_of_the_site(const std::optional<std::string>& argument) {
+  std::string text = argument.value_or("warn");
+  for (const ConfigEntry& entry : argument ? std::vector<ConfigEntry>() : read_config(config_path())) {
+    if (entry.section == "probe" && entry.name() == "on_fail") text = entry.value;
+  }
+  return enum_named<protocol::OnFail>(to_lower(trim(text))).value_or(protocol::OnFail::warn);
+}
+
+}  // namespace
+
+ExitStatus check_batch_job_command(const cli::Arguments& arguments) {
+  cli::CommandLine line("rdma-probe check-batch-job", "The check of `sbatch --rdma-probe`. The plugin starts it.");
+  std::optional<std::string> mode;
+  std::optional<std::string> site_on_fail;
+  bool only_options = false;
+  site::BatchCheck check;
+  options::Options options = options::site_options();
+  line.option("--mode", mode, "MODE", "The value of --rdma-probe");
+  line.option(
+      "--args", [&](const std::string& text) { options.read_argument_string(text); }, "OPTIONS", "--rdma-args");
+  line.flag("--only-options", only_options, "Check the options, and do no more");
+  line.flag("--unasked", check.unasked, "The site's min_nodes asks for the check");
+  line.option("--site-on-fail", site_on_fail, "POLICY", "The value of on_fail in plugstack.conf");
+  options.declare(line);
+  line.parse(arguments);
+  check.settings = options::with_spelling(options::Spelling::srun,
+                                          [&] { return options::make_settings(options, mode.value_or("")); });
+  report::check_output_formats(check.settings.outputs);
+  if (only_options) return ExitStatus::healthy;
+  if (check.unasked) {
+    check.settings.spares = 0;
+    check.settings.gate.on_fail = on_fail_of_the_site(site_on_fail);
+  }
+  check.probe_arguments = options.command_line_words();
+  check.probe_arguments.emplace_back("--before-script");
+  if (!mode.value_or("").empty()) check.probe_arguments.push_back("--mode=" + mode.value_or(""));
+  site::check_batch_job(check);
+  return ExitStatus::healthy;
+}
+
+}  // namespace rdma_probe::commands

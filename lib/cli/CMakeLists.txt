@@ -1,1 +1,0 @@
-add_part(cli SOURCES command_line.cpp out_of_memory.cpp program.cpp USES base LINKS CLI11::CLI11)

@@ -1,1 +1,0 @@
-add_part(options SOURCES options.cpp perftest.cpp policy.cpp settings.cpp spelling.cpp USES cli model node protocol)
