@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include "base/error.hpp"
-#include "base/process.hpp"
 #include "base/text.hpp"
+#include "client/commands.hpp"
 #include "job/log.hpp"
 #include "job/trust.hpp"
 
@@ -42,16 +42,12 @@ Path find_squeue() {
 
 // squeue fetches a single job alone. For a list of jobs or a node it fetches all of the cluster's, and filters them.
 bool is_on_node(const Path& squeue, JobId job, const std::string& node_name, Deadline deadline) {
-  // Only SLURM_CONF is passed on: an SQUEUE_* variable could filter live jobs out of the answer.
-  ProcessSpec spec{.argv = {squeue, "--noheader", "--all", "--array", "--format=%A", fmt::format("--jobs={}", job),
-                            "--nodelist=" + node_name},
-                   .environment = std::vector<std::string>()};
-  if (const auto conf = environment_value("SLURM_CONF")) spec.environment->push_back("SLURM_CONF=" + *conf);
-  const ProcessOutput output = run_process(spec, "", deadline);
-  if (output.status != 0 && output.err.find("Invalid job id specified") != std::string::npos) return false;
-  if (output.status != 0) throw Error("squeue ended with status {}: {}", output.status, trim(output.err));
+  std::vector<std::string> environment;
+  if (const auto conf = environment_value("SLURM_CONF")) environment.push_back("SLURM_CONF=" + *conf);
   bool listed = false;
-  for (const std::string& line : split(output.out, "\n")) {
+  for (const slurm::Row& row : slurm::squeue({"--format=%A", fmt::format("--jobs={}", job), "--nodelist=" + node_name},
+                                             1, {.deadline = deadline, .environment = environment}, squeue)) {
+    const std::string& line = row[0];
     if (!parse_job_id(line)) throw Error("squeue printed '{}', which is not a job id", line);
     listed = listed || parse_job_id(line) == job;
   }

@@ -3,4 +3,4 @@ add_part(coordinator
           merge_ends.cpp nic_places.cpp output_writer.cpp plugin_launcher.cpp progress.cpp reach_queue.cpp
           round_runner.cpp schedule.cpp soak_runner.cpp socket_server.cpp srun_launcher.cpp stream_launchers.cpp
   USES cabling options protocol report timeline
-  LINKS nodeconf site)
+  LINKS client nodeconf site)

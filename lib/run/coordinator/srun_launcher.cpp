@@ -5,6 +5,7 @@
 
 #include "base/hostlist.hpp"
 #include "base/text.hpp"
+#include "client/commands.hpp"
 #include "coordinator/step_launcher.hpp"
 
 namespace rdma_probe::coordinator {
@@ -12,15 +13,11 @@ namespace {
 
 // Of the newest pending job that this login session submitted.
 std::optional<std::string> pending_job_and_reason() try {
-  const ProcessOutput listing =
-      run_process({.argv = {"squeue", "--noheader", fmt::format("--user={}", getuid()), "--states=PENDING", "--sort=-i",
-                            "--Format=AllocSID:20,JobID:30,Reason:400"}},
-                  "", Deadline(3s));
-  for (const std::string& line : split(listing.out, "\n")) {
-    const std::vector<std::string> words = split(line, " ");
-    if (words.size() < 3 || words[0] != std::to_string(getsid(0))) continue;
-    return printable(fmt::format("job {} was still queued, for the reason {}", words[1],
-                                 join({words.begin() + 2, words.end()}, " ")));
+  for (const slurm::Row& row : slurm::squeue({fmt::format("--user={}", getuid()), "--states=PENDING", "--sort=-i",
+                                              "--Format=AllocSID:|,JobID:|,Reason:400"},
+                                             3, {.deadline = Deadline(3s)})) {
+    if (row[0] == std::to_string(getsid(0)))
+      return printable(fmt::format("job {} was still queued, for the reason {}", row[1], row[2]));
   }
   return std::nullopt;
 } catch (const Error&) {

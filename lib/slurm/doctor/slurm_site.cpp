@@ -1,8 +1,8 @@
 #include "doctor/slurm_site.hpp"
 
 #include "base/error.hpp"
-#include "base/process.hpp"
 #include "base/text.hpp"
+#include "client/commands.hpp"
 #include "nodeconf/running_config.hpp"
 
 namespace rdma_probe::doctor {
@@ -27,7 +27,7 @@ SlurmSite find_slurm_site() {
   return {nodeconf::read_slurm_config(file), file};
 }
 
-ProcessOutput ask_srun(const char* option) { return run_process({.argv = {"srun", option}}, "", Deadline(20s)); }
+ProcessOutput ask_srun(const char* option) { return slurm::run({"srun", option}, {.deadline = Deadline(20s)}); }
 
 nodeconf::SlurmVersion slurm_release() {
   try {

@@ -1,8 +1,8 @@
 #include "nodeconf/running_config.hpp"
 
 #include "base/error.hpp"
-#include "base/process.hpp"
 #include "base/text.hpp"
+#include "client/commands.hpp"
 
 namespace rdma_probe::nodeconf {
 namespace {
@@ -28,12 +28,9 @@ SlurmConfig parse_running_config(std::string_view text) {
 }  // namespace
 
 SlurmConfig read_running_config() {
-  const ProcessOutput answer =
-      run_process({.argv = {"scontrol", "show", "config"}}, "", Deadline(scontrol_answer_wait));
-  SlurmConfig config = parse_running_config(answer.out);
-  if (answer.status != 0 || config.lines.empty()) {
-    throw Error("'scontrol show config' ended with status {}: {}", answer.status, join(split(answer.err, "\n"), "; "));
-  }
+  SlurmConfig config =
+      parse_running_config(slurm::ask({"scontrol", "show", "config"}, {.deadline = Deadline(scontrol_answer_wait)}));
+  if (config.lines.empty()) throw Error("'scontrol show config' printed no settings");
   return config;
 }
 

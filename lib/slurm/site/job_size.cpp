@@ -71,7 +71,7 @@ class TemporaryFolder {
 // After a resize scontrol leaves two scripts in its working folder, so it gets one of its own.
 void resize(const std::string& job_id, const Nodes& nodes) {
   const TemporaryFolder folder;
-  ask_slurm(
+  slurm::ask(
       {"env", "--chdir=" + folder.path(), "scontrol", "update", "JobId=" + job_id, "NodeList=" + fold_hostlist(nodes)});
 }
 

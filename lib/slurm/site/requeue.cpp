@@ -20,7 +20,7 @@ void check_that_it_can_run_again(const SlurmJob& job, const std::set<std::string
     if (excluded.contains(node)) throw Error("it asked for {} by name", node);
   }
   const Nodes listed =
-      split(ask_slurm({"sinfo", "--noheader", "--Node", "--partition=" + job.partition, "--format=%N"}), "\n");
+      split(slurm::ask({"sinfo", "--noheader", "--Node", "--partition=" + job.partition, "--format=%N"}), "\n");
   std::set<std::string> left(listed.begin(), listed.end());
   std::erase_if(left, [&](const std::string& node) { return excluded.contains(node); });
   if (left.size() < job.nodes.size()) {
@@ -52,8 +52,8 @@ void requeue(const report::Report& report, std::uint32_t max_requeues) {
   // Slurm takes the exclusion only for a queued job, and meanwhile ends this one. So one scontrol sends both requests,
   // at once and with SIGTERM ignored.
   std::signal(SIGTERM, SIG_IGN);
-  ask_slurm({"/bin/sh", "-c", "trap '' TERM; exec scontrol"},
-            fmt::format("requeue {0}\nupdate JobId={0} ExcNodeList={1}\n", job.id, list));
+  slurm::ask({"/bin/sh", "-c", "trap '' TERM; exec scontrol"},
+             {.input = fmt::format("requeue {0}\nupdate JobId={0} ExcNodeList={1}\n", job.id, list)});
 }
 
 }  // namespace

@@ -3,16 +3,12 @@
 #include <cstdint>
 #include <string>
 #include <vector>
+#include "client/commands.hpp"
 
-// Slurm's state is read and changed only through its own commands, and no shell reads their arguments.
 namespace rdma_probe::site {
 
 using Nodes = std::vector<std::string>;
 
-// The command's output. Throws Error with what it said if it fails, or takes over a minute.
-std::string ask_slurm(std::vector<std::string> argv, std::string_view input = "");
-// The columns of a line that has `count` of them between bars. The last may hold bars itself.
-std::vector<std::string> columns_of(std::string_view line, std::size_t count);
 // A line for the user, on standard error.
 void tell(std::string_view message);
 

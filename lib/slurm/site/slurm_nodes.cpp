@@ -12,9 +12,9 @@ SlurmNodes list_slurm_nodes(const std::optional<std::string>& partitions) {
   argv.push_back(partitions ? "--partition=" + *partitions : "--all");
   std::vector<std::vector<std::string>> rows;
   std::map<std::string, std::size_t> sizes;
-  for (const std::string& line : split(ask_slurm(argv), "\n")) {
+  for (const std::string& line : split(slurm::ask(argv), "\n")) {
     // A reason may have several lines.
-    if (std::count(line.begin(), line.end(), '|') >= 4) ++sizes[rows.emplace_back(columns_of(line, 5))[1]];
+    if (std::count(line.begin(), line.end(), '|') >= 4) ++sizes[rows.emplace_back(slurm::columns_of(line, 5))[1]];
   }
   if (rows.empty() && partitions)
     throw UsageError("Slurm has no nodes in the partition '{}'; sinfo lists the partitions", *partitions);
@@ -29,10 +29,10 @@ SlurmNodes list_slurm_nodes(const std::optional<std::string>& partitions) {
 }
 
 void drain_node(const std::string& node, const std::string& reason) {
-  ask_slurm({"scontrol", "update", "NodeName=" + node, "State=DRAIN", "Reason=" + reason});
+  slurm::ask({"scontrol", "update", "NodeName=" + node, "State=DRAIN", "Reason=" + reason});
 }
 
 // Unlike RESUME, this would leave a node that has gone down meanwhile as it is.
-void undrain_node(const std::string& node) { ask_slurm({"scontrol", "update", "NodeName=" + node, "State=UNDRAIN"}); }
+void undrain_node(const std::string& node) { slurm::ask({"scontrol", "update", "NodeName=" + node, "State=UNDRAIN"}); }
 
 }  // namespace rdma_probe::site

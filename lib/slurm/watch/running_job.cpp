@@ -7,7 +7,6 @@
 #include "base/error.hpp"
 #include "base/hostlist.hpp"
 #include "base/text.hpp"
-#include "site/slurm_commands.hpp"
 
 namespace rdma_probe::watch {
 namespace {
@@ -28,10 +27,9 @@ struct ListedJob {
   throw UsageError("Slurm knows no job {}; `squeue --me` lists yours", id);
 }
 
-ListedJob job_meant(std::string_view listing, const std::string& id) {
+ListedJob job_meant(const std::vector<slurm::Row>& listing, const std::string& id) {
   std::vector<ListedJob> jobs;
-  for (const std::string& line : split(listing, "\n")) {
-    const std::vector<std::string> columns = site::columns_of(line, 7);
+  for (const slurm::Row& columns : listing) {
     jobs.push_back(
         {columns[0], columns[1], parse_number<uid_t>(columns[2]), columns[3], columns[4], columns[5], columns[6]});
     if (jobs.back().id == id) return jobs.back();
@@ -52,7 +50,7 @@ bool is_job_id(std::string_view text) {
 
 }  // namespace
 
-RunningJob running_job_in(std::string_view listing, const std::string& id, uid_t user) {
+RunningJob running_job_in(const std::vector<slurm::Row>& listing, const std::string& id, uid_t user) {
   const ListedJob job = job_meant(listing, id);
   if (job.uid != user) {
     throw UsageError("job {} belongs to {}, and only its owner can watch it{}", job.id, job.user,
@@ -66,14 +64,7 @@ RunningJob running_job_in(std::string_view listing, const std::string& id, uid_t
 
 RunningJob find_running_job(const std::string& id) {
   if (!is_job_id(id)) throw UsageError("'{}' is not a job's ID; write it as squeue does: 12, 12_3 or 12+1", id);
-  std::string listing;
-  try {
-    listing = site::ask_slurm({"squeue", "--noheader", "--all", "--array", "--states=all", "--jobs=" + id, job_format});
-  } catch (const Error& error) {
-    if (std::string_view(error.what()).find("Invalid job id") != std::string_view::npos) refuse_unknown_job(id);
-    throw;
-  }
-  return running_job_in(listing, id, getuid());
+  return running_job_in(slurm::squeue({"--states=all", "--jobs=" + id, job_format}, 7), id, getuid());
 }
 
 }  // namespace rdma_probe::watch

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+#include "client/commands.hpp"
 
 namespace rdma_probe::watch {
 
@@ -17,6 +18,6 @@ struct RunningJob {
 // Throws UsageError for a job that is unknown or another user's, and Error for one that is not running.
 RunningJob find_running_job(const std::string& id);
 // The same from squeue's lines.
-RunningJob running_job_in(std::string_view listing, const std::string& id, uid_t user);
+RunningJob running_job_in(const std::vector<slurm::Row>& listing, const std::string& id, uid_t user);
 
 }  // namespace rdma_probe::watch

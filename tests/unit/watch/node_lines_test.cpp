@@ -44,7 +44,8 @@ TEST_CASE("a lost line or another version gives no figures") {
 }
 
 TEST_CASE("a task of an array is watched by its own number") {
-  const std::string listing = "7_2|7|100|ann|PENDING||Resources\n7_1|9|100|ann|RUNNING|n[1-2]|None\n";
+  const std::vector listing{slurm::columns_of("7_2|7|100|ann|PENDING||Resources", 7),
+                            slurm::columns_of("7_1|9|100|ann|RUNNING|n[1-2]|None", 7)};
   const RunningJob job = running_job_in(listing, "7_1", 100);
   CHECK(job.number == "9");
   CHECK(job.nodes == std::vector<std::string>{"n1", "n2"});

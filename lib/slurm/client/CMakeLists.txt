@@ -1,0 +1,1 @@
+add_part(client SOURCES commands.cpp USES base)
