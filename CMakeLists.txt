@@ -13,7 +13,7 @@ endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
 option(RDMA_PROBE_WERROR "Treat compiler warnings as errors" OFF)
-option(RDMA_PROBE_FETCH "Download fmt, nlohmann/json, CLI11 and toml++ where they are missing or too old" OFF)
+option(RDMA_PROBE_FETCH "Download fmt, RapidJSON, CLI11 and toml++ where they are missing or too old" OFF)
 option(BUILD_TESTING "Build the tests" ON)
 
 include(GNUInstallDirs)

@@ -68,7 +68,7 @@ ExitStatus affinity_command(const cli::Arguments& arguments) {
   node::require_readable(model);
   const AffinityDocument document = affinity_document(model);
   if (options.json()) {
-    fmt::print("{}", document_text(document));
+    fmt::print("{}", json_text(document));
     return ExitStatus::healthy;
   }
   document.gpus.empty() ? fmt::print("No GPUs.\n") : print_first_table(gpu_table(document));

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "base/json.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "cli/machine_options.hpp"
@@ -77,7 +78,7 @@ CheckState earlier_state(const Path& file, const std::string& boot, bool chosen_
   std::error_code unknown;
   if (!exists(file, unknown) || file_size(file, unknown) == 0) return {};
   try {
-    CheckState state = read_check_state(file);
+    CheckState state = read_json_file<CheckState>(file, std::size_t{4} << 20);
     if (state.schema == check_state_schema) return state.boot == boot ? std::move(state) : CheckState{};
   } catch (const UsageError& error) {
     print_note(error.what());
@@ -129,7 +130,7 @@ std::vector<node::HealthFault> check_error_counters(const CheckRequest& request,
       faults.push_back(std::move(fault));
   }
   try {
-    write_file_atomically(file, document_text(state), {.durable = false});
+    write_file_atomically(file, json_text(state), {.durable = false});
   } catch (const Error& error) {
     print_note(fmt::format("the next run cannot tell whether counters rose: {}; give --state a file that you may write",
                            error.what()));
@@ -195,8 +196,7 @@ ExitStatus check_command(const cli::Arguments& arguments) {
     result.reason = selection.ports.empty() ? "no RDMA ports"
                                             : fmt::format("{} of {} ports active", active, selection.ports.size());
   }
-  fmt::print("{}",
-             options.json() ? document_text(result) : fmt::format("RDMA {}: {}\n", result.verdict, result.reason));
+  fmt::print("{}", options.json() ? json_text(result) : fmt::format("RDMA {}: {}\n", result.verdict, result.reason));
   return status;
 }
 

@@ -1,3 +1,4 @@
+#include "base/json_writer.hpp"
 #include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "report/comparison.hpp"
@@ -30,7 +31,7 @@ ExitStatus compare_command(const cli::Arguments& arguments) {
   line.flag("--json", json, "Print JSON");
   line.parse(arguments);
   const report::Comparison comparison = report::compare_reports(old_file, new_file, tolerances);
-  fmt::print("{}", json ? report::comparison_json(comparison) : report::comparison_text(comparison));
+  fmt::print("{}", json ? json_text(comparison, json_of_measurements) : report::comparison_text(comparison));
   return comparison.regression ? ExitStatus::fault : ExitStatus::healthy;
 }
 

@@ -134,7 +134,7 @@ ExitStatus counters_command(const cli::Arguments& arguments) {
       interval ? counter_rates(ports, source.sysroot, *interval) : counter_totals(ports, source.sysroot);
   if (!names.empty()) keep_only(names.front(), ports, document);
   if (options.json()) {
-    fmt::print("{}", document_text(document));
+    fmt::print("{}", json_text(document));
   } else if (names.empty()) {
     print_counters(document);
   } else {

@@ -217,7 +217,7 @@ ExitStatus devices_command(const cli::Arguments& arguments) {
     document.gpu_direct = node::gpu_direct_support(source.sysroot);
     document.memlock = {!limits.soft_bytes, limits.soft_bytes, limits.hard_bytes};
   }
-  options.json() ? fmt::print("{}", document_text(document)) : print_devices(document, ports);
+  options.json() ? fmt::print("{}", json_text(document)) : print_devices(document, ports);
   node::require_readable(model);
   return ExitStatus::healthy;
 }

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "base/json.hpp"
+#include "base/json_writer.hpp"
 #include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "doctor/checks.hpp"
@@ -93,7 +93,7 @@ ExitStatus doctor_command(const cli::Arguments& arguments) {
 
   const Diagnosis diagnosis = diagnose(node::source_from_options(std::nullopt, sysroot).sysroot);
   if (json) {
-    fmt::print("{}", dump_json(to_json_value(diagnosis)));
+    fmt::print("{}", json_text(diagnosis));
   } else {
     for (const CheckLine& seen : diagnosis.checks) {
       fmt::print("{:<9}{:<9}{}\n", name_of(seen.status), seen.check, printable(seen.message));

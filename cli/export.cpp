@@ -6,9 +6,9 @@
 #include "base/descriptor.hpp"
 #include "base/text.hpp"
 #include "cli/commands.hpp"
+#include "report/document/document.hpp"
 #include "report/export/mooncake_records.hpp"
 #include "report/export/nic_exports.hpp"
-#include "report/json_file.hpp"
 #include "report/output.hpp"
 
 namespace rdma_probe::commands {
@@ -49,7 +49,7 @@ void export_topology(const ExportRequest& request) {
   if (request.node) throw UsageError("--node does not apply to mooncake, which exports every pair of hosts");
   std::vector<std::string> warnings;
   const std::vector<report::MooncakeRecord> records =
-      report::mooncake_records(report::read_report(request.report, {.evidence = false}), warnings);
+      report::mooncake_records(report::read_report(request.report, report::Keep::results), warnings);
   print_warnings(warnings);
   if (!request.file) return fmt::print("{}", report::topology_text(records));
   const std::string& file = *request.file;
@@ -67,7 +67,7 @@ void export_nics(const ExportRequest& request) {
   if (format == nic_formats.end()) throw UsageError("unknown format '{}'; choose {}", request.format, format_choices);
   std::vector<std::string> warnings;
   const std::string text =
-      format->render(report::read_report(request.report, {.evidence = false}), request.node, warnings);
+      format->render(report::read_report(request.report, report::Keep::results), request.node, warnings);
   print_warnings(warnings);
   if (!request.file) return fmt::print("{}", text);
   std::error_code error;

@@ -1,7 +1,7 @@
 #include <fmt/ranges.h>
 
 #include "base/hostlist.hpp"
-#include "base/json.hpp"
+#include "base/json_writer.hpp"
 #include "cli/commands.hpp"
 #include "report/fabric_document.hpp"
 
@@ -45,7 +45,7 @@ ExitStatus fabric_command(const cli::Arguments& arguments) {
   const cabling::Wiring wiring = cabling::read_wiring(file);
   const report::FabricDocument document = report::describe_fabric(wiring, cabling::audit_wiring(wiring));
   if (json) {
-    fmt::print("{}", dump_json(to_json_value(document)));
+    fmt::print("{}", json_text(document));
   } else {
     print_fabric(document);
   }

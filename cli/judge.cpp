@@ -1,34 +1,19 @@
 #include "base/text.hpp"
 #include "cli/commands.hpp"
+#include "coordinator/conclusion.hpp"
 #include "options/option_table.hpp"
 #include "options/policy.hpp"
 #include "options/settings.hpp"
-#include "report/json_file.hpp"
+#include "report/document/document.hpp"
+#include "report/formats.hpp"
 #include "report/output.hpp"
-#include "report/replay.hpp"
-#include "report/terminal.hpp"
 
 namespace rdma_probe::commands {
-namespace {
-
-using OptionTexts = std::map<std::string, std::string>;
-
-PlanSettings settings_from(const OptionTexts& texts, const std::string& origin) {
-  options::Options given;
-  for (const options::OptionInfo& option : options::option_table) {
-    const auto text = texts.find(std::string(option.name));
-    if (text == texts.end()) continue;
-    given.read_config_entry({.key = text->first, .value = text->second, .place = origin + text->first});
-  }
-  return options::make_settings(given, "").plan;
-}
-
-}  // namespace
 
 ExitStatus judge_command(const cli::Arguments& arguments) {
   std::string file;
   std::vector<Path> outputs;
-  OptionTexts changed;
+  std::map<std::string, std::string> changed;
   bool all = false;
   cli::CommandLine line("rdma-probe judge",
                         "Judges a saved report's results again, with no traffic, under the [judge] table of "
@@ -47,25 +32,20 @@ ExitStatus judge_command(const cli::Arguments& arguments) {
   line.option("-o,--output", add_outputs, "FILES", "Also write these, comma-separated: .json, .html, .csv, .prom");
   line.flag("--all", all, "List every result, finding and note, however large the run");
   line.parse(arguments);
-  const PlanSettings bounds = settings_from(changed, "--");
+  const PlanSettings bounds = options::plan_settings_from(changed, "--");
   report::check_output_paths(outputs);
 
-  report::Report saved = report::read_report(file);
-  const bool has_settings = saved.assessment.settings.has_value();
-  Evidence evidence =
-      report::evidence_of(saved, has_settings ? PlanSettings{} : settings_from(saved.run.options, file + ": "));
-  options::read_policy(read_config(config_path()), evidence.policy);
-  if (bounds.min_gbps) evidence.settings.min_gbps = bounds.min_gbps;
-  if (bounds.max_latency_us) evidence.settings.max_latency_us = bounds.max_latency_us;
-  if (bounds.rails) evidence.settings.rails = bounds.rails;
-  for (const auto& [name, text] : changed) saved.run.options[name] = text;
+  RunRecord saved = report::read_report(file);
+  options::read_policy(read_config(config_path()), saved.policy);
+  if (bounds.min_gbps) saved.settings.min_gbps = bounds.min_gbps;
+  if (bounds.max_latency_us) saved.settings.max_latency_us = bounds.max_latency_us;
+  if (bounds.rails) saved.settings.rails = bounds.rails;
+  for (const auto& [name, text] : changed) saved.options[name] = text;
 
-  report::take_verdict(saved, plan::Probe(std::move(evidence)));
+  saved = coordinator::judge_again(std::move(saved));
   fmt::print("{}", report::render_terminal(saved, all ? report::Detail::all : report::Detail::screen));
   const bool written = report::write_outputs(saved, outputs);
-  const Verdict verdict = saved.assessment.verdict;
-  if (verdict == Verdict::faulty) return ExitStatus::fault;
-  return verdict == Verdict::healthy && written ? ExitStatus::healthy : ExitStatus::untested;
+  return saved.verdict == Verdict::healthy && !written ? ExitStatus::untested : exit_status_of(saved.verdict);
 }
 
 }  // namespace rdma_probe::commands

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/json_writer.hpp"
 #include "node/affinity.hpp"
 #include "node/health.hpp"
 #include "node/host_support.hpp"
@@ -39,8 +40,8 @@ struct PortEntry {
   std::optional<std::vector<PcieUplink>> pcie_uplinks;
   std::optional<std::string> physical_function;
   std::optional<std::string> driver;
-  std::optional<CardIdentity> card;
-  std::optional<Bond> bond;
+  Boxed<CardIdentity> card;
+  Boxed<Bond> bond;
   std::optional<std::vector<PartitionKey>> partition_keys;
   std::optional<std::string> management_only;
   RDMA_PROBE_FIELDS(name, port, state, kind, link_layer, software, rate_gbps, line_rate_gbps, mtu_bytes, firmware,
@@ -133,13 +134,5 @@ struct CheckState {
   std::map<std::string, std::map<std::string, CounterFault>> faults;  // by port, then by counter
   RDMA_PROBE_FIELDS(schema, boot, errors, faults)
 };
-
-std::string document_text(const DevicesDocument& document);
-std::string document_text(const CountersDocument& document);
-std::string document_text(const AffinityDocument& document);
-std::string document_text(const CheckDocument& document);
-std::string document_text(const CheckState& state);
-// Throws UsageError.
-CheckState read_check_state(const Path& file);
 
 }  // namespace rdma_probe::commands

@@ -1,8 +1,8 @@
 #include "base/text.hpp"
 #include "cli/commands.hpp"
-#include "report/json_file.hpp"
+#include "report/document/document.hpp"
+#include "report/formats.hpp"
 #include "report/output.hpp"
-#include "report/terminal.hpp"
 
 namespace rdma_probe::commands {
 
@@ -22,7 +22,7 @@ ExitStatus report_command(const cli::Arguments& arguments) {
   line.parse(arguments);
   report::check_output_paths(outputs);
   if (!outputs.empty()) return report::convert_report(file, outputs) ? ExitStatus::healthy : ExitStatus::untested;
-  const report::Report report = report::read_report(file, {.evidence = false});
+  const RunRecord report = report::read_report(file, report::Keep::results);
   fmt::print("{}", report::render_terminal(report, all ? report::Detail::all : report::Detail::screen));
   return ExitStatus::healthy;
 }

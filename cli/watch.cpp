@@ -1,3 +1,4 @@
+#include "base/json_writer.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "cli/commands.hpp"
@@ -55,8 +56,8 @@ ExitStatus watch_command(const cli::Arguments& arguments) {
   options::read_policy(read_config(config_path()), policy);
 
   const watch::Ranking ranking = watch::rank_nics(watch::sample_job(watch::find_running_job(*job), settings), policy);
-  fmt::print("{}", json ? watch::document_text(ranking) : watch::screen_text(ranking, rows));
-  return ranking.verdict();
+  fmt::print("{}", json ? json_text(ranking) : watch::screen_text(ranking, rows));
+  return exit_status_of(ranking.verdict);
 }
 
 ExitStatus watch_node_command(const cli::Arguments& arguments) {

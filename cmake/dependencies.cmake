@@ -18,7 +18,7 @@ find_path(SLURM_INCLUDE_DIR slurm/spank.h DOC "The folder that holds slurm/spank
 # Each of the rest is taken from the folder that its variable names, else from its package, else as use_headers finds it.
 include("${CMAKE_CURRENT_LIST_DIR}/header_libraries.cmake")
 set(FMT_INCLUDE_DIR "" CACHE PATH "The folder that holds fmt/format.h, to use instead of a package")
-set(JSON_INCLUDE_DIR "" CACHE PATH "The folder that holds nlohmann/json.hpp, to use instead of a package")
+set(RAPIDJSON_INCLUDE_DIR "" CACHE PATH "The folder that holds rapidjson/document.h, to use instead of a package")
 set(CLI11_INCLUDE_DIR "" CACHE PATH "The folder that holds CLI/CLI.hpp, to use instead of a package")
 set(TOML_INCLUDE_DIR "" CACHE PATH "The folder that holds toml++/toml.h, to use instead of a package")
 
@@ -33,15 +33,10 @@ if(NOT fmt_FOUND)
   add_library(fmt::fmt ALIAS fmt::fmt-header-only)
 endif()
 
-if(NOT JSON_INCLUDE_DIR)
-  find_package(nlohmann_json 3.10.2 QUIET)
-endif()
-if(NOT nlohmann_json_FOUND)
-  use_headers(nlohmann_json::nlohmann_json JSON_INCLUDE_DIR NAME nlohmann_json MINIMUM 3.10.2 HEADER nlohmann/json.hpp
-              VERSION_MACROS "NLOHMANN_JSON_VERSION_(MAJOR|MINOR|PATCH)"
-              VERSION_FILES nlohmann/detail/abi_macros.hpp nlohmann/json.hpp
-              REPOSITORY https://github.com/nlohmann/json.git COMMIT 9cca280a4d0ccf0c08f47a99aa71d1b0e52f8d03)  # 3.11.3
-endif()
+# Its package files differ from one distribution to the next, so only the headers are looked for.
+use_headers(rapidjson::rapidjson RAPIDJSON_INCLUDE_DIR NAME RapidJSON MINIMUM 1.1 HEADER rapidjson/document.h
+            VERSION_MACROS "RAPIDJSON_(MAJOR|MINOR|PATCH)_VERSION" VERSION_FILES rapidjson/rapidjson.h
+            REPOSITORY https://github.com/Tencent/rapidjson.git COMMIT 24b5e7a8b27f42fa16b96fc70aade9106cf7102f)
 
 if(NOT CLI11_INCLUDE_DIR)
   find_package(CLI11 2.1 QUIET)

@@ -1,7 +1,7 @@
 # Build on a node that has the cluster's Slurm, from `git archive`:
 #   rpmbuild -tb slurm-rdma-probe-1.1.0.tar.gz
 # For a Slurm outside /usr, add --without slurm_rpm --define 'slurm_include_dir /opt/slurm/include'.
-# Where fmt, nlohmann/json, CLI11 or toml++ has no package that is new enough, add --with fetch to download them, or
+# Where fmt, RapidJSON, CLI11 or toml++ has no package that is new enough, add --with fetch to download them, or
 # --define 'header_dir DIR' for a folder that holds the headers of all four.
 # RHEL 8 and its rebuilds use gcc-toolset-13. --define 'gcc_toolset 14' chooses another, on any release.
 
@@ -35,7 +35,7 @@ BuildRequires:  pkgconfig(numa), pkgconfig(libcurl) >= 7.61
 BuildRequires:  git-core
 %endif
 %if %{without fetch} && %{undefined header_dir}
-BuildRequires:  pkgconfig(fmt) >= 8.1, pkgconfig(tomlplusplus) >= 3.3, json-devel >= 3.10.2, cli11-devel >= 2.1
+BuildRequires:  pkgconfig(fmt) >= 8.1, pkgconfig(tomlplusplus) >= 3.3, rapidjson-devel >= 1.1, cli11-devel >= 2.1
 %endif
 %if %{with slurm_rpm}
 BuildRequires:  slurm-devel
@@ -64,7 +64,7 @@ Installing it does not activate it.
 %{?gcc_toolset:. /opt/rh/gcc-toolset-%{gcc_toolset}/enable}
 %{?set_build_flags}
 %if %{defined header_dir}
-for library in FMT JSON CLI11 TOML; do headers="$headers -D${library}_INCLUDE_DIR=%{header_dir}"; done
+for library in FMT RAPIDJSON CLI11 TOML; do headers="$headers -D${library}_INCLUDE_DIR=%{header_dir}"; done
 %endif
 cmake -S . -B build -DBUILD_TESTING=OFF -DCMAKE_INSTALL_PREFIX=%{_prefix} -DCMAKE_INSTALL_LIBDIR=%{_lib} \
       -DCMAKE_INSTALL_SBINDIR=%{_sbindir} -DSLURM_INCLUDE_DIR=%{slurm_include_dir} \

@@ -23,13 +23,12 @@ class DecodeError : public Error {
 
 class Encoder {
  public:
-  static constexpr bool ignores_names = true;
   explicit Encoder(std::string& bytes) : bytes_(bytes) {}
 
   template <class T>
   void operator()(const T& value) {
     if constexpr (Record<T>) {
-      value.visit_fields(*this);
+      value.visit_fields([this](std::string_view, auto& field) { (*this)(field); });
     } else if constexpr (is_optional<T>) {
       put(value.has_value());
       if (value) (*this)(*value);
@@ -61,13 +60,12 @@ class Encoder {
 // Containers grow as their items are read, so a false count cannot reserve memory.
 class Decoder {
  public:
-  static constexpr bool ignores_names = true;
   explicit Decoder(std::string_view bytes) : rest_(bytes) {}
 
   template <class T>
   void operator()(T& value) {
     if constexpr (Record<T>) {
-      value.visit_fields(*this);
+      value.visit_fields([this](std::string_view, auto& field) { (*this)(field); });
     } else if constexpr (is_optional<T>) {
       if (take() != 0) (*this)(value.emplace(typename T::value_type{}));
     } else if constexpr (std::is_same_v<T, double>) {

@@ -1,47 +1,148 @@
 #include "base/json.hpp"
 
-#include "base/text.hpp"
+#include <rapidjson/error/en.h>
+#include <rapidjson/memorystream.h>
 
 namespace rdma_probe {
 inline namespace base {
 namespace {
 
-// Copying and printing a value recurse, so unbounded nesting would overflow the stack.
-void refuse_deep_nesting(std::string_view text, std::string_view origin) {
-  constexpr int max_depth = 100;
-  int depth = 0;
-  bool in_string = false;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    const char c = text[i];
-    if (c == '\\') ++i;
-    if (c == '"') in_string = !in_string;
-    if (!in_string) depth += (c == '[' || c == '{') - (c == ']' || c == '}');
-    if (depth > max_depth) throw UsageError("{}: nested more than {} deep at byte {}", origin, max_depth, i);
+// Parsing, copying and writing a tree all recurse, so unbounded nesting would overflow the stack.
+constexpr int max_depth = 100;
+
+// Takes RapidJSON's events, under the names that it asks for, and builds a tree of each piece. Without `pieces` the
+// whole text is one.
+class TreeBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, TreeBuilder> {
+ public:
+  TreeBuilder(JsonDocument& tree, std::string_view origin, const JsonPieces* pieces)
+      : tree_(tree), origin_(origin), pieces_(pieces), wanted_(pieces == nullptr), root_depth_(wanted_ ? 0 : 1) {}
+
+  void parse(std::string_view text) {
+    rapidjson::MemoryStream stream(text.data(), text.size());
+    constexpr unsigned flags = rapidjson::kParseFullPrecisionFlag | rapidjson::kParseValidateEncodingFlag;
+    const rapidjson::ParseResult result = rapidjson::Reader().Parse<flags>(stream, *this);
+    // A zero byte ends the text for RapidJSON.
+    const std::size_t at = result.IsError() ? std::min(result.Offset(), text.size()) : stream.Tell();
+    if (!result.IsError() && at == text.size()) return;
+    const std::string_view before = text.substr(0, at);
+    const char* why =
+        GetParseError_En(result.IsError() ? result.Code() : rapidjson::kParseErrorDocumentRootNotSingular);
+    throw UsageError("{} is not valid JSON at line {}, column {}, {}: {}", origin_,
+                     1 + std::count(before.begin(), before.end(), '\n'), at - (before.rfind('\n') + 1) + 1,
+                     at == text.size() ? "where it ends" : "before '" + printable(text.substr(at, 16)) + "'", why);
   }
-}
+
+  bool Null() { return (!wanted_ || tree_.Null()) && ended(); }
+  bool Bool(bool value) { return (!wanted_ || tree_.Bool(value)) && ended(); }
+  bool Int(int value) { return Int64(value); }
+  bool Uint(unsigned value) { return Uint64(value); }
+  bool Int64(std::int64_t value) { return (!wanted_ || tree_.Int64(value)) && ended(); }
+  bool Uint64(std::uint64_t value) { return (!wanted_ || tree_.Uint64(value)) && ended(); }
+  bool Double(double value) { return (!wanted_ || tree_.Double(value)) && ended(); }
+  bool String(const char* text, unsigned size, bool) { return (!wanted_ || tree_.String(text, size, true)) && ended(); }
+  bool Key(const char* text, unsigned size, bool) {
+    if (depth_ > 1 || pieces_ == nullptr) return !wanted_ || tree_.Key(text, size, true);
+    name_.assign(text, size);
+    wanted_ = pieces_->wants(name_);
+    return true;
+  }
+  bool StartObject() { return !enter() || tree_.StartObject(); }
+  bool EndObject(unsigned count) { return !leave() || (tree_.EndObject(count) && ended()); }
+  bool StartArray() {
+    if (depth_ == 1 && root_depth_ == 1) {
+      if (wanted_) pieces_->take_member(name_, Json(rapidjson::kArrayType));
+      root_depth_ = 2;
+      index_ = 0;
+    }
+    return !enter() || tree_.StartArray();
+  }
+  bool EndArray(unsigned count) {
+    const bool builds = leave();
+    if (depth_ == 1 && root_depth_ == 2) root_depth_ = 1;
+    return !builds || (tree_.EndArray(count) && ended());
+  }
+
+ private:
+  // These two say whether the object or array is part of a tree.
+  bool enter() {
+    if (depth_ == max_depth) throw UsageError("{}: nested more than {} deep", origin_, max_depth);
+    return depth_++ >= root_depth_ && wanted_;
+  }
+  bool leave() {
+    if (--depth_ == 2 && pieces_ != nullptr && ++items_seen_ % 1024 == 0) pieces_->after_some_items();
+    return depth_ >= root_depth_ && wanted_;
+  }
+
+  bool ended() { return !wanted_ || depth_ != root_depth_ || hand_over(); }
+  bool hand_over() {
+    auto is_built_already = [](auto&) { return true; };
+    tree_.Populate(is_built_already);
+    if (pieces_ == nullptr) return true;
+    root_depth_ == 2 ? pieces_->take_item(name_, index_++, tree_) : pieces_->take_member(name_, tree_);
+    tree_.GetAllocator().Clear();
+    return true;
+  }
+
+  JsonDocument& tree_;
+  std::string_view origin_;
+  const JsonPieces* pieces_;
+  bool wanted_;
+  int root_depth_;  // of the values that become trees
+  int depth_ = 0;
+  std::string name_;
+  std::size_t index_ = 0;
+  std::size_t items_seen_ = 0;
+};
 
 }  // namespace
 
-void throw_invalid_json(const Json::exception& error, std::string_view origin) {
-  const std::string_view message = error.what();
-  throw UsageError("{} is not valid JSON: {}", origin, printable(message.substr(message.find("] ") + 2, 300)));
+JsonDocument parse_json(std::string_view text, std::string_view origin) {
+  JsonDocument tree;
+  TreeBuilder(tree, origin, nullptr).parse(text);
+  return tree;
 }
 
-Json parse_json(std::string_view text, std::string_view origin) {
-  refuse_deep_nesting(text, origin);
-  try {
-    return Json::parse(text);
-  } catch (const Json::exception& error) {
-    throw_invalid_json(error, origin);
+JsonDocument parse_json_if_valid(std::string_view text) try { return parse_json(text, ""); } catch (const UsageError&) {
+  return JsonDocument();
+}
+
+void parse_json_in_pieces(std::string_view text, std::string_view origin, const JsonPieces& pieces) {
+  // Most pieces fit in this, and then cost no allocation.
+  std::vector<char> room(std::size_t{64} << 10);
+  JsonDocument::AllocatorType pool(room.data(), room.size());
+  JsonDocument tree(&pool);
+  TreeBuilder(tree, origin, &pieces).parse(text);
+}
+
+void write_json(JsonWriter& writer, const Json& json) {
+  if (json.IsObject()) {
+    return writer.value(Members{[&](auto&& add) {
+      for (const auto& item : json.GetObject())
+        add(json_string(item.name), [&](JsonWriter&) { write_json(writer, item.value); });
+    }});
   }
+  if (json.IsArray()) return writer.list(json.GetArray(), [&](const Json& item) { write_json(writer, item); });
+  if (json.IsString()) return writer.value(json_string(json));
+  if (json.IsUint64()) return writer.value(json.GetUint64());
+  if (json.IsNumber()) return json.IsInt64() ? writer.value(json.GetInt64()) : writer.value(json.GetDouble());
+  json.IsBool() ? writer.value(json.GetBool()) : writer.literal("null");
 }
 
-Json read_json_file(const Path& path, std::size_t max_bytes) {
-  return parse_json(read_text_file(path, max_bytes), path.string());
+const Json* MemberFinder::find(std::string_view name) {
+  auto at = next_;
+  for (auto left = end_ - begin_; left > 0; --left, ++at) {
+    if (at == end_) at = begin_;
+    if (std::string_view(at->name.GetString(), at->name.GetStringLength()) != name) continue;
+    next_ = at + 1;
+    return at->value.IsNull() ? nullptr : &at->value;
+  }
+  return nullptr;
 }
 
-std::string dump_json(const Json& value, int indent) {
-  return value.dump(indent, ' ', false, Json::error_handler_t::replace) + "\n";
+const Json& json_member(const Json& object, const char* name) {
+  static const Json nothing;
+  const Json* found = object.IsObject() ? MemberFinder(object).find(name) : nullptr;
+  return found != nullptr ? *found : nothing;
 }
 
 }  // namespace base

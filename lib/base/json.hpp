@@ -1,67 +1,61 @@
 #pragma once
 
-// Slow to compile: include it from the few source files that read or write JSON, never from a header.
+#include <rapidjson/document.h>
 
 #include <cmath>
-#include <nlohmann/json.hpp>
-#include <string>
+#include <functional>
 #include <utility>
 
 #include "base/error.hpp"
-#include "base/fields.hpp"
 #include "base/files.hpp"
+#include "base/json_writer.hpp"
+#include "base/text.hpp"
 
 namespace rdma_probe {
 inline namespace base {
 
-using Json = nlohmann::ordered_json;
+using Json = rapidjson::Value;
+using JsonDocument = rapidjson::Document;
 
-// These throw UsageError with `origin`, the line and the column.
-[[noreturn]] void throw_invalid_json(const Json::exception& error, std::string_view origin);
-Json parse_json(std::string_view text, std::string_view origin);
-Json read_json_file(const Path& path, std::size_t max_bytes);
-// Indented by `indent`, or on one line for -1, with a final newline. Invalid UTF-8 is replaced, never an error.
-std::string dump_json(const Json& value, int indent = 2);
+// Throws UsageError with `origin`, the line and the column.
+JsonDocument parse_json(std::string_view text, std::string_view origin);
+// Null where the text is not JSON.
+JsonDocument parse_json_if_valid(std::string_view text);
+void write_json(JsonWriter& writer, const Json& json);
+// Each of these gives a neutral value for a member that is missing or of another type.
+const Json& json_member(const Json& object, const char* name);
+inline std::string json_string(const Json& json) {
+  return json.IsString() ? std::string(json.GetString(), json.GetStringLength()) : "";
+}
 
-// A value of the wrong type. The message gains the path to it as the exception passes outwards.
+// For an object that is too large to hold as one tree. The values last only for the call.
+struct JsonPieces {
+  std::function<bool(std::string_view name)> wants;  // the other members are only checked to be JSON
+  // An array is given empty, and its items follow.
+  std::function<void(std::string_view name, const Json& json)> take_member;
+  std::function<void(std::string_view name, std::size_t index, const Json& json)> take_item;
+  std::function<void()> after_some_items;  // wanted or not
+};
+// Throws as parse_json() does.
+void parse_json_in_pieces(std::string_view text, std::string_view origin, const JsonPieces& pieces);
+
+// A value of the wrong type. The path to it grows as the exception passes outwards.
 struct JsonShapeError {
   std::string path;
   std::string expected;
+
+  [[noreturn]] void refuse(std::string_view origin) const {
+    throw UsageError("{}: {} should be {}", origin, path.empty() ? "the document" : path, expected);
+  }
 };
 
-// Empty optionals are left out: what is not known is absent.
-template <class T>
-Json to_json_value(const T& value) {
-  if constexpr (Record<T>) {
-    Json object = Json::object();
-    value.visit_fields([&]<class Field>(std::string_view name, const Field& field) {
-      if constexpr (!is_optional<Field>) {
-        object[std::string(name)] = to_json_value(field);
-      } else if (field) {
-        object[std::string(name)] = to_json_value(*field);
-      }
-    });
-    return object;
-  } else if constexpr (NamedEnum<T>) {
-    return name_of(value);
-  } else if constexpr (std::is_arithmetic_v<T> || std::is_same_v<T, std::string>) {
-    return value;
-  } else if constexpr (requires { typename T::mapped_type; }) {
-    Json object = Json::object();
-    for (const auto& [key, item] : value) object[key] = to_json_value(item);
-    return object;
-  } else {
-    Json array = Json::array();
-    for (const auto& item : value) array.push_back(to_json_value(item));
-    return array;
-  }
-}
-
+// Unknown members are passed over, and missing and null ones keep their values. So an optional enum is absent where
+// its name is unknown. A string_view points into `json`.
 template <class T>
 void read_json_value(const Json& json, T& value);
 
-template <class T>
-void read_json_child(const Json& json, T& value, std::string_view step) {
+template <class T, class Step>
+void read_json_child(const Json& json, T& value, const Step& step) {
   try {
     read_json_value(json, value);
   } catch (JsonShapeError& error) {
@@ -70,62 +64,88 @@ void read_json_child(const Json& json, T& value, std::string_view step) {
   }
 }
 
+// Finds the members of an object. They mostly come in the order in which they are asked for.
+class MemberFinder {
+ public:
+  explicit MemberFinder(const Json& object) : begin_(object.MemberBegin()), end_(object.MemberEnd()), next_(begin_) {}
+  const Json* find(std::string_view name);
+
+ private:
+  Json::ConstMemberIterator begin_, end_, next_;
+};
+
+template <NamedEnum Enum>
+std::optional<Enum> enum_in_any_case(std::string_view name) {
+  const auto exact = enum_named<Enum>(name);
+  return exact ? exact : enum_named<Enum>(to_lower(trim(name)));
+}
+
 template <class T>
 void read_json_value(const Json& json, T& value) {
   const auto expect = [](bool holds, const char* expected) {
     if (!holds) throw JsonShapeError{"", expected};
   };
-  if constexpr (is_optional<T>) {
-    read_json_value(json, value.emplace());
+  const auto text = [&] {
+    expect(json.IsString(), "a string");
+    return std::string_view(json.GetString(), json.GetStringLength());
+  };
+  if constexpr (requires { enum_names(*value); }) {
+    value = enum_in_any_case<typename T::value_type>(text());
+  } else if constexpr (is_optional<T>) {
+    read_json_value(json, value.emplace(typename T::value_type{}));
+  } else if constexpr (requires { value.member; }) {
+    read_json_value(json, value.member);
   } else if constexpr (Record<T>) {
-    expect(json.is_object(), "an object");
-    value.visit_fields([&](std::string_view name, auto& field) {
-      const auto found = json.find(std::string(name));
-      if (found != json.end() && !found->is_null()) read_json_child(*found, field, name);
+    expect(json.IsObject(), "an object");
+    value.visit_fields([members = MemberFinder(json)](std::string_view name, auto&& field) mutable {
+      if (const Json* found = members.find(name)) read_json_child(*found, field, name);
     });
   } else if constexpr (NamedEnum<T>) {
-    const auto known = json.is_string() ? enum_named<T>(json.get_ref<const std::string&>()) : std::nullopt;
+    const auto known = enum_in_any_case<T>(text());
     expect(known.has_value(), "one of the known names");
-    value = *known;
+    value = known.value_or(value);
   } else if constexpr (std::is_same_v<T, bool>) {
-    expect(json.is_boolean(), "true or false");
-    value = json.get<bool>();
+    expect(json.IsBool(), "true or false");
+    value = json.GetBool();
   } else if constexpr (std::is_integral_v<T>) {
     // Some tools write 1.0 for 1.
-    const double real = json.is_number_float() ? json.get<double>() : 0.5;
-    if (std::abs(real) < 0x1p53 && real == std::floor(real)) {
-      return read_json_value(Json(static_cast<std::int64_t>(real)), value);
-    }
-    expect(json.is_number_unsigned() ? std::in_range<T>(json.get<std::uint64_t>())
-                                     : json.is_number_integer() && std::in_range<T>(json.get<std::int64_t>()),
+    const double real = json.IsNumber() ? json.GetDouble() : 0.5;
+    const bool whole = json.IsInt64() || (std::abs(real) < 0x1p53 && real == std::floor(real));
+    const std::int64_t number = json.IsInt64() ? json.GetInt64() : whole ? static_cast<std::int64_t>(real) : 0;
+    expect(json.IsUint64() ? std::in_range<T>(json.GetUint64()) : whole && std::in_range<T>(number),
            "a whole number in range");
-    value = json.get<T>();
+    value = json.IsUint64() ? static_cast<T>(json.GetUint64()) : static_cast<T>(number);
   } else if constexpr (std::is_floating_point_v<T>) {
-    expect(json.is_number(), "a number");
-    value = json.get<T>();
-  } else if constexpr (std::is_same_v<T, std::string>) {
-    expect(json.is_string(), "a string");
-    value = json.get<std::string>();
+    expect(json.IsNumber(), "a number");
+    value = json.GetDouble();
+  } else if constexpr (std::is_constructible_v<T, std::string_view>) {
+    value = T(text());
   } else if constexpr (requires { typename T::mapped_type; }) {
-    expect(json.is_object(), "an object");
-    for (const auto& item : json.items()) read_json_child(item.value(), value[item.key()], item.key());
+    expect(json.IsObject(), "an object");
+    for (const auto& item : json.GetObject())
+      read_json_child(item.value, value[json_string(item.name)], item.name.GetString());
   } else {
-    expect(json.is_array(), "an array");
-    value.resize(json.size());
-    for (std::size_t i = 0; i < json.size(); ++i) read_json_child(json[i], value[i], std::to_string(i));
+    expect(json.IsArray(), "an array");
+    value.resize(json.Size());
+    for (rapidjson::SizeType i = 0; i < json.Size(); ++i) read_json_child(json[i], value[i], i);
   }
 }
 
-// Unknown keys are passed over; missing and null ones keep their defaults. Throws UsageError with the place.
+// Throws UsageError with the place of any damage.
 template <class T>
-T from_json_value(const Json& json, std::string_view origin) {
+T from_json_text(std::string_view text, std::string_view origin) {
   T value{};
   try {
-    read_json_value(json, value);
+    read_json_value(parse_json(text, origin), value);
   } catch (const JsonShapeError& error) {
-    throw UsageError("{}: {} should be {}", origin, error.path.empty() ? "the document" : error.path, error.expected);
+    error.refuse(origin);
   }
   return value;
+}
+
+template <class T>
+T read_json_file(const Path& path, std::size_t max_bytes) {
+  return from_json_text<T>(read_text_file(path, max_bytes), path.native());
 }
 
 }  // namespace base

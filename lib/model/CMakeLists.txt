@@ -1,1 +1,1 @@
-add_part(model SOURCES measurement.cpp USES base)
+add_part(model SOURCES conclusion.cpp run_record.cpp USES base)

@@ -26,6 +26,37 @@ struct SwitchPort {
   RDMA_PROBE_FIELDS(switches, port)
 };
 
+// What a run has shown of a NIC, or of a node.
+enum class NicStatus : std::uint8_t { good, unknown, bad };
+RDMA_PROBE_ENUM_NAMES(NicStatus, "good", "unknown", "bad")
+
+// The gravest way in which the findings and warnings name a NIC.
+enum class Blame : std::uint8_t {
+  none,
+  doubt,  // a warning names it or its node
+  link,   // it is an end of a faulty link
+  node,   // its whole node is faulty
+  nic,    // it is faulty itself
+};
+
+// What a run has made of a NIC.
+struct NicSummary {
+  bool listed = false;  // it was meant to be tested; reports show no other
+  Blame blame = Blame::none;
+  std::optional<NicStatus> status;
+  std::optional<std::uint32_t> rail;
+  std::optional<double> line_rate_gbps;  // the payload that the link and PCIe can carry
+  std::optional<double> send_gbps;       // its best with any peer
+  std::optional<double> receive_gbps;
+  std::optional<double> latency_us;
+  std::optional<double> peer_percent;         // the worse of its two directions, against its yardstick
+  std::vector<std::uint32_t> used_addresses;  // indexes into the NIC's, in order of first use
+
+  void note_use(std::uint32_t address) {
+    if (std::count(used_addresses.begin(), used_addresses.end(), address) == 0) used_addresses.push_back(address);
+  }
+};
+
 struct InventoryNic {
   Nic nic;
   std::optional<PciDistance> gpu_distance;  // to the node's nearest GPU, where it has any
@@ -37,9 +68,7 @@ struct InventoryNic {
   std::optional<std::uint64_t> link_down_count;  // since boot, or since its counters were reset
   RDMA_PROBE_FIELDS(nic, gpu_distance, abilities, unusable, used_by_job, answers_any_arp, switch_port, link_down_count)
 
-  // A report of release 1.0.0 kept these in place of the facts that they follow from.
-  std::optional<std::uint32_t> stored_rail;
-  std::optional<double> stored_line_gbps;
+  NicSummary summary;
 };
 
 struct InventoryGpu {
@@ -77,6 +106,10 @@ struct Inventory {
   std::vector<InventoryGpu> amd_gpus;      // `gpus` has NVIDIA's, which the exports number
   bool proves_gpu_paths = false;           // the step has GPUs, and the run is a default one
   RDMA_PROBE_FIELDS(name, machine_id, switches, cores, nics, absence, gpus, nccl_settings, amd_gpus, proves_gpu_paths)
+
+  // Good if every NIC that a job would use was shown to be good, and it is clear of every fault. Bad if a job must
+  // avoid it.
+  std::optional<NicStatus> standing;
 };
 
 }  // namespace model

@@ -31,12 +31,36 @@ enum class Purpose : std::uint8_t {
 RDMA_PROBE_ENUM_NAMES(Purpose, "reach", "measure", "host-baseline", "reverse", "baseline", "gpu-path", "path",
                       "control")
 
-constexpr Verb verb_of(Test test) { return static_cast<Verb>(static_cast<int>(test) / 2); }
-constexpr bool is_latency(Test test) { return static_cast<int>(test) % 2 == 1; }
-constexpr Test bandwidth_test(Verb verb) { return static_cast<Test>(static_cast<int>(verb) * 2); }
-constexpr Test latency_test(Verb verb) { return static_cast<Test>(static_cast<int>(verb) * 2 + 1); }
-// perftest's: 64 KiB for bandwidth, 2 B for latency, 8 B for atomics.
-std::uint64_t default_size_bytes(Test test);
+struct TestTraits {
+  Test test;
+  Verb verb;
+  bool latency;
+  std::uint64_t default_size_bytes;  // perftest's
+};
+inline constexpr auto test_traits = std::to_array<TestTraits>({{Test::write_bw, Verb::write, false, 65536},
+                                                               {Test::write_lat, Verb::write, true, 2},
+                                                               {Test::read_bw, Verb::read, false, 65536},
+                                                               {Test::read_lat, Verb::read, true, 2},
+                                                               {Test::send_bw, Verb::send, false, 65536},
+                                                               {Test::send_lat, Verb::send, true, 2},
+                                                               {Test::atomic_bw, Verb::atomic, false, 8},
+                                                               {Test::atomic_lat, Verb::atomic, true, 8}});
+static_assert(has_a_row_for_each(test_traits, &TestTraits::test));
+
+constexpr const TestTraits& traits_of(Test test) { return test_traits[static_cast<std::size_t>(test)]; }
+constexpr Verb verb_of(Test test) { return traits_of(test).verb; }
+constexpr bool is_latency(Test test) { return traits_of(test).latency; }
+constexpr std::uint64_t default_size_bytes(Test test) { return traits_of(test).default_size_bytes; }
+constexpr Test test_of(Verb verb, bool latency) {
+  const auto fits = [=](const TestTraits& each) { return each.verb == verb && each.latency == latency; };
+  return std::find_if(test_traits.begin(), test_traits.end(), fits)->test;
+}
+constexpr Test bandwidth_test(Verb verb) { return test_of(verb, false); }
+constexpr Test latency_test(Verb verb) { return test_of(verb, true); }
+// Of a test's sizes the largest is judged and shown for bandwidth, and the smallest for latency.
+constexpr bool is_better_headline(Test test, std::uint64_t size_bytes, std::uint64_t other_bytes) {
+  return is_latency(test) ? size_bytes < other_bytes : size_bytes > other_bytes;
+}
 
 // A NIC, as indexes into the run's nodes and that node's NICs.
 struct NicRef {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "base/fields.hpp"
+#include "base/boxed.hpp"
 
 namespace rdma_probe {
 inline namespace model {
@@ -129,8 +129,8 @@ struct Nic {
   std::string lanes;                  // "4X HDR", on InfiniBand
   bool software = false;              // Soft-RoCE or Soft-iWARP: the CPU does the work
   std::optional<std::string> driver;  // of its PCI function: mlx5_core, bnxt_en
-  std::optional<CardIdentity> card;
-  std::optional<Bond> bond;  // `rate_gbps` is then that of the members in use, together
+  Boxed<CardIdentity> card;
+  Boxed<Bond> bond;  // `rate_gbps` is then that of the members in use, together
   std::vector<PartitionKey> partition_keys;
   std::optional<std::string> management_only;  // why it is no part of the fabric: "it manages the NVSwitches"
   std::optional<int> job_gid_index;            // NCCL_IB_GID_INDEX on its node

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/boxed.hpp"
 #include "model/flow.hpp"
 
 namespace rdma_probe {
@@ -73,7 +74,7 @@ struct EndFacts {
   std::optional<int> cpu;                // where the thread was bound
   std::optional<int> buffer_numa_node;   // where the buffer landed
   std::optional<Limit> limit;
-  std::optional<GpuUse> gpu;
+  Boxed<GpuUse> gpu;
   std::optional<double> foreign_gbps;             // other jobs' traffic on the port during the measurement, if notable
   std::map<std::string, std::uint64_t> counters;  // how far each port counter moved, for those that did
   PortTraffic traffic;                            // from the agent; the coordinator works out `foreign_gbps` from it

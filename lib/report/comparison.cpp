@@ -9,7 +9,7 @@
 #include <unordered_set>
 
 #include "base/text.hpp"
-#include "report/json_file.hpp"
+#include "report/document/document.hpp"
 #include "report/wording.hpp"
 
 namespace rdma_probe::report {
@@ -27,21 +27,21 @@ struct ComparedResult {
 };
 
 struct ComparedRun {
-  Report report;  // without its trials
+  RunRecord report;  // without its trials
   std::vector<ComparedResult> results;
   std::set<FigureSeries> primary_series;
 };
 
 ComparedRun read_compared_run(const Path& file) {
   ComparedRun run;
-  const auto take = [&run](const Report&, const Trial& trial) {
+  const auto take = [&run](const RunRecord&, const Trial& trial) {
     const Measurement& made = trial.measurement;
     const bool failed = trial.outcome.failure.has_value();
     run.results.push_back({made.client, made.server, series_of(trial), figure_of(trial), is_primary(trial), failed,
                            failed && made.purpose == Purpose::reach});
     if (is_primary(trial)) run.primary_series.insert(series_of(trial));
   };
-  run.report = read_report(file, {.evidence = false, .take_result = take});
+  run.report = read_report(ReportText(file), Keep::results, take);
   return run;
 }
 
@@ -84,7 +84,7 @@ Readings link_readings(const ComparedRun& run, const std::set<FigureSeries>& ser
 }
 
 Readings nic_readings(const ComparedRun& run, const std::set<FigureSeries>& series) {
-  const std::vector<NicRef> nics = all_nics(run.report);
+  const std::vector<NicRef> nics = run.report.nics();
   Readings readings;
   readings.reserve(2 * nics.size() * series.size());
   for (const FigureSeries& one : series) {
@@ -109,23 +109,23 @@ const Reading* counterpart_in(const Readings& readings, const Reading& reading) 
   return found == readings.end() || reading < *found ? nullptr : &*found;
 }
 
-std::string option_of(const Report& report, const std::string& name) {
-  const auto found = report.run.options.find(name);
-  return found == report.run.options.end() ? "" : found->second;
+std::string option_of(const RunRecord& report, const std::string& name) {
+  const auto found = report.options.find(name);
+  return found == report.options.end() ? "" : found->second;
 }
 
 // Tells a NIC that has gone from its node from one that the later run was not asked to test.
 class LostNics {
  public:
-  LostNics(const Report& before, const ComparedRun& later) : before_(before) {
-    const Report& after = later.report;
+  LostNics(const RunRecord& before, const ComparedRun& later) : before_(before) {
+    const RunRecord& after = later.report;
     for (const char* option : {"dev", "netdev", "transport"}) {
       if (option_of(before, option) != option_of(after, option)) return;
     }
-    for (const ReportNode& node : after.nodes) nodes_.insert(node.name);
+    for (const Inventory& node : after.nodes) nodes_.insert(node.name);
     PerNic<std::uint8_t> measured(after);
     for (const ComparedResult& result : later.results) measured[result.client] = measured[result.server] = 1;
-    for (const NicRef nic : all_nics(after)) {
+    for (const NicRef nic : after.nics()) {
       if (measured[nic] != 0) measured_.insert(nic_label(after, nic));
     }
   }
@@ -137,7 +137,7 @@ class LostNics {
   }
 
  private:
-  const Report& before_;
+  const RunRecord& before_;
   std::set<std::string_view> nodes_;
   std::unordered_set<std::string> measured_;
 };
@@ -172,7 +172,7 @@ void compare_figures(const ComparedRun& before, const ComparedRun& after, const 
   const auto read = [&](const ComparedRun& run, const ComparedRun& other) {
     // A run in which nothing got through has no series of its own.
     const std::set<FigureSeries>& series = run.primary_series.empty() ? other.primary_series : run.primary_series;
-    const bool by_link = has_fixed_pairs(run.report) && has_fixed_pairs(other.report);
+    const bool by_link = run.report.has_fixed_pairs() && other.report.has_fixed_pairs();
     return sorted_readings((by_link ? link_readings : nic_readings)(run, series));
   };
   const auto add = [&result](Change change, ChangeKind kind, const Reading& reading) {
@@ -222,9 +222,9 @@ std::set<std::string> labels_of(const std::vector<Finding>& findings) {
   return labels;
 }
 
-std::set<std::string> node_names_of(const Report& report) {
+std::set<std::string> node_names_of(const RunRecord& report) {
   std::set<std::string> names;
-  for (const ReportNode& node : report.nodes) names.insert(node.name);
+  for (const Inventory& node : report.nodes) names.insert(node.name);
   return names;
 }
 
@@ -239,15 +239,15 @@ void compare_verdicts(Verdict before, Verdict after, Comparison& result) {
                             .new_status = std::string(name_of(after))});
 }
 
-void note_other_settings(const Report& before, const Report& after, Comparison& result) {
+void note_other_settings(const RunRecord& before, const RunRecord& after, Comparison& result) {
   std::set<std::string> names;
-  for (const Report* report : {&before, &after}) {
-    for (const auto& option : report->run.options) {
+  for (const RunRecord* report : {&before, &after}) {
+    for (const auto& option : report->options) {
       if (option_of(before, option.first) != option_of(after, option.first)) names.insert(option.first);
     }
   }
   names.erase("output");
-  if (before.run.bidirectional != after.run.bidirectional) names.insert("bidirectional");
+  if (before.settings.bidirectional != after.settings.bidirectional) names.insert("bidirectional");
   if (!names.empty()) {
     result.notes.push_back(
         fmt::format("The runs had different settings: {}.", join({names.begin(), names.end()}, ", ")));
@@ -261,13 +261,13 @@ Comparison compare_reports(const Path& old_file, const Path& new_file, const Tol
   auto new_reading = std::async(std::launch::async | std::launch::deferred, read_compared_run, new_file);
   const ComparedRun old_run = read_compared_run(old_file);
   const ComparedRun new_run = new_reading.get();
-  const Report& before = old_run.report;
-  const Report& after = new_run.report;
+  const RunRecord& before = old_run.report;
+  const RunRecord& after = new_run.report;
   Comparison result;
   note_other_settings(before, after, result);
-  compare_verdicts(before.assessment.verdict, after.assessment.verdict, result);
-  compare_names("finding", labels_of(before.assessment.findings), labels_of(after.assessment.findings), true, result);
-  compare_names("warning", labels_of(before.assessment.warnings), labels_of(after.assessment.warnings), false, result);
+  compare_verdicts(before.verdict, after.verdict, result);
+  compare_names("finding", labels_of(before.findings), labels_of(after.findings), true, result);
+  compare_names("warning", labels_of(before.warnings), labels_of(after.warnings), false, result);
   compare_names("node", node_names_of(before), node_names_of(after), false, result);
   compare_figures(old_run, new_run, tolerances, result);
   std::stable_sort(result.changes.begin(), result.changes.end(), [](const Change& left, const Change& right) {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/files.hpp"
-#include "report/report.hpp"
+#include "model/run_record.hpp"
 
 namespace rdma_probe::report {
 
@@ -35,10 +35,12 @@ struct Change {
 };
 
 struct Comparison {
+  std::string schema = "rdma-probe-compare/1";
   bool regression = false;
   std::size_t unchanged_figures = 0;
   std::vector<std::string> notes;
   std::vector<Change> changes;  // regressions first
+  RDMA_PROBE_FIELDS(schema, regression, unchanged_figures, notes, changes)
 };
 
 // Link by link where the user chose the pairs in both runs. A scan's pairs change with the job, so otherwise NIC by
@@ -46,6 +48,5 @@ struct Comparison {
 Comparison compare_reports(const Path& old_file, const Path& new_file, const Tolerances& tolerances);
 
 std::string comparison_text(const Comparison& comparison);
-std::string comparison_json(const Comparison& comparison);
 
 }  // namespace rdma_probe::report

@@ -2,7 +2,6 @@
 
 #include "base/table.hpp"
 #include "report/comparison.hpp"
-#include "report/json_stream.hpp"
 #include "report/wording.hpp"
 
 namespace rdma_probe::report {
@@ -38,19 +37,6 @@ std::string comparison_text(const Comparison& comparison) {
                             regressions > 0 ? counted(regressions, "regression") + " (!)" : "No regression",
                             counted(comparison.changes.size() - regressions, "other change"),
                             counted(comparison.unchanged_figures, "figure"));
-}
-
-std::string comparison_json(const Comparison& comparison) {
-  std::string text;
-  JsonStream json(text);
-  json.open('{');
-  json.field("schema", std::string_view("rdma-probe-compare/1"));
-  json.field("regression", comparison.regression);
-  json.field("unchanged_figures", comparison.unchanged_figures);
-  json.field("notes", comparison.notes);
-  json.lines("changes", comparison.changes, [&](const Change& change) { json.value(change); });
-  json.close('}');
-  return text + "\n";
 }
 
 }  // namespace rdma_probe::report

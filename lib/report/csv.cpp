@@ -1,10 +1,11 @@
-#include "report/csv.hpp"
+#include "report/formats.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "report/figures.hpp"
 
 namespace rdma_probe::report {
 namespace {
@@ -30,27 +31,29 @@ class CsvLine {
   CsvLine(std::string& text, bool heading) : text_(text), heading_(heading) {}
 
   bool is_heading() const { return heading_; }
-  void set_prefix(std::string prefix) { prefix_ = std::move(prefix); }
+  void set_side(std::optional<Side> side) { prefix_ = side && heading_ ? fmt::format("{}_", name_of(*side)) : ""; }
 
   template <class T>
   void cell(std::string_view name, const T& value) {
-    text_ += heading_ ? prefix_ + std::string(name) : field(value);
+    if (heading_) text_.append(prefix_).append(name);
+    if (!heading_) append(text_, value);
     text_ += ',';
   }
   void end() { text_.back() = '\n'; }
 
   template <class T>
-  static std::string field(const T& value) {
+  static void append(std::string& text, const T& value) {
+    std::array<char, 32> digits;
     if constexpr (is_optional<T>) {
-      return value ? field(*value) : "";
+      if (value) append(text, *value);
     } else if constexpr (NamedEnum<T>) {
-      return std::string(name_of(value));
+      text += name_of(value);
     } else if constexpr (std::is_floating_point_v<T>) {
-      return fmt::format("{:.7g}", value);
+      text.append(digits.data(), std::to_chars(digits.begin(), digits.end(), value, std::chars_format::general, 7).ptr);
     } else if constexpr (std::is_arithmetic_v<T>) {
-      return fmt::to_string(value);
+      text += fmt::to_string(value);
     } else {
-      return csv_text(value);
+      text += csv_text(value);
     }
   }
 
@@ -67,14 +70,15 @@ std::string counters_field(const EndFacts& facts) {
   return text;
 }
 
-void end_details(CsvLine& line, const Report& report, const Trial& trial, Side side) {
+void end_details(CsvLine& line, const RunRecord& report, const Trial& trial, Side side) {
   const EndFacts& facts = facts_of(trial, side);
-  const UsedAddress* used = address_of(report, trial, side);
-  const UsedAddress address = used != nullptr ? *used : UsedAddress{};
+  static const NicAddress none;
+  const NicAddress* used = report.address_of(trial, side);
+  const NicAddress& address = used != nullptr ? *used : none;
   const GpuUse gpu = facts.gpu.value_or(GpuUse{});
   line.cell("gid_index", address.gid_index);
   line.cell("address", address.text);
-  line.cell("numa_node", report.device(end_of(trial, side)).numa_node);
+  line.cell("numa_node", report.nic(end_of(trial, side)).numa_node);
   line.cell("limit", facts.limit);
   line.cell("gpu", gpu.pci);
   line.cell("gpu_method", gpu.method);
@@ -82,7 +86,7 @@ void end_details(CsvLine& line, const Report& report, const Trial& trial, Side s
   line.cell("counters", counters_field(facts));
 }
 
-void outcome_cells(CsvLine& line, const Report& report, const Trial& trial) {
+void outcome_cells(CsvLine& line, const RunRecord& report, const Trial& trial) {
   const Outcome& outcome = trial.outcome;
   line.cell("status", std::string_view(outcome.failure ? "failed" : "ok"));
   line.cell("bandwidth_gbps", outcome.bandwidth_gbps);
@@ -99,32 +103,32 @@ void outcome_cells(CsvLine& line, const Report& report, const Trial& trial) {
   line.cell("notes", join(outcome.notes, " | "));
 }
 
-void csv_line(std::string& text, const Report& report, const Trial& trial, bool heading) {
+void csv_line(std::string& text, const RunRecord& report, const Trial& trial, bool heading) {
   CsvLine line(text, heading);
   for (const Side side : both_sides) {
     const NicRef nic = end_of(trial, side);
-    line.set_prefix(fmt::format("{}_", name_of(side)));
+    line.set_side(side);
     line.cell("node", report.nodes[nic.node].name);
-    line.cell("device", report.device(nic).name);
-    line.cell("port", report.device(nic).port);
+    line.cell("device", report.nic(nic).name);
+    line.cell("port", report.nic(nic).port);
   }
-  line.set_prefix("");
+  line.set_side(std::nullopt);
   const Measurement& measurement = trial.measurement;
   line.cell("test", measurement.test);
   line.cell("transport", measurement.transport);
   line.cell("purpose", std::string(purpose_name(measurement)));
   line.cell("size_bytes", measurement.size_bytes);
   line.cell("qps", measurement.qps);
-  line.cell("bidirectional", report.run.bidirectional);
+  line.cell("bidirectional", report.settings.bidirectional);
   line.cell("round", trial.round);
   line.cell("rail", trial.rail);
-  line.cell("matched", report.assessment.mode == Mode::matrix ? std::optional(trial.matched) : std::nullopt);
+  line.cell("matched", report.mode == Mode::matrix ? std::optional(trial.matched) : std::nullopt);
   outcome_cells(line, report, trial);
   for (const Side side : both_sides) {
-    line.set_prefix(fmt::format("{}_", name_of(side)));
+    line.set_side(side);
     end_details(line, report, trial, side);
   }
-  line.set_prefix("");
+  line.set_side(std::nullopt);
   const std::optional<WorstInterval>& worst = trial.outcome.worst_interval;
   line.cell("uncertainty_percent", trial.outcome.uncertainty_percent);
   line.cell("at_s", trial.outcome.at_s);
@@ -140,7 +144,7 @@ class SparseRow {
 
   template <class T>
   void set(std::string_view column, const T& value) {
-    cells_.at(std::find(columns_.begin(), columns_.end(), column) - columns_.begin()) = CsvLine::field(value);
+    CsvLine::append(cells_.at(std::find(columns_.begin(), columns_.end(), column) - columns_.begin()) = "", value);
   }
   template <class Named>
   void set_end(const std::string& side, const Named& named) {
@@ -183,21 +187,23 @@ void timeline_lines(std::string& text, const Timeline& timeline, const SparseRow
 
 }  // namespace
 
-std::string render_csv(const Report& report) {
+std::string render_csv(const RunRecord& report) {
   std::string text;
-  Report blank;
-  blank.nodes.emplace_back().devices.emplace_back();
+  RunRecord blank;
+  blank.nodes.emplace_back().nics.emplace_back();
   csv_line(text, blank, Trial{}, true);
   const SparseRow blank_row(text);
-  for (const Trial& trial : report.trials()) csv_line(text, report, trial, false);
+  for (const Trial& trial : report.trials) csv_line(text, report, trial, false);
   // In the other modes, a program may rely on every row being a result.
-  if (report.assessment.mode == Mode::soak) timeline_lines(text, report.assessment.timeline, blank_row);
+  if (report.mode == Mode::soak) timeline_lines(text, report.timeline, blank_row);
   return text;
 }
 
-void add_csv_row(std::string& rows, const Report& report, const Trial& trial) { csv_line(rows, report, trial, false); }
+void add_csv_row(std::string& rows, const RunRecord& report, const Trial& trial) {
+  csv_line(rows, report, trial, false);
+}
 
-void complete_csv(std::string& rows, const Report& report) {
+void complete_csv(std::string& rows, const RunRecord& report) {
   const std::string rest = render_csv(report);
   const std::size_t heading_size = rest.find('\n') + 1;
   rows.insert(0, rest, 0, heading_size).append(rest, heading_size);

@@ -34,9 +34,9 @@ FigureUnit FigureUnit::of_test(Test test, double greatest) {
   return is_latency(test) ? FigureUnit(latency_units, greatest) : of_bandwidth(greatest);
 }
 
-FigureUnit FigureUnit::of_series(const Report& report, const FigureSeries& series) {
+FigureUnit FigureUnit::of_series(const RunRecord& report, const FigureSeries& series) {
   double greatest = 0;
-  for (const Trial& trial : report.trials()) greatest = std::max(greatest, figure_in(trial, series));
+  for (const Trial& trial : report.trials) greatest = std::max(greatest, figure_in(trial, series));
   return of_test(series.test, greatest);
 }
 

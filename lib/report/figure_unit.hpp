@@ -16,7 +16,7 @@ class FigureUnit {
   static FigureUnit of_message_rate(double greatest_mpps);
   // For what figure_of() gives.
   static FigureUnit of_test(Test test, double greatest);
-  static FigureUnit of_series(const Report& report, const FigureSeries& series);
+  static FigureUnit of_series(const RunRecord& report, const FigureSeries& series);
   static FigureUnit of_series(const HostPair& pair, const FigureSeries& series);
 
   // "Mb/s", "kmsg/s", "median us".

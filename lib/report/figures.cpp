@@ -1,9 +1,19 @@
 #include "report/figures.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 namespace rdma_probe::report {
+
+std::optional<double> line_rate_percent(const RunRecord& report, const Trial& trial) {
+  const Measurement& made = trial.measurement;
+  const double rate_gbps =
+      std::min(report.summary(made.client).line_rate_gbps, report.summary(made.server).line_rate_gbps).value_or(0);
+  if (made.transport == Transport::tcp || made.client == made.server || !trial.outcome.bandwidth_gbps || rate_gbps <= 0)
+    return std::nullopt;
+  return std::round(*trial.outcome.bandwidth_gbps / (rate_gbps * (report.settings.bidirectional ? 2 : 1)) * 1e4) / 100;
+}
 
 FigureSeries series_of(const Trial& trial) {
   return {trial.measurement.test, trial.measurement.transport, trial.measurement.size_bytes};
@@ -20,23 +30,23 @@ std::optional<double> figure_of(const Trial& trial) {
   return outcome.latency_us ? std::optional(outcome.latency_us->median) : std::nullopt;
 }
 
-std::vector<FigureSeries> headline_series(const Report& report) {
+std::vector<FigureSeries> headline_series(const RunRecord& report) {
   // A size that gave a figure comes before any that did not.
-  const auto rank = [](const Trial& trial) {
-    const std::uint64_t size = trial.measurement.size_bytes;
-    return std::pair(figure_of(trial).has_value(), is_latency(trial.measurement.test) ? ~size : size);
+  const auto is_better_than = [](const Trial& trial, const Trial& other) {
+    if (figure_of(trial).has_value() != figure_of(other).has_value()) return figure_of(trial).has_value();
+    return is_better_headline(trial.measurement.test, trial.measurement.size_bytes, other.measurement.size_bytes);
   };
   std::map<std::tuple<bool, Test, Transport>, const Trial*> chosen;
-  for (const Trial& trial : report.trials()) {
+  for (const Trial& trial : report.trials) {
     if (!is_primary(trial)) continue;
     const Measurement& measurement = trial.measurement;
     const Trial*& best = chosen[{is_latency(measurement.test), measurement.test, measurement.transport}];
-    if (best == nullptr || rank(trial) > rank(*best)) best = &trial;
+    if (best == nullptr || is_better_than(trial, *best)) best = &trial;
   }
   std::vector<FigureSeries> series;
   series.reserve(chosen.size());
   for (const auto& entry : chosen) series.push_back(series_of(*entry.second));
-  if (series.empty() && !report.trials().empty()) series.push_back(series_of(report.trials().front()));
+  if (series.empty() && !report.trials.empty()) series.push_back(series_of(report.trials.front()));
   return series;
 }
 
@@ -53,9 +63,9 @@ void add_figure(PerNic<NicFigures>& figures, NicRef client, NicRef server, Test 
   }
 }
 
-PerNic<NicFigures> nic_figures(const Report& report, const FigureSeries& series) {
+PerNic<NicFigures> nic_figures(const RunRecord& report, const FigureSeries& series) {
   PerNic<NicFigures> figures(report);
-  for (const Trial& trial : report.trials()) {
+  for (const Trial& trial : report.trials) {
     const NicRef client = trial.measurement.client;
     const NicRef server = trial.measurement.server;
     if (failed_in(trial, series)) figures[client].failed = figures[server].failed = true;
@@ -65,17 +75,10 @@ PerNic<NicFigures> nic_figures(const Report& report, const FigureSeries& series)
   return figures;
 }
 
-std::optional<Spread> spread_of(std::vector<double> figures) {
-  if (figures.empty()) return std::nullopt;
-  std::sort(figures.begin(), figures.end());
-  const double median = (figures[(figures.size() - 1) / 2] + figures[figures.size() / 2]) / 2;
-  return Spread{figures.front(), median, figures.back()};
-}
-
-std::vector<HostPair> host_pairs(const Report& report) {
+std::vector<HostPair> host_pairs(const RunRecord& report) {
   std::vector<HostPair> pairs;
   std::map<std::pair<std::uint32_t, std::uint32_t>, std::size_t> indexes;
-  for (const Trial& trial : report.trials()) {
+  for (const Trial& trial : report.trials) {
     const Measurement& measurement = trial.measurement;
     if (!is_primary(trial) && measurement.purpose != Purpose::reach) continue;
     const auto [place, added] = indexes.try_emplace({measurement.client.node, measurement.server.node}, pairs.size());
@@ -85,9 +88,9 @@ std::vector<HostPair> host_pairs(const Report& report) {
   return pairs;
 }
 
-TrialGrid trial_grid(const Report& report, const HostPair& pair, const FigureSeries& series) {
-  TrialGrid grid(report.nodes[pair.client].devices.size(),
-                 std::vector<const Trial*>(report.nodes[pair.server].devices.size()));
+TrialGrid trial_grid(const RunRecord& report, const HostPair& pair, const FigureSeries& series) {
+  TrialGrid grid(report.nodes[pair.client].nics.size(),
+                 std::vector<const Trial*>(report.nodes[pair.server].nics.size()));
   for (const Trial* trial : pair.trials) {
     const Trial*& cell = grid[trial->measurement.client.nic][trial->measurement.server.nic];
     if (belongs_to(*trial, series) || (cell == nullptr && failed_in(*trial, series))) cell = trial;

@@ -5,7 +5,8 @@
 #include <tuple>
 #include <vector>
 
-#include "report/report.hpp"
+#include "base/statistics.hpp"
+#include "model/run_record.hpp"
 
 namespace rdma_probe::report {
 
@@ -15,12 +16,15 @@ struct FigureSeries {
   Transport transport = Transport::rc;
   std::uint64_t size_bytes = 0;
 
-  friend bool operator==(const FigureSeries&, const FigureSeries&) = default;
-  friend bool operator<(const FigureSeries& left, const FigureSeries& right) {
-    return std::tie(left.test, left.transport, left.size_bytes) <
-           std::tie(right.test, right.transport, right.size_bytes);
-  }
+  friend auto operator<=>(const FigureSeries&, const FigureSeries&) = default;
 };
+
+// "retest" for a retest of what was asked for, and otherwise the purpose.
+inline std::string_view purpose_name(const Measurement& made) {
+  return made.retest && made.purpose == Purpose::measure ? "retest" : name_of(made.purpose);
+}
+// The bandwidth as a share of the slower end's line rate. Absent over TCP, in loopback and without a real rate.
+std::optional<double> line_rate_percent(const RunRecord& report, const Trial& trial);
 
 FigureSeries series_of(const Trial& trial);
 inline bool belongs_to(const Trial& trial, const FigureSeries& series) {
@@ -34,8 +38,8 @@ inline bool is_better(Test test, double figure, double other) {
   return is_latency(test) ? figure < other : figure > other;
 }
 
-// One series for each test, bandwidth first. Of a sweep, the largest size for bandwidth and the smallest for latency.
-std::vector<FigureSeries> headline_series(const Report& report);
+// One series for each test, bandwidth first.
+std::vector<FigureSeries> headline_series(const RunRecord& report);
 
 // A NIC's best figures over all its peers, so that a slow peer does not make it look slow.
 struct NicFigures {
@@ -49,15 +53,7 @@ struct NicFigures {
 
 // Counts a figure towards the NIC that sent and the one that received.
 void add_figure(PerNic<NicFigures>& figures, NicRef client, NicRef server, Test test, double figure);
-PerNic<NicFigures> nic_figures(const Report& report, const FigureSeries& series);
-
-struct Spread {
-  double min = 0;
-  double median = 0;
-  double max = 0;
-};
-
-std::optional<Spread> spread_of(std::vector<double> figures);
+PerNic<NicFigures> nic_figures(const RunRecord& report, const FigureSeries& series);
 
 // Every NIC of one node against every NIC of another.
 struct HostPair {
@@ -67,10 +63,10 @@ struct HostPair {
 };
 
 // In order of first appearance, from primary measurements and reach checks.
-std::vector<HostPair> host_pairs(const Report& report);
+std::vector<HostPair> host_pairs(const RunRecord& report);
 
 // For each client NIC and server NIC, the trial that stands for the pair in this series, or null.
 using TrialGrid = std::vector<std::vector<const Trial*>>;
-TrialGrid trial_grid(const Report& report, const HostPair& pair, const FigureSeries& series);
+TrialGrid trial_grid(const RunRecord& report, const HostPair& pair, const FigureSeries& series);
 
 }  // namespace rdma_probe::report

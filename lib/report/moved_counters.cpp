@@ -1,4 +1,4 @@
-#include "report/moved_counters.hpp"
+#include "report/sections.hpp"
 
 #include <fmt/format.h>
 
@@ -6,13 +6,13 @@
 #include <unordered_map>
 
 #include "base/text.hpp"
+#include "model/run_record.hpp"
 #include "model/samples.hpp"
-#include "report/named_nics.hpp"
 #include "report/wording.hpp"
 
 namespace rdma_probe::report {
 
-std::vector<MovedCounter> moved_counters(const Report& report) {
+std::vector<MovedCounter> moved_counters(const RunRecord& report) {
   std::unordered_map<std::string_view, MovedCounter> by_name;
   const auto add = [&](NicRef nic, const std::map<std::string, std::uint64_t>& moved) {
     for (const auto& [name, increase] : moved) {
@@ -24,14 +24,14 @@ std::vector<MovedCounter> moved_counters(const Report& report) {
       if (node::tells_of_trouble(place->second.kind) && increase > 0) place->second.increases[nic] += increase;
     }
   };
-  const std::optional<Soak>& soak = report.assessment.timeline.soak;
+  const std::optional<Soak>& soak = report.timeline.soak;
   if (soak) {
     const NamedNics named(report);
     for (const SoakedNic& soaked : soak->nics) {
       if (const std::optional<NicRef> nic = named.find(soaked)) add(*nic, soaked.counters);
     }
   }
-  for (const Trial& trial : report.trials()) {
+  for (const Trial& trial : report.trials) {
     // The soak's totals have these already.
     if (soak && trial.outcome.at_s >= -sample_s && trial.outcome.at_s < soak->duration_s) continue;
     for (const Side side : both_sides) {
@@ -50,7 +50,7 @@ std::vector<MovedCounter> moved_counters(const Report& report) {
   return counters;
 }
 
-std::string counter_sentence(const Report& report, const MovedCounter& counter) {
+std::string counter_sentence(const RunRecord& report, const MovedCounter& counter) {
   constexpr std::size_t max_named = 3;
   std::vector<std::pair<NicRef, std::uint64_t>> most(std::min(max_named, counter.increases.size()));
   std::partial_sort_copy(counter.increases.begin(), counter.increases.end(), most.begin(), most.end(),

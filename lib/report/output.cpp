@@ -10,15 +10,13 @@
 #include "base/descriptor.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "report/csv.hpp"
-#include "report/html.hpp"
-#include "report/json_file.hpp"
-#include "report/prometheus.hpp"
+#include "report/document/document.hpp"
+#include "report/formats.hpp"
 
 namespace rdma_probe::report {
 namespace {
 
-using Renderer = std::string (*)(const Report&);
+using Renderer = std::string (*)(const RunRecord&);
 
 Renderer renderer_for(const Path& path) {
   const std::string extension = to_lower(path.extension().string());
@@ -30,13 +28,11 @@ Renderer renderer_for(const Path& path) {
 }
 
 // Any other '%' stays as it is.
-std::string expand_name(std::string_view name, const Report& report) {
+std::string expand_name(std::string_view name, const RunRecord& report) {
   std::string time = report.finished_at.value_or("none");
   std::erase_if(time, [](char c) { return c == '-' || c == ':'; });
-  const std::map<std::string_view, std::string> values{{"%j", report.run.job_id.value_or("none")},
-                                                       {"%s", report.run.step_id.value_or("none")},
-                                                       {"%t", time},
-                                                       {"%%", "%"}};
+  const std::map<std::string_view, std::string> values{
+      {"%j", report.job_id.value_or("none")}, {"%s", report.step_id.value_or("none")}, {"%t", time}, {"%%", "%"}};
   std::string expanded;
   while (!name.empty()) {
     const auto found = values.find(name.substr(0, 2));
@@ -60,7 +56,7 @@ Path fixed_folder(const Path& path) {
 }
 
 // A folder that is named after the run is created.
-Path prepare_output(const Path& pattern, const Report& report) {
+Path prepare_output(const Path& pattern, const RunRecord& report) {
   const Path path = expand_name(pattern.string(), report);
   std::error_code left_to_the_write;
   if (fixed_folder(pattern) != pattern.parent_path())
@@ -71,7 +67,7 @@ Path prepare_output(const Path& pattern, const Report& report) {
 std::string complaint(std::string_view message) { return "rdma-probe: " + printable(message) + "\n"; }
 
 // `ready` has the formats that need no rendering.
-WrittenOutputs write_each(const Report& report, const std::vector<Path>& paths,
+WrittenOutputs write_each(const RunRecord& report, const std::vector<Path>& paths,
                           const std::map<Renderer, std::string_view>& ready, const WriteOptions& options = {}) {
   // A limit on file sizes should fail one write, not end the process that holds the results.
   std::signal(SIGXFSZ, SIG_IGN);
@@ -102,7 +98,7 @@ bool tell_complaints(const WrittenOutputs& written) {
 
 }  // namespace
 
-std::string rescue_results(const Report& report) {
+std::string rescue_results(const RunRecord& report) {
   const std::string json = render_json(report);
   const std::string name = fmt::format("rdma-probe-{}.json", random_hex(4));
   std::string lines;
@@ -150,11 +146,11 @@ void check_output_paths(const std::vector<Path>& paths) {
   for (const Path& path : paths) writable_target(fixed_folder(path) / path.filename());
 }
 
-WrittenOutputs try_outputs(const Report& report, const std::vector<Path>& paths) {
+WrittenOutputs try_outputs(const RunRecord& report, const std::vector<Path>& paths) {
   return write_each(report, paths, {});
 }
 
-bool write_outputs(const Report& report, const std::vector<Path>& paths) {
+bool write_outputs(const RunRecord& report, const std::vector<Path>& paths) {
   return tell_complaints(try_outputs(report, paths));
 }
 
@@ -164,22 +160,19 @@ bool convert_report(const Path& file, const std::vector<Path>& paths) {
   };
   const bool wants_csv = wanted(render_csv);
   const bool needs_results = wanted(render_html) || wanted(render_prometheus);
-  std::string csv;
-  Keep keep{.evidence = wants_csv && needs_results};
-  if (!needs_results) {
-    // A CSV row has every counter, so it is written at once and its result is dropped.
-    keep.results_last = wants_csv;
-    keep.take_result = [&](const Report& report, const Trial& trial) {
-      if (wants_csv) add_csv_row(csv, report, trial);
-    };
-  }
   const ReportText source(file);
-  Report report = read_report(source, keep);
+  // A CSV row has every counter, so it is written at once and its result is dropped.
+  std::string csv;
+  const TakeResult add_row = [&](const RunRecord& report, const Trial& trial) {
+    if (wants_csv) add_csv_row(csv, report, trial);
+  };
+  RunRecord report = wants_csv || !needs_results ? read_report(source, Keep::results, add_row) : RunRecord{};
   if (wants_csv) complete_csv(csv, report);
+  if (needs_results) report = {}, report = read_report(source, Keep::results);
   const std::string html = wanted(render_html) ? render_html(report) : "";
   const std::string metrics = wanted(render_prometheus) ? render_prometheus_dropping_results(report) : "";
   // The files' names need no more than this.
-  report = {.finished_at = report.finished_at, .run = report.run};
+  report = {.finished_at = report.finished_at, .job_id = report.job_id, .step_id = report.step_id};
   return tell_complaints(
       write_each(report, paths,
                  {{render_json, source.text()}, {render_csv, csv}, {render_html, html}, {render_prometheus, metrics}},

@@ -1,4 +1,4 @@
-#include "report/prometheus.hpp"
+#include "report/formats.hpp"
 
 #include <fmt/format.h>
 
@@ -6,7 +6,6 @@
 #include <map>
 
 #include "base/text.hpp"
-#include "report/blame.hpp"
 #include "report/figures.hpp"
 
 namespace rdma_probe::report {
@@ -49,8 +48,8 @@ class Gauge {
   std::map<std::string, double> samples_;
 };
 
-std::string nic_labels(const Report& report, NicRef nic, const std::string& prefix = "") {
-  const ReportDevice& device = report.device(nic);
+std::string nic_labels(const RunRecord& report, NicRef nic, const std::string& prefix = "") {
+  const Nic& device = report.nic(nic);
   return label(prefix + "node", report.nodes[nic.node].name) + label(prefix + "device", device.name) +
          label(prefix + "port", std::to_string(device.port));
 }
@@ -61,61 +60,60 @@ std::string series_labels(const FigureSeries& series) {
 }
 
 std::string finding_labels(const Finding& finding) {
-  std::string labels = label("kind", finding.kind) + label("code", finding.code) +
+  std::string labels = label("kind", finding.kind.name()) + label("code", finding.code.name()) +
                        label("node", finding.node.value_or("")) + label("device", finding.device.value_or(""));
   if (finding.port) labels += label("port", std::to_string(*finding.port));
   if (finding.peer) {
     labels += label("peer_node", finding.peer->node) + label("peer_device", finding.peer->device) +
               label("peer_port", std::to_string(finding.peer->port));
   }
-  return labels + label("direction", finding.direction.value_or("")) +
+  return labels + label("direction", finding.direction ? name_of(*finding.direction) : "") +
          label("switch", finding.switch_name.value_or("")) + label("nodes", finding.nodes.value_or(""));
 }
 
-std::string run_metrics(const Report& report) {
+std::string run_metrics(const RunRecord& report) {
   Gauge finished("last_run_timestamp_seconds", "When the run ended.");
   std::tm parts{};
   if (report.finished_at && strptime(report.finished_at->c_str(), "%Y-%m-%dT%H:%M:%SZ", &parts) != nullptr) {
     finished[""] = static_cast<double>(timegm(&parts));
   }
   Gauge duration("duration_seconds", "How long the run took.");
-  if (report.run.elapsed_s > 0) duration[""] = report.run.elapsed_s;
+  if (report.elapsed_s > 0) duration[""] = report.elapsed_s;
   Gauge verdict("verdict", "1 for the run's verdict, 0 for the others.");
   for (const std::string_view name : enum_names(Verdict{})) {
-    verdict[label("verdict", name)] = name == name_of(report.assessment.verdict) ? 1 : 0;
+    verdict[label("verdict", name)] = name == name_of(report.verdict) ? 1 : 0;
   }
   Gauge nodes("nodes", "Nodes in the run.");
   nodes[""] = static_cast<double>(report.nodes.size());
   return finished.text() + duration.text() + verdict.text() + nodes.text();
 }
 
-std::string finding_metrics(const Assessment& assessment) {
+std::string finding_metrics(const RunRecord& report) {
   Gauge findings("findings", "Confirmed faults.");
   Gauge warnings("warnings", "Doubts that are not confirmed faults.");
   Gauge finding("finding", "1 for each confirmed fault.");
   Gauge warning("warning", "1 for each doubt.");
-  findings[""] = static_cast<double>(assessment.findings.size());
-  warnings[""] = static_cast<double>(assessment.warnings.size());
-  for (const Finding& one : assessment.findings) finding[finding_labels(one)] = 1;
-  for (const Finding& one : assessment.warnings) warning[finding_labels(one)] = 1;
+  findings[""] = static_cast<double>(report.findings.size());
+  warnings[""] = static_cast<double>(report.warnings.size());
+  for (const Finding& one : report.findings) finding[finding_labels(one)] = 1;
+  for (const Finding& one : report.warnings) warning[finding_labels(one)] = 1;
   return findings.text() + warnings.text() + finding.text() + warning.text();
 }
 
 using SeriesFigures = std::vector<std::pair<FigureSeries, PerNic<NicFigures>>>;
 
-SeriesFigures headline_figures(const Report& report) {
+SeriesFigures headline_figures(const RunRecord& report) {
   SeriesFigures figures;
   for (const FigureSeries& series : headline_series(report)) figures.emplace_back(series, nic_figures(report, series));
   return figures;
 }
 
-std::string nic_metrics(const Report& report, const SeriesFigures& headlines) {
+std::string nic_metrics(const RunRecord& report, const SeriesFigures& headlines) {
   Gauge faulty("nic_faulty", "1 if a finding names the NIC, its node or one of its links.");
   Gauge bandwidth("nic_bandwidth_bytes_per_second", "The NIC's best payload rate with any peer.");
   Gauge latency("nic_latency_seconds", "The NIC's least median latency with any peer.");
-  const std::vector<NicRef> nics = all_nics(report);
-  const PerNic<Blame> blames = blame_nics(report);
-  for (const NicRef nic : nics) faulty[nic_labels(report, nic)] = blames[nic] > Blame::doubt ? 1 : 0;
+  const std::vector<NicRef> nics = report.nics();
+  for (const NicRef nic : nics) faulty[nic_labels(report, nic)] = report.summary(nic).blame > Blame::doubt ? 1 : 0;
   for (const auto& [series, figures] : headlines) {
     const std::string of_series = series_labels(series);
     Gauge& gauge = is_latency(series.test) ? latency : bandwidth;
@@ -130,13 +128,13 @@ std::string nic_metrics(const Report& report, const SeriesFigures& headlines) {
   return faulty.text() + bandwidth.text() + latency.text();
 }
 
-std::string link_metrics(const Report& report) {
+std::string link_metrics(const RunRecord& report) {
   // A scan's pairs change with the job, and each new pair would be a new series for ever.
-  if (!has_fixed_pairs(report)) return "";
+  if (!report.has_fixed_pairs()) return "";
   Gauge success("link_success", "1 if the measurement gave a result, 0 if it failed.");
   Gauge bandwidth("link_bandwidth_bytes_per_second", "Payload rate between two NICs.");
   Gauge latency("link_latency_seconds", "Half the round trip for write and send, the whole for read and atomics.");
-  for (const Trial& trial : report.trials()) {
+  for (const Trial& trial : report.trials) {
     const Measurement& measurement = trial.measurement;
     const bool reach = measurement.purpose == Purpose::reach;
     if (!is_primary(trial) && !reach) continue;
@@ -153,20 +151,20 @@ std::string link_metrics(const Report& report) {
   return success.text() + bandwidth.text() + latency.text();
 }
 
-std::string all_metrics(const Report& report, const SeriesFigures& headlines, const std::string& of_links) {
-  return run_metrics(report) + finding_metrics(report.assessment) + nic_metrics(report, headlines) + of_links;
+std::string all_metrics(const RunRecord& report, const SeriesFigures& headlines, const std::string& of_links) {
+  return run_metrics(report) + finding_metrics(report) + nic_metrics(report, headlines) + of_links;
 }
 
 }  // namespace
 
-std::string render_prometheus(const Report& report) {
+std::string render_prometheus(const RunRecord& report) {
   return all_metrics(report, headline_figures(report), link_metrics(report));
 }
 
-std::string render_prometheus_dropping_results(Report& report) {
+std::string render_prometheus_dropping_results(RunRecord& report) {
   const SeriesFigures headlines = headline_figures(report);
   const std::string of_links = link_metrics(report);
-  report.assessment.trials = std::vector<Trial>();
+  report.trials = std::vector<Trial>();
   return all_metrics(report, headlines, of_links);
 }
 

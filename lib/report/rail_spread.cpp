@@ -1,4 +1,4 @@
-#include "report/rail_spread.hpp"
+#include "report/sections.hpp"
 
 #include <fmt/format.h>
 
@@ -25,19 +25,18 @@ struct RailFigures {
   std::array<std::vector<double>, 2> figures;  // for each series of the table
 };
 
-std::vector<RailFigures> gather_rails(const Report& report, std::span<const FigureSeries> series) {
+std::vector<RailFigures> gather_rails(const RunRecord& report, std::span<const FigureSeries> series) {
   std::map<std::optional<std::uint32_t>, RailFigures> by_rail;
   PerNic<std::uint8_t> counted_already(report);
   const Yardsticks yardsticks(report, series.front(), Yardsticks::Kind::median);
-  for (const Trial& trial : report.trials()) {
+  for (const Trial& trial : report.trials) {
     RailFigures* rail = nullptr;
     bool failed = false;
     for (std::size_t i = 0; i < series.size(); ++i) {
       if (!belongs_to(trial, series[i]) && !failed_in(trial, series[i])) continue;
       // Nodes that are cabled in another order have links between rails.
-      rail =
-          &by_rail[trial.rail || report.assessment.mode == Mode::matrix ? trial.rail
-                                                                        : report.device(trial.measurement.client).rail];
+      rail = &by_rail[trial.rail || report.mode == Mode::matrix ? trial.rail
+                                                                : report.summary(trial.measurement.client).rail];
       failed = trial.outcome.failure.has_value();
       const auto figure = figure_of(trial);
       if (figure) rail->figures[i].push_back(*figure);
@@ -48,7 +47,7 @@ std::vector<RailFigures> gather_rails(const Report& report, std::span<const Figu
     rail->failed += failed ? 1 : 0;
     for (const Side side : both_sides) {
       if (std::exchange(counted_already[end_of(trial, side)], 1) != 0) continue;
-      rail->devices.insert(report.device(end_of(trial, side)).name);
+      rail->devices.insert(report.nic(end_of(trial, side)).name);
       ++rail->nics;
     }
   }
@@ -92,7 +91,7 @@ std::vector<std::string> rail_row(RailFigures& rail, const std::vector<FigureUni
   return cells;
 }
 
-Table spread_table(const Report& report, std::span<const FigureSeries> series, std::size_t max_rails) {
+Table spread_table(const RunRecord& report, std::span<const FigureSeries> series, std::size_t max_rails) {
   Table table{"Spread per rail", {{"Rail"}, {"Device", Align::left}, {"NICs"}}, {}};
   std::vector<RailFigures> rails = gather_rails(report, series);
   if (rails.size() > max_rails) {
@@ -115,7 +114,7 @@ Table spread_table(const Report& report, std::span<const FigureSeries> series, s
 
 }  // namespace
 
-std::vector<Table> rail_spread_tables(const Report& report, std::size_t max_rails) {
+std::vector<Table> rail_spread_tables(const RunRecord& report, std::size_t max_rails) {
   const std::vector<FigureSeries> series = headline_series(report);
   std::vector<Table> tables;
   for (std::size_t i = 0; i < series.size(); i += 2) {

@@ -1,4 +1,4 @@
-#include "report/remarks.hpp"
+#include "report/sections.hpp"
 
 #include <fmt/format.h>
 
@@ -20,18 +20,18 @@ struct Occurrences {
 };
 
 // An example of these would name the good peer of a NIC that a finding names already.
-bool explained_by_findings(const Report& report, FailureKind kind) {
-  return !has_fixed_pairs(report) && !report.assessment.findings.empty() &&
+bool explained_by_findings(const RunRecord& report, FailureKind kind) {
+  return !report.has_fixed_pairs() && !report.findings.empty() &&
          (kind == FailureKind::unreachable || kind == FailureKind::broken || kind == FailureKind::agent_lost);
 }
 
 }  // namespace
 
-std::vector<std::string> result_remarks(const Report& report) {
+std::vector<std::string> result_remarks(const RunRecord& report) {
   std::map<FailureKind, Occurrences> failures;
   std::map<std::string_view, Occurrences> notes;
   std::map<std::pair<std::string_view, std::string_view>, Occurrences> gpu_paths;
-  for (const Trial& trial : report.trials()) {
+  for (const Trial& trial : report.trials) {
     const Outcome& outcome = trial.outcome;
     if (outcome.failure && !explained_by_findings(report, outcome.failure->kind))
       failures[outcome.failure->kind].add(trial);

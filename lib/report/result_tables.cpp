@@ -1,4 +1,4 @@
-#include "report/result_tables.hpp"
+#include "report/sections.hpp"
 
 #include <fmt/format.h>
 
@@ -63,7 +63,6 @@ std::string remarks_cell(const Trial& trial, Footnotes& footnotes) {
     remarks.push_back(fmt::format("{} limit", name_of(*limit)));
   }
   if (outcome.client.foreign_gbps || outcome.server.foreign_gbps) remarks.emplace_back("busy port");
-  // A report of release 1.0.0 has no more than this.
   if (outcome.steady == false && !outcome.uncertainty_percent) remarks.emplace_back("unsteady");
   if (outcome.verified_bytes && !outcome.failure) remarks.emplace_back("verified");
   std::string cell = join(remarks, ", ");
@@ -80,15 +79,15 @@ std::vector<Column> link_columns() {
   return columns;
 }
 
-Cells link_cells(const Report& report, const Trial& trial, bool with_placement) {
+Cells link_cells(const RunRecord& report, const Trial& trial, bool with_placement) {
   Cells cells;
   for (const Side side : both_sides) {
     const NicRef nic = end_of(trial, side);
-    const UsedAddress* address = with_placement ? address_of(report, trial, side) : nullptr;
+    const NicAddress* address = with_placement ? report.address_of(trial, side) : nullptr;
     cells.push_back(nic_label(report, nic));
     cells.push_back(address != nullptr ? integer_cell(address->gid_index) : "");
     cells.push_back(address != nullptr && !address->gid_index ? address->text : "");
-    cells.push_back(with_placement ? integer_cell(report.device(nic).numa_node) : "");
+    cells.push_back(with_placement ? integer_cell(report.nic(nic).numa_node) : "");
   }
   const Measurement& measurement = trial.measurement;
   const bool reach = measurement.purpose == Purpose::reach;
@@ -112,7 +111,7 @@ RateUnits rate_units(const std::vector<const Trial*>& trials) {
   return {FigureUnit::of_bandwidth(gbps), FigureUnit::of_message_rate(mpps)};
 }
 
-Cells bandwidth_cells(const Report& report, const Trial& trial, const RateUnits& units) {
+Cells bandwidth_cells(const RunRecord& report, const Trial& trial, const RateUnits& units) {
   const auto percent = line_rate_percent(report, trial);
   const std::optional<WorstInterval>& worst = trial.outcome.worst_interval;
   return {std::to_string(trial.measurement.qps),
@@ -136,14 +135,14 @@ Cells latency_cells(const Trial& trial) {
 
 }  // namespace
 
-std::vector<const Trial*> all_trials(const Report& report) {
+std::vector<const Trial*> all_trials(const RunRecord& report) {
   std::vector<const Trial*> trials;
-  trials.reserve(report.trials().size());
-  for (const Trial& trial : report.trials()) trials.push_back(&trial);
+  trials.reserve(report.trials.size());
+  for (const Trial& trial : report.trials) trials.push_back(&trial);
   return trials;
 }
 
-ResultTables result_tables(const Report& report, std::vector<const Trial*> trials) {
+ResultTables result_tables(const RunRecord& report, std::vector<const Trial*> trials) {
   const auto order = [](const Trial* trial) {
     const Measurement& m = trial->measurement;
     return std::tuple(m.server.node, m.client.node, m.server.nic, m.client.nic, m.test, m.purpose, m.size_bytes, trial);
@@ -181,9 +180,9 @@ ResultTables result_tables(const Report& report, std::vector<const Trial*> trial
   return tables;
 }
 
-Table gpu_table(const Report& report) {
+Table gpu_table(const RunRecord& report) {
   std::set<std::tuple<NicRef, std::string_view, std::string_view, std::string_view>> uses;
-  for (const Trial& trial : report.trials()) {
+  for (const Trial& trial : report.trials) {
     for (const Side side : both_sides) {
       const auto& gpu = facts_of(trial, side).gpu;
       if (gpu) uses.emplace(end_of(trial, side), gpu->pci, gpu->method, gpu->distance);
@@ -197,13 +196,13 @@ Table gpu_table(const Report& report) {
   return table;
 }
 
-Table matching_table(const Report& report, const HostPair& pair, const std::vector<FigureSeries>& series) {
+Table matching_table(const RunRecord& report, const HostPair& pair, const std::vector<FigureSeries>& series) {
   std::set<std::tuple<int, int, NicRef, NicRef>> matched;
   for (const Trial* trial : pair.trials) {
     const Measurement& m = trial->measurement;
     if (!trial->matched) continue;
-    matched.emplace(report.device(m.client).numa_node.value_or(-1), report.device(m.server).numa_node.value_or(-1),
-                    m.client, m.server);
+    matched.emplace(report.nic(m.client).numa_node.value_or(-1), report.nic(m.server).numa_node.value_or(-1), m.client,
+                    m.server);
   }
   Table table{"Best matching within each pair of NUMA nodes",
               {{"NUMA", Align::left}, {"Client", Align::left}, {"Server", Align::left}},

@@ -1,11 +1,11 @@
-#include "report/soak_summary.hpp"
+#include "report/sections.hpp"
 
 #include <fmt/format.h>
 
 #include <span>
 
+#include "model/run_record.hpp"
 #include "report/figure_unit.hpp"
-#include "report/named_nics.hpp"
 #include "report/wording.hpp"
 
 namespace rdma_probe::report {
@@ -55,8 +55,8 @@ std::string what_happened(const Event& event) {
 
 }  // namespace
 
-Table soak_table(const Report& report, std::size_t max_rows) {
-  const std::optional<Soak>& soak = report.assessment.timeline.soak;
+Table soak_table(const RunRecord& report, std::size_t max_rows) {
+  const std::optional<Soak>& soak = report.timeline.soak;
   if (!soak) return {};
   const bool by_rail = soak->nics.size() > max_rows;
   double greatest_gbps = 0;
@@ -82,7 +82,7 @@ Table soak_table(const Report& report, std::size_t max_rows) {
   std::map<std::uint32_t, std::vector<const SoakedNic*>> rails;
   for (const SoakedNic& nic : soak->nics) {
     const std::optional<NicRef> found = named.find(nic);
-    rails[found ? report.device(*found).rail.value_or(0) : 0].push_back(&nic);
+    rails[found ? report.summary(*found).rail.value_or(0) : 0].push_back(&nic);
   }
   for (const auto& [rail, nics] : rails) {
     if (by_rail) table.rows.push_back(soak_row(fmt::format("{} {}", rail, nics.front()->device), nics, true, unit));

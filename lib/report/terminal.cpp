@@ -1,4 +1,4 @@
-#include "report/terminal.hpp"
+#include "report/formats.hpp"
 
 #include <fmt/format.h>
 
@@ -9,13 +9,8 @@
 
 #include "base/hostlist.hpp"
 #include "base/text.hpp"
-#include "report/blame.hpp"
-#include "report/moved_counters.hpp"
-#include "report/rail_spread.hpp"
-#include "report/remarks.hpp"
-#include "report/result_tables.hpp"
-#include "report/soak_summary.hpp"
-#include "report/terminal_matrix.hpp"
+#include "report/sections.hpp"
+#include "report/standing.hpp"
 #include "report/wording.hpp"
 
 namespace rdma_probe::report {
@@ -78,7 +73,7 @@ ListItem finding_item(const Finding& finding) {
   return {finding_label(finding) + ": " + finding.reason, &finding.evidence};
 }
 
-std::string listing_text(const Report& report, std::vector<const Trial*> trials) {
+std::string listing_text(const RunRecord& report, std::vector<const Trial*> trials) {
   const ResultTables tables = result_tables(report, std::move(trials));
   std::string text = table_text(tables.bandwidth) + table_text(tables.latency);
   for (std::size_t i = 0; i < tables.footnotes.size(); ++i) {
@@ -87,9 +82,9 @@ std::string listing_text(const Report& report, std::vector<const Trial*> trials)
   return text;
 }
 
-bool has_more_links_than(const Report& report, std::size_t limit) {
+bool has_more_links_than(const RunRecord& report, std::size_t limit) {
   std::set<std::pair<NicRef, NicRef>> links;
-  for (const Trial& trial : report.trials()) {
+  for (const Trial& trial : report.trials) {
     if (is_primary(trial)) links.emplace(trial.measurement.server, trial.measurement.client);
     if (links.size() > limit) return true;
   }
@@ -97,7 +92,7 @@ bool has_more_links_than(const Report& report, std::size_t limit) {
 }
 
 // Empty where there are too many to show.
-std::string matrices_text(const Report& report, std::size_t max_matrices) {
+std::string matrices_text(const RunRecord& report, std::size_t max_matrices) {
   const std::vector<HostPair> pairs = host_pairs(report);
   if (pairs.size() > max_matrices) return "";
   const std::vector<FigureSeries> series = headline_series(report);
@@ -106,7 +101,7 @@ std::string matrices_text(const Report& report, std::size_t max_matrices) {
   return text;
 }
 
-std::vector<const Trial*> trials_outside_matrices(const Report& report) {
+std::vector<const Trial*> trials_outside_matrices(const RunRecord& report) {
   const std::vector<FigureSeries> series = headline_series(report);
   std::vector<const Trial*> trials = all_trials(report);
   std::erase_if(trials, [&](const Trial* trial) {
@@ -122,15 +117,15 @@ struct ResultsText {
   bool is_summary = false;
 };
 
-ResultsText results_text(const Report& report, Detail detail) {
+ResultsText results_text(const RunRecord& report, Detail detail) {
   const ScreenBudget budget = detail == Detail::all ? ScreenBudget{} : summary_budget;
-  const Mode mode = report.assessment.mode;
+  const Mode mode = report.mode;
   ResultsText results;
   results.lists_every_result =
       detail == Detail::all || (mode == Mode::pair && !has_more_links_than(report, budget.links));
   if (mode == Mode::matrix) results.text = matrices_text(report, budget.matrices);
   results.is_summary = mode == Mode::pair ? !results.lists_every_result : results.text.empty();
-  if (results.is_summary && !report.assessment.timeline.soak) {
+  if (results.is_summary && !report.timeline.soak) {
     for (const Table& table : rail_spread_tables(report, budget.rails)) results.text += table_text(table);
   }
   results.text += table_text(soak_table(report, budget.soaked_nics));
@@ -144,7 +139,7 @@ ResultsText results_text(const Report& report, Detail detail) {
 
 // The list is meant to be pasted, so it is never folded or cut. One that would push the report off the screen goes
 // above it.
-std::string with_exclude_option(const std::string& body, const Report& report) {
+std::string with_exclude_option(const std::string& body, const RunRecord& report) {
   const std::string option = printable(exclude_option(report));
   if (option.empty()) return body;
   const std::string lead_in = "To keep jobs off them: ";
@@ -152,9 +147,9 @@ std::string with_exclude_option(const std::string& body, const Report& report) {
   return option + "\n" + body + lead_in + "use the long line above this report\n";
 }
 
-std::string how_to_see_all(const Report& report) {
-  const auto outputs = report.run.options.find("output");
-  for (const std::string& file : split(outputs == report.run.options.end() ? "" : outputs->second, ",")) {
+std::string how_to_see_all(const RunRecord& report) {
+  const auto outputs = report.options.find("output");
+  for (const std::string& file : split(outputs == report.options.end() ? "" : outputs->second, ",")) {
     if (!to_lower(file).ends_with(".json")) continue;
     return printable(fmt::format("The lines below are cut short; to see all, run `rdma-probe report {} --all`",
                                  shell_quote(file))) +
@@ -166,28 +161,30 @@ std::string how_to_see_all(const Report& report) {
 
 // What is wrong in the same way on many nodes, such as a step without GPUs, is said once.
 std::vector<Finding> fold_node_warnings(const std::vector<Finding>& warnings) {
-  const auto folds = [](const Finding& each) { return each.kind == "node" && each.node && each.evidence.empty(); };
+  const auto folds = [](const Finding& each) {
+    return each.kind == FindingKind::node && each.node && each.evidence.empty();
+  };
   std::map<std::string, std::vector<std::string>> nodes;
   std::vector<Finding> folded;
   for (const Finding& warning : warnings) {
-    auto* alike = folds(warning) ? &nodes[warning.code + warning.reason] : nullptr;
+    auto* alike = folds(warning) ? &nodes[warning.code.name() + warning.reason] : nullptr;
     if (alike == nullptr || alike->empty()) folded.push_back(warning);
     if (alike != nullptr) alike->push_back(*warning.node);
   }
   for (Finding& warning : folded) {
-    if (folds(warning)) warning.node = fold_hostlist(nodes[warning.code + warning.reason]);
+    if (folds(warning)) warning.node = fold_hostlist(nodes[warning.code.name() + warning.reason]);
   }
   return folded;
 }
 
 }  // namespace
 
-std::string render_terminal(const Report& report, Detail detail) {
+std::string render_terminal(const RunRecord& report, Detail detail) {
   const ResultsText results = results_text(report, detail);
   const ScreenBudget budget = detail == Detail::all ? ScreenBudget{}
                               : results.is_summary  ? summary_budget
                                                     : listing_budget;
-  std::vector<std::string> notes = report.run.notes;
+  std::vector<std::string> notes = report.notes;
   if (!results.lists_every_result) {
     for (std::string& remark : result_remarks(report)) notes.push_back(std::move(remark));
   }
@@ -197,17 +194,16 @@ std::string render_terminal(const Report& report, Detail detail) {
   bool shortened = false;
   const std::string lists =
       list_text("Counter: ", moved_counters(report), budget.counter_lines, counter_item, shortened) +
-      list_text("Event:   ", report.assessment.timeline.events, budget.event_lines, event_item, shortened) +
+      list_text("Event:   ", report.timeline.events, budget.event_lines, event_item, shortened) +
       list_text("Note:    ", notes, budget.note_lines, note_item, shortened) +
-      list_text("Warning: ", fold_node_warnings(report.assessment.warnings), budget.warning_lines, finding_item,
-                shortened) +
-      list_text("FAULT:   ", report.assessment.findings, budget.finding_lines, finding_item, shortened);
-  const bool has_codes = !report.assessment.findings.empty() || !report.assessment.warnings.empty();
+      list_text("Warning: ", fold_node_warnings(report.warnings), budget.warning_lines, finding_item, shortened) +
+      list_text("FAULT:   ", report.findings, budget.finding_lines, finding_item, shortened);
+  const bool has_codes = !report.findings.empty() || !report.warnings.empty();
   const std::string body = paragraph_text("rdma-probe: ", run_summary(report)) + results.text + "\n" +
                            (shortened ? how_to_see_all(report) : "") + lists +
                            (has_codes ? std::string(findings_page_hint) + "\n" : "");
   return with_exclude_option(body, report) +
-         fmt::format("Verdict: {} ({})\n", name_of(report.assessment.verdict), verdict_details(report));
+         fmt::format("Verdict: {} ({})\n", name_of(report.verdict), verdict_details(report));
 }
 
 }  // namespace rdma_probe::report

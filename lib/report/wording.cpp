@@ -21,15 +21,15 @@ std::string counted(std::size_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
-std::string nic_label(const Report& report, NicRef nic) {
-  return report.nodes[nic.node].name + " " + device_label(report.device(nic));
+std::string nic_label(const RunRecord& report, NicRef nic) {
+  return report.nodes[nic.node].name + " " + device_label(report.nic(nic));
 }
 
-std::string link_label(const Report& report, NicRef client, NicRef server) {
+std::string link_label(const RunRecord& report, NicRef client, NicRef server) {
   return nic_label(report, client) + " -> " + nic_label(report, server);
 }
 
-std::string link_label(const Report& report, const Trial& trial) {
+std::string link_label(const RunRecord& report, const Trial& trial) {
   return link_label(report, trial.measurement.client, trial.measurement.server);
 }
 
@@ -43,7 +43,7 @@ std::string series_label(const FigureSeries& series) {
 
 std::string_view figure_unit(Test test) { return is_latency(test) ? "median us" : "Gb/s"; }
 
-std::string matrix_title(const Report& report, const HostPair& pair, const FigureSeries& series) {
+std::string matrix_title(const RunRecord& report, const HostPair& pair, const FigureSeries& series) {
   return fmt::format("{}, {}: client {} down, server {} across", series_label(series),
                      FigureUnit::of_series(pair, series).name(), report.nodes[pair.client].name,
                      report.nodes[pair.server].name);
@@ -55,7 +55,7 @@ std::string_view failure_label(FailureKind kind) {
 }
 
 std::string finding_label(const Finding& finding) {
-  std::string label = finding.kind == "nic" ? "NIC" : finding.kind;
+  std::string label = finding.kind == FindingKind::nic ? "NIC" : finding.kind.name();
   if (finding.node) label += " " + *finding.node;
   if (finding.device) label += " " + node::device_label(*finding.device, finding.port.value_or(1));
   if (finding.peer) {
@@ -65,58 +65,57 @@ std::string finding_label(const Finding& finding) {
   if (finding.switch_name && finding.switch_port) {
     label += fmt::format(" on port {} of {}", *finding.switch_port, *finding.switch_name);
   } else if (finding.switch_name || finding.nodes) {
-    label += (finding.kind == "path" ? " of " : " ") + finding.switch_name.value_or(finding.nodes.value_or(""));
+    label +=
+        (finding.kind == FindingKind::path ? " of " : " ") + finding.switch_name.value_or(finding.nodes.value_or(""));
   }
-  label += ", " + finding.code;
-  if (finding.direction) label += fmt::format(" ({})", *finding.direction == "both" ? "both ways" : *finding.direction);
+  label += ", " + finding.code.name();
+  if (finding.direction)
+    label += fmt::format(" ({})", finding.direction == Direction::both ? "both ways" : name_of(*finding.direction));
   return label;
 }
 
-std::string verdict_in_brief(const Report* report) {
+std::string verdict_in_brief(const RunRecord* report) {
   constexpr std::size_t most_findings_named = 3;
   if (report == nullptr) return "untested";
-  const std::vector<Finding>& findings = report->assessment.findings;
+  const std::vector<Finding>& findings = report->findings;
   std::vector<std::string> parts;
   for (std::size_t i = 0; i < std::min(findings.size(), most_findings_named); ++i)
     parts.push_back(finding_label(findings[i]));
   if (findings.size() > parts.size()) parts.push_back(fmt::format("and {} more", findings.size() - parts.size()));
   std::vector<std::string> absent;
-  for (const ReportNode& node : report->nodes) {
+  for (const Inventory& node : report->nodes) {
     if (node.absence) absent.push_back(node.name);
   }
   if (parts.empty() && !absent.empty()) parts.push_back(fold_hostlist(absent) + " could not take part");
-  return printable(
-      fmt::format("{}{}{}", name_of(report->assessment.verdict), parts.empty() ? "" : ": ", join(parts, "; ")));
+  return printable(fmt::format("{}{}{}", name_of(report->verdict), parts.empty() ? "" : ": ", join(parts, "; ")));
 }
 
-std::string run_summary(const Report& report) {
-  std::vector<std::string> parts{std::string(name_of(report.assessment.mode)), counted(report.nodes.size(), "node"),
-                                 counted(all_nics(report).size(), "NIC")};
+std::string run_summary(const RunRecord& report) {
+  std::vector<std::string> parts{std::string(name_of(report.mode)), counted(report.nodes.size(), "node"),
+                                 counted(report.nics().size(), "NIC")};
   std::set<Transport> transports;
-  for (const Trial& trial : report.trials()) transports.insert(trial.measurement.transport);
+  for (const Trial& trial : report.trials) transports.insert(trial.measurement.transport);
   for (const Transport transport : transports) {
     parts.push_back(transport == Transport::tcp ? "TCP" : fmt::format("RDMA ({})", to_upper(name_of(transport))));
   }
-  const RunFacts& run = report.run;
-  if (!run.memory.empty() && run.memory != "host") parts.push_back(run.memory + " memory");
-  if (run.bidirectional) parts.emplace_back("bidirectional (both ways summed)");
-  if (run.job_id) parts.push_back("job " + *run.job_id + (run.step_id ? "." + *run.step_id : ""));
+  if (!report.memory.empty() && report.memory != "host") parts.push_back(report.memory + " memory");
+  if (report.settings.bidirectional) parts.emplace_back("bidirectional (both ways summed)");
+  if (report.job_id) parts.push_back("job " + *report.job_id + (report.step_id ? "." + *report.step_id : ""));
   return join(parts, ", ");
 }
 
-std::string verdict_details(const Report& report) {
-  const Assessment& assessment = report.assessment;
+std::string verdict_details(const RunRecord& report) {
   std::vector<std::string> parts;
-  if (report.run.interrupted) parts.emplace_back("interrupted");
+  if (report.interrupted) parts.emplace_back("interrupted");
   if (report.nodes.size() == 1) parts.emplace_back("one node, so no cable was tested");
-  if (!assessment.findings.empty()) parts.push_back(counted(assessment.findings.size(), "finding"));
-  if (!assessment.warnings.empty()) parts.push_back(counted(assessment.warnings.size(), "warning"));
-  const std::vector<NicRef> nics = all_nics(report);
-  const auto unknown = std::count_if(
-      nics.begin(), nics.end(), [&](NicRef nic) { return report.device(nic).status == name_of(NicStatus::unknown); });
+  if (!report.findings.empty()) parts.push_back(counted(report.findings.size(), "finding"));
+  if (!report.warnings.empty()) parts.push_back(counted(report.warnings.size(), "warning"));
+  const std::vector<NicRef> nics = report.nics();
+  const auto unknown = std::count_if(nics.begin(), nics.end(),
+                                     [&](NicRef nic) { return report.summary(nic).status == NicStatus::unknown; });
   if (unknown > 0) parts.push_back(counted(unknown, "NIC") + " unknown");
-  parts.push_back(counted(assessment.trials.size(), "result"));
-  if (report.run.elapsed_s > 0) parts.push_back(fmt::format("{:.2f} s", report.run.elapsed_s));
+  parts.push_back(counted(report.trials.size(), "result"));
+  if (report.elapsed_s > 0) parts.push_back(fmt::format("{:.2f} s", report.elapsed_s));
   return join(parts, ", ");
 }
 

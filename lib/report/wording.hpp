@@ -14,12 +14,12 @@ namespace rdma_probe::report {
 std::string figure_text(double figure);
 // "1 node", "2 nodes".
 std::string counted(std::size_t count, std::string_view noun);
-inline std::string device_label(const ReportDevice& device) { return node::device_label(device.name, device.port); }
+inline std::string device_label(const Nic& device) { return node::device_label(device.name, device.port); }
 // "gpu01 mlx5_0".
-std::string nic_label(const Report& report, NicRef nic);
+std::string nic_label(const RunRecord& report, NicRef nic);
 // "gpu02 mlx5_0 -> gpu01 mlx5_0", from the client to the server.
-std::string link_label(const Report& report, NicRef client, NicRef server);
-std::string link_label(const Report& report, const Trial& trial);
+std::string link_label(const RunRecord& report, NicRef client, NicRef server);
+std::string link_label(const RunRecord& report, const Trial& trial);
 // "write_bw", "TCP send_bw".
 std::string test_label(Test test, Transport transport);
 // "write_bw 64 KiB".
@@ -27,17 +27,17 @@ std::string series_label(const FigureSeries& series);
 // What figure_of() gives, for programs: "Gb/s" or "median us".
 std::string_view figure_unit(Test test);
 // "write_bw 64 KiB, Gb/s: client b down, server a across".
-std::string matrix_title(const Report& report, const HostPair& pair, const FigureSeries& series);
+std::string matrix_title(const RunRecord& report, const HostPair& pair, const FigureSeries& series);
 // "unreachable", "failed", "unsupported", ...
 std::string_view failure_label(FailureKind kind);
 // "NIC gpu03 mlx5_3, slow (send)".
 std::string finding_label(const Finding& finding);
 // "faulty: NIC gpu03 mlx5_3, slow (send); and 2 more". A run that failed has no report.
-std::string verdict_in_brief(const Report* report);
+std::string verdict_in_brief(const RunRecord* report);
 // "pair, 2 nodes, 4 NICs, RDMA (RC), job 12.0".
-std::string run_summary(const Report& report);
+std::string run_summary(const RunRecord& report);
 // "2 findings, 1 warning, 0.41 s".
-std::string verdict_details(const Report& report);
+std::string verdict_details(const RunRecord& report);
 
 inline constexpr const char* findings_page_hint =
     "For each code's causes and next steps, see `man rdma-probe-findings`.";

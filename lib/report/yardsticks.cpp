@@ -1,10 +1,6 @@
 #include "report/yardsticks.hpp"
 
-#include <algorithm>
-#include <map>
 #include <set>
-
-#include "report/blame.hpp"
 
 namespace rdma_probe::report {
 namespace {
@@ -12,69 +8,59 @@ namespace {
 // A NIC on no rail goes with those of its name.
 using RailKey = std::pair<std::optional<std::uint32_t>, std::string_view>;
 
-RailKey rail_key(const ReportDevice& device) { return {device.rail, device.rail ? std::string_view() : device.name}; }
+RailKey rail_key(const RunRecord& report, NicRef nic) {
+  const std::optional<std::uint32_t>& rail = report.summary(nic).rail;
+  return {rail, rail ? std::string_view() : report.nic(nic).name};
+}
 
-template <class Key>
-class FigureGroups {
- public:
-  void add(const Key& key, double figure) { groups_[key].figures.push_back(figure); }
-  std::optional<Spread> spread(const Key& key) {
-    Group& group = groups_[key];
-    if (!group.spread) group.spread = spread_of(group.figures);
-    return group.spread;
-  }
+// From the narrowest circle of peers to the widest: sound NICs of its rail and rate, healthy ones of its rail, all
+// healthy ones, and all.
+using Circle = std::tuple<std::size_t, RailKey, std::optional<double>>;
 
- private:
-  struct Group {
-    std::vector<double> figures;
-    std::optional<Spread> spread;
-  };
-  std::map<Key, Group> groups_;
-};
+std::array<Circle, 4> circles_of(const RunRecord& report, NicRef nic) {
+  const RailKey rail = rail_key(report, nic);
+  return {{{0, rail, report.nic(nic).rate_gbps}, {1, rail, {}}, {2, {}, {}}, {3, {}, {}}}};
+}
 
 // A finding on a rail names one of its devices, and no node.
-std::set<RailKey> faulty_rails(const Report& report, const std::vector<NicRef>& nics) {
+std::set<RailKey> faulty_rails(const RunRecord& report, const std::vector<NicRef>& nics) {
   std::set<RailKey> rails;
-  for (const Finding& finding : report.assessment.findings) {
-    if (finding.kind != "rail") continue;
+  for (const Finding& finding : report.findings) {
+    if (finding.kind != FindingKind::rail) continue;
     const auto named = std::find_if(nics.begin(), nics.end(), [&](NicRef nic) {
-      return report.device(nic).name == finding.device && report.device(nic).port == finding.port.value_or(1);
+      return report.nic(nic).name == finding.device && report.nic(nic).port == finding.port.value_or(1);
     });
-    if (named != nics.end()) rails.insert(rail_key(report.device(*named)));
+    if (named != nics.end()) rails.insert(rail_key(report, *named));
   }
   return rails;
 }
 
 }  // namespace
 
-Yardsticks::Yardsticks(const Report& report, const FigureSeries& series, Kind kind)
+Yardsticks::Yardsticks(const RunRecord& report, const FigureSeries& series, Kind kind)
     : test_(series.test), figures_(report) {
-  const std::vector<NicRef> nics = all_nics(report);
+  const std::vector<NicRef> nics = report.nics();
   const PerNic<NicFigures> figures = nic_figures(report, series);
-  const PerNic<Blame> blames = blame_nics(report);
   const std::set<RailKey> faulty = faulty_rails(report, nics);
-  FigureGroups<std::pair<RailKey, std::optional<double>>> by_rate;
-  FigureGroups<RailKey> by_rail;
-  FigureGroups<bool> by_health;
+  PeerFigures<Circle> peers;
   for (const NicRef nic : nics) {
-    const ReportDevice& device = report.device(nic);
-    const auto figure = figures[nic].overall(test_);
-    if (!figure) continue;
+    const NicSummary& summary = report.summary(nic);
     const bool healthy =
-        blames[nic] <= Blame::doubt && device.status != name_of(NicStatus::bad) && !faulty.contains(rail_key(device));
-    by_health.add(healthy, *figure);
-    if (healthy) by_rail.add(rail_key(device), *figure);
+        summary.blame <= Blame::doubt && summary.status != NicStatus::bad && !faulty.contains(rail_key(report, nic));
     // A link that trained at a lower rate must not become its own yardstick.
-    if (healthy && blames[nic] == Blame::none) by_rate.add({rail_key(device), device.rate_gbps}, *figure);
+    const std::size_t narrowest = !healthy ? 3 : summary.blame == Blame::none ? 0 : 1;
+    const std::optional<double> figure = figures[nic].overall(test_);
+    for (const Circle& circle : circles_of(report, nic)) {
+      if (figure && std::get<0>(circle) >= narrowest) peers.add(circle, *figure);
+    }
   }
-  const auto pick = kind == Kind::median ? &Spread::median : is_latency(test_) ? &Spread::min : &Spread::max;
   for (const NicRef nic : nics) {
-    const ReportDevice& device = report.device(nic);
-    std::optional<Spread> like = by_rate.spread({rail_key(device), device.rate_gbps});
-    if (!like) like = by_rail.spread(rail_key(device));
-    if (!like) like = by_health.spread(true);
-    if (!like) like = by_health.spread(false);
-    figures_[nic] = like.value_or(Spread{}).*pick;
+    for (const Circle& circle : circles_of(report, nic)) {
+      const auto figure =
+          kind == Kind::median ? peers.median(circle) : peers.quantile(circle, is_latency(test_) ? 0 : 1);
+      figures_[nic] = figure.value_or(0);
+      if (figure) break;
+    }
   }
 }
 

@@ -4,14 +4,15 @@
 
 namespace rdma_probe::report {
 
-// What each NIC's figures are held against where they are shaded or ranked: those of the healthy NICs on its rail
-// with its link rate, failing that on its rail, and failing that of all NICs.
+// What each NIC's figures are held against where they are shaded, ranked or followed over time: those of the healthy
+// NICs on its rail with its link rate, failing that on its rail, and failing that of all NICs.
 class Yardsticks {
  public:
   enum class Kind : bool { median, best };
 
-  Yardsticks(const Report& report, const FigureSeries& series, Kind kind);
+  Yardsticks(const RunRecord& report, const FigureSeries& series, Kind kind);
 
+  double figure(NicRef nic) const { return figures_[nic]; }
   // 0.5 is half the bandwidth, or twice the latency.
   double merit(NicRef nic, double figure) const;
   // A link can do no better than its slower end.

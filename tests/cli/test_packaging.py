@@ -66,9 +66,9 @@ def test_manual_pages_are_well_formed(prefix):
 
 
 def test_the_page_of_findings_has_every_code_and_help_points_to_it(prefix):
-    causes = re.search(r"ENUM_NAMES\(Cause,([^)]*)\)", (CHECKOUT / "lib/diagnose/judge/diagnosis.hpp").read_text())[1]
     # A report gives these three under other codes, which say more.
-    codes = set(re.findall(r'"(.*?)"', causes)) - {"shortfall", "absent", "not-run"}
+    codes = set(re.findall(r'\.code = "(.*?)"', (CHECKOUT / "lib/model/finding.hpp").read_text()))
+    codes -= {"shortfall", "absent", "not-run"}
     text = page(prefix, "rdma-probe-findings.7")
     assert len(codes) > 25 and codes <= set(re.findall(r"[a-z-]+", text))
     assert "Likely causes:" in text and "`" not in text and "](" not in text

@@ -5,8 +5,9 @@
 
 namespace rdma_probe::fabric {
 
-Fabric::Fabric(const Evidence& evidence, Coverage pattern_coverage)
-    : settings(evidence.settings),
+Fabric::Fabric(const RunRecord& evidence, Coverage pattern_coverage)
+    : run(evidence),
+      settings(evidence.settings),
       nodes(evidence.nodes),
       coverage(pattern_coverage),
       switches(nodes),

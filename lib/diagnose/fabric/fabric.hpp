@@ -6,13 +6,12 @@
 #include <vector>
 
 #include "fabric/switch_tree.hpp"
-#include "model/evidence.hpp"
+#include "model/conclusion.hpp"
+#include "model/run_record.hpp"
 #include "node/addresses.hpp"
 
 namespace rdma_probe::fabric {
 
-using PortId = std::uint32_t;
-inline constexpr PortId no_port = UINT32_MAX;
 inline constexpr std::uint32_t no_rail = UINT32_MAX;
 
 enum class Readiness : std::uint8_t { ready, down, no_address, unusable };
@@ -73,11 +72,12 @@ struct Coverage {
   bool across_rails = false;   // every NIC meets every NIC of its peer, and the paths are expected to differ
 };
 
-// What is cabled to what. It refers to the evidence's nodes and settings, and does not change during a run.
+// What is cabled to what. It refers to the run's record, and does not change during a run.
 struct Fabric {
   // Throws UsageError for a malformed device name.
-  Fabric(const Evidence& evidence, Coverage pattern_coverage);
+  Fabric(const RunRecord& evidence, Coverage pattern_coverage);
 
+  const RunRecord& run;
   const PlanSettings& settings;
   const std::vector<Inventory>& nodes;
   Coverage coverage;
@@ -124,6 +124,8 @@ struct Fabric {
   std::string label(PortId port) const;
 };
 
+// How the NIC differs from its counterparts: in its PCIe link, its rate or its MTU.
+std::vector<Cause> oddities_of(const Fabric& fabric, PortId port);
 bool has_rdma(const Inventory& node);
 // Whether two NICs sit in the same slot of their machines. Never true where that is unknown.
 bool same_position(const Nic& left, const Nic& right);

@@ -63,6 +63,27 @@ double pcie_gbps(const Nic& nic) {
   return link ? node::pcie_payload_gbps(*link) : 0;
 }
 
+std::vector<Cause> oddities_of(const Fabric& fabric, PortId port) {
+  std::vector<Cause> found;
+  if (!fabric.ports[port].odd) return found;
+  const Nic& nic = fabric.ports[port].nic();
+  const PeerGroup& group = fabric.peer_group_of(port);
+  // Many a card sits in an older slot than it could use, and still fills its link.
+  if (nic.pci && node::pcie_path_degraded(*nic.pci) &&
+      pcie_gbps(nic) < std::max(node::link_payload_gbps(nic).value_or(0),
+                                group.usual_pcie != nullptr ? pcie_gbps(*group.usual_pcie) : 0)) {
+    found.push_back(Cause::degraded_pcie);
+  }
+  if (group.usual_rate != nullptr && nic.rate_gbps && nic.rate_gbps < group.usual_rate->rate_gbps) {
+    found.push_back(Cause::odd_rate);
+  }
+  if (group.usual_mtu != nullptr && nic.mtu_bytes && group.usual_mtu->mtu_bytes &&
+      nic.mtu_bytes != group.usual_mtu->mtu_bytes) {
+    found.push_back(Cause::odd_mtu);
+  }
+  return found;
+}
+
 void form_peer_groups(Fabric& fabric) {
   std::map<std::tuple<NicKind, std::uint32_t, double>, std::uint32_t> types;
   for (const Rail& rail : fabric.rails) {

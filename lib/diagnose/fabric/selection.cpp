@@ -91,18 +91,24 @@ void examine_ports(Fabric& fabric) {
     Port& port = fabric.ports[id];
     const Nic& nic = port.nic();
     const auto address = node::best_address(nic, wishes);
-    port.readiness = !nic.active() && nic.state != "unknown" ? Readiness::down
-                     : port.entry->unusable                  ? Readiness::unusable
-                     : !address                              ? Readiness::no_address
-                                                             : Readiness::ready;
-    if (address) {
-      const std::optional<std::uint32_t> rail = port.entry->stored_rail;
-      const std::string subnet = rail ? std::to_string(*rail) : node::subnet_of(nic.addresses[*address]);
-      port.subnet = subnets.try_emplace(subnet, subnets.size()).first->second;
+    // Without its inventory, only the rail that a NIC was on says which network it is in.
+    const NicSummary& seen = port.entry->summary;
+    const bool has_address = address || (!fabric.run.complete && seen.rail);
+    port.readiness = !nic.active() && nic.state != "unknown" && !nic.state.empty() ? Readiness::down
+                     : port.entry->unusable                                        ? Readiness::unusable
+                     : !has_address                                                ? Readiness::no_address
+                                                                                   : Readiness::ready;
+    const auto number = [&](const std::string& subnet) {
+      return subnets.try_emplace(subnet, subnets.size()).first->second;
+    };
+    if (!fabric.run.complete) {
+      port.subnet = seen.rail ? number(std::to_string(*seen.rail)) : 0;
+    } else if (address) {
+      port.subnet = number(node::subnet_of(nic.addresses[*address]));
       port.arp_flux = another_answers_arp(fabric.nodes[port.ref.node], nic.addresses[*address]);
     }
     port.transport = fabric.tcp ? Transport::tcp : nic.kind == NicKind::efa ? Transport::srd : Transport::rc;
-    port.line_gbps = port.entry->stored_line_gbps.value_or(node::line_rate_gbps(nic).value_or(0));
+    port.line_gbps = (fabric.run.complete ? node::line_rate_gbps(nic) : seen.line_rate_gbps).value_or(0);
     fabric.ports_of[port.ref.node].push_back(id);
   }
 }
@@ -119,12 +125,13 @@ void select_ports(Fabric& fabric) {
     if (nodes[node].absence) continue;
     for (std::uint32_t index = 0; index < nodes[node].nics.size(); ++index) {
       const InventoryNic& entry = nodes[node].nics[index];
-      if (fabric.drives(entry.nic.kind) && filter.allows(entry.nic)) {
+      if (!fabric.run.complete || (fabric.drives(entry.nic.kind) && filter.allows(entry.nic))) {
         fabric.ports.push_back({{node, index}, &entry});
       }
     }
   }
-  if (!fabric.named_by_user()) fabric.tcp ? drop_local_interfaces(fabric) : keep_job_ports(fabric);
+  if (fabric.run.complete && !fabric.named_by_user())
+    fabric.tcp ? drop_local_interfaces(fabric) : keep_job_ports(fabric);
   examine_ports(fabric);
   fabric.unknown_names = filter.unknown_names();
 }

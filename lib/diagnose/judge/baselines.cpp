@@ -2,6 +2,8 @@
 
 #include <map>
 
+#include <utility>
+#include "base/statistics.hpp"
 #include "judge/noise.hpp"
 
 namespace rdma_probe::judge {
@@ -77,21 +79,19 @@ void Baselines::estimate_where_all_were_busy(const std::vector<Flow>& flows) {
 void Baselines::set_typical(Baseline& baseline, std::vector<const Flow*>& results, double noise) {
   const auto better = [](const Flow* a, const Flow* b) { return a->score > b->score; };
   const auto rank = static_cast<std::size_t>(policy_.baseline_share * static_cast<double>(results.size()));
-  const auto best =
-      results.begin() + std::min<std::size_t>(std::max<std::size_t>(rank, series_.metric == Metric::bandwidth ? 1 : 0),
-                                              results.size() - 1);
-  std::nth_element(results.begin(), best, results.end(), better);
-  const Flow* highest = *std::min_element(results.begin(), best + 1, better);
+  const std::size_t least_rank = series_.metric == Metric::bandwidth ? 1 : 0;
+  const Flow* const& best = at_rank(results, std::min(std::max(rank, least_rank), results.size() - 1), better);
+  const Flow* highest = *std::min_element(std::as_const(results).data(), &best + 1, better);
   // The best of many noisy results stands above the typical one, so the window is wider than the limit.
   const double window =
       std::clamp(1 - (policy_.noise_deviations + 1) * noise,
                  std::min(policy_.noisy_share * policy_.noisy_share, policy_.slow_nic_share), policy_.slow_nic_share);
-  const double least = (*best)->score * window;
+  const double least = best->score * window;
   const auto near_end = std::partition(results.begin(), results.end(), [&](auto flow) { return flow->score >= least; });
-  const auto middle = results.begin() + (near_end - results.begin()) / 2;
-  std::nth_element(results.begin(), middle, near_end, better);
-  baseline.typical = (*middle)->score;
-  baseline.example = (*middle)->trial;
+  const std::span near(results.begin(), near_end);
+  const Flow* middle = at_rank(near, near.size() / 2, better);
+  baseline.typical = middle->score;
+  baseline.example = middle->trial;
   baseline.noise = noise;
   const bool stands_out = highest->score * link_limit(baseline) > baseline.typical;
   if (stands_out && series_.metric == Metric::bandwidth && !highest->retest && !highest->repeated) {
@@ -110,9 +110,7 @@ void Baselines::set_typical_latency(Baseline& baseline, const std::vector<const 
     }
   }
   std::erase(bests, 0.0);
-  const auto middle = bests.begin() + bests.size() / 2;
-  std::nth_element(bests.begin(), middle, bests.end());
-  baseline.typical = *middle;
+  baseline.typical = at_rank(bests, bests.size() / 2);
 }
 
 // Rails differ a little by design, so each keeps its own baseline unless that is far below the best. Retests may all

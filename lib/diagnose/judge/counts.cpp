@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "base/statistics.hpp"
 #include "judge/outages.hpp"
 #include "node/counters.hpp"
 
@@ -9,12 +10,7 @@ namespace rdma_probe::judge {
 namespace {
 
 // The lower one, so that of two the worse stands out.
-std::uint64_t median_count(std::vector<std::uint64_t> counts) {
-  if (counts.empty()) return 0;
-  const auto middle = counts.begin() + (counts.size() - 1) / 2;
-  std::nth_element(counts.begin(), middle, counts.end());
-  return *middle;
-}
+std::uint64_t median_count(std::vector<std::uint64_t> counts) { return quantile(counts, 0.5); }
 
 bool stands_out(const Draft& draft, std::uint64_t count, std::uint64_t usual) {
   return static_cast<double>(count) > draft.evidence.policy.excess_factor * static_cast<double>(usual + 1);

@@ -8,13 +8,6 @@
 namespace rdma_probe::judge {
 namespace {
 
-// Latency and loss are scored by their inverse. With this added first, a score falls to 1 / excess_factor of another
-// just where its figure is that many times the other's, plus the allowance.
-double offset_of(Metric metric, const Policy& policy) {
-  const double allowance = metric == Metric::loss ? policy.loss_allowance_share : policy.latency_allowance_us;
-  return metric == Metric::median_latency ? 0 : allowance / (policy.excess_factor - 1);
-}
-
 double packet_count(const Outcome& outcome, const Nic& nic) {
   const double bytes = outcome.bandwidth_gbps.value_or(0) * 1e9 / 8 * outcome.duration_s;
   const int usual_packet_bytes = nic.kind == NicKind::efa ? 8900 : 1500;
@@ -29,12 +22,7 @@ double loss_share(const Outcome& outcome, double packets, double forgiven_events
 
 }  // namespace
 
-double figure_of(Metric metric, double score, const Policy& policy) {
-  if (metric == Metric::reach || metric == Metric::bandwidth || score == 0) return score;
-  return std::max(0.0, 1 / score - offset_of(metric, policy));
-}
-
-Flows::Flows(const Fabric& fabric, const Evidence& evidence)
+Flows::Flows(const Fabric& fabric, const RunRecord& evidence)
     : fabric_(fabric),
       evidence_(evidence),
       sweeps_(fabric, evidence),
@@ -98,7 +86,7 @@ void Flows::add(std::uint32_t index) {
     add_flow(series_of(made, metric), index, link, record, score);
   };
   const auto add_inverse = [&](Metric metric, double figure) {
-    add_score(metric, 1 / std::max(figure + offset_of(metric, evidence_.policy), 1e-9));
+    add_score(metric, inverse_score(metric, figure, evidence_.policy));
   };
   if (outcome.failure) return add_score(is_latency(made.test) ? Metric::median_latency : Metric::bandwidth, 0);
   measured_[link.server] = measured_[link.client] = true;
@@ -122,7 +110,9 @@ void Flows::add_reach(std::uint32_t index, const Link& link, std::uint32_t recor
   const bool is_check = trial.measurement.purpose == Purpose::reach;
   const bool failed = is_check ? trial.outcome.failure.has_value() : trial.outcome.failed_as(FailureKind::unreachable);
   LinkRecord& known = links_[record];
-  known.planned |= is_check && !trial.measurement.retest;
+  // Where the other checks are unknown, this stands for all the tries of a planned link.
+  const bool stands_for_all = !evidence_.complete;
+  known.planned |= (is_check || stands_for_all) && !trial.measurement.retest;
   if (failed) {
     known.failures = std::min(known.failures + 1, 2);
     known.last_failure = index;
@@ -130,7 +120,7 @@ void Flows::add_reach(std::uint32_t index, const Link& link, std::uint32_t recor
     known.reached = works_[link.server] = works_[link.client] = true;
   }
   add_flow(series_.front(), index, link, record, failed ? 0 : 1);
-  series_.front().flows.back().retest |= !is_check;
+  series_.front().flows.back().retest |= !is_check || stands_for_all;
 }
 
 // Two flows through one NIC at once show what it can carry where no single peer is fast enough to. All their bytes

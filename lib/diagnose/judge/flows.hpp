@@ -10,17 +10,6 @@ namespace rdma_probe::judge {
 
 using fabric::Fabric;
 using fabric::Link;
-using fabric::no_port;
-using fabric::PortId;
-
-// What is judged of a result.
-enum class Metric : std::uint8_t {
-  reach,
-  bandwidth,
-  loss,            // errors and retries per packet
-  median_latency,  // against the user's bound only: distance and host load move it too much
-  least_latency,   // against like NICs
-};
 
 // A NIC's sending or receiving half. Where the metric has no direction, each NIC has only the first.
 using HalfId = std::uint32_t;
@@ -94,7 +83,7 @@ struct LinkRecord {
 // The evidence's trials in the judge's terms. It holds nothing else, and is kept from round to round only to save time.
 class Flows {
  public:
-  Flows(const Fabric& fabric, const Evidence& evidence);
+  Flows(const Fabric& fabric, const RunRecord& evidence);
   // Takes in the trials that the evidence has gained.
   void update();
 
@@ -122,7 +111,7 @@ class Flows {
   void add_flow(Series& series, std::uint32_t index, const Link& link, std::uint32_t record, double score);
 
   const Fabric& fabric_;
-  const Evidence& evidence_;
+  const RunRecord& evidence_;
   Sweeps sweeps_;
   std::uint32_t taken_ = 0;
   std::optional<std::uint32_t> first_of_two_;  // a trial that shares a NIC, until the other comes
@@ -137,8 +126,5 @@ class Flows {
   std::vector<std::uint32_t> mishaps_;
   std::vector<std::uint32_t> gpu_paths_;
 };
-
-// Gb/s, microseconds or a share of the packets, from the score that it gives.
-double figure_of(Metric metric, double score, const Policy& policy);
 
 }  // namespace rdma_probe::judge

@@ -9,13 +9,13 @@
 namespace rdma_probe::judge {
 namespace {
 
-// Of a sweep, the largest size is judged for bandwidth and the smallest for latency. The others must only run.
+// The other sizes must only run.
 bool is_headline(const std::vector<Series>& all, const Series& series) {
   const Measurement& own = series.example;
   return std::none_of(all.begin(), all.end(), [&](const Series& other) {
     const Measurement& theirs = other.example;
     return other.metric != Metric::reach && theirs.test == own.test && theirs.transport == own.transport &&
-           (is_latency(own.test) ? theirs.size_bytes < own.size_bytes : theirs.size_bytes > own.size_bytes);
+           is_better_headline(own.test, theirs.size_bytes, own.size_bytes);
   });
 }
 
@@ -169,7 +169,7 @@ void give_verdict(Draft& draft) {
 
 }  // namespace
 
-Diagnosis diagnose(const Fabric& fabric, const Evidence& evidence, const Flows& flows) {
+Diagnosis diagnose(const Fabric& fabric, const RunRecord& evidence, const Flows& flows) {
   const std::size_t port_count = fabric.ports.size();
   Draft draft{fabric,
               evidence,

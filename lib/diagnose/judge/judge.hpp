@@ -6,9 +6,6 @@ namespace rdma_probe::judge {
 
 // Names the fewest bad parts that explain the results, and says what would settle the rest. It starts no traffic and
 // keeps no state, so the same evidence always gives the same diagnosis.
-Diagnosis diagnose(const Fabric& fabric, const Evidence& evidence, const Flows& flows);
-
-// How the NIC differs from its counterparts: in its PCIe link, its rate or its MTU.
-std::vector<Cause> oddities_of(const Fabric& fabric, PortId port);
+Diagnosis diagnose(const Fabric& fabric, const RunRecord& evidence, const Flows& flows);
 
 }  // namespace rdma_probe::judge

@@ -1,15 +1,10 @@
 #include "judge/noise.hpp"
 
 #include <cmath>
+#include "base/statistics.hpp"
 
 namespace rdma_probe::judge {
 namespace {
-
-double quantile(std::vector<float>& values, double share) {
-  const auto place = values.begin() + static_cast<std::size_t>(share * static_cast<double>(values.size() - 1));
-  std::nth_element(values.begin(), place, values.end());
-  return *place;
-}
 
 double count_up_to(const std::vector<float>& sorted, double share) {
   return static_cast<double>(std::upper_bound(sorted.begin(), sorted.end(), static_cast<float>(share)) -
@@ -30,7 +25,7 @@ double NoiseSample::deviation() {
   if (scatters_.empty()) return 0;
   const double between_repeats = quantile(scatters_, 1.0 / 3) / 0.61;
   if (scores_.size() < 100) return between_repeats;
-  return std::min(between_repeats, (quantile(scores_, 0.99) / quantile(scores_, 0.9) - 1) / 1.04);
+  return std::min(between_repeats, (double{quantile(scores_, 0.99)} / quantile(scores_, 0.9) - 1) / 1.04);
 }
 
 double Dips::Rate::beginning_with(double guess) const {

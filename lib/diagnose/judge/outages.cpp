@@ -2,6 +2,7 @@
 
 #include <map>
 #include <set>
+#include "base/statistics.hpp"
 
 namespace rdma_probe::judge {
 namespace {
@@ -48,10 +49,8 @@ void name_shared_cause(Draft& draft, Cause cause, std::span<Outage> outages) {
   }
   std::sort(whole.members.begin(), whole.members.end());
   whole.members.erase(std::unique(whole.members.begin(), whole.members.end()), whole.members.end());
-  const auto middle = outages.begin() + outages.size() / 2;
-  std::nth_element(outages.begin(), middle, outages.end(),
-                   [](auto& a, auto& b) { return a.spell.for_s < b.spell.for_s; });
-  whole.spells.push_back(middle->spell);
+  const auto shorter = [](auto& a, auto& b) { return a.spell.for_s < b.spell.for_s; };
+  whole.spells.push_back(at_rank(outages, outages.size() / 2, shorter).spell);
   sort_longest_first(whole.spells);
 }
 

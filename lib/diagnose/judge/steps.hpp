@@ -10,7 +10,7 @@ namespace rdma_probe::judge {
 // What they read, and the diagnosis so far.
 struct Draft {
   const Fabric& fabric;
-  const Evidence& evidence;
+  const RunRecord& evidence;
   const Flows& flows;
   Diagnosis diagnosis;
   // Per link: an earlier step has blamed it. Later steps pass over it, and over NICs that are no longer good.

@@ -1,6 +1,7 @@
 #include "judge/sweeps.hpp"
 
 #include <cmath>
+#include "base/statistics.hpp"
 
 namespace rdma_probe::judge {
 namespace {
@@ -96,13 +97,10 @@ double reference_gbps(const Outcome& sweep) {
   for (const FlowResult& flow : sweep.flow_results) {
     for (const Burst& burst : flow.bursts) rates.push_back(burst.gbps);
   }
-  if (rates.empty()) return 0;
-  const auto place = rates.begin() + (rates.size() + 7) / 10;
-  std::nth_element(rates.begin(), place, rates.end(), std::greater());
-  return *place;
+  return rates.empty() ? 0 : at_rank(rates, (rates.size() + 7) / 10, std::greater());
 }
 
-Sweeps::Sweeps(const fabric::Fabric& fabric, const Evidence& evidence)
+Sweeps::Sweeps(const fabric::Fabric& fabric, const RunRecord& evidence)
     : fabric_(fabric),
       evidence_(evidence),
       labelled_(fabric.ports.size()),

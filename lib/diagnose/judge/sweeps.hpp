@@ -51,14 +51,14 @@ struct SweptLink {
 // What the sweeps have shown so far.
 class Sweeps {
  public:
-  Sweeps(const fabric::Fabric& fabric, const Evidence& evidence);
+  Sweeps(const fabric::Fabric& fabric, const RunRecord& evidence);
   // Every trial, in order.
   void add(std::uint32_t index, const fabric::Link& link);
 
   const std::map<std::uint64_t, SweptLink>& links() const { return links_; }
   const SweptLink* find(const fabric::Link& link) const;
   // Whether the NIC's flows have labels, so that they can be repeated.
-  bool labelled(fabric::PortId port) const { return labelled_[port]; }
+  bool labelled(PortId port) const { return labelled_[port]; }
   // Whether a flow of the rail has been proved to be worse than its like.
   bool has_bad_path(std::uint32_t rail) const { return has_bad_path_[rail]; }
   bool has_bad_path() const {
@@ -80,7 +80,7 @@ class Sweeps {
   void add_retest(std::uint32_t index, FlowGroup& group, SweptFlow& suspect);
 
   const fabric::Fabric& fabric_;
-  const Evidence& evidence_;
+  const RunRecord& evidence_;
   std::map<std::uint64_t, SweptLink> links_;
   std::vector<bool> labelled_;
   std::vector<bool> has_bad_path_;

@@ -11,7 +11,7 @@ PlannedLinks loopback_links(const fabric::Fabric& fabric) {
 
 }  // namespace
 
-Pattern pattern_for(const Evidence& evidence) {
+Pattern pattern_for(const RunRecord& evidence) {
   const Mode mode = evidence.settings.mode.value_or(evidence.nodes.size() <= 2 ? Mode::pair : Mode::scan);
   const std::array patterns{&pair_pattern, &matrix_pattern, &scan_pattern, &full_pattern, &soak_pattern};
   const Pattern& pattern =

@@ -31,7 +31,7 @@ extern const Pattern scan_pattern;
 extern const Pattern full_pattern;
 extern const Pattern soak_pattern;
 
-Pattern pattern_for(const Evidence& evidence);
+Pattern pattern_for(const RunRecord& evidence);
 
 // Of nodes, or of places in a list.
 struct Pairing {

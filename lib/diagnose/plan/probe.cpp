@@ -28,7 +28,7 @@ std::vector<Round> next_rounds(const Situation& now) {
   return rounds;
 }
 
-void append_round(Evidence& evidence, const Round& round, std::vector<Outcome> outcomes) {
+void append_round(RunRecord& evidence, const Round& round, std::vector<Outcome> outcomes) {
   if (outcomes.size() != round.measurements.size()) {
     throw Error("a round of {} measurements gave {} outcomes", round.measurements.size(), outcomes.size());
   }
@@ -75,7 +75,7 @@ void keep_unmeasured(Round& loads, const std::vector<Trial>& trials) {
 
 }  // namespace
 
-Probe::Probe(Evidence given)
+Probe::Probe(RunRecord given)
     : evidence(std::move(given)),
       pattern(pattern_for(evidence)),
       fabric(evidence, pattern.coverage),

@@ -83,10 +83,10 @@ class Retests {
 
  private:
   Measurement measurement(HalfId from, HalfId to) const {
-    const bool raised = series_.metric == judge::Metric::bandwidth && !questions_.expected.empty();
+    const bool raised = series_.metric == Metric::bandwidth && !questions_.expected.empty();
     const double expected_gbps = raised ? questions_.expected[fabric_.ports[port_of(from)].peer_group] : 0;
     Measurement made = now_.workload.retest(series_.link_of(from, to), series_.example, expected_gbps);
-    made.counts_losses = series_.metric == judge::Metric::loss;
+    made.counts_losses = series_.metric == Metric::loss;
     return made;
   }
 
@@ -118,14 +118,14 @@ class Retests {
   void retest(const judge::Questions::Suspect& suspect) {
     const HalfId half = suspect.half;
     const PortId peer = choose_peer(suspect);
-    if (peer == fabric::no_port) return;
+    if (peer == no_port) return;
     const HalfId other = series_.opposite(half, peer);
     const HalfId from = judge::receives(half) ? other : half;
     const HalfId to = judge::receives(half) ? half : other;
     add(from, to);
     // Among three NICs, two slow ones leave no good link. Only both at once can show what the third can do.
     const bool among_three = is_triangle(now_, fabric_.rail_of(peer)) && fabric_.on_one_rail({port_of(half), peer});
-    const bool slow = series_.metric == judge::Metric::bandwidth && questions_.standing[half] > 0;
+    const bool slow = series_.metric == Metric::bandwidth && questions_.standing[half] > 0;
     if (!among_three || !slow || is_witness(other, half) || suspect.retests == 0 || suspect.retests > 2) return;
     if (!loaded_rails_.insert(fabric_.ports[peer].rail).second) return;
     for (const PortId port : fabric_.rail_of(peer).ports) {
@@ -168,17 +168,17 @@ class Retests {
     const HalfId half = suspect.half;
     const PortId port = port_of(half);
     const bool only_known = keeps_to_known_peers(port);
-    PortId chosen = fabric::no_port;
+    PortId chosen = no_port;
     Drawbacks least;
     std::uint32_t seen = 0;
     const auto consider = [&](PortId peer) {
       const HalfId other = series_.opposite(half, peer);
       if (questions_.standing[other] < 0 || now_.flows.lost(peer)) return false;
-      if (++seen > 2 * near_places && chosen != fabric::no_port && !is_witness(other, half)) return false;
+      if (++seen > 2 * near_places && chosen != no_port && !is_witness(other, half)) return false;
       const judge::LinkRecord* known = now_.flows.find({port, peer});
       if (known != nullptr ? !known->reached : only_known) return false;
       const Drawbacks found = drawbacks_of(peer, suspect, known);
-      if (chosen == fabric::no_port || found < least) chosen = peer, least = found;
+      if (chosen == no_port || found < least) chosen = peer, least = found;
       return seen >= 2 * near_places && !least.no_witness && (!least.far || fabric_.switches.size() == 1);
     };
     if (!fabric_.coverage.across_rails) visit_rail_mates(fabric_, port, consider);
@@ -186,7 +186,7 @@ class Retests {
       const PortId peer = now_.flows.links()[index].link.other(port);
       if ((peer != port || fabric_.single_node()) && consider(peer)) break;
     }
-    if (chosen == fabric::no_port || !least.no_witness || fabric_.single_node()) return chosen;
+    if (chosen == no_port || !least.no_witness || fabric_.single_node()) return chosen;
     // With no witness on its rail, its peer's other NICs may serve.
     for (const PortId peer : fabric_.ports_of[fabric_.node_of(chosen)]) {
       if (fabric_.may_share_network({port, peer}) && is_witness(series_.opposite(half, peer), half)) consider(peer);

@@ -14,7 +14,7 @@ struct Situation {
   const Fabric& fabric;
   const Pattern& pattern;
   const PlannedLinks& links;  // the pattern's, by round and phase
-  const Evidence& evidence;
+  const RunRecord& evidence;
   const judge::Flows& flows;
   const judge::Diagnosis& diagnosis;
   Workload& workload;

@@ -173,13 +173,12 @@ std::vector<Measurement> sweeps_of_poor_links(const Situation& now) {
   std::vector<std::uint32_t> planned(now.fabric.rails.size());
   std::set<std::uint64_t> links;
   for (const bool of_links : {true, false}) {
-    for (const judge::Conclusion& each : now.diagnosis.conclusions) {
-      const bool accuses = each.cause == judge::Cause::shortfall || each.cause == judge::Cause::unconfirmed;
-      if (!accuses || !each.shortfall || each.failed_retests == 0 || each.part == judge::Part::path) continue;
-      const judge::Metric metric = each.shortfall->metric;
-      const bool sweep_would_show =
-          metric == judge::Metric::bandwidth || metric == judge::Metric::loss || each.shortfall->score == 0;
-      if (!sweep_would_show || metric == judge::Metric::reach || (each.part == judge::Part::link) != of_links) continue;
+    for (const Conclusion& each : now.diagnosis.conclusions) {
+      const bool accuses = each.cause == Cause::shortfall || each.cause == Cause::unconfirmed;
+      if (!accuses || !each.shortfall || each.failed_retests == 0 || each.part == Part::path) continue;
+      const Metric metric = each.shortfall->metric;
+      const bool sweep_would_show = metric == Metric::bandwidth || metric == Metric::loss || each.shortfall->score == 0;
+      if (!sweep_would_show || metric == Metric::reach || (each.part == Part::link) != of_links) continue;
       const Trial& poor = now.evidence.trials[each.shortfall->trial];
       const Link link = now.fabric.link_of(poor.measurement);
       const std::uint32_t rail = now.fabric.ports[link.server].rail;

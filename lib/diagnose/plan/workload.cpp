@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include <functional>
 #include "base/error.hpp"
 #include "base/units.hpp"
 #include "node/rates.hpp"
@@ -111,8 +112,8 @@ const std::vector<Step>& Workload::steps_of(const Link& link) {
   const NicAbilities can = shared_abilities(link);
   for (const Test test : choose_tests(link, can)) {
     const std::vector<std::uint64_t> sizes = choose_sizes(link, test, can);
-    const auto [smallest, largest] = std::minmax_element(sizes.begin(), sizes.end());
-    const std::uint64_t judged = is_latency(test) ? *smallest : *largest;
+    const std::uint64_t judged =
+        *std::min_element(sizes.begin(), sizes.end(), std::bind_front(is_better_headline, test));
     for (const std::uint64_t size : sizes) steps.push_back({test, size, Purpose::measure, size == judged});
     if (fabric_.settings.gpu_memory && !is_latency(test)) steps.push_back({test, judged, Purpose::host_baseline, true});
   }

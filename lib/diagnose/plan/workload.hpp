@@ -5,32 +5,21 @@
 #include <vector>
 
 #include "fabric/fabric.hpp"
+#include "model/conclusion.hpp"
 
 namespace rdma_probe::plan {
 
 using fabric::Fabric;
 using fabric::Link;
-using fabric::PortId;
 
 // One kind of measurement that a link gets.
 struct Step {
   Test test = Test::write_bw;
   std::uint64_t size_bytes = 0;
   Purpose purpose = Purpose::measure;
-  bool headline = false;  // the one whose figure is judged: a test's largest size for bandwidth, smallest for latency
+  bool headline = false;  // the one whose figure is judged
 
   friend bool operator==(const Step&, const Step&) = default;
-};
-
-// Where the devices cannot run what was asked for.
-struct Adaptation {
-  enum class Kind : std::uint8_t { test_left_out, test_replaced, size_fixed, sizes_left_out };
-  Kind kind = Kind::test_left_out;
-  Test test = Test::write_bw;
-  Test replacement = Test::write_bw;
-  std::uint64_t limit_bytes = 0;
-
-  friend auto operator<=>(const Adaptation&, const Adaptation&) = default;
 };
 
 // What to run on each link, given the settings and what its two NICs can do.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include "base/statistics.hpp"
 
 namespace rdma_probe::timeline {
 namespace {
@@ -65,9 +66,7 @@ std::optional<double> FlowTrack::usual_gbps() const {
   observed.reserve(gbps.size());
   std::copy_if(gbps.begin(), gbps.end(), std::back_inserter(observed), is_observed);
   if (observed.empty()) return std::nullopt;
-  const auto quartile = observed.begin() + observed.size() * 3 / 4;
-  std::nth_element(observed.begin(), quartile, observed.end());
-  return std::max<double>(*quartile, mean_gbps().value_or(0));
+  return std::max<double>(at_rank(observed, observed.size() * 3 / 4), mean_gbps().value_or(0));
 }
 
 Slot FlowTrack::slots_for(double steps, double rate_gbps) const {

@@ -22,7 +22,7 @@ double Recorder::History::gbps() const {
                                  : std::max(std::min(one, two), std::min(std::max(one, two), three));
 }
 
-Recorder::Recorder(Evidence& evidence) : evidence_(evidence), timeline_(evidence.timeline), first_nics_(1) {
+Recorder::Recorder(RunRecord& evidence) : evidence_(evidence), timeline_(evidence.timeline), first_nics_(1) {
   for (const Inventory& node : evidence.nodes) first_nics_.push_back(first_nics_.back() + node.nics.size());
   timeline_.started_at_unix_ms = std::chrono::system_clock::now().time_since_epoch() / 1ms;
   if (evidence.settings.soak) totals_.resize(first_nics_.back());

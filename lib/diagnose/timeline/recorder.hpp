@@ -3,7 +3,7 @@
 #include <array>
 #include <unordered_map>
 
-#include "model/evidence.hpp"
+#include "model/run_record.hpp"
 #include "timeline/flow_track.hpp"
 #include "timeline/rate_bins.hpp"
 #include "timeline/soak_totals.hpp"
@@ -14,7 +14,7 @@ namespace rdma_probe::timeline {
 // bounded summary. Which part is to blame is the judge's question.
 class Recorder {
  public:
-  explicit Recorder(Evidence& evidence);
+  explicit Recorder(RunRecord& evidence);
 
   // Flows that ran at the same time. One NIC's flows must all come in one call.
   void add_flows(std::span<FlowTrack> tracks);
@@ -55,7 +55,7 @@ class Recorder {
   void add_load(std::size_t line, Load& load);
   void add_errors(NicRef nic, const PortNews& news, double now_s);
 
-  Evidence& evidence_;
+  RunRecord& evidence_;
   Timeline& timeline_;
   std::vector<std::size_t> first_nics_;  // per node, and the count of all
   // A line is one direction of one NIC. These stay empty in a run that is not sampled.

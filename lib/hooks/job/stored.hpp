@@ -1,7 +1,5 @@
 #pragma once
 
-// Slow to compile, like base/json.hpp: for source files only.
-
 #include <optional>
 
 #include "base/json.hpp"
@@ -13,10 +11,8 @@ namespace rdma_probe::job {
 template <class T>
 std::optional<T> parse_stored(std::string_view text) {
   try {
-    const Json json = parse_json(text, "stored state");
-    const auto schema = json.find("schema");
-    if (schema == json.end() || *schema != T{}.schema) return std::nullopt;
-    return from_json_value<T>(json, "stored state");
+    if (json_string(json_member(parse_json_if_valid(text), "schema")) != T{}.schema) return std::nullopt;
+    return from_json_text<T>(text, "stored state");
   } catch (const Error&) {
     return std::nullopt;
   }
@@ -30,7 +26,7 @@ std::optional<T> load_stored(const Path& path) {
 
 template <class T>
 std::string stored_text(const T& record) {
-  return dump_json(to_json_value(record), -1);
+  return json_text(record, json_on_one_line);
 }
 
 }  // namespace rdma_probe::job

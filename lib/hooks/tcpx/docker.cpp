@@ -13,17 +13,8 @@ constexpr int oldest_api = 40;
 constexpr int newest_api = 52;
 constexpr int attempts_if_repeatable = 4;
 
-// Each of these gives a neutral value for a field that is missing or of another type.
-const Json& member(const Json& object, const char* key) {
-  static const Json nothing;
-  const auto found = object.find(key);
-  return found == object.end() ? nothing : *found;
-}
-
-std::string text_of(const Json& value) { return value.is_string() ? value.get<std::string>() : ""; }
-
 std::string refusal_text(const HttpResponse& response) {
-  const std::string message = text_of(member(Json::parse(response.body, nullptr, false), "message"));
+  const std::string message = json_string(json_member(parse_json_if_valid(response.body), "message"));
   return fmt::format("{} (HTTP {})", message.empty() ? trim(response.body).substr(0, 300) : message, response.status);
 }
 
@@ -32,12 +23,12 @@ const HttpResponse& require_ok(const HttpResponse& response, std::string_view ac
   return response;
 }
 
-Json json_answer(const HttpResponse& response, std::string_view action) {
+JsonDocument json_answer(const HttpResponse& response, std::string_view action) {
   return parse_json(require_ok(response, action).body, "Docker's answer");
 }
 
 std::string id_in(const Json& answer) {
-  std::string id = text_of(member(answer, "Id"));
+  std::string id = json_string(json_member(answer, "Id"));
   if (id.empty()) throw Error("Docker's answer holds no Id");
   return id;
 }
@@ -50,45 +41,48 @@ std::optional<int> api_minor(const HttpResponse& ping, const std::string& header
 
 long whole_seconds(Duration duration) { return std::chrono::ceil<std::chrono::seconds>(duration).count(); }
 
-Json host_config(const ContainerSpec& spec) {
-  Json host = Json::object();
-  host["NetworkMode"] = "host";
-  host["Binds"] = spec.binds;
-  // The site's default driver may be one that cannot be read back.
-  host["LogConfig"] = Json::parse(R"({"Type": "json-file", "Config": {"max-size": "20m", "max-file": "2"}})");
-  for (const Path& path : spec.required_paths) {
-    host["Mounts"].push_back(to_json_value(Labels{{"Type", "bind"}, {"Source", path}, {"Target", path}}));
-  }
-  if (spec.drives_hardware) {
-    host.update(Json::parse(R"({"Privileged": true, "CapAdd": ["NET_ADMIN"],
-                                "DeviceRequests": [{"Driver": "", "Count": -1, "Capabilities": [["gpu"]]}]})"));
-  }
-  if (spec.unlimited_memlock) host["Ulimits"] = Json::parse(R"([{"Name": "memlock", "Soft": -1, "Hard": -1}])");
-  return host;
-}
-
 std::string create_body(const ContainerSpec& spec) {
-  Json body = Json::object();
-  body["Image"] = spec.image;
-  if (!spec.entrypoint.empty()) body["Entrypoint"] = spec.entrypoint;
-  body["Cmd"] = spec.args;
-  body["Env"] = spec.env;
-  body["Labels"] = to_json_value(spec.labels);
-  body["StopTimeout"] = whole_seconds(spec.stop_timeout);
-  body["HostConfig"] = host_config(spec);
-  return dump_json(body, -1);
+  const auto literal = [](const char* json) { return [json](JsonWriter& writer) { writer.literal(json); }; };
+  std::vector<Labels> mounts;
+  mounts.reserve(spec.required_paths.size());
+  for (const Path& path : spec.required_paths) mounts.push_back({{"Type", "bind"}, {"Source", path}, {"Target", path}});
+  const Members host{[&](auto&& add) {
+    add("NetworkMode", "host");
+    add("Binds", spec.binds);
+    // The site's default driver may be one that cannot be read back.
+    add("LogConfig", literal(R"({"Type": "json-file", "Config": {"max-size": "20m", "max-file": "2"}})"));
+    add("Mounts", IfSet{mounts});
+    if (spec.unlimited_memlock) add("Ulimits", literal(R"([{"Name": "memlock", "Soft": -1, "Hard": -1}])"));
+    if (!spec.drives_hardware) return;
+    add("Privileged", true);
+    add("CapAdd", std::array{"NET_ADMIN"});
+    add("DeviceRequests", literal(R"([{"Driver": "", "Count": -1, "Capabilities": [["gpu"]]}])"));
+  }};
+  const Members body{[&](auto&& add) {
+    add("Image", spec.image);
+    add("Entrypoint", IfSet{spec.entrypoint});
+    add("Cmd", spec.args);
+    add("Env", spec.env);
+    add("Labels", spec.labels);
+    add("StopTimeout", whole_seconds(spec.stop_timeout));
+    add("HostConfig", host);
+  }};
+  return json_text(body, json_on_one_line);
 }
 
 Container listed_container(const Json& entry) {
-  const std::string state = text_of(member(entry, "State"));
+  const std::string state = json_string(json_member(entry, "State"));
   Container container{.id = id_in(entry),
-                      .command = text_of(member(entry, "Command")),
+                      .command = json_string(json_member(entry, "Command")),
                       .running = state == "running" || state == "paused" || state == "restarting"};
-  for (const Json& name : member(entry, "Names")) {
+  const Json& names = json_member(entry, "Names");
+  for (rapidjson::SizeType i = 0; names.IsArray() && i < names.Size(); ++i) {
     // A name with a second slash is another container's link to this one.
-    if (const std::string text = text_of(name); text.rfind('/') == 0) container.name = text.substr(1);
+    if (const std::string text = json_string(names[i]); text.rfind('/') == 0) container.name = text.substr(1);
   }
-  for (const auto& label : member(entry, "Labels").items()) container.labels[label.key()] = text_of(label.value());
+  if (const Json& labels = json_member(entry, "Labels"); labels.IsObject()) {
+    for (const auto& label : labels.GetObject()) container.labels[json_string(label.name)] = json_string(label.value);
+  }
   return container;
 }
 
@@ -160,9 +154,9 @@ void Docker::pull(const std::string& image, const std::string& registry_auth) co
   if (!registry_auth.empty()) pulling.headers.push_back("X-Registry-Auth: " + registry_auth);
   // Once there is output, the status stays 200 and a failure is one more line of it.
   const LineHandler check = [&image](std::string_view line) {
-    const Json event = Json::parse(line, nullptr, false);
-    std::string problem = text_of(member(member(event, "errorDetail"), "message"));
-    if (problem.empty()) problem = text_of(member(event, "error"));
+    const JsonDocument event = parse_json_if_valid(line);
+    std::string problem = json_string(json_member(json_member(event, "errorDetail"), "message"));
+    if (problem.empty()) problem = json_string(json_member(event, "error"));
     if (!problem.empty()) throw Error("Docker could not pull {}: {}", image, problem);
     return true;
   };
@@ -173,21 +167,21 @@ void Docker::pull(const std::string& image, const std::string& registry_auth) co
 }
 
 std::vector<Container> Docker::containers() const {
-  const Json answer = json_answer(get("/containers/json?all=1"), "list its containers");
-  if (!answer.is_array()) throw Error("Docker's list of containers is not a list");
+  const JsonDocument answer = json_answer(get("/containers/json?all=1"), "list its containers");
+  if (!answer.IsArray()) throw Error("Docker's list of containers is not a list");
   std::vector<Container> found;
-  for (const Json& entry : answer) found.push_back(listed_container(entry));
+  for (const Json& entry : answer.GetArray()) found.push_back(listed_container(entry));
   return found;
 }
 
 std::optional<ContainerState> Docker::state(const std::string& id) const {
   const HttpResponse response = get("/containers/" + id + "/json");
   if (response.status == 404) return std::nullopt;
-  const Json answer = json_answer(response, "inspect a container");
-  const Json& running = member(member(answer, "State"), "Running");
-  const Json& exit_code = member(member(answer, "State"), "ExitCode");
-  if (!running.is_boolean()) throw Error("Docker's answer does not say whether the container runs");
-  return ContainerState{running.get<bool>(), exit_code.is_number_integer() ? exit_code.get<int>() : 0};
+  const JsonDocument answer = json_answer(response, "inspect a container");
+  const Json& running = json_member(json_member(answer, "State"), "Running");
+  const Json& exit_code = json_member(json_member(answer, "State"), "ExitCode");
+  if (!running.IsBool()) throw Error("Docker's answer does not say whether the container runs");
+  return ContainerState{running.GetBool(), exit_code.IsInt() ? exit_code.GetInt() : 0};
 }
 
 std::string Docker::create(const ContainerSpec& spec) const {
@@ -207,10 +201,11 @@ void Docker::start(const std::string& id) const {
 }
 
 int Docker::wait(const std::string& id) const {
-  const Json answer = json_answer(send(request("POST", "/containers/" + id + "/wait"), deadline_), "await a container");
-  const Json& status = member(answer, "StatusCode");
-  if (!status.is_number_integer()) throw Error("Docker's answer holds no exit status");
-  return status.get<int>();
+  const JsonDocument answer =
+      json_answer(send(request("POST", "/containers/" + id + "/wait"), deadline_), "await a container");
+  const Json& status = json_member(answer, "StatusCode");
+  if (!status.IsInt()) throw Error("Docker's answer holds no exit status");
+  return status.GetInt();
 }
 
 void Docker::follow_log(const std::string& id, const LineHandler& handle, Deadline until) const {

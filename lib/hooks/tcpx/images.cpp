@@ -1,5 +1,6 @@
 #include "tcpx/images.hpp"
 
+#include <map>
 #include "base/json.hpp"
 #include "base/text.hpp"
 #include "job/log.hpp"
@@ -10,19 +11,14 @@ namespace {
 
 // No message from here may quote the helper's output, which holds the secret.
 std::string ask_credential_helper(const Path& helper, const std::string& registry, Deadline deadline) {
-  const Json answer = Json::parse(run_system_tool({helper, "get"}, registry, deadline), nullptr, false);
-  const auto user = answer.find("Username");
-  const auto secret = answer.find("Secret");
-  if (user == answer.end() || secret == answer.end()) throw Error("{} gave no Username and Secret", helper.string());
-  Json auth = Json::object();
-  auth["serveraddress"] = registry;
-  if (*user == "<token>") {
-    auth["identitytoken"] = *secret;
-  } else {
-    auth["username"] = *user;
-    auth["password"] = *secret;
-  }
-  return base64_url(dump_json(auth, -1));
+  const JsonDocument answer = parse_json_if_valid(run_system_tool({helper, "get"}, registry, deadline));
+  const Json& user = json_member(answer, "Username");
+  const Json& secret = json_member(answer, "Secret");
+  if (!user.IsString() || !secret.IsString()) throw Error("{} gave no Username and Secret", helper.string());
+  std::map<std::string, std::string> auth{{"serveraddress", registry}};
+  if (user != "<token>") auth["username"] = json_string(user);
+  auth[user == "<token>" ? "identitytoken" : "password"] = json_string(secret);
+  return base64_url(json_text(auth, json_on_one_line));
 }
 
 std::string registry_auth(const TcpxSettings& settings, const std::string& image, Deadline deadline) {

@@ -8,20 +8,18 @@
 #include "base/error.hpp"
 #include "base/hostlist.hpp"
 #include "base/text.hpp"
-#include "report/blame.hpp"
 #include "report/wording.hpp"
 
 namespace rdma_probe::report {
 
-HealthyNics::HealthyNics(const Report& report) : report_(report), healthy_(report) {
-  const PerNic<Blame> blames = blame_nics(report);
+HealthyNics::HealthyNics(const RunRecord& report) : report_(report), healthy_(report) {
   // A matrix shows that both ends of a bad link work with other NICs. Elsewhere either end may be the cause.
-  const Blame tolerated = report.assessment.mode == Mode::matrix ? Blame::link : Blame::doubt;
-  for (const Trial& trial : report.trials()) {
+  const Blame tolerated = report.mode == Mode::matrix ? Blame::link : Blame::doubt;
+  for (const Trial& trial : report.trials) {
     for (const Side side : both_sides) {
       const NicRef nic = end_of(trial, side);
-      const bool shown_good = report.device(nic).status.value_or("good") == name_of(NicStatus::good);
-      if (figure_of(trial) && blames[nic] <= tolerated && shown_good) healthy_[nic] = 1;
+      const bool shown_good = report.summary(nic).status.value_or(NicStatus::good) == NicStatus::good;
+      if (figure_of(trial) && report.summary(nic).blame <= tolerated && shown_good) healthy_[nic] = 1;
     }
   }
 }
@@ -36,10 +34,10 @@ std::vector<std::uint32_t> HealthyNics::usable_nodes(const std::optional<std::st
     names.push_back(report_.nodes[node].name);
     if (name && *name != names.back()) continue;
     std::vector<NicRef> unhealthy;
-    for (const NicRef nic : nics_of(report_, node)) {
+    for (const NicRef nic : report_.nics_of(node)) {
       if (!contains(nic)) unhealthy.push_back(nic);
     }
-    if (unhealthy.size() == report_.nodes[node].devices.size()) {
+    if (unhealthy.size() == report_.nics_of(node).size()) {
       unusable.push_back(names.back());
     } else {
       usable.push_back(node);
@@ -63,26 +61,26 @@ std::vector<std::uint32_t> HealthyNics::usable_nodes(const std::optional<std::st
 // The main one is the type with the most bandwidth in all, or where that is unknown the most NICs.
 void HealthyNics::keep_main_link_type(const std::vector<std::uint32_t>& nodes, std::vector<std::string>& warnings) {
   std::vector<NicRef> nics;
-  std::map<std::string, std::pair<double, std::size_t>> gbps_and_count;
+  std::map<NicKind, std::pair<double, std::size_t>> gbps_and_count;
   for (const std::uint32_t node : nodes) {
-    for (const NicRef nic : nics_of(report_, node)) {
-      const ReportDevice& device = report_.device(nic);
-      if (!contains(nic) || !device.kind) continue;
+    for (const NicRef nic : report_.nics_of(node)) {
+      const Nic& device = report_.nic(nic);
+      if (!contains(nic) || device.kind == NicKind::other) continue;
       nics.push_back(nic);
-      gbps_and_count[*device.kind].first += device.line_rate_gbps.value_or(device.rate_gbps.value_or(0));
-      ++gbps_and_count[*device.kind].second;
+      gbps_and_count[device.kind].first += report_.summary(nic).line_rate_gbps.value_or(device.rate_gbps.value_or(0));
+      ++gbps_and_count[device.kind].second;
     }
   }
   if (gbps_and_count.size() < 2) return;
   const auto has_less = [](const auto& left, const auto& right) { return left.second < right.second; };
-  const std::string main = std::max_element(gbps_and_count.begin(), gbps_and_count.end(), has_less)->first;
+  const NicKind main = std::max_element(gbps_and_count.begin(), gbps_and_count.end(), has_less)->first;
   std::set<std::string> others;
   for (const NicRef nic : nics) {
-    if (report_.device(nic).kind == main) continue;
+    if (report_.nic(nic).kind == main) continue;
     healthy_[nic] = 0;
-    others.insert(device_label(report_.device(nic)));
+    others.insert(device_label(report_.nic(nic)));
   }
-  warnings.push_back(fmt::format("link types cannot be mixed, so only {} NICs are listed, and not {}", main,
+  warnings.push_back(fmt::format("link types cannot be mixed, so only {} NICs are listed, and not {}", name_of(main),
                                  join({others.begin(), others.end()}, ", ")));
 }
 
@@ -90,15 +88,15 @@ void HealthyNics::keep_common(const std::vector<std::uint32_t>& nodes, std::vect
   keep_main_link_type(nodes, warnings);
   std::set<std::string> bad_somewhere;
   for (const std::uint32_t node : nodes) {
-    for (const NicRef nic : nics_of(report_, node)) {
-      if (!contains(nic)) bad_somewhere.insert(device_label(report_.device(nic)));
+    for (const NicRef nic : report_.nics_of(node)) {
+      if (!contains(nic)) bad_somewhere.insert(device_label(report_.nic(nic)));
     }
   }
   std::set<std::string> dropped;
   for (const std::uint32_t node : nodes) {
-    const std::vector<NicRef> nics = nics_of(report_, node);
+    const std::vector<NicRef> nics = report_.nics_of(node);
     for (const NicRef nic : nics) {
-      const std::string name = device_label(report_.device(nic));
+      const std::string name = device_label(report_.nic(nic));
       if (bad_somewhere.contains(name) && std::exchange(healthy_[nic], 0) != 0) dropped.insert(name);
     }
     if (std::none_of(nics.begin(), nics.end(), [this](NicRef nic) { return contains(nic); })) {

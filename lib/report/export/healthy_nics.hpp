@@ -4,14 +4,14 @@
 #include <string>
 #include <vector>
 
-#include "report/report.hpp"
+#include "model/run_record.hpp"
 
 namespace rdma_probe::report {
 
 // The NICs that an engine should be told to use: they carried traffic, and no finding counts against them.
 class HealthyNics {
  public:
-  explicit HealthyNics(const Report& report);
+  explicit HealthyNics(const RunRecord& report);
 
   bool contains(NicRef nic) const { return healthy_[nic] != 0; }
   // The node of that name, or without one all that have a healthy NIC. What is left out is added to `warnings`.
@@ -26,7 +26,7 @@ class HealthyNics {
  private:
   void keep_main_link_type(const std::vector<std::uint32_t>& nodes, std::vector<std::string>& warnings);
 
-  const Report& report_;
+  const RunRecord& report_;
   PerNic<std::uint8_t> healthy_;
 };
 

@@ -18,7 +18,7 @@ constexpr double mebibytes_per_gigabit = 1e9 / 8 / (1 << 20);
 double in_hundredths(double value) { return std::round(value * 100) / 100; }
 
 // Mooncake's own test and size if the report has them, else the nearest thing.
-std::optional<FigureSeries> series_for(const Report& report, Test wanted, std::vector<std::string>& warnings) {
+std::optional<FigureSeries> series_for(const RunRecord& report, Test wanted, std::vector<std::string>& warnings) {
   std::optional<FigureSeries> found;
   for (const FigureSeries& series : headline_series(report)) {
     if (series.test == wanted || (!found && is_latency(series.test) == is_latency(wanted))) found = series;
@@ -30,7 +30,7 @@ std::optional<FigureSeries> series_for(const Report& report, Test wanted, std::v
   }
   const FigureSeries usual{wanted, found->transport, default_size_bytes(wanted)};
   const auto is_usual = [&](const Trial& trial) { return belongs_to(trial, usual); };
-  if (std::any_of(report.trials().begin(), report.trials().end(), is_usual)) return usual;
+  if (std::any_of(report.trials.begin(), report.trials.end(), is_usual)) return usual;
   warnings.push_back(fmt::format("Mooncake's {} is that of {}, but the report has only {}", field,
                                  series_label({wanted, Transport::rc, usual.size_bytes}), series_label(*found)));
   return found;
@@ -47,15 +47,15 @@ std::optional<double> mebibytes_per_second(const Trial* trial) {
   return in_hundredths(*trial->outcome.bandwidth_gbps * mebibytes_per_gigabit);
 }
 
-std::string machine_id_of(const ReportNode& node) {
-  if (node.machine_id && !node.machine_id->empty()) return *node.machine_id;
+std::string machine_id_of(const Inventory& node) {
+  if (!node.machine_id.empty()) return node.machine_id;
   throw UsageError(
       "Mooncake knows hosts by machine id, and the report has none for {}; give that node an "
       "/etc/machine-id and measure again",
       node.name);
 }
 
-std::vector<MooncakeEndpoint> endpoints_of(const Report& report, const HostPair& pair,
+std::vector<MooncakeEndpoint> endpoints_of(const RunRecord& report, const HostPair& pair,
                                            const std::optional<FigureSeries>& bandwidth,
                                            const std::optional<FigureSeries>& latency) {
   const auto grid_of = [&](const std::optional<FigureSeries>& series) {
@@ -66,10 +66,10 @@ std::vector<MooncakeEndpoint> endpoints_of(const Report& report, const HostPair&
   std::vector<MooncakeEndpoint> endpoints;
   // The format has no ports, so the first that works stands for its device.
   std::set<std::pair<std::string, std::string>> listed;
-  for (std::uint32_t row = 0; row < bandwidths.size(); ++row) {
-    for (std::uint32_t column = 0; column < bandwidths[row].size(); ++column) {
-      const ReportDevice& source = report.device({pair.client, row});
-      const ReportDevice& destination = report.device({pair.server, column});
+  for (const auto [client, row] : report.nics_of(pair.client)) {
+    for (const auto [server, column] : report.nics_of(pair.server)) {
+      const Nic& source = report.nic({client, row});
+      const Nic& destination = report.nic({server, column});
       const MooncakeEndpoint endpoint{source.name,
                                       destination.name,
                                       source.numa_node.value_or(-1),
@@ -83,10 +83,10 @@ std::vector<MooncakeEndpoint> endpoints_of(const Report& report, const HostPair&
   return endpoints;
 }
 
-void warn_of_shared_ids(const Report& report, std::vector<std::string>& warnings) {
+void warn_of_shared_ids(const RunRecord& report, std::vector<std::string>& warnings) {
   std::map<std::string, std::set<std::string>> names_by_id;
-  for (const ReportNode& node : report.nodes) {
-    if (node.machine_id) names_by_id[*node.machine_id].insert(node.name);
+  for (const Inventory& node : report.nodes) {
+    if (!node.machine_id.empty()) names_by_id[node.machine_id].insert(node.name);
   }
   for (const auto& [id, names] : names_by_id) {
     if (names.size() < 2) continue;
@@ -99,8 +99,8 @@ void warn_of_shared_ids(const Report& report, std::vector<std::string>& warnings
 
 }  // namespace
 
-std::vector<MooncakeRecord> mooncake_records(const Report& report, std::vector<std::string>& warnings) {
-  if (report.run.bidirectional) {
+std::vector<MooncakeRecord> mooncake_records(const RunRecord& report, std::vector<std::string>& warnings) {
+  if (report.settings.bidirectional) {
     throw UsageError("Mooncake's bandwidth is one way, and this run was bidirectional; measure again without that");
   }
   const auto bandwidth = series_for(report, Test::write_bw, warnings);
@@ -113,7 +113,7 @@ std::vector<MooncakeRecord> mooncake_records(const Report& report, std::vector<s
         {machine_id_of(report.nodes[pair.client]), machine_id_of(report.nodes[pair.server]), std::move(endpoints)});
   }
   if (records.empty()) throw UsageError("no NIC pair of this report worked, so there is nothing to export");
-  if (report.assessment.mode != Mode::matrix) {
+  if (report.mode != Mode::matrix) {
     warnings.emplace_back("this run did not try every NIC pair; --rdma-probe=matrix does");
   }
   warn_of_shared_ids(report, warnings);

@@ -2,8 +2,10 @@
 #include <map>
 #include <set>
 
-#include "base/json.hpp"
-#include "plan/matching.hpp"
+#include "base/error.hpp"
+#include "base/json_writer.hpp"
+#include "base/text.hpp"
+#include "fabric/matching.hpp"
 #include "report/export/healthy_nics.hpp"
 #include "report/export/nic_exports.hpp"
 #include "report/figures.hpp"
@@ -12,34 +14,36 @@ namespace rdma_probe::report {
 namespace {
 
 // Exactly two arrays: the preferred devices, then the rest.
+using Priorities = std::array<std::vector<std::string>, 2>;
+
 template <class Prefers>
-Json priority_lists(const std::vector<const ReportDevice*>& devices, Prefers prefers) {
-  Json lists = Json::array({Json::array(), Json::array()});
-  for (const ReportDevice* device : devices) lists[prefers(*device) ? 0 : 1].push_back(device->name);
+Priorities priority_lists(const std::vector<const Nic*>& devices, Prefers prefers) {
+  Priorities lists;
+  for (const Nic* device : devices) lists[prefers(*device) ? 0 : 1].push_back(device->name);
   return lists;
 }
 
-Json priority_matrix(const Report& report, const HealthyNics& healthy, std::uint32_t node) {
-  std::vector<const ReportDevice*> devices;
+std::string priority_matrix(const RunRecord& report, const HealthyNics& healthy, std::uint32_t node) {
+  std::vector<const Nic*> devices;
   std::set<std::string_view> names;
   std::set<int> numa_nodes;
-  for (const NicRef nic : nics_of(report, node)) {
-    const ReportDevice& device = report.device(nic);
+  for (const NicRef nic : report.nics_of(node)) {
+    const Nic& device = report.nic(nic);
     numa_nodes.insert(std::max(device.numa_node.value_or(0), 0));
     if (healthy.contains(nic) && names.insert(device.name).second) devices.push_back(&device);
   }
-  Json matrix = Json::object();
+  std::map<std::string, Priorities, decltype(&natural_less)> matrix(natural_less);
   for (const int numa_node : numa_nodes) {
     matrix[fmt::format("cpu:{}", numa_node)] = priority_lists(
-        devices, [&](const ReportDevice& device) { return std::max(device.numa_node.value_or(0), 0) == numa_node; });
+        devices, [&](const Nic& device) { return std::max(device.numa_node.value_or(0), 0) == numa_node; });
   }
   const std::vector<InventoryGpu>& gpus = report.nodes[node].gpus;
   for (std::size_t i = 0; i < gpus.size(); ++i) {
-    matrix[fmt::format("cuda:{}", i)] = priority_lists(devices, [&](const ReportDevice& device) {
+    matrix[fmt::format("cuda:{}", i)] = priority_lists(devices, [&](const Nic& device) {
       return std::find(gpus[i].nics.begin(), gpus[i].nics.end(), device.name) != gpus[i].nics.end();
     });
   }
-  return matrix;
+  return json_text(matrix);
 }
 
 struct RailEvidence {
@@ -51,13 +55,13 @@ struct RailEvidence {
 
 using DevicePair = std::pair<std::string, std::string>;  // local, remote
 
-bool link_is_named(const Report& report, const Finding& finding, NicRef one, NicRef other) {
-  return finding.peer && finding.node == report.nodes[one.node].name && finding.device == report.device(one).name &&
-         finding.peer->node == report.nodes[other.node].name && finding.peer->device == report.device(other).name;
+bool link_is_named(const RunRecord& report, const Finding& finding, NicRef one, NicRef other) {
+  return finding.peer && finding.node == report.nodes[one.node].name && finding.device == report.nic(one).name &&
+         finding.peer->node == report.nodes[other.node].name && finding.peer->device == report.nic(other).name;
 }
 
 // The file has no host key, so a pair of names is usable only if it was good wherever it was tried.
-std::map<DevicePair, RailEvidence> weigh_rails(const Report& report, const std::optional<std::string>& node,
+std::map<DevicePair, RailEvidence> weigh_rails(const RunRecord& report, const std::optional<std::string>& node,
                                                std::vector<std::string>& warnings) {
   const HealthyNics healthy(report);
   if (node) healthy.usable_nodes(node, warnings);
@@ -65,15 +69,15 @@ std::map<DevicePair, RailEvidence> weigh_rails(const Report& report, const std::
   const std::vector<std::uint32_t> usable = healthy.usable_nodes(std::nullopt, node ? of_peers : warnings);
   const auto is_usable = [&](NicRef nic) { return std::binary_search(usable.begin(), usable.end(), nic.node); };
   const std::vector<FigureSeries> series = headline_series(report);
-  std::vector<Finding> links = report.assessment.findings;
-  std::erase_if(links, [](const Finding& finding) { return finding.kind != "link"; });
+  std::vector<Finding> links = report.findings;
+  std::erase_if(links, [](const Finding& finding) { return finding.kind != FindingKind::link; });
   std::map<DevicePair, RailEvidence> rails;
-  for (const Trial& trial : report.trials()) {
+  for (const Trial& trial : report.trials) {
     NicRef local = trial.measurement.client;
     NicRef remote = trial.measurement.server;
     if (node && report.nodes[local.node].name != *node) std::swap(local, remote);
     if ((node && report.nodes[local.node].name != *node) || !is_usable(local) || !is_usable(remote)) continue;
-    RailEvidence& rail = rails[{report.device(local).name, report.device(remote).name}];
+    RailEvidence& rail = rails[{report.nic(local).name, report.nic(remote).name}];
     const auto names_link = [&](const Finding& link) {
       return link_is_named(report, link, local, remote) || link_is_named(report, link, remote, local);
     };
@@ -89,13 +93,13 @@ std::map<DevicePair, RailEvidence> weigh_rails(const Report& report, const std::
 }
 
 // One to one as far as that goes; a local NIC that is left over shares its fastest remote one.
-std::map<std::string, const plan::MatchCell*> preferred_remotes(const std::vector<plan::MatchCell>& cells) {
-  std::map<std::string, const plan::MatchCell*> preferred;
-  for (const plan::MatchCell& cell : cells) {
-    const plan::MatchCell*& best = preferred[cell.source];
+std::map<std::string, const fabric::MatchCell*> preferred_remotes(const std::vector<fabric::MatchCell>& cells) {
+  std::map<std::string, const fabric::MatchCell*> preferred;
+  for (const fabric::MatchCell& cell : cells) {
+    const fabric::MatchCell*& best = preferred[cell.source];
     if (best == nullptr || cell.latency_us < best->latency_us) best = &cell;
   }
-  for (const plan::PartitionMatching& partition : plan::match_per_numa_pair(cells)) {
+  for (const fabric::PartitionMatching& partition : fabric::match_per_numa_pair(cells)) {
     for (const std::size_t index : partition.cells) preferred[cells[index].source] = &cells[index];
   }
   return preferred;
@@ -103,37 +107,38 @@ std::map<std::string, const plan::MatchCell*> preferred_remotes(const std::vecto
 
 }  // namespace
 
-std::string export_mooncake_nics(const Report& report, const std::optional<std::string>& node,
+std::string export_mooncake_nics(const RunRecord& report, const std::optional<std::string>& node,
                                  std::vector<std::string>& warnings) {
   HealthyNics healthy(report);
   const std::vector<std::uint32_t> nodes = healthy.usable_nodes(node, warnings);
   healthy.keep_common(nodes, warnings);
-  const Json matrix = priority_matrix(report, healthy, nodes.front());
+  std::string matrix = priority_matrix(report, healthy, nodes.front());
   for (const std::uint32_t other : nodes) {
     if (priority_matrix(report, healthy, other) == matrix) continue;
     throw UsageError("{} and {} need different priority matrices; choose one with --node NAME",
                      report.nodes[nodes.front()].name, report.nodes[other].name);
   }
-  return dump_json(matrix);
+  return matrix;
 }
 
-std::string export_tent_rails(const Report& report, const std::optional<std::string>& node,
+std::string export_tent_rails(const RunRecord& report, const std::optional<std::string>& node,
                               std::vector<std::string>& warnings) {
   constexpr double unmeasured_us = 1e6;
-  std::vector<plan::MatchCell> cells;
+  std::vector<fabric::MatchCell> cells;
   for (const auto& [names, rail] : weigh_rails(report, node, warnings)) {
     if (!rail.worked || rail.bad) continue;
     const double latency_us = rail.latencies > 0 ? rail.latency_sum_us / rail.latencies : unmeasured_us;
     cells.push_back({.source = names.first, .destination = names.second, .latency_us = latency_us});
   }
   if (cells.empty()) throw Error("no pair of devices is healthy on every node; choose one node with --node NAME");
-  const auto entry = [](const plan::MatchCell& cell) {
-    return Json{{"local", cell.source}, {"remote", cell.destination}};
+  using Entry = std::map<std::string, std::string>;
+  const auto entry = [](const fabric::MatchCell& cell) {
+    return Entry{{"local", cell.source}, {"remote", cell.destination}};
   };
-  Json document = Json::object();
-  for (const plan::MatchCell& cell : cells) document["all"].push_back(entry(cell));
+  std::map<std::string, std::vector<Entry>> document;
+  for (const fabric::MatchCell& cell : cells) document["all"].push_back(entry(cell));
   for (const auto& preferred : preferred_remotes(cells)) document["direct"].push_back(entry(*preferred.second));
-  return dump_json(document);
+  return json_text(document);
 }
 
 }  // namespace rdma_probe::report

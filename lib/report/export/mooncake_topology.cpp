@@ -1,23 +1,26 @@
 #include "report/export/mooncake_topology.hpp"
 
-#include <fmt/ranges.h>
-
 #include <map>
+#include <set>
 
 #include "base/json.hpp"
-#include "base/text.hpp"
-#include "plan/matching.hpp"
+#include "fabric/matching.hpp"
 #include "report/export/file_lock.hpp"
 #include "report/output.hpp"
 
 namespace rdma_probe::report {
 namespace {
 
-void check_topology_record(const Json& json) {
+using Hosts = std::pair<std::string, std::string>;
+using Write = std::function<void(JsonWriter&)>;
+
+Hosts hosts_of(const Json& json) { return {json_string(json["src_host"]), json_string(json["dst_host"])}; }
+
+MooncakeRecord checked_record(const Json& json) {
   MooncakeRecord record;
   read_json_value(json, record);
   for (const char* host : {"src_host", "dst_host"}) {
-    if (!json.contains(host) || !json[host].is_string()) throw JsonShapeError{fmt::format("/{}", host), "a machine id"};
+    if (!json_member(json, host).IsString()) throw JsonShapeError{fmt::format("/{}", host), "a machine id"};
   }
   for (std::size_t i = 0; i < record.endpoints.size(); ++i) {
     const auto expect = [i](bool holds, const char* field, const char* expected) {
@@ -27,18 +30,19 @@ void check_topology_record(const Json& json) {
     expect(!record.endpoints[i].dst_dev.empty(), "dst_dev", "a device name");
     expect(record.endpoints[i].latency.value_or(0) >= 0, "latency", "null or a number that is not negative");
   }
+  return record;
 }
 
-Json parse_topology(const std::string& text, const Path& path) {
-  Json document = parse_json(text, path.string());
-  if (!document.is_array()) {
-    throw UsageError("{}: the document should be an array of host pairs, as in Mooncake's cluster-topology.json{}",
-                     path.string(),
-                     document.contains("schema") ? "; 'rdma-probe export mooncake' makes one of a report" : "");
+JsonDocument parse_topology(const std::string& text, const Path& path) {
+  JsonDocument document = parse_json(text, path.string());
+  if (!document.IsArray()) {
+    throw UsageError(
+        "{}: the document should be an array of host pairs, as in Mooncake's cluster-topology.json{}", path.string(),
+        json_member(document, "schema").IsNull() ? "" : "; 'rdma-probe export mooncake' makes one of a report");
   }
-  for (std::size_t i = 0; i < document.size(); ++i) {
+  for (rapidjson::SizeType i = 0; i < document.Size(); ++i) {
     try {
-      check_topology_record(document[i]);
+      checked_record(document[i]);
     } catch (const JsonShapeError& error) {
       throw UsageError("{}: /{}{} should be {}", path.string(), i, error.path, error.expected);
     }
@@ -46,82 +50,88 @@ Json parse_topology(const std::string& text, const Path& path) {
   return document;
 }
 
-// The matched endpoints are copied whole, with any keys that we do not know.
-void match_record(Json& json, const MooncakeRecord& record) {
-  std::vector<plan::MatchCell> cells;
+// The value of partition_matchings. `write_endpoint` takes an index into the record's endpoints.
+void write_matchings(JsonWriter& json, const MooncakeRecord& record,
+                     const std::function<void(JsonWriter&, std::size_t)>& write_endpoint) {
+  std::vector<fabric::MatchCell> cells;
   cells.reserve(record.endpoints.size());
-  for (const MooncakeEndpoint& endpoint : record.endpoints) {
+  for (const MooncakeEndpoint& endpoint : record.endpoints)
     cells.push_back({endpoint.src_dev, endpoint.dst_dev, endpoint.src_numa, endpoint.dst_numa, endpoint.latency});
-  }
-  Json matchings = Json::object();
-  for (const plan::PartitionMatching& partition : plan::match_per_numa_pair(cells)) {
-    const std::string key = fmt::format("{}-{}", partition.source_numa_node, partition.destination_numa_node);
-    for (const std::size_t cell : partition.cells) matchings[key].push_back(json["endpoints"][cell]);
-  }
-  json["partition_matchings"] = std::move(matchings);
+  json.value(Members{[&](auto&& member) {
+    for (const fabric::PartitionMatching& partition : fabric::match_per_numa_pair(cells)) {
+      if (partition.cells.empty()) continue;
+      member(fmt::format("{}-{}", partition.source_numa_node, partition.destination_numa_node),
+             each_of(partition.cells, write_endpoint));
+    }
+  }});
 }
 
-// A document, with the places of each pair of hosts in it. Its records are kept as text, a fifth the size of a tree.
-class Topology {
- public:
-  explicit Topology(const Json& document = Json::array()) {
-    for (const Json& record : document) {
-      places_[{record["src_host"].get<std::string>(), record["dst_host"].get<std::string>()}].push_back(
-          records_.size());
-      records_.push_back(element_text(record));
+// The object `old`, if it is one, with these members in place of its own or after them.
+void write_updated(JsonWriter& json, const Json& old, const std::vector<std::pair<const char*, Write>>& fresh) {
+  json.value(Members{[&](auto&& member) {
+    const Json none(rapidjson::kObjectType);
+    const Json& object = old.IsObject() ? old : none;
+    for (const auto& item : object.GetObject()) {
+      const auto found = std::find_if(fresh.begin(), fresh.end(), [&](auto& each) { return item.name == each.first; });
+      member(
+          json_string(item.name),
+          found != fresh.end() ? found->second : [&](JsonWriter&) { write_json(json, item.value); });
     }
-  }
-
-  bool has(const MooncakeRecord& record) const { return places_.contains({record.src_host, record.dst_host}); }
-  std::string text() const { return records_.empty() ? "[]\n" : fmt::format("[\n{}\n]\n", fmt::join(records_, ",\n")); }
-
-  void put(const MooncakeRecord& record) {
-    Json fresh = to_json_value(record);
-    // Mooncake's script passes over an endpoint that has no latency, but stops at one whose latency is null.
-    for (Json& endpoint : fresh["endpoints"]) endpoint.emplace("bandwidth", nullptr);
-    match_record(fresh, record);
-    std::vector<std::size_t>& places = places_[{record.src_host, record.dst_host}];
-    for (const std::size_t place : places) {
-      Json merged = Json::parse(records_[place]);
-      merged.update(fresh);
-      records_[place] = element_text(std::move(merged));
+    for (const auto& [name, write] : fresh) {
+      if (!object.HasMember(name)) member(name, write);
     }
-    if (!places.empty()) return;
-    places.push_back(records_.size());
-    records_.push_back(element_text(std::move(fresh)));
+  }});
+}
+
+// Mooncake's script passes over an endpoint that has no latency, but stops at one whose latency is null.
+void write_endpoint(JsonWriter& json, const MooncakeEndpoint& endpoint) {
+  json.value(Members{[&](auto&& member) {
+    endpoint.visit_fields(member);
+    if (!endpoint.bandwidth) member("bandwidth", [&](JsonWriter&) { json.literal("null"); });
+  }});
+}
+
+void write_record(JsonWriter& json, const Json& old, const MooncakeRecord& record) {
+  const auto write_matched = [&](JsonWriter&, std::size_t index) { write_endpoint(json, record.endpoints[index]); };
+  write_updated(json, old,
+                {{"src_host", [&](JsonWriter&) { json.value(record.src_host); }},
+                 {"dst_host", [&](JsonWriter&) { json.value(record.dst_host); }},
+                 {"endpoints", each_of(record.endpoints, write_endpoint)},
+                 {"partition_matchings", [&](JsonWriter&) { write_matchings(json, record, write_matched); }}});
+}
+
+// The old document, with each record in place of those of its hosts, or else at the end.
+std::string merged_text(const Json& old, const std::vector<MooncakeRecord>& records) {
+  std::map<Hosts, const MooncakeRecord*> fresh;
+  for (const MooncakeRecord& record : records) fresh[{record.src_host, record.dst_host}] = &record;
+  std::vector<std::pair<const Json*, Hosts>> entries;
+  std::set<Hosts> placed;
+  for (const Json& record : old.GetArray()) placed.insert(entries.emplace_back(&record, hosts_of(record)).second);
+  const Json none;
+  for (const MooncakeRecord& record : records) {
+    if (const auto [hosts, is_new] = placed.emplace(record.src_host, record.dst_host); is_new)
+      entries.emplace_back(&none, *hosts);
   }
-
- private:
-  // Indented as in the document.
-  static std::string element_text(Json record) {
-    Json array;
-    array.push_back(std::move(record));
-    const std::string text = dump_json(array);
-    return text.substr(2, text.size() - 5);
-  }
-
-  std::vector<std::string> records_;
-  std::map<std::pair<std::string, std::string>, std::vector<std::size_t>> places_;
-};
-
-Topology read_topology_if_any(const Path& path) {
-  std::error_code error;
-  const std::string text = std::filesystem::exists(path, error) ? read_text_file(path, max_topology_bytes) : "";
-  return trim(text).empty() ? Topology() : Topology(parse_topology(text, path));
+  return json_text(each_of(entries, [&](JsonWriter& json, const auto& entry) {
+    const auto found = fresh.find(entry.second);
+    found != fresh.end() ? write_record(json, *entry.first, *found->second) : write_json(json, *entry.first);
+  }));
 }
 
 }  // namespace
 
 std::string rematch_topology(const Path& path) {
-  Json document = parse_topology(read_text_file(path, max_topology_bytes), path);
-  for (Json& record : document) match_record(record, from_json_value<MooncakeRecord>(record, ""));
-  return dump_json(document);
+  const JsonDocument document = parse_topology(read_text_file(path, max_topology_bytes), path);
+  return json_text(each_of(document.GetArray(), [](JsonWriter& json, const Json& old) {
+    // The matched endpoints are copied whole, with any keys that we do not know.
+    const auto copy = [&](JsonWriter&, std::size_t index) { write_json(json, old["endpoints"].Begin()[index]); };
+    write_updated(json, old,
+                  {{"partition_matchings", [&](JsonWriter&) { write_matchings(json, checked_record(old), copy); }}});
+  }));
 }
 
 std::string topology_text(const std::vector<MooncakeRecord>& records) {
-  Topology document;
-  for (const MooncakeRecord& record : records) document.put(record);
-  return document.text();
+  return merged_text(Json(rapidjson::kArrayType), records);
 }
 
 void merge_into_topology(const Path& path, const std::vector<MooncakeRecord>& records,
@@ -129,9 +139,13 @@ void merge_into_topology(const Path& path, const std::vector<MooncakeRecord>& re
   const Path target = writable_target(path);
   std::vector<bool> permitted(records.size());
   const auto read_and_ask = [&] {
-    Topology document = read_topology_if_any(path);
+    std::error_code error;
+    const std::string text = std::filesystem::exists(path, error) ? read_text_file(path, max_topology_bytes) : "";
+    JsonDocument document = parse_topology(trim(text).empty() ? "[]" : text, path);
+    std::set<Hosts> known;
+    for (const Json& record : document.GetArray()) known.insert(hosts_of(record));
     for (std::size_t i = 0; i < records.size(); ++i) {
-      if (permitted[i] || !document.has(records[i])) continue;
+      if (permitted[i] || !known.contains({records[i].src_host, records[i].dst_host})) continue;
       permit_replacing(records[i]);
       permitted[i] = true;
     }
@@ -140,9 +154,7 @@ void merge_into_topology(const Path& path, const std::vector<MooncakeRecord>& re
   // First without the lock, so that other exports do not wait while a person decides.
   read_and_ask();
   const FileLock lock(target, Deadline(60s));
-  Topology document = read_and_ask();
-  for (const MooncakeRecord& record : records) document.put(record);
-  write_file_atomically(target, document.text());
+  write_file_atomically(target, merged_text(read_and_ask(), records));
 }
 
 }  // namespace rdma_probe::report

@@ -18,7 +18,7 @@ bool fits_in_list(const std::string& name) {
   return name.find_first_of(",:") == std::string::npos && !name.starts_with('^') && printable(name) == name;
 }
 
-std::vector<NicRef> nics_to_list(const Report& report, const std::optional<std::string>& only_node,
+std::vector<NicRef> nics_to_list(const RunRecord& report, const std::optional<std::string>& only_node,
                                  std::vector<std::string>& warnings) {
   HealthyNics healthy(report);
   const std::vector<std::uint32_t> nodes = healthy.usable_nodes(only_node, warnings);
@@ -26,9 +26,9 @@ std::vector<NicRef> nics_to_list(const Report& report, const std::optional<std::
   std::vector<NicRef> nics;
   std::set<std::string> unfit;
   for (const std::uint32_t node : nodes) {
-    for (const NicRef nic : nics_of(report, node)) {
-      if (!fits_in_list(report.device(nic).name)) {
-        unfit.insert(report.device(nic).name);
+    for (const NicRef nic : report.nics_of(node)) {
+      if (!fits_in_list(report.nic(nic).name)) {
+        unfit.insert(report.nic(nic).name);
       } else if (healthy.contains(nic)) {
         nics.push_back(nic);
       }
@@ -42,18 +42,19 @@ std::vector<NicRef> nics_to_list(const Report& report, const std::optional<std::
 
 // InfiniBand and EFA need none of this. From 2.21 NCCL finds each port's GID by its family and version, IPv4 and RoCE
 // v2 unless it is told otherwise, and its manual says not to set the index.
-std::string gid_lines(const Report& report, const std::vector<NicRef>& nics, std::vector<std::string>& warnings) {
+std::string gid_lines(const RunRecord& report, const std::vector<NicRef>& nics, std::vector<std::string>& warnings) {
   std::set<int> indexes;
   bool all_ipv6 = true;
   bool all_version_1 = true;
   for (const NicRef nic : nics) {
-    const ReportDevice& device = report.device(nic);
-    if (device.kind.value_or("roce") != "roce") continue;
-    for (const UsedAddress& address : device.addresses) {
+    const Nic& device = report.nic(nic);
+    if (device.kind != NicKind::roce && device.kind != NicKind::other) continue;
+    for (const std::uint32_t used : report.summary(nic).used_addresses) {
+      const NicAddress& address = device.addresses[used];
       if (!address.gid_index) continue;
       indexes.insert(*address.gid_index);
       all_ipv6 = all_ipv6 && address.text.find(':') != std::string::npos;
-      all_version_1 = all_version_1 && address.type == name_of(AddressType::roce_v1);
+      all_version_1 = all_version_1 && address.type == AddressType::roce_v1;
     }
   }
   if (indexes.empty()) return "";
@@ -65,18 +66,18 @@ std::string gid_lines(const Report& report, const std::vector<NicRef>& nics, std
 
 }  // namespace
 
-std::string export_nccl(const Report& report, const std::optional<std::string>& node,
+std::string export_nccl(const RunRecord& report, const std::optional<std::string>& node,
                         std::vector<std::string>& warnings) {
-  const bool tcp = !report.trials().empty() && report.trials().front().measurement.transport == Transport::tcp;
+  const bool tcp = !report.trials.empty() && report.trials.front().measurement.transport == Transport::tcp;
   const std::vector<NicRef> nics = nics_to_list(report, node, warnings);
   std::set<std::string> distinct;
   for (const NicRef nic : nics) {
-    const ReportDevice& device = report.device(nic);
+    const Nic& device = report.nic(nic);
     distinct.insert(tcp ? device.name : fmt::format("{}:{}", device.name, device.port));
   }
   std::vector<std::string> names(distinct.begin(), distinct.end());
   std::sort(names.begin(), names.end(), natural_less);
-  if (report.device(nics.front()).kind == "efa") {
+  if (report.nic(nics.front()).kind == NicKind::efa) {
     warnings.emplace_back("NCCL reaches EFA through its libfabric plugin, which does not read NCCL_IB_HCA");
   }
   const std::string list = join(names, ",");

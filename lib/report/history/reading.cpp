@@ -4,28 +4,11 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "report/blame.hpp"
+#include "report/document/document.hpp"
 #include "report/history/history.hpp"
-#include "report/json_file.hpp"
-#include "report/nic_summary.hpp"
 
 namespace rdma_probe::report {
 namespace {
-
-// The results are nearly all of a large report. Where it is laid out as we wrote it, and ends as it should, the
-// summary before them is enough.
-Report read_summary(const Path& path) {
-  std::string text = read_file(path, max_report_bytes);
-  const std::size_t results = text.find("],\n \"results\": [");
-  const std::string_view head = std::string_view(text).substr(0, results);
-  if (text.starts_with("{\"schema\"") && text.ends_with("]}\n") && results != std::string::npos &&
-      head.find("\"send_gbps\":") != std::string::npos) {
-    return parse_report(std::string(head) + "], \"results\": []}", path.string());
-  }
-  Report report = parse_report(clean_text(std::move(text), path), path.string());
-  summarize_nics(report);
-  return report;
-}
 
 // The oldest first, and each once.
 std::vector<Path> report_files(const std::vector<Path>& places) {
@@ -58,20 +41,20 @@ struct Sighting {
 class Collector {
  public:
   void add(const Path& file) {
-    const Report report = read_summary(file);
-    const PerNic<Blame> blames = blame_nics(report);
+    const RunRecord report = read_report(file, Keep::summary);
     const auto at_fault = nodes_at_fault(report);
     std::vector<Sighting>& seen = sightings_.emplace_back();
     reports_.push_back({file.string(), report.finished_at});
     std::unordered_map<std::uint32_t, int> uses_of_card;
-    for (const NicRef nic : all_nics(report)) {
-      const ReportDevice& device = report.device(nic);
+    for (const NicRef nic : report.nics()) {
+      const Nic& device = report.nic(nic);
       const std::string& node = report.nodes[nic.node].name;
-      const bool failed = blames[nic] == Blame::nic || (blames[nic] == Blame::node && at_fault.contains(node));
-      const NicHistory name{node, device.name, device.port, device.guid};
+      const bool failed = report.summary(nic).blame == Blame::nic ||
+                          (report.summary(nic).blame == Blame::node && at_fault.contains(node));
+      const NicHistory name{node, device.name, device.port, device.card ? device.card->guid : std::nullopt};
       seen.push_back({index_of(fmt::format("{}\n{}\n{}", node, device.name, device.port), name),
-                      device.guid ? index_of(fmt::format("{}\n{}", to_lower(*device.guid), device.port), name) : 0,
-                      {0, std::optional<float>(device.peer_percent), failed}});
+                      name.guid ? index_of(fmt::format("{}\n{}", to_lower(*name.guid), device.port), name) : 0,
+                      {0, std::optional<float>(report.summary(nic).peer_percent), failed}});
       ++uses_of_card[seen.back().card];
     }
     // Virtual machines that were cloned can all have one GUID.
@@ -115,10 +98,11 @@ class Collector {
 
  private:
   // A host setting is no fault of the cards.
-  static std::set<std::string> nodes_at_fault(const Report& report) {
+  static std::set<std::string> nodes_at_fault(const RunRecord& report) {
     std::set<std::string> nodes;
-    for (const Finding& finding : report.assessment.findings) {
-      if (finding.kind == "node" && finding.code != "misconfigured") nodes.insert(finding.node.value_or(""));
+    for (const Finding& finding : report.findings) {
+      if (finding.kind == FindingKind::node && finding.code != Cause::misconfigured)
+        nodes.insert(finding.node.value_or(""));
     }
     return nodes;
   }

@@ -3,21 +3,14 @@
 
 #include <span>
 
+#include "base/json_writer.hpp"
 #include "base/text.hpp"
 #include "report/history/history.hpp"
 #include "report/html/markup.hpp"
-#include "report/json_stream.hpp"
 #include "report/wording.hpp"
 
 namespace rdma_probe::report {
 namespace {
-
-struct DatedReading {
-  std::uint32_t report = 0;
-  std::optional<double> peer_percent;
-  std::optional<bool> failed;
-  RDMA_PROBE_FIELDS(report, peer_percent, failed)
-};
 
 const std::vector<Column> history_columns{{"Status", Align::left},
                                           {"Node", Align::left},
@@ -87,26 +80,27 @@ std::string history_text(const History& history) {
 }
 
 std::string history_json(const History& history) {
-  std::string text;
-  JsonStream json(text);
-  const auto as_it_is = [&json](const auto& item) { json.value(item); };
-  json.open('{');
-  json.field("schema", std::string_view("rdma-probe-history/1"));
-  json.lines("reports", history.reports, as_it_is);
-  json.lines("skipped", history.skipped, as_it_is);
-  json.lines("nics", history.nics, [&](const NicHistory& nic) {
-    std::vector<DatedReading> readings;
-    readings.reserve(nic.readings.size());
-    for (const NicReading& each : nic.readings)
-      readings.push_back({each.report, each.peer_percent, each.failed ? std::optional(true) : std::nullopt});
-    json.open('{');
-    json.fields(nic);
-    json.field("failures", nic.failures());
-    json.field("readings", readings);
-    json.close('}');
-  });
-  json.close('}');
-  return text + "\n";
+  const auto write_reading = [](JsonWriter& json, const NicReading& reading) {
+    json.value(Members{[&](auto&& member) {
+      member("report", reading.report);
+      member("peer_percent", reading.peer_percent);
+      member("failed", IfSet{reading.failed});
+    }});
+  };
+  const auto write_nic = [&](JsonWriter& json, const NicHistory& nic) {
+    json.value(Members{[&](auto&& member) {
+      nic.visit_fields(member);
+      member("failures", nic.failures());
+      member("readings", each_of(nic.readings, write_reading));
+    }});
+  };
+  const Members document{[&](auto&& member) {
+    member("schema", "rdma-probe-history/1");
+    member("reports", history.reports);
+    member("skipped", history.skipped);
+    member("nics", each_of(history.nics, write_nic));
+  }};
+  return json_text(document, json_of_measurements);
 }
 
 std::string history_html(const History& history) {

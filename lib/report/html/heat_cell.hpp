@@ -4,7 +4,6 @@
 #include <string>
 #include <string_view>
 
-#include "report/blame.hpp"
 #include "report/figure_unit.hpp"
 
 namespace rdma_probe::report {

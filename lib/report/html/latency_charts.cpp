@@ -27,7 +27,7 @@ std::string range_svg(const LatencyFigures& us, const Axis& x, double y) {
                      median, y - 4, x.position(us.p99), y);
 }
 
-std::string ranges_html(const Report& report, const FigureSeries& series, std::vector<LinkLatency> links) {
+std::string ranges_html(const RunRecord& report, const FigureSeries& series, std::vector<LinkLatency> links) {
   constexpr double row_height = 20;
   constexpr double plot_width = 340;
   std::string title = series_label(series) + ", us";
@@ -86,11 +86,11 @@ std::string histogram_html(const FigureSeries& series, const std::vector<LinkLat
 
 }  // namespace
 
-std::string latency_charts_html(const Report& report) {
+std::string latency_charts_html(const RunRecord& report) {
   std::string html;
   for (const FigureSeries& series : headline_series(report)) {
     std::vector<LinkLatency> links;
-    for (const Trial& trial : report.trials()) {
+    for (const Trial& trial : report.trials) {
       if (trial.outcome.latency_us && belongs_to(trial, series)) links.push_back({&trial, *trial.outcome.latency_us});
     }
     if (!links.empty()) html += ranges_html(report, series, links);

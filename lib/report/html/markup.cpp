@@ -8,27 +8,11 @@
 namespace rdma_probe::report {
 
 std::string escape_html(std::string_view text) {
+  constexpr std::array entities{"&amp;", "&lt;", "&gt;", "&quot;", "&#39;"};
   std::string html;
   for (const char c : printable(text)) {
-    switch (c) {
-      case '&':
-        html += "&amp;";
-        break;
-      case '<':
-        html += "&lt;";
-        break;
-      case '>':
-        html += "&gt;";
-        break;
-      case '"':
-        html += "&quot;";
-        break;
-      case '\'':
-        html += "&#39;";
-        break;
-      default:
-        html += c;
-    }
+    const std::size_t special = std::string_view("&<>\"'").find(c);
+    special == std::string_view::npos ? html += c : html += entities[special];
   }
   return html;
 }

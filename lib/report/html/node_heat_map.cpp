@@ -24,14 +24,14 @@ struct RailColumn {
 };
 
 // A NIC that was on no rail joins the column of its name.
-std::vector<RailColumn> assign_columns(const Report& report, PerNic<std::size_t>& column_of) {
-  std::vector<NicRef> nics = all_nics(report);
-  const auto order = [&](NicRef nic) { return report.device(nic).rail.value_or(UINT32_MAX); };
+std::vector<RailColumn> assign_columns(const RunRecord& report, PerNic<std::size_t>& column_of) {
+  std::vector<NicRef> nics = report.nics();
+  const auto order = [&](NicRef nic) { return report.summary(nic).rail.value_or(UINT32_MAX); };
   std::stable_sort(nics.begin(), nics.end(), [&](NicRef a, NicRef b) { return order(a) < order(b); });
   std::vector<RailColumn> columns;
   std::vector<std::vector<bool>> taken;
   for (const NicRef nic : nics) {
-    const RailColumn own{report.device(nic).rail, device_label(report.device(nic))};
+    const RailColumn own{report.summary(nic).rail, device_label(report.nic(nic))};
     const auto fits = [&](std::size_t i) {
       return !taken[i][nic.node] && (own.rail ? columns[i].rail == own.rail : columns[i].device == own.device);
     };
@@ -49,13 +49,12 @@ std::vector<RailColumn> assign_columns(const Report& report, PerNic<std::size_t>
 
 class NodeHeatMap {
  public:
-  NodeHeatMap(const Report& report, const FigureSeries& series)
+  NodeHeatMap(const RunRecord& report, const FigureSeries& series)
       : report_(report),
         series_(series),
         figures_(nic_figures(report, series)),
         yardsticks_(report, series, Yardsticks::Kind::median),
         unit_(FigureUnit::of_series(report, series)),
-        blames_(blame_nics(report)),
         column_of_(report),
         columns_(assign_columns(report, column_of_)),
         nodes_(report.nodes.size()) {
@@ -68,7 +67,7 @@ class NodeHeatMap {
     std::vector<std::pair<double, std::uint32_t>> ranks;
     for (const std::uint32_t node : nodes_) {
       double merit = report_.nodes[node].absence ? 0 : 1;
-      for (const NicRef nic : nics_of(report_, node)) {
+      for (const NicRef nic : report_.nics_of(node)) {
         merit = std::min(merit, cell(nic).merit);
       }
       ranks.emplace_back(merit, node);
@@ -106,10 +105,10 @@ class NodeHeatMap {
         marks += fmt::format(R"(<text x="{}" y="{}" text-anchor="end">{}</text>)", margin - 8, top + 10,
                              escape_html(report_.nodes[node].name));
       }
-      for (const NicRef nic : nics_of(report_, node)) {
+      for (const NicRef nic : report_.nics_of(node)) {
         const std::size_t y = top + column_of_[nic] * dot_height;
         paths[cell(nic).shade()] += fmt::format("M{} {}h{}v{}h-{}z", x, y, dot, dot_height, dot);
-        if (blames_[nic] <= Blame::doubt) continue;
+        if (report_.summary(nic).blame <= Blame::doubt) continue;
         marks += fmt::format(R"(<circle class="ring" cx="{}" cy="{}" r="5"><title>{}</title></circle>)", x + dot / 2,
                              y + dot_height / 2, escape_html(nic_label(report_, nic)));
       }
@@ -128,7 +127,7 @@ class NodeHeatMap {
     const auto figure = figures_[nic].overall(series_.test);
     const bool failed = figures_[nic].failed;
     const double merit = figure ? yardsticks_.merit(nic, *figure) : failed ? 0 : 1;
-    return {figure, failed ? "failed" : "", merit, blames_[nic]};
+    return {figure, failed ? "failed" : "", merit, report_.summary(nic).blame};
   }
 
   std::string tooltip(NicRef nic) const {
@@ -146,12 +145,12 @@ class NodeHeatMap {
     }
     std::string rows;
     for (const std::uint32_t node : nodes) {
-      const ReportNode& facts = report_.nodes[node];
+      const Inventory& facts = report_.nodes[node];
       std::vector<std::string> cells(columns_.size(), "<td></td>");
-      for (const NicRef nic : nics_of(report_, node)) {
+      for (const NicRef nic : report_.nics_of(node)) {
         cells[column_of_[nic]] = cell(nic).html(unit_, caption.empty() ? "" : tooltip(nic));
       }
-      if (facts.devices.empty() && facts.absence) {
+      if (report_.nics_of(node).empty() && facts.absence) {
         cells = {fmt::format(R"(<td class="failed text" colspan="{}">{}</td>)", columns_.size(),
                              escape_html(facts.absence->code))};
       }
@@ -160,12 +159,11 @@ class NodeHeatMap {
     return heat_table_html(caption, headings, rows);
   }
 
-  const Report& report_;
+  const RunRecord& report_;
   FigureSeries series_;
   PerNic<NicFigures> figures_;
   Yardsticks yardsticks_;
   FigureUnit unit_;
-  PerNic<Blame> blames_;
   PerNic<std::size_t> column_of_;
   std::vector<RailColumn> columns_;
   std::vector<std::uint32_t> nodes_;
@@ -173,7 +171,7 @@ class NodeHeatMap {
 
 }  // namespace
 
-std::string node_heat_maps_html(const Report& report) {
+std::string node_heat_maps_html(const RunRecord& report) {
   const bool large = report.nodes.size() > max_table_nodes;
   std::string overview;
   std::string tables;

@@ -3,15 +3,11 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "report/blame.hpp"
-#include "report/html.hpp"
+#include "report/formats.hpp"
 #include "report/html/markup.hpp"
 #include "report/html/pictures.hpp"
-#include "report/moved_counters.hpp"
-#include "report/rail_spread.hpp"
-#include "report/remarks.hpp"
-#include "report/result_tables.hpp"
-#include "report/soak_summary.hpp"
+#include "report/sections.hpp"
+#include "report/standing.hpp"
 #include "report/wording.hpp"
 
 namespace rdma_probe::report {
@@ -20,12 +16,14 @@ namespace {
 constexpr std::size_t max_listed_results = 2048;
 constexpr std::size_t max_open_results = 64;
 
-std::string verdict_html(const Report& report) {
-  constexpr std::array<std::string_view, 3> headings{"✓ Healthy", "✕ Faulty", "? Untested"};
-  const Verdict verdict = report.assessment.verdict;
+std::string verdict_html(const RunRecord& report) {
+  const Verdict verdict = report.verdict;
   return fmt::format(
       "<header id=\"verdict\" class=\"{}\"><h1>{}</h1>{}{}</header>\n", name_of(verdict),
-      headings[static_cast<std::size_t>(verdict)], text_element("p", run_summary(report)),
+      verdict == Verdict::healthy  ? "✓ Healthy"
+      : verdict == Verdict::faulty ? "✕ Faulty"
+                                   : "? Untested",
+      text_element("p", run_summary(report)),
       text_element("p", verdict_details(report) + (report.finished_at ? ", " + *report.finished_at : "")));
 }
 
@@ -41,7 +39,7 @@ std::string findings_html(const std::vector<Finding>& findings) {
          (findings.empty() ? "" : "<p class=\"key\">" + escape_html(findings_page_hint) + "</p>\n");
 }
 
-std::string exclude_html(const Report& report) {
+std::string exclude_html(const RunRecord& report) {
   constexpr std::size_t max_open_length = 400;
   const std::string exclude = exclude_option(report);
   if (exclude.empty()) return "";
@@ -50,22 +48,22 @@ std::string exclude_html(const Report& report) {
   return "<p>To keep jobs off them: " + option + "</p>\n";
 }
 
-std::string spread_html(const Report& report) {
+std::string spread_html(const RunRecord& report) {
   std::string html;
   if (report.nodes.size() <= 2) return html;
   for (const Table& table : rail_spread_tables(report, SIZE_MAX)) html += table_html(table);
   return html;
 }
 
-std::string counters_html(const Report& report) {
+std::string counters_html(const RunRecord& report) {
   std::vector<std::string> sentences;
   for (const MovedCounter& counter : moved_counters(report)) sentences.push_back(counter_sentence(report, counter));
   return list_html("ul", sentences);
 }
 
-std::string notes_html(const Report& report) {
+std::string notes_html(const RunRecord& report) {
   constexpr std::size_t max_remarks = 20;
-  std::vector<std::string> notes = report.run.notes;
+  std::vector<std::string> notes = report.notes;
   const std::vector<std::string> remarks = result_remarks(report);
   notes.insert(notes.end(), remarks.begin(), remarks.begin() + std::min(remarks.size(), max_remarks));
   if (remarks.size() > max_remarks) notes.push_back(fmt::format("... and {} more", remarks.size() - max_remarks));
@@ -73,7 +71,7 @@ std::string notes_html(const Report& report) {
 }
 
 // Of a large run, only the failures and retests.
-std::string results_html(const Report& report) {
+std::string results_html(const RunRecord& report) {
   std::vector<const Trial*> trials = all_trials(report);
   const bool complete = trials.size() <= max_listed_results;
   if (!complete) {
@@ -86,37 +84,35 @@ std::string results_html(const Report& report) {
     html += table_html(gpu_table(report));
     return trials.size() <= max_open_results ? html : folded_html("All " + counted(trials.size(), "result"), html);
   }
-  return fmt::format("<p>The JSON and CSV reports hold all {} results.</p>", report.trials().size()) +
+  return fmt::format("<p>The JSON and CSV reports hold all {} results.</p>", report.trials.size()) +
          folded_html(fmt::format("{} failures and retests", trials.size()), html);
 }
 
-std::string footer_html(const Report& report) {
+std::string footer_html(const RunRecord& report) {
   std::string text = "rdma-probe " + report.version.value_or("");
-  for (const auto& [name, value] : report.run.options) text += fmt::format(" --{}={}", name, shell_quote(value));
+  for (const auto& [name, value] : report.options) text += fmt::format(" --{}={}", name, shell_quote(value));
   return text_element("footer", text);
 }
 
 }  // namespace
 
-std::string render_html(const Report& report) {
-  const Assessment& assessment = report.assessment;
+std::string render_html(const RunRecord& report) {
   const std::string matrices = matrix_heat_maps_html(report);
-  const std::string body =
-      verdict_html(report) +
-      section_html("findings", "Findings", findings_html(assessment.findings) + exclude_html(report)) +
-      section_html("warnings", "Warnings", findings_html(assessment.warnings)) +
-      section_html("timeline", "Timeline", timeline_html(report)) +
-      section_html("soak", "Under load", table_html(soak_table(report, max_open_results))) +
-      section_html("switches", "Switches", switch_picture_html(report)) +
-      section_html("heat-map", matrices.empty() ? "Nodes by rail" : "NIC by NIC",
-                   matrices.empty() ? node_heat_maps_html(report) : matrices) +
-      section_html("spread", "Rails", spread_html(report)) +
-      section_html("sweeps", "Size sweeps", sweep_curves_html(report)) +
-      section_html("latency", "Latency distributions", latency_charts_html(report)) +
-      section_html("counters", "Counters that moved", counters_html(report)) +
-      section_html("notes", "Notes", notes_html(report)) + section_html("results", "Results", results_html(report)) +
-      footer_html(report);
-  return page_html(fmt::format("rdma-probe: {}, {}", name_of(assessment.verdict), run_summary(report)), body);
+  const std::string body = verdict_html(report) +
+                           section_html("findings", "Findings", findings_html(report.findings) + exclude_html(report)) +
+                           section_html("warnings", "Warnings", findings_html(report.warnings)) +
+                           section_html("timeline", "Timeline", timeline_html(report)) +
+                           section_html("soak", "Under load", table_html(soak_table(report, max_open_results))) +
+                           section_html("switches", "Switches", switch_picture_html(report)) +
+                           section_html("heat-map", matrices.empty() ? "Nodes by rail" : "NIC by NIC",
+                                        matrices.empty() ? node_heat_maps_html(report) : matrices) +
+                           section_html("spread", "Rails", spread_html(report)) +
+                           section_html("sweeps", "Size sweeps", sweep_curves_html(report)) +
+                           section_html("latency", "Latency distributions", latency_charts_html(report)) +
+                           section_html("counters", "Counters that moved", counters_html(report)) +
+                           section_html("notes", "Notes", notes_html(report)) +
+                           section_html("results", "Results", results_html(report)) + footer_html(report);
+  return page_html(fmt::format("rdma-probe: {}, {}", name_of(report.verdict), run_summary(report)), body);
 }
 
 }  // namespace rdma_probe::report

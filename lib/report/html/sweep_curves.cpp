@@ -91,16 +91,16 @@ std::string sweep_html(Test test, Transport transport, const std::vector<Curve>&
 
 }  // namespace
 
-std::string sweep_curves_html(const Report& report) {
+std::string sweep_curves_html(const RunRecord& report) {
   std::string html;
   for (const FigureSeries& series : headline_series(report)) {
     const auto of_this_test = [&](const Trial& trial) {
       return belongs_to(trial, {series.test, series.transport, trial.measurement.size_bytes}) && figure_of(trial);
     };
     const auto of_other_size = [&](const Trial& trial) { return of_this_test(trial) && !belongs_to(trial, series); };
-    if (std::none_of(report.trials().begin(), report.trials().end(), of_other_size)) continue;
+    if (std::none_of(report.trials.begin(), report.trials.end(), of_other_size)) continue;
     CurvesByLink links;
-    for (const Trial& trial : report.trials()) {
+    for (const Trial& trial : report.trials) {
       if (!of_this_test(trial)) continue;
       Curve& curve = links[{trial.measurement.server, trial.measurement.client}];
       if (curve.label.empty()) curve.label = link_label(report, trial);

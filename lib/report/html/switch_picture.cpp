@@ -5,9 +5,9 @@
 
 #include "base/hostlist.hpp"
 #include "base/text.hpp"
-#include "report/blame.hpp"
 #include "report/html/markup.hpp"
 #include "report/html/pictures.hpp"
+#include "report/standing.hpp"
 #include "report/wording.hpp"
 
 namespace rdma_probe::report {
@@ -28,28 +28,30 @@ struct Leaf {
   const Finding* fault = nullptr;
 };
 
-std::vector<Leaf> known_leaves(const Report& report) {
+std::vector<Leaf> known_leaves(const RunRecord& report) {
   std::map<std::string, Leaf, decltype(&natural_less)> by_name(natural_less);
-  for (const NicRef nic : all_nics(report)) {
-    const std::vector<std::string>& switches = switches_above(report, nic);
+  for (const NicRef nic : report.nics()) {
+    const std::vector<std::string>& switches = report.switches_above(nic);
     if (switches.empty()) continue;
     const Leaf first{switches.back(), switches.size() > 1 ? switches[switches.size() - 2] : ""};
     by_name.try_emplace(switches.back(), first).first->second.nodes.insert(report.nodes[nic.node].name);
   }
+  const NamedNics named(report);
   std::vector<Leaf> leaves;
-  for (const Finding& finding : report.assessment.findings) {
-    if (finding.kind != "path" && finding.kind != "switch") continue;
+  for (const Finding& finding : report.findings) {
+    if (finding.kind != FindingKind::path && finding.kind != FindingKind::network_switch) continue;
     const auto known = by_name.find(finding.switch_name.value_or(""));
-    const std::vector<std::string_view> nodes = nodes_named(report, finding.nodes.value_or(""));
+    std::set<std::string> nodes;
+    for (const std::uint32_t node : nodes_crossing(named, finding)) nodes.insert(report.nodes[node].name);
     if (known != by_name.end()) {
       known->second.fault = &finding;
     } else if (!nodes.empty() && nodes.size() < report.nodes.size()) {
-      leaves.push_back({"", "", {nodes.begin(), nodes.end()}, &finding});
+      leaves.push_back({"", "", nodes, &finding});
     }
   }
   if (by_name.empty() && !leaves.empty()) {
     Leaf rest;
-    for (const ReportNode& node : report.nodes) rest.nodes.insert(node.name);
+    for (const Inventory& node : report.nodes) rest.nodes.insert(node.name);
     for (const Leaf& leaf : leaves)
       std::erase_if(rest.nodes, [&](const std::string& name) { return leaf.nodes.contains(name); });
     leaves.push_back(std::move(rest));
@@ -75,7 +77,7 @@ std::string box_svg(double x, double top, const std::string& name, const std::st
 
 }  // namespace
 
-std::string switch_picture_html(const Report& report) {
+std::string switch_picture_html(const RunRecord& report) {
   std::vector<Leaf> leaves = known_leaves(report);
   const std::size_t count = leaves.size();
   if (count < 2) return "";
@@ -103,7 +105,7 @@ std::string switch_picture_html(const Report& report) {
     boxes += box_svg(x, leaf_top, name, fold_hostlist({leaf.nodes.begin(), leaf.nodes.end()}));
     if (leaf.fault == nullptr) continue;
     cables += cable("bad-cable", x > spines[leaf.above] ? 30 : -30);
-    boxes += label_svg(x, leaf_top + box_height + 17, "✕ " + leaf.fault->code, "strong");
+    boxes += label_svg(x, leaf_top + box_height + 17, "✕ " + leaf.fault->code.name(), "strong");
     const std::vector<std::string> hops = leaf.fault->hops.value_or(std::vector<std::string>());
     keys.push_back(fmt::format("The dashed cable: {}{}.", finding_label(*leaf.fault),
                                hops.empty() ? "" : ", at " + join(hops, " and ")));

@@ -4,12 +4,11 @@
 #include <cmath>
 #include <numeric>
 
-#include "report/blame.hpp"
+#include "model/run_record.hpp"
 #include "report/html/axis.hpp"
 #include "report/html/markup.hpp"
 #include "report/html/pictures.hpp"
-#include "report/named_nics.hpp"
-#include "report/soak_summary.hpp"
+#include "report/sections.hpp"
 #include "report/wording.hpp"
 
 namespace rdma_probe::report {
@@ -39,20 +38,17 @@ struct TimelineRow {
 
 class TimelinePicture {
  public:
-  explicit TimelinePicture(const Report& report)
-      : report_(report), named_(report), blames_(blame_nics(report)), rows_(report) {
-    std::map<Kind, std::vector<double>> means;
-    for (const RateSeries& series : report.assessment.timeline.series) {
+  explicit TimelinePicture(const RunRecord& report) : report_(report), named_(report), rows_(report) {
+    for (const RateSeries& series : report.timeline.series) {
       const std::optional<NicRef> nic = named_.find(series);
       if (!nic || series.gbps.empty()) continue;
       const bool receives = series.direction == "receive";
       const auto count = static_cast<double>(series.gbps.size());
       rows_[*nic].series[receives ? 1 : 0].push_back(&series);
-      means[kind_of(*nic, receives)].push_back(std::accumulate(series.gbps.begin(), series.gbps.end(), 0.0) / count);
+      mean_gbps_.add(kind_of(*nic, receives), std::accumulate(series.gbps.begin(), series.gbps.end(), 0.0) / count);
       end_s_ = std::max(end_s_, series.start_s + series.interval_s * (count - 1));
     }
-    for (auto& [kind, all] : means) usual_gbps_[kind] = spread_of(std::move(all)).value_or(Spread{}).median;
-    for (const Event& event : report.assessment.timeline.events) {
+    for (const Event& event : report.timeline.events) {
       for (const auto nic : {named_.find(event), event.peer ? named_.find(*event.peer) : std::nullopt}) {
         if (nic) rows_[*nic].events.push_back(&event);
       }
@@ -61,7 +57,7 @@ class TimelinePicture {
   }
 
   std::string html() const {
-    std::vector<NicRef> nics = all_nics(report_);
+    std::vector<NicRef> nics = report_.nics();
     std::erase_if(nics, [&](NicRef nic) {
       return rows_[nic].series[0].empty() && rows_[nic].series[1].empty() && rows_[nic].events.empty();
     });
@@ -87,29 +83,30 @@ class TimelinePicture {
   };
 
   Kind kind_of(NicRef nic, bool receives) const {
-    return {report_.device(nic).rail, report_.device(nic).rate_gbps, receives};
+    return {report_.summary(nic).rail, report_.nic(nic).rate_gbps, receives};
   }
 
   void choose_rows(std::vector<NicRef>& nics) const {
-    const auto weight = [&](NicRef nic) { return std::pair(blames_[nic], rows_[nic].events.size()); };
+    const auto weight = [&](NicRef nic) { return std::pair(report_.summary(nic).blame, rows_[nic].events.size()); };
     std::stable_sort(nics.begin(), nics.end(), [&](NicRef a, NicRef b) { return weight(a) > weight(b); });
     nics.resize(std::min(nics.size(), most_rows));
-    const auto place = [&](NicRef nic) { return std::pair(report_.device(nic).rail, nic); };
+    const auto place = [&](NicRef nic) { return std::pair(report_.summary(nic).rail, nic); };
     std::sort(nics.begin(), nics.end(), [&](NicRef a, NicRef b) { return place(a) < place(b); });
   }
 
   template <class Place>
   std::string row_svg(NicRef nic, double top, const Place& x_of) const {
-    const bool fault = blames_[nic] > Blame::doubt;
+    const bool fault = report_.summary(nic).blame > Blame::doubt;
     std::string svg = fmt::format(R"(<text x="{}" y="{}" text-anchor="end"{}>{}{}</text>)", left - 8, top + 11,
                                   fault ? R"( class="strong")" : "",
-                                  fault                          ? "✕ "
-                                  : blames_[nic] == Blame::doubt ? "? "
-                                                                 : "",
+                                  fault                                        ? "✕ "
+                                  : report_.summary(nic).blame == Blame::doubt ? "? "
+                                                                               : "",
                                   escape_html(nic_label(report_, nic)));
     for (const bool receives : {false, true}) {
       for (const RateSeries* series : rows_[nic].series[receives ? 1 : 0])
-        svg += strip_svg(*series, usual_gbps_.at(kind_of(nic, receives)), top + (receives ? 7 : 0), x_of);
+        svg +=
+            strip_svg(*series, mean_gbps_.median(kind_of(nic, receives)).value_or(0), top + (receives ? 7 : 0), x_of);
     }
     const std::vector<const Event*>& events = rows_[nic].events;
     const std::size_t stride = events.size() / most_marks_in_a_row + 1;
@@ -152,11 +149,10 @@ class TimelinePicture {
     return svg;
   }
 
-  const Report& report_;
+  const RunRecord& report_;
   NamedNics named_;
-  PerNic<Blame> blames_;
   PerNic<TimelineRow> rows_;
-  std::map<Kind, double> usual_gbps_;
+  PeerFigures<Kind> mean_gbps_;
   double end_s_ = 0;
 };
 
@@ -170,8 +166,8 @@ std::string event_list_html(const std::vector<Event>& events) {
 
 }  // namespace
 
-std::string timeline_html(const Report& report) {
-  const Timeline& timeline = report.assessment.timeline;
+std::string timeline_html(const RunRecord& report) {
+  const Timeline& timeline = report.timeline;
   if (timeline.series.empty() && timeline.events.empty()) return "";
   std::string key = "<p class=\"key\">Rate against like NICs: ";
   for (const RateShade& shade : rate_shades)

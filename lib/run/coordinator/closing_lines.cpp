@@ -6,7 +6,6 @@
 #include "base/error.hpp"
 #include "base/hostlist.hpp"
 #include "base/text.hpp"
-#include "report/blame.hpp"
 
 namespace rdma_probe::coordinator {
 namespace {
@@ -40,11 +39,11 @@ SrunCall call_in_this_environment() {
           .task_count = parse_number<std::size_t>(environment_value("SLURM_NTASKS").value_or("")).value_or(0)};
 }
 
-std::string way_around_faults(const report::Report& report, const SrunCall& call) {
+std::string way_around_faults(const RunRecord& report, const SrunCall& call) {
   std::vector<std::string> step_nodes;
   step_nodes.reserve(report.nodes.size());
-  for (const report::ReportNode& node : report.nodes) step_nodes.push_back(node.name);
-  return way_around(step_nodes, names_or_none(report::exclude_list(report)), call);
+  for (const Inventory& node : report.nodes) step_nodes.push_back(node.name);
+  return way_around(step_nodes, report.nodes_standing(NicStatus::bad), call);
 }
 
 std::string way_around(const std::vector<std::string>& step_nodes, const std::vector<std::string>& faulty_nodes,

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "report/report.hpp"
+#include "model/run_record.hpp"
 
 namespace rdma_probe::coordinator {
 
@@ -23,7 +23,7 @@ struct SrunCall {
 // With what the environment says about the job around this process, if there is one.
 SrunCall call_in_this_environment();
 // Lines that end in an srun like the user's, clear of the faulty nodes. Empty if the report has no nodes to avoid.
-std::string way_around_faults(const report::Report& report, const SrunCall& call);
+std::string way_around_faults(const RunRecord& report, const SrunCall& call);
 // The same, from the lists of nodes.
 std::string way_around(const std::vector<std::string>& step_nodes, const std::vector<std::string>& faulty_nodes,
                        const SrunCall& call);

@@ -1,5 +1,6 @@
 #include "coordinator/coordinator.hpp"
 
+#include <fmt/chrono.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 
@@ -8,14 +9,13 @@
 #include "base/process.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "coordinator/conclusion.hpp"
 #include "coordinator/ending.hpp"
 #include "coordinator/nic_places.hpp"
 #include "coordinator/round_runner.hpp"
 #include "coordinator/soak_runner.hpp"
 #include "nodeconf/running_config.hpp"
-#include "report/assemble.hpp"
-#include "report/assessment.hpp"
-#include "report/json_file.hpp"
+#include "report/document/document.hpp"
 #include "report/output.hpp"
 
 namespace rdma_probe::coordinator {
@@ -70,11 +70,6 @@ Clock::time_point gather(const options::RunSettings& settings, Launcher& launche
   return start;
 }
 
-ExitStatus status_of(Verdict verdict) {
-  if (verdict == Verdict::healthy) return ExitStatus::healthy;
-  return verdict == Verdict::faulty ? ExitStatus::fault : ExitStatus::untested;
-}
-
 std::string why_agents_are_missing(const Launcher& launcher, const Fleet& fleet, Duration waited) {
   if (fleet.complete()) return "";
   if (auto reason = launcher.queue_reason(fleet)) return std::move(*reason);
@@ -93,28 +88,29 @@ void measure(plan::Probe& probe, const options::RunSettings& settings, Fleet& fl
   if (recorder.event_count() > 0) probe.judge_again();
 }
 
-report::Report assess(const options::RunSettings& settings, const std::optional<cabling::FabricMap>& map,
-                      Launcher& launcher, Fleet& fleet) {
+RunRecord assess(const options::RunSettings& settings, const std::optional<cabling::FabricMap>& map, Launcher& launcher,
+                 Fleet& fleet) {
   Progress progress;
   const Clock::time_point start = gather(settings, launcher, fleet, progress);
   const Absence never_arrived{"no-agent", why_agents_are_missing(launcher, fleet, Clock::now() - start)};
   std::vector<Inventory> nodes = fleet.number_nodes(launcher.node_order, never_arrived);
   if (nodes.empty()) throw Error("untested: {}", never_arrived.reason);
-  std::vector<std::string> notes = settings.notes;
-  if (auto note = map ? place_nics(*map, nodes) : std::nullopt) notes.push_back(std::move(*note));
-  plan::Probe probe({std::move(nodes), settings.plan, settings.policy});
+  RunRecord run{std::move(nodes), settings.plan, settings.policy};
+  run.version = RDMA_PROBE_VERSION;
+  run.memory = settings.memory;
+  run.options = settings.given;
+  run.notes = settings.notes;
+  if (auto note = map ? place_nics(*map, run.nodes) : std::nullopt) run.notes.push_back(std::move(*note));
+  plan::Probe probe(std::move(run));
   measure(probe, settings, fleet, progress);
-  Assessment assessment = report::take_assessment(probe);
+  probe.evidence.interrupted |= fleet.interrupted();
+  run = conclude(probe);
   progress.clear();
-  const report::RunFacts facts{.elapsed_s = to_seconds(Clock::now() - start),
-                               .job_id = launcher.job_id,
-                               .step_id = launcher.step_id,
-                               .bidirectional = settings.plan.bidirectional,
-                               .memory = settings.memory,
-                               .options = settings.given,
-                               .notes = std::move(notes),
-                               .interrupted = fleet.interrupted() || probe.evidence.interrupted};
-  return report::make_report(facts, std::move(probe.evidence.nodes), std::move(assessment));
+  run.job_id = launcher.job_id;
+  run.step_id = launcher.step_id;
+  run.elapsed_s = to_seconds(Clock::now() - start);
+  run.finished_at = fmt::format("{:%Y-%m-%dT%H:%M:%S}Z", fmt::gmtime(std::time(nullptr)));
+  return run;
 }
 
 }  // namespace
@@ -133,12 +129,12 @@ ExitStatus coordinate(const options::RunSettings& settings, Launcher& launcher) 
   Fleet fleet(token, settings.agent);
   const Descriptor signals = watch_signals(fleet);
   if (!launcher.launch(fleet, token)) return ExitStatus::untested;
-  std::shared_ptr<const report::Report> report;
+  std::shared_ptr<const RunRecord> report;
   const ExitStatus status = cli::status_or_complaint("rdma-probe", [&] {
-    report = std::make_shared<const report::Report>(
+    report = std::make_shared<const RunRecord>(
         options::with_spelling(launcher.spelling, [&] { return assess(settings, map, launcher, fleet); }));
     if (launcher.report_descriptor) write_all(*launcher.report_descriptor, report::render_json(*report), Deadline(60s));
-    return status_of(report->assessment.verdict);
+    return exit_status_of(report->verdict);
   });
   return end_run(settings, launcher, fleet, std::move(report), status);
 }

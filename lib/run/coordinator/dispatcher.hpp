@@ -3,7 +3,7 @@
 #include <deque>
 
 #include "coordinator/fleet.hpp"
-#include "model/evidence.hpp"
+#include "model/run_record.hpp"
 #include "node/addresses.hpp"
 #include "options/settings.hpp"
 #include "timeline/recorder.hpp"

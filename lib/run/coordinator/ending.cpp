@@ -6,7 +6,7 @@
 #include "base/text.hpp"
 #include "coordinator/output_writer.hpp"
 #include "protocol/gate.hpp"
-#include "report/terminal.hpp"
+#include "report/formats.hpp"
 #include "report/wording.hpp"
 #include "site/requeue.hpp"
 
@@ -30,7 +30,7 @@ void say(const std::string& text) { std::fputs(text.c_str(), stderr); }
 class Ending {
  public:
   Ending(const options::RunSettings& settings, Launcher& launcher, Fleet& fleet,
-         std::shared_ptr<const report::Report> report, ExitStatus status)
+         std::shared_ptr<const RunRecord> report, ExitStatus status)
       : settings_(settings),
         launcher_(launcher),
         fleet_(fleet),
@@ -51,8 +51,8 @@ class Ending {
     }
     if (!launcher_.command_follows) return close_without_command();
     if (came_too_late) {
-      say(fmt::format("rdma-probe: {}; the step {} before a verdict could reach it\n", verdict_in_brief(report_.get()),
-                      cancelled_ ? "was cancelled" : "ended"));
+      say(fmt::format("rdma-probe: {}; the step {} before a verdict could reach it\n",
+                      report::verdict_in_brief(report_.get()), cancelled_ ? "was cancelled" : "ended"));
     } else {
       close_stopped_step();
     }
@@ -74,8 +74,9 @@ class Ending {
     fleet_.turn(0s);
     check_for_cancellation();
     if (gate_.is_open() && status_ != ExitStatus::healthy) {
-      say(fmt::format("rdma-probe: warning: starting the command although the fabric is {}\n",
-                      status_ == ExitStatus::fault ? verdict_in_brief(report_.get()) : "not known to be healthy"));
+      say(fmt::format(
+          "rdma-probe: warning: starting the command although the fabric is {}\n",
+          status_ == ExitStatus::fault ? report::verdict_in_brief(report_.get()) : "not known to be healthy"));
     }
     fleet_.announce(gate_.stop_status());
     if (!gate_.is_open()) await_end_of_step();
@@ -130,7 +131,7 @@ class Ending {
     // Outside a job the report's own last lines say what to do.
     if (status_ == ExitStatus::fault && launcher_.srun_call.inside_job && !requeued) {
       const std::string way = way_around_faults(*report_, launcher_.srun_call);
-      if (!way.empty()) say(fmt::format("rdma-probe: {}\n{}", verdict_in_brief(report_.get()), way));
+      if (!way.empty()) say(fmt::format("rdma-probe: {}\n{}", report::verdict_in_brief(report_.get()), way));
     }
     const bool falls_short = status_ == ExitStatus::healthy && (!complete_ || cancelled_);
     const ExitStatus status = falls_short ? ExitStatus::untested : status_;
@@ -144,7 +145,7 @@ class Ending {
     // A node that never reported may lack the plugin, and then nothing held its command back.
     std::string outcome = fmt::format(
         "{} (status {})", fleet_.everyone_greeted() ? "the command is not started" : "the command is stopped", status);
-    std::string cause = verdict_in_brief(report_.get());
+    std::string cause = report::verdict_in_brief(report_.get());
     std::string way;
     if (cancelled_) {
       cause = fleet_.interrupted()
@@ -163,7 +164,7 @@ class Ending {
   const options::RunSettings& settings_;
   Launcher& launcher_;
   Fleet& fleet_;
-  std::shared_ptr<const report::Report> report_;
+  std::shared_ptr<const RunRecord> report_;
   ExitStatus status_;
   protocol::Gate gate_;
   bool cancelled_ = false;
@@ -173,7 +174,7 @@ class Ending {
 }  // namespace
 
 ExitStatus end_run(const options::RunSettings& settings, Launcher& launcher, Fleet& fleet,
-                   std::shared_ptr<const report::Report> report, ExitStatus status) {
+                   std::shared_ptr<const RunRecord> report, ExitStatus status) {
   return Ending(settings, launcher, fleet, std::move(report), status).run();
 }
 

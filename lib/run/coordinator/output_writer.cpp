@@ -8,7 +8,7 @@
 
 namespace rdma_probe::coordinator {
 
-OutputWriter::OutputWriter(std::shared_ptr<const report::Report> report, std::vector<Path> paths)
+OutputWriter::OutputWriter(std::shared_ptr<const RunRecord> report, std::vector<Path> paths)
     : report_(std::move(report)), paths_(std::move(paths)) {
   // The thread may outlive this object, so it owns all that it uses.
   const auto task = std::make_shared<std::packaged_task<report::WrittenOutputs()>>(

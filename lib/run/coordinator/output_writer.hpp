@@ -11,7 +11,7 @@ namespace rdma_probe::coordinator {
 // Writes the output files on a thread, so that a stalled file system holds up neither the verdict nor the heartbeats.
 class OutputWriter {
  public:
-  OutputWriter(std::shared_ptr<const report::Report> report, std::vector<Path> paths);
+  OutputWriter(std::shared_ptr<const RunRecord> report, std::vector<Path> paths);
 
   // Keeps the fleet turning meanwhile.
   void wait(Fleet& fleet, Duration limit) const;
@@ -21,7 +21,7 @@ class OutputWriter {
  private:
   bool is_done() const { return written_.wait_for(0s) == std::future_status::ready; }
 
-  std::shared_ptr<const report::Report> report_;
+  std::shared_ptr<const RunRecord> report_;
   std::vector<Path> paths_;
   std::future<report::WrittenOutputs> written_;
 };

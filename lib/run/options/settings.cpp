@@ -289,6 +289,16 @@ RunSettings make_settings(const Options& options, std::string_view mode) {
   return settings;
 }
 
+PlanSettings plan_settings_from(const std::map<std::string, std::string>& texts, const std::string& origin) {
+  Options given;
+  for (const OptionInfo& option : option_table) {
+    const auto text = texts.find(std::string(option.name));
+    if (text != texts.end())
+      given.read_config_entry({.key = text->first, .value = text->second, .place = origin + text->first});
+  }
+  return make_settings(given, "").plan;
+}
+
 std::vector<std::string> probe_config_problems(const std::vector<ConfigEntry>& entries) {
   std::vector<std::string> problems;
   Options accepted;

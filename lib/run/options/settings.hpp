@@ -27,6 +27,8 @@ struct RunSettings {
 
 // Throws UsageError with the place of the wrong value and the valid choices. An empty `mode` is the default one.
 RunSettings make_settings(const Options& options, std::string_view mode);
+// From options that were kept as text, by name. `origin` starts the messages.
+PlanSettings plan_settings_from(const std::map<std::string, std::string>& texts, const std::string& origin);
 // A line for each entry of the [probe] and [judge] tables that a run would refuse.
 std::vector<std::string> probe_config_problems(const std::vector<ConfigEntry>& entries);
 

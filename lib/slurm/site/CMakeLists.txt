@@ -1,4 +1,4 @@
 add_part(site
-  SOURCES batch_check.cpp drains.cpp job_size.cpp node_standing.cpp patrol.cpp probe_process.cpp requeue.cpp
+  SOURCES batch_check.cpp drains.cpp job_size.cpp patrol.cpp probe_process.cpp requeue.cpp
           slurm_commands.cpp slurm_nodes.cpp
   USES client options report)

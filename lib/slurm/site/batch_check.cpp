@@ -10,7 +10,6 @@
 #include "protocol/handshake.hpp"
 #include "report/wording.hpp"
 #include "site/job_size.hpp"
-#include "site/node_standing.hpp"
 #include "site/probe_process.hpp"
 #include "site/requeue.hpp"
 
@@ -55,7 +54,8 @@ class BatchJob {
     const ProbeResult result =
         run_probe({check_.probe_arguments, check_.unasked ? longest_unasked_check : longest_asked_check, false,
                    [] { tell_plugin(""); }});
-    if (result.report) standings_ = node_standings(*result.report);
+    for (const Inventory& node : result.report ? result.report->nodes : std::vector<Inventory>())
+      standings_[node.name] = node.standing.value_or(NicStatus::unknown);
     const GateEvent event = event_of(result);
     const int status = status_after(event);
     const std::string verdict = report::verdict_in_brief(result.report ? &*result.report : nullptr);
@@ -86,12 +86,12 @@ class BatchJob {
   GateEvent event_of(const ProbeResult& result) const {
     if (result.status == static_cast<int>(ExitStatus::usage)) return GateEvent::bad_usage;
     if (!result.report) return GateEvent::untested;
-    if (result.report->run.interrupted) return GateEvent::cancelled;
+    if (result.report->interrupted) return GateEvent::cancelled;
     if (nodes_that_are(NicStatus::good).size() >= wanted()) return GateEvent::healthy;
     // Where the spares make up for every fault, what is left is a node that could not be tested.
     const std::size_t bad_count = nodes_that_are(NicStatus::bad).size();
     const bool avoidable = bad_count > 0 && bad_count <= settings_.spares;
-    return result.report->assessment.verdict == Verdict::faulty && !avoidable ? GateEvent::faulty : GateEvent::untested;
+    return result.report->verdict == Verdict::faulty && !avoidable ? GateEvent::faulty : GateEvent::untested;
   }
 
   // Only a fault can stop a job that did not ask for the check.

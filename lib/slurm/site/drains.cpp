@@ -20,7 +20,7 @@ constexpr std::int64_t week_s = std::int64_t{7} * 24 * 3600;
 constexpr std::size_t shown_characters = 20;
 
 // Each with a short word, for a device with a long name.
-const std::map<std::string, std::string> codes_of_own_faults{
+const std::map<std::string, std::string> short_codes{
     {"unreachable", "dead"},  {"broken", "broken"},   {"slow", "slow"},           {"lossy", "lossy"},
     {"high-latency", "late"}, {"corrupt", "corrupt"}, {"broken-gpu-path", "gpu"}, {"degraded-bond", "bond"},
     {"port-down", "down"},    {"missing", "gone"}};
@@ -34,15 +34,17 @@ struct StoredDrains {
 }  // namespace
 
 bool warrants_drain(const Finding& finding) {
-  return (finding.kind == "nic" || finding.kind == "node") && finding.node &&
-         codes_of_own_faults.contains(finding.code);
+  return (finding.kind == FindingKind::nic || finding.kind == FindingKind::node) && finding.node &&
+         traits_of(finding.code.known().value_or(Cause::unconfirmed)).drains;
 }
 
 std::string drain_reason(const Finding& finding, const std::string& prefix, bool stays_out) {
   const std::string nic = finding.device ? node::device_label(*finding.device, finding.port.value_or(1)) : "NICs";
-  const bool fits = nic.size() + 1 + finding.code.size() <= shown_characters;
-  return printable(fmt::format("{}{} {} {}", prefix, nic, fits ? finding.code : codes_of_own_faults.at(finding.code),
-                               stays_out ? stays_out_suffix : resumable_suffix));
+  const bool fits = nic.size() + 1 + finding.code.name().size() <= shown_characters;
+  return printable(fmt::format(
+      "{}{} {} {}", prefix, nic,
+      fits || !short_codes.contains(finding.code.name()) ? finding.code.name() : short_codes.at(finding.code.name()),
+      stays_out ? stays_out_suffix : resumable_suffix));
 }
 
 bool is_patrols_drain(const std::string& reason) { return may_resume(reason) || reason.ends_with(stays_out_suffix); }
@@ -58,7 +60,7 @@ DrainRecord::DrainRecord(const Path& folder) : file_(folder / "patrol.json") {
   if (flock(lock_.get(), LOCK_EX | LOCK_NB) != 0) throw Error("another patrol is at work, so this one does nothing");
   if (access(file_.c_str(), F_OK) != 0) return;
   try {
-    auto stored = from_json_value<StoredDrains>(read_json_file(file_, std::size_t{16} << 20), file_.string());
+    auto stored = read_json_file<StoredDrains>(file_, std::size_t{16} << 20);
     if (stored.schema != record_schema) throw UsageError("{} is not a {} file", file_.string(), record_schema);
     drains_ = std::move(stored.drained_at_s);
   } catch (const UsageError& error) {
@@ -75,7 +77,7 @@ std::size_t DrainRecord::drains_this_week(const std::string& node) const {
 
 void DrainRecord::add_drain(const std::string& node) {
   drains_[node].push_back(std::time(nullptr));
-  write_file_atomically(file_, dump_json(to_json_value(StoredDrains{std::string(record_schema), drains_})));
+  write_file_atomically(file_, json_text(StoredDrains{std::string(record_schema), drains_}));
 }
 
 }  // namespace rdma_probe::site

@@ -4,7 +4,7 @@
 
 #include "base/descriptor.hpp"
 #include "base/files.hpp"
-#include "model/assessment.hpp"
+#include "model/run_record.hpp"
 
 // What the patrol drains for, how it knows its own drains, and what it remembers of them.
 namespace rdma_probe::site {

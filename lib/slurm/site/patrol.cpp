@@ -5,7 +5,6 @@
 #include "report/output.hpp"
 #include "report/wording.hpp"
 #include "site/drains.hpp"
-#include "site/node_standing.hpp"
 #include "site/probe_process.hpp"
 #include "site/slurm_nodes.hpp"
 
@@ -57,7 +56,7 @@ class Patrol {
   SlurmNodes current_nodes() const { return list_slurm_nodes(settings_.partitions); }
 
   // Root's step needs no allocation, so it holds up no job and runs on drained nodes too.
-  std::optional<report::Report> probe(const Nodes& nodes, const std::string& partition, bool quiet) {
+  std::optional<RunRecord> probe(const Nodes& nodes, const std::string& partition, bool quiet) {
     ProbeRequest request{settings_.probe_arguments, longest_patrol_run, quiet};
     request.arguments.insert(request.arguments.end(), {"--mode=scan", "--nodelist=" + fold_hostlist(nodes)});
     const std::vector<std::string> for_srun =
@@ -65,19 +64,19 @@ class Patrol {
                  : std::vector<std::string>{"--immediate=5", "--exclusive", "--time=15", "--partition=" + partition};
     for (const std::string& word : for_srun) request.arguments.push_back("--srun-option=" + word);
     ProbeResult result = run_probe(request);
-    if (result.report && !result.report->run.interrupted) return std::move(result.report);
+    if (result.report && !result.report->interrupted) return std::move(result.report);
     incomplete_ = true;
     return std::nullopt;
   }
 
   // Gives the good nodes.
   Nodes scan(const Nodes& idle, const std::string& partition) {
-    const std::optional<report::Report> report = idle.size() > 1 ? probe(idle, partition, false) : std::nullopt;
+    const std::optional<RunRecord> report = idle.size() > 1 ? probe(idle, partition, false) : std::nullopt;
     if (!report) return {};
     save(*report);
-    found_fault_ |= report->assessment.verdict == Verdict::faulty;
-    incomplete_ |= report->assessment.verdict == Verdict::untested;
-    for (const Finding& finding : report->assessment.findings) {
+    found_fault_ |= report->verdict == Verdict::faulty;
+    incomplete_ |= report->verdict == Verdict::untested;
+    for (const Finding& finding : report->findings) {
       if (warrants_drain(finding)) {
         faults_.try_emplace(finding.node.value_or(""), finding);
       } else {
@@ -88,7 +87,7 @@ class Patrol {
   }
 
   // Each further group of nodes has a number in its files' names.
-  void save(const report::Report& report) {
+  void save(const RunRecord& report) {
     std::vector<Path> paths = settings_.outputs;
     if (++scans_ > 1) {
       for (Path& path : paths)
@@ -97,11 +96,9 @@ class Patrol {
     incomplete_ |= !report::write_outputs(report, paths);
   }
 
-  static Nodes good_ones(Nodes nodes, const report::Report& report) {
-    const std::map<std::string, NicStatus> standings = node_standings(report);
-    std::erase_if(nodes, [&](const std::string& node) {
-      return !standings.contains(node) || standings.at(node) != NicStatus::good;
-    });
+  static Nodes good_ones(Nodes nodes, const RunRecord& report) {
+    const Nodes good = report.nodes_standing(NicStatus::good);
+    std::erase_if(nodes, [&](const std::string& node) { return std::count(good.begin(), good.end(), node) == 0; });
     return nodes;
   }
 
@@ -115,7 +112,7 @@ class Patrol {
       if (nodes.size() < peers_per_suspect * suspects.size()) return {};
       nodes.resize(std::min(nodes.size(), std::max(preferred_peer_count, peers_per_suspect * suspects.size())));
       nodes.insert(nodes.end(), suspects.begin(), suspects.end());
-      const std::optional<report::Report> report = probe(nodes, "", true);
+      const std::optional<RunRecord> report = probe(nodes, "", true);
       if (!report) return {};
       suspects = good_ones(suspects, *report);
     }

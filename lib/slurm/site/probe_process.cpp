@@ -8,7 +8,7 @@
 #include "base/descriptor.hpp"
 #include "base/error.hpp"
 #include "base/process.hpp"
-#include "report/json_file.hpp"
+#include "report/document/document.hpp"
 
 namespace rdma_probe::site {
 

@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "base/deadline.hpp"
-#include "report/report.hpp"
+#include "model/run_record.hpp"
 
 namespace rdma_probe::site {
 
@@ -19,7 +19,7 @@ struct ProbeRequest {
 
 struct ProbeResult {
   int status = 0;
-  std::optional<report::Report> report;
+  std::optional<RunRecord> report;
 };
 // A run in a process of its own, so that whatever goes wrong in it leaves us to decide what follows.
 ProbeResult run_probe(const ProbeRequest& request);

@@ -6,8 +6,8 @@
 #include "base/error.hpp"
 #include "base/hostlist.hpp"
 #include "base/text.hpp"
-#include "report/blame.hpp"
 #include "report/output.hpp"
+#include "report/standing.hpp"
 #include "report/wording.hpp"
 #include "site/slurm_commands.hpp"
 
@@ -29,9 +29,9 @@ void check_that_it_can_run_again(const SlurmJob& job, const std::set<std::string
   }
 }
 
-void requeue(const report::Report& report, std::uint32_t max_requeues) {
+void requeue(const RunRecord& report, std::uint32_t max_requeues) {
   const SlurmJob job = own_job();
-  if (!job.is_batch || (report.run.job_id && report.run.job_id != environment_value("SLURM_JOB_ID")))
+  if (!job.is_batch || (report.job_id && report.job_id != environment_value("SLURM_JOB_ID")))
     throw Error("it is not a batch job");
   if (environment_value("SLURM_HET_SIZE")) throw Error("it is a heterogeneous job");
   if (!job.may_requeue) throw Error("it was submitted with --no-requeue, or the site has JobRequeue=0; add --requeue");
@@ -62,7 +62,7 @@ Path kept_report_path(std::uint32_t attempt) {
   return fmt::format("rdma-probe-{}-{}.json", environment_value("SLURM_JOB_ID").value_or(""), attempt);
 }
 
-bool requeue_own_job(const report::Report& report, std::uint32_t max_requeues) {
+bool requeue_own_job(const RunRecord& report, std::uint32_t max_requeues) {
   try {
     requeue(report, max_requeues);
     return true;

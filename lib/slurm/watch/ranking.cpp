@@ -1,9 +1,10 @@
 #include "watch/ranking.hpp"
 
 #include <algorithm>
-#include <map>
 #include <numeric>
+#include <set>
 
+#include "base/statistics.hpp"
 #include "base/text.hpp"
 #include "watch/movement.hpp"
 #include "watch/tcp_losses.hpp"
@@ -23,33 +24,11 @@ struct Subject {
   double loss_share = 0;
 };
 
-// NICs of one kind and model that carry traffic.
-struct LikeNics {
-  std::vector<const Subject*> members;
-  double good_loss_share = 0;
-  double median_loss_share = 0;
-  std::optional<double> median_loss_percent;        // of those whose packets are counted
-  std::map<std::string, double> median_per_packet;  // of each congestion counter
-};
-
-// The NICs of one name. A job may well load one rail more than another, so throughput is compared only within it.
-struct SameRail {
-  std::vector<double> gbps;
-  std::optional<double> median_gbps;  // absent where the job hardly uses it, or there are too few to have a usual rate
-};
-
 struct Judgement {
   NicStatus status = NicStatus::ok;
   double severity = 0;  // orders NICs of one status
   std::optional<std::string> reason;
 };
-
-double lower_quantile(std::vector<double> values, double share) {
-  if (values.empty()) return 0;
-  const auto at = values.begin() + static_cast<std::ptrdiff_t>(share * static_cast<double>(values.size() - 1));
-  std::nth_element(values.begin(), at, values.end());
-  return *at;
-}
 
 std::uint64_t moved(const NicSample& nic, const std::string& counter) {
   const auto found = nic.counters.find(counter);
@@ -98,54 +77,58 @@ std::vector<Subject> subjects_of(const JobSample& sample, const Policy& policy) 
   return subjects;
 }
 
-void summarise(LikeNics& like) {
-  std::vector<double> shares;
-  std::vector<double> percents;
-  std::map<std::string, std::vector<double>> per_packet;
-  for (const Subject* member : like.members) {
-    shares.push_back(member->loss_share);
-    if (const auto percent = loss_percent(*member)) percents.push_back(*percent);
-    for (const auto& [name, count] : member->nic->counters) {
-      if (node::counter_meaning(name).kind == node::CounterClass::congestion)
-        per_packet[name].push_back(static_cast<double>(count) / member->packets);
-    }
-  }
-  // A lossy NIC makes all its partners resend, so even the median NIC may show losses.
-  like.good_loss_share = lower_quantile(shares, 0.25);
-  like.median_loss_share = lower_quantile(shares, 0.5);
-  if (percents.size() > 1) like.median_loss_percent = lower_quantile(percents, 0.5);
-  for (auto& [name, values] : per_packet) {
-    values.resize(like.members.size());
-    like.median_per_packet[name] = lower_quantile(values, 0.5);
-  }
-}
-
 class Peers {
  public:
   Peers(const std::vector<Subject>& subjects, const Policy& policy) {
-    constexpr std::size_t fewest_on_a_rail = 3;
+    std::set<std::string> congestion_counters;
     for (const Subject& subject : subjects) {
-      LikeNics& like = like_[{subject.nic->kind, subject.nic->model_id}];
-      SameRail& rail = rails_[{subject.nic->device, subject.nic->port}];
-      if (!subject.idle && subject.nic->span_s > 0) like.members.push_back(&subject);
-      if (subject.gbps) rail.gbps.push_back(*subject.gbps);
+      if (subject.gbps) gbps_.add(rail_of(*subject.nic), *subject.gbps);
+      for (const auto& counter : subject.nic->counters) {
+        if (node::counter_meaning(counter.first).kind == node::CounterClass::congestion)
+          congestion_counters.insert(counter.first);
+      }
     }
-    for (auto& entry : like_) summarise(entry.second);
-    double busiest_gbps = 0;
-    for (const auto& entry : rails_) busiest_gbps = std::max(busiest_gbps, lower_quantile(entry.second.gbps, 0.5));
-    for (auto& [name, rail] : rails_) {
-      const double median = lower_quantile(rail.gbps, 0.5);
-      if (rail.gbps.size() >= fewest_on_a_rail && median >= std::max(idle_gbps, policy.busy_share * busiest_gbps))
-        rail.median_gbps = median;
+    for (const Subject& subject : subjects) {
+      const NicSample& nic = *subject.nic;
+      least_used_gbps_ = std::max(least_used_gbps_, policy.busy_share * gbps_.quantile(rail_of(nic), 0.5).value_or(0));
+      if (subject.idle || nic.span_s <= 0) continue;
+      loss_shares_.add(model_of(nic), subject.loss_share);
+      if (const auto percent = loss_percent(subject)) loss_percents_.add(model_of(nic), *percent);
+      for (const std::string& name : congestion_counters)
+        per_packet_.add({model_of(nic), name}, static_cast<double>(moved(nic, name)) / subject.packets);
     }
   }
 
-  const LikeNics& like(const NicSample& nic) const { return like_.at({nic.kind, nic.model_id}); }
-  std::optional<double> rail_gbps(const NicSample& nic) const { return rails_.at({nic.device, nic.port}).median_gbps; }
+  // These are of the NICs of its kind and model that carry traffic.
+  double loss_share(const NicSample& nic, double rank_share) const {
+    return loss_shares_.quantile(model_of(nic), rank_share).value_or(0);
+  }
+  double median_per_packet(const NicSample& nic, const std::string& counter) const {
+    return per_packet_.quantile({model_of(nic), counter}, 0.5).value_or(0);
+  }
+  std::optional<double> median_loss_percent(const NicSample& nic) const {
+    return loss_percents_.count(model_of(nic)) > 1 ? loss_percents_.quantile(model_of(nic), 0.5) : std::nullopt;
+  }
+
+  // A job may well load one rail more than another, so throughput is compared only among the NICs of one name. It is
+  // absent where the job hardly uses them, or there are too few to have a usual rate.
+  std::optional<double> rail_gbps(const NicSample& nic) const {
+    constexpr std::size_t fewest_on_a_rail = 3;
+    const std::optional<double> median = gbps_.quantile(rail_of(nic), 0.5);
+    return gbps_.count(rail_of(nic)) >= fewest_on_a_rail && median >= least_used_gbps_ ? median : std::nullopt;
+  }
 
  private:
-  std::map<std::pair<NicKind, std::uint32_t>, LikeNics> like_;
-  std::map<std::pair<std::string, int>, SameRail> rails_;
+  using Model = std::pair<NicKind, std::uint32_t>;
+  using Rail = std::pair<std::string_view, int>;
+  static Model model_of(const NicSample& nic) { return {nic.kind, nic.model_id}; }
+  static Rail rail_of(const NicSample& nic) { return {nic.device, nic.port}; }
+
+  PeerFigures<Rail> gbps_;
+  PeerFigures<Model> loss_shares_;
+  PeerFigures<Model> loss_percents_;
+  PeerFigures<std::pair<Model, std::string>> per_packet_;
+  double least_used_gbps_ = idle_gbps;
 };
 
 // "symbol_error +812". Counters that did not count towards the status, such as out_of_buffer, are never named.
@@ -179,23 +162,23 @@ std::optional<Judgement> judge_link(const Subject& subject, const Peers& peers) 
   return Judgement{NicStatus::errors, static_cast<double>(errors), busiest_counter(nic, node::CounterClass::error)};
 }
 
-std::optional<NicStatus> judge_losses(const Subject& subject, const LikeNics& like, const Policy& policy) {
+std::optional<NicStatus> judge_losses(const Subject& subject, const Peers& peers, const Policy& policy) {
   if (subject.tcp && subject.tcp->stalled) return NicStatus::lossy;
   if (subject.losses < fewest_telling_events) return std::nullopt;
-  // The baseline is capped, so that a NIC is still lossy where all its peers are too.
-  const double baseline = std::min(like.good_loss_share, policy.loss_allowance_share);
+  // A lossy NIC makes all its partners resend, so even the median NIC may show losses. The baseline is capped, so that
+  // a NIC is still lossy where all its peers are too.
+  const double baseline = std::min(peers.loss_share(*subject.nic, 0.25), policy.loss_allowance_share);
   if (subject.loss_share > policy.excess_factor * baseline + policy.loss_allowance_share) return NicStatus::lossy;
-  if (subject.loss_share > policy.excess_factor * like.median_loss_share) return NicStatus::resending;
+  if (subject.loss_share > policy.excess_factor * peers.loss_share(*subject.nic, 0.5)) return NicStatus::resending;
   return std::nullopt;
 }
 
 // The counters have units of their own (frames, ticks, packets), so each is compared only with itself.
-std::optional<Judgement> judge_congestion(const Subject& subject, const LikeNics& like, const Policy& policy) {
+std::optional<Judgement> judge_congestion(const Subject& subject, const Peers& peers, const Policy& policy) {
   std::optional<Judgement> worst;
   for (const auto& [name, count] : subject.nic->counters) {
     if (count < fewest_telling_events || node::counter_meaning(name).kind != node::CounterClass::congestion) continue;
-    const auto usual = like.median_per_packet.find(name);
-    const double limit = policy.excess_factor * (usual != like.median_per_packet.end() ? usual->second : 0) +
+    const double limit = policy.excess_factor * peers.median_per_packet(*subject.nic, name) +
                          (counts_pause_frames(name) ? 0 : policy.loss_allowance_share);
     const double per_packet = static_cast<double>(count) / subject.packets;
     if (per_packet > limit && (!worst || per_packet > worst->severity))
@@ -206,11 +189,10 @@ std::optional<Judgement> judge_congestion(const Subject& subject, const LikeNics
 
 Judgement judge_nic(const Subject& subject, const std::vector<Subject>& all, const Peers& peers, const Policy& policy) {
   const NicSample& nic = *subject.nic;
-  const LikeNics& like = peers.like(nic);
   if (const auto judgement = judge_link(subject, peers)) return *judgement;
-  if (const auto status = judge_losses(subject, like, policy))
+  if (const auto status = judge_losses(subject, peers, policy))
     return {*status, subject.loss_share, losses_in_words(subject, all)};
-  if (const auto judgement = judge_congestion(subject, like, policy)) return *judgement;
+  if (const auto judgement = judge_congestion(subject, peers, policy)) return *judgement;
   const bool partner_loses = subject.tcp && subject.tcp->lost_packets >= subject.losses + fewest_telling_events;
   const auto reason = partner_loses ? std::optional(losses_in_words(subject, all)) : std::nullopt;
   const auto usual_gbps = peers.rail_gbps(nic);
@@ -235,7 +217,7 @@ RankedNic ranked_nic(const Subject& subject, const Judgement& judgement, const P
           .errors = nic.errors,
           .retries = subject.tcp ? EventCount{subject.tcp->lost_packets} : nic.retries,
           .loss_percent = loss_percent(subject),
-          .peer_loss_percent = peers.like(nic).median_loss_percent,
+          .peer_loss_percent = peers.median_loss_percent(nic),
           .pause_frames = nic.pause_frames,
           .send_gbps = nic.send_gbps,
           .receive_gbps = nic.receive_gbps,
@@ -248,12 +230,6 @@ RankedNic ranked_nic(const Subject& subject, const Judgement& judgement, const P
 
 std::size_t Ranking::count(NicStatus status) const {
   return std::count_if(nics.begin(), nics.end(), [&](const RankedNic& nic) { return nic.status == status; });
-}
-
-ExitStatus Ranking::verdict() const {
-  if (!nics.empty() && is_fault(nics.front().status)) return ExitStatus::fault;
-  const bool complete = absent_nodes.empty() && count(NicStatus::unknown) == 0 && count(NicStatus::idle) < nics.size();
-  return complete ? ExitStatus::healthy : ExitStatus::untested;
 }
 
 Ranking rank_nics(const JobSample& sample, const Policy& policy) {
@@ -271,6 +247,10 @@ Ranking rank_nics(const JobSample& sample, const Policy& policy) {
   Ranking ranking{sample.job, sample.interval_s, sample.nodes.size(), {}, sample.absent_nodes};
   ranking.nics.reserve(order.size());
   for (const std::size_t i : order) ranking.nics.push_back(ranked_nic(subjects[i], judgements[i], peers));
+  const bool complete = ranking.absent_nodes.empty() && ranking.count(NicStatus::unknown) == 0 &&
+                        ranking.count(NicStatus::idle) < ranking.nics.size();
+  if (complete) ranking.verdict = Verdict::healthy;
+  if (!ranking.nics.empty() && is_fault(ranking.nics.front().status)) ranking.verdict = Verdict::faulty;
   return ranking;
 }
 

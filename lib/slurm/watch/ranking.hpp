@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "base/error.hpp"
+#include "model/finding.hpp"
 #include "model/policy.hpp"
 #include "watch/sample.hpp"
 
@@ -14,7 +14,9 @@ namespace rdma_probe::watch {
 enum class NicStatus : std::uint8_t { down, errors, lossy, resending, congested, slow, unknown, ok, idle };
 RDMA_PROBE_ENUM_NAMES(NicStatus, "down", "errors", "lossy", "resending", "congested", "slow", "unknown", "ok", "idle")
 
-constexpr bool is_fault(NicStatus status) { return status <= NicStatus::lossy; }
+constexpr bool is_fault(NicStatus status) {
+  return status == NicStatus::down || status == NicStatus::errors || status == NicStatus::lossy;
+}
 
 struct RankedNic {
   std::string node;
@@ -42,17 +44,16 @@ struct Ranking {
   std::size_t node_count = 0;  // that reported
   std::vector<RankedNic> nics;
   std::vector<AbsentNode> absent_nodes;
+  Verdict verdict = Verdict::untested;  // healthy needs every node and NIC to have answered, and some traffic
+  std::string schema = "rdma-probe-watch/1";
+  RDMA_PROBE_FIELDS(schema, job, interval_s, verdict, absent_nodes, nics)
 
   std::size_t count(NicStatus status) const;
-  // Healthy needs every node and NIC to have answered, and some traffic.
-  ExitStatus verdict() const;
 };
 
 Ranking rank_nics(const JobSample& sample, const Policy& policy);
 
 // With at most `most_rows` NICs, and a bounded number of other lines.
 std::string screen_text(const Ranking& ranking, std::size_t most_rows);
-// rdma-probe-watch/1, with every NIC.
-std::string document_text(const Ranking& ranking);
 
 }  // namespace rdma_probe::watch

@@ -120,12 +120,12 @@ std::string fault_sentence(const Ranking& ranking) {
 }
 
 std::string verdict_sentence(const Ranking& ranking) {
-  if (ranking.verdict() == ExitStatus::fault) return fault_sentence(ranking);
+  if (ranking.verdict == Verdict::faulty) return fault_sentence(ranking);
   if (!ranking.absent_nodes.empty())
     return fmt::format("untested: no fault seen, but {} gave no answer", counted(ranking.absent_nodes.size(), "node"));
   if (const std::size_t unknown = ranking.count(NicStatus::unknown); unknown > 0)
     return fmt::format("untested: no fault seen, but the traffic of {} is not known", counted(unknown, "NIC"));
-  if (ranking.verdict() == ExitStatus::untested) return "untested: no NIC carried traffic; try a longer --interval";
+  if (ranking.verdict == Verdict::untested) return "untested: no NIC carried traffic; try a longer --interval";
   const bool any_stands_out = ranking.nics.front().status < NicStatus::unknown;
   return any_stands_out ? "healthy: no fault seen; what stands out can be the job's own pattern of traffic" : "healthy";
 }

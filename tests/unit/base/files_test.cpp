@@ -48,9 +48,9 @@ TEST_CASE("configuration entries carry their place") {
 }
 
 TEST_CASE("records become JSON and back, and a wrong value is located") {
-  CHECK(dump_json(to_json_value(Shelf{"a", {}, {1.5}}), -1) == "{\"name\":\"a\",\"loads\":[1.5]}\n");
-  CHECK(from_json_value<Shelf>(parse_json(R"({"depth":3,"new":1})", "f"), "f").depth == 3);
-  CHECK_THROWS_WITH(from_json_value<Shelf>(parse_json(R"({"loads":[1,"x"]})", "f"), "f"), Mentions("f: /loads/1"));
+  CHECK(json_text(Shelf{"a", {}, {1.5}}, json_on_one_line) == "{\"name\":\"a\",\"loads\":[1.5]}\n");
+  CHECK(from_json_text<Shelf>(R"({"depth":3,"new":1})", "f").depth == 3);
+  CHECK_THROWS_WITH(from_json_text<Shelf>(R"({"loads":[1,"x"]})", "f"), Mentions("f: /loads/1"));
   CHECK_THROWS_WITH(parse_json("{\n\"a\":", "f"), Mentions("line 2"));
   CHECK_THROWS_WITH(parse_json(std::string(1000, '['), "f"), Mentions("nested"));
 }

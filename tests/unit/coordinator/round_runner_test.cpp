@@ -71,7 +71,7 @@ std::vector<Outcome> run_round(std::uint32_t links, Side odd_side, Quirk quirk) 
     round.measurements.push_back({.server = {0, nic}, .client = {1, nic}, .purpose = Purpose::reach});
   }
   Progress progress;
-  Evidence evidence{nodes};
+  RunRecord evidence{nodes};
   timeline::Recorder recorder(evidence);
   Dispatcher dispatcher(fleet, nodes, settings, recorder);
   std::vector<Outcome> outcomes = RoundRunner(dispatcher, nodes, settings, progress).run(round);

@@ -44,7 +44,7 @@ TEST_CASE("with a map every NIC has a peer on its own leaf and one on another, a
   SimulatedFabric fabric(mapped_nodes, 2, Addressing::infiniband);
   CHECK_FALSE(coordinator::place_nics(ibnetdiscover_map(), fabric.nodes));
   fabric.truth[6][1].send_share = 0.5;
-  const Assessment result = fabric.assess();
+  const RunRecord result = fabric.assess();
   std::set<std::pair<NicRef, bool>> met;
   for (const Trial& trial : result.trials) {
     const Measurement& made = trial.measurement;

@@ -1,4 +1,4 @@
-#include "plan/matching.hpp"
+#include "fabric/matching.hpp"
 
 #include <random>
 #include <set>
@@ -15,7 +15,7 @@ struct MatchScore {
   double latency_us = 0;
 };
 
-MatchScore score_of(const std::vector<MatchCell>& cells, const std::vector<std::size_t>& chosen) {
+MatchScore score_of(const std::vector<fabric::MatchCell>& cells, const std::vector<std::size_t>& chosen) {
   MatchScore score{chosen.size(), 0};
   std::set<std::string> sources;
   std::set<std::string> destinations;
@@ -30,7 +30,8 @@ MatchScore score_of(const std::vector<MatchCell>& cells, const std::vector<std::
 }
 
 // Tries every choice for each row of a full grid of cells.
-MatchScore brute_force(const std::vector<MatchCell>& grid, std::size_t columns, std::size_t row, unsigned taken) {
+MatchScore brute_force(const std::vector<fabric::MatchCell>& grid, std::size_t columns, std::size_t row,
+                       unsigned taken) {
   if (row * columns == grid.size()) return {};
   MatchScore best = brute_force(grid, columns, row + 1, taken);
   for (std::size_t column = 0; column < columns; ++column) {
@@ -50,12 +51,12 @@ TEST_CASE("the matching equals brute force, with unequal counts and missing pair
     const std::size_t columns = 1 + random() % 6;
     const auto missing_percent = random() % 90;
     const auto distinct_values = attempt % 2 == 0 ? 4U : 100000U;
-    std::vector<MatchCell> grid;
+    std::vector<fabric::MatchCell> grid;
     for (std::size_t i = 0; i < rows * columns; ++i) {
       grid.push_back({std::to_string(i / columns), std::to_string(i % columns), 0, 1, {}});
       if (random() % 100 >= missing_percent) grid.back().latency_us = 0.01 * (random() % distinct_values);
     }
-    const auto partitions = match_per_numa_pair(grid);
+    const auto partitions = fabric::match_per_numa_pair(grid);
     REQUIRE(partitions.size() == 1);
     const MatchScore found = score_of(grid, partitions[0].cells);
     const MatchScore best = brute_force(grid, columns, 0, 0);
@@ -65,12 +66,13 @@ TEST_CASE("the matching equals brute force, with unequal counts and missing pair
 }
 
 TEST_CASE("one more matched pair outweighs any latency") {
-  const auto partitions = match_per_numa_pair({{"a", "x", 0, 0, 1.0}, {"a", "y", 0, 0, 1e300}, {"b", "x", 0, 0, 2.0}});
+  const auto partitions =
+      fabric::match_per_numa_pair({{"a", "x", 0, 0, 1.0}, {"a", "y", 0, 0, 1e300}, {"b", "x", 0, 0, 2.0}});
   CHECK(partitions.at(0).cells == std::vector<std::size_t>{1, 2});
 }
 
 TEST_CASE("each pair of NUMA nodes is matched apart, and a repeated pair counts at its fastest") {
-  const auto partitions = match_per_numa_pair(
+  const auto partitions = fabric::match_per_numa_pair(
       {{"a", "x", 1, 0, 5.0}, {"a", "y", 1, 1, 9.0}, {"a", "x", 1, 0, 4.0}, {"b", "x", -1, 0, std::nullopt}});
   REQUIRE(partitions.size() == 3);
   CHECK(partitions[0].cells == std::vector<std::size_t>{2});
@@ -80,17 +82,17 @@ TEST_CASE("each pair of NUMA nodes is matched apart, and a repeated pair counts 
 }
 
 TEST_CASE("more NICs than any host has are refused") {
-  std::vector<MatchCell> cells;
-  for (std::size_t i = 0; i <= max_matched_nics; ++i) cells.push_back({std::to_string(i), "x", 0, 0, 1.0});
-  CHECK_THROWS_AS(match_per_numa_pair(cells), UsageError);
+  std::vector<fabric::MatchCell> cells;
+  for (std::size_t i = 0; i <= fabric::max_matched_nics; ++i) cells.push_back({std::to_string(i), "x", 0, 0, 1.0});
+  CHECK_THROWS_AS(fabric::match_per_numa_pair(cells), UsageError);
 }
 
 TEST_CASE("the matching has the total latency of Mooncake's real sample in every partition") {
   const auto sample = read_mooncake_sample();
   if (!sample) return;
-  const auto partitions = match_per_numa_pair(sample->cells);
+  const auto partitions = fabric::match_per_numa_pair(sample->cells);
   REQUIRE(partitions.size() == 4);
-  for (const PartitionMatching& partition : partitions) {
+  for (const fabric::PartitionMatching& partition : partitions) {
     const auto key = fmt::format("{}-{}", partition.source_numa_node, partition.destination_numa_node);
     const MatchScore score = score_of(sample->cells, partition.cells);
     CHECK(score.pairs == 4);

@@ -11,7 +11,7 @@ namespace rdma_probe::plan {
 namespace {
 
 // "0.1<1.1": NIC 1 of node 1 drives NIC 1 of node 0.
-Lines links_measured(const Assessment& result, Test test = Test::write_bw) {
+Lines links_measured(const RunRecord& result, Test test = Test::write_bw) {
   Lines links;
   for (const Trial& trial : result.trials) {
     const Measurement& made = trial.measurement;
@@ -22,7 +22,7 @@ Lines links_measured(const Assessment& result, Test test = Test::write_bw) {
 }
 
 // Of the NICs that took part: the fewest different peers that any of them sent to or received from.
-std::size_t fewest_peers(const Assessment& result, std::size_t nic_count) {
+std::size_t fewest_peers(const RunRecord& result, std::size_t nic_count) {
   std::map<std::pair<NicRef, Side>, std::set<std::uint32_t>> peers;
   for (const Trial& trial : result.trials) {
     const Measurement& made = trial.measurement;
@@ -39,7 +39,7 @@ TEST_CASE("a healthy pair takes one round to check and one to measure, and a rou
   const Addressing addressing =
       GENERATE(Addressing::subnet_per_rail, Addressing::flat, Addressing::routed, Addressing::infiniband);
   SimulatedFabric fabric(2, 2, addressing);
-  const Assessment result = fabric.assess();
+  const RunRecord result = fabric.assess();
   CHECK(result.mode == Mode::pair);
   CHECK(result.verdict == Verdict::healthy);
   CHECK(result.warnings.empty());
@@ -62,7 +62,7 @@ TEST_CASE("InfiniBand nodes that are cabled in another order are paired as cable
   for (std::uint32_t node = node_count / 2; node < node_count; ++node) {
     std::rotate(fabric.truth[node].begin(), fabric.truth[node].begin() + 1, fabric.truth[node].end());
   }
-  const Assessment result = fabric.assess();
+  const RunRecord result = fabric.assess();
   CHECK(result.verdict == Verdict::healthy);
   CHECK(result.warnings.empty());
   CHECK(result.rounds == 3);
@@ -74,14 +74,14 @@ TEST_CASE("InfiniBand nodes that are cabled in another order are paired as cable
 }
 
 TEST_CASE("pair mode gives an odd last node a second round") {
-  const Assessment result = SimulatedFabric(5, 1).assess({.mode = Mode::pair});
+  const RunRecord result = SimulatedFabric(5, 1).assess({.mode = Mode::pair});
   CHECK(links_measured(result) == Lines{"0.0<1.0", "2.0<3.0", "0.0<4.0"});
   CHECK(result.rounds == 3);
 }
 
 TEST_CASE("a single node tests each NIC against itself") {
   SimulatedFabric fabric(1, 2);
-  const Assessment result = fabric.assess({.mode = GENERATE(Mode::pair, Mode::scan, Mode::full)});
+  const RunRecord result = fabric.assess({.mode = GENERATE(Mode::pair, Mode::scan, Mode::full)});
   CHECK(result.verdict == Verdict::healthy);
   CHECK(links_measured(result) == Lines{"0.0<0.0", "0.1<0.1"});
   CHECK_THAT(join(result.notes, " "), Mentions("no cable was exercised"));
@@ -95,7 +95,7 @@ TEST_CASE("in a scan every NIC sends to and receives from two peers, in two roun
   const std::uint32_t node_count = GENERATE(3, 4, 5, 6, 7, 33, 200);
   SimulatedFabric fabric(node_count, 2);
   if (GENERATE(false, true)) fabric.add_switches(3, 2);
-  const Assessment result = fabric.assess({.max_concurrent = 5});
+  const RunRecord result = fabric.assess({.max_concurrent = 5});
   CHECK(result.mode == Mode::scan);
   CHECK(result.verdict == Verdict::healthy);
   CHECK(result.rounds == 2);
@@ -118,7 +118,7 @@ TEST_CASE("a scan gives each NIC a peer on its own leaf and one across the top s
 TEST_CASE("the neighbours of dead NICs get new peers") {
   SimulatedFabric fabric(12, 1);
   for (const int node : {2, 4, 5, 9}) fabric.truth[node][0].dead = true;
-  const Assessment result = fabric.assess();
+  const RunRecord result = fabric.assess();
   CHECK(result.findings.size() == 4);
   CHECK(fewest_peers(result, 8) >= 2);
   CHECK(fabric.measurements_known_dead == 0);
@@ -127,7 +127,7 @@ TEST_CASE("the neighbours of dead NICs get new peers") {
 TEST_CASE("full mode measures every pair of nodes in N-1 rounds") {
   const std::uint32_t node_count = GENERATE(2, 5, 8);
   SimulatedFabric fabric(node_count, 1);
-  const Assessment result = fabric.assess({.mode = Mode::full});
+  const RunRecord result = fabric.assess({.mode = Mode::full});
   const Lines links = links_measured(result);
   CHECK(links.size() == node_count * (node_count - 1));
   CHECK(std::set(links.begin(), links.end()).size() == links.size());
@@ -139,7 +139,7 @@ TEST_CASE("full mode measures every pair of nodes in N-1 rounds") {
 
 TEST_CASE("a matrix of separate rails is healthy, keeps its dead cells, and waits for them once") {
   SimulatedFabric fabric(2, 3);
-  const Assessment result = fabric.assess({.mode = Mode::matrix});
+  const RunRecord result = fabric.assess({.mode = Mode::matrix});
   CHECK(result.verdict == Verdict::healthy);
   CHECK(result.warnings.empty());
   CHECK(fabric.rounds_with_a_timeout == 1);
@@ -169,7 +169,7 @@ TEST_CASE("a dead cell is a warning where the rails are one network, and nothing
   joined.tamper = [](const Measurement& made, Outcome& outcome) {
     if (joins(made, {0, 0}, {1, 2})) fail(outcome, FailureKind::unreachable);
   };
-  const Assessment result = joined.assess({.mode = Mode::matrix});
+  const RunRecord result = joined.assess({.mode = Mode::matrix});
   CHECK(result.verdict == Verdict::healthy);
   CHECK(summaries(result.warnings) == Lines{"link partly-reachable n0 nic0 n1 nic2"});
   CHECK(summaries(SimulatedFabric(2, 3, Addressing::infiniband).assess({.mode = Mode::matrix}).warnings) == no_lines);
@@ -178,9 +178,9 @@ TEST_CASE("a dead cell is a warning where the rails are one network, and nothing
 TEST_CASE("nodes with nothing in common are untested, and it says why") {
   SimulatedFabric fabric(2, 1, Addressing::efa);
   fabric.nic(1, 0).kind = NicKind::infiniband;
-  const Assessment result = fabric.assess({.mode = GENERATE(Mode::pair, Mode::matrix)});
+  const RunRecord result = fabric.assess({.mode = GENERATE(Mode::pair, Mode::matrix)});
   CHECK(result.verdict == Verdict::untested);
-  CHECK(result.warnings.at(0).code == "no-peer");
+  CHECK(result.warnings.at(0).code == Cause::no_peer);
   CHECK(fabric.rounds.empty());
 }
 
@@ -190,7 +190,7 @@ TEST_CASE("the matrix's matching avoids delayed pairs") {
     if (outcome.latency_us && joins(made, {0, 0}, {1, 0}))
       outcome.latency_us = {.min = 900, .median = 900, .mean = 900};
   };
-  const Assessment result = fabric.assess({.mode = Mode::matrix});
+  const RunRecord result = fabric.assess({.mode = Mode::matrix});
   CHECK(result.verdict == Verdict::healthy);
   CHECK(result.trials.size() == 8 + 1);
   for (const Trial& trial : result.trials) CHECK(trial.matched == !trial.rail);

@@ -8,18 +8,16 @@ namespace rdma_probe::plan {
 std::optional<MooncakeSample> read_mooncake_sample() {
   const auto path = sample_data("mooncake/cluster-topology.json");
   if (!path) return std::nullopt;
-  const Json record = read_json_file(*path, 1 << 20).at(0);
+  const JsonDocument document = parse_json(read_text_file(*path, 1 << 20), "the sample");
   MooncakeSample sample;
-  for (const Json& pair : record.at("endpoints")) {
-    sample.cells.push_back({pair.at("src_dev").get<std::string>(), pair.at("dst_dev").get<std::string>(),
-                            pair.at("src_numa").get<int>(), pair.at("dst_numa").get<int>(),
-                            pair.at("latency").get<double>()});
-    sample.bandwidth_gbps.push_back(pair.at("bandwidth").get<double>() * 8 * (1 << 20) / 1e9);
+  for (const Json& pair : document[0]["endpoints"].GetArray()) {
+    sample.cells.push_back({pair["src_dev"].GetString(), pair["dst_dev"].GetString(), pair["src_numa"].GetInt(),
+                            pair["dst_numa"].GetInt(), pair["latency"].GetDouble()});
+    sample.bandwidth_gbps.push_back(pair["bandwidth"].GetDouble() * 8 * (1 << 20) / 1e9);
   }
-  for (const auto& partition : record.at("partition_matchings").items()) {
-    for (const Json& pair : partition.value()) {
-      sample.matched_latency_us[partition.key()] += pair.at("latency").get<double>();
-    }
+  for (const auto& partition : document[0]["partition_matchings"].GetObject()) {
+    for (const Json& pair : partition.value.GetArray())
+      sample.matched_latency_us[partition.name.GetString()] += pair["latency"].GetDouble();
   }
   return sample;
 }

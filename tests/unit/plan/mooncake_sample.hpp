@@ -5,13 +5,13 @@
 #include <string>
 #include <vector>
 
-#include "plan/matching.hpp"
+#include "fabric/matching.hpp"
 
 namespace rdma_probe::plan {
 
 // Mooncake's published measurement of two healthy hosts with eight NICs each.
 struct MooncakeSample {
-  std::vector<MatchCell> cells;
+  std::vector<fabric::MatchCell> cells;
   std::vector<double> bandwidth_gbps;                // per cell
   std::map<std::string, double> matched_latency_us;  // the total of its own matching, per "SRC-DST"
 };

@@ -41,7 +41,7 @@ TEST_CASE("one bad cable among 32 leaves and 16 spines is named in 99% of runs, 
     fabric.paths.cables[{0, leaf, spine}] = fault.truth;
     const std::vector<Finding> findings = fabric.assess().findings;
     CAPTURE(seed, summaries(findings));
-    for (const Finding& finding : findings) REQUIRE(finding.kind == "path");
+    for (const Finding& finding : findings) REQUIRE(finding.kind == FindingKind::path);
     const bool right = findings.size() == 1 && findings[0].nodes == fmt::format("n[{}-{}]", 4 * leaf, 4 * leaf + 3) &&
                        (fault.truth.dead || has_cable(findings[0], leaf, spine));
     named += right ? 1 : 0;
@@ -54,10 +54,10 @@ TEST_CASE("each kind of bad cable has its code, and needs no answer from the rou
     SimulatedFabric fabric = leaf_spine(4, 4, 4, 1, true, Addressing::routed_tcp);
     fabric.paths.cables[{0, 2, 1}] = fault.truth;
     fabric.paths.routers_answer = false;
-    const Assessment result = fabric.assess();
+    const RunRecord result = fabric.assess();
     REQUIRE(summaries(result.findings) == Lines{fmt::format("path {} leaf2 n[8-11]", fault.code)});
     CHECK(result.findings[0].hops == std::vector<std::string>());
-    for (const auto& selected : result.selected) CHECK(selected.second == NicStatus::good);
+    for (const auto& selected : statuses(result)) CHECK(selected.second == NicStatus::good);
   }
 }
 
@@ -80,7 +80,7 @@ TEST_CASE("collisions of the sweep's own flows are no fault") {
   for (unsigned seed = 0; seed < 200; ++seed) {
     SimulatedFabric fabric = leaf_spine(2 + seed % 7, 4, 1 + seed % 4, seed, seed % 2 == 0);
     fabric.paths.collision_chance = 0.1 * (seed % 8);
-    const Assessment result = fabric.assess();
+    const RunRecord result = fabric.assess();
     CAPTURE(seed);
     REQUIRE(summaries(result.findings) == no_lines);
     REQUIRE(result.verdict == Verdict::healthy);
@@ -100,7 +100,7 @@ TEST_CASE("the sweep runs on routed Ethernet, and elsewhere only when paths asks
   const auto swept_flows = [](Addressing addressing, std::optional<std::uint16_t> paths) {
     SimulatedFabric fabric(2, 1, addressing);
     std::size_t flows = 0;
-    for (const Trial& trial : fabric.assess({.paths = paths}).reach_checks) flows += trial.outcome.flow_results.size();
+    for (const Trial& trial : fabric.assess({.paths = paths}).checks) flows += trial.outcome.flow_results.size();
     return flows;
   };
   CHECK(swept_flows(Addressing::routed, std::nullopt) >= 128);

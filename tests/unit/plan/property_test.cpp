@@ -1,8 +1,6 @@
 #include <fmt/format.h>
 
-#include "report/assemble.hpp"
-#include "report/json_file.hpp"
-#include "report/replay.hpp"
+#include "coordinator/conclusion.hpp"
 #include "simulated_fabric.hpp"
 #include "support/catch.hpp"
 
@@ -33,14 +31,10 @@ std::vector<NicRef> spoil_at_random(SimulatedFabric& fabric, std::mt19937& rando
 }
 
 // Through JSON, and without the findings that were saved.
-Assessment judged_again(const SimulatedFabric& fabric, const Assessment& result) {
-  const bool interrupted = std::any_of(result.warnings.begin(), result.warnings.end(),
-                                       [](const Finding& each) { return each.code == "interrupted"; });
-  report::Report saved = report::parse_report(
-      report::render_json(report::make_report({.interrupted = interrupted}, fabric.nodes, result)), "the report");
-  saved.assessment.findings = saved.assessment.warnings = {};
-  report::take_verdict(saved, Probe(report::evidence_of(saved, {})));
-  return saved.assessment;
+RunRecord judged_again(const RunRecord& result) {
+  RunRecord saved = saved_and_read(result);
+  saved.findings = saved.warnings = {};
+  return coordinator::judge_again(std::move(saved));
 }
 
 TEST_CASE(
@@ -66,19 +60,19 @@ TEST_CASE(
     if (random() % 4 == 0) settings.min_gbps = 300;
     settings.gpu_memory = random() % 8 == 0;
 
-    const Assessment result = fabric.assess(settings);
+    const RunRecord result = fabric.assess(settings);
     CAPTURE(seed, summaries(result.findings));
     REQUIRE(fabric.disturbed_retests == 0);
     REQUIRE(fabric.measurements_known_dead == 0);
     REQUIRE((result.verdict != Verdict::untested || !result.warnings.empty()));
     REQUIRE((!bad.empty() || result.findings.empty()));
     if (seed % 8 == 0) {
-      const Assessment again = judged_again(fabric, result);
+      const RunRecord again = judged_again(result);
       REQUIRE(summaries(again.findings) == summaries(result.findings));
       REQUIRE(summaries(again.warnings) == summaries(result.warnings));
     }
     for (const Finding& finding : result.findings) {
-      if (finding.kind != "nic" && finding.kind != "node") continue;
+      if (finding.kind != FindingKind::nic && finding.kind != FindingKind::node) continue;
       CAPTURE(finding.reason);
       REQUIRE(std::any_of(bad.begin(), bad.end(), [&](NicRef ref) { return names(finding, ref); }));
     }

@@ -88,9 +88,10 @@ int replay_adapters() {
     fabric.truth[node][0].own_noise_row = node;
     all.insert({node, 0});
   }
-  const Assessment result = SimulatedFabric(fabric).assess();
-  const auto unknown = std::count_if(result.selected.begin(), result.selected.end(),
-                                     [](const auto& nic) { return nic.second == NicStatus::unknown; });
+  const RunRecord result = SimulatedFabric(fabric).assess();
+  const auto nics = statuses(result);
+  const auto unknown =
+      std::count_if(nics.begin(), nics.end(), [](const auto& nic) { return nic.second == NicStatus::unknown; });
   fmt::print("{} of {} adapters were named, and {} left unknown\n", run_and_score(fabric, all).named, rows->size(),
              unknown);
   return 0;

@@ -1,8 +1,7 @@
 // Poor results that something other than the NIC may explain.
 
 #include "base/text.hpp"
-#include "report/assemble.hpp"
-#include "report/blame.hpp"
+#include "report/standing.hpp"
 #include "simulated_fabric.hpp"
 #include "support/catch.hpp"
 
@@ -16,9 +15,9 @@ void slow_down(Outcome& outcome, double share) {
 TEST_CASE("a NIC at 30% that is limited, busy or unconfirmed is unknown, and the run untested") {
   SimulatedFabric fabric(8, 1);
   const auto untested_for = [&] {
-    const Assessment result = fabric.assess();
+    const RunRecord result = fabric.assess();
     CHECK(result.verdict == Verdict::untested);
-    for (const auto& [nic, status] : result.selected) CHECK((status == NicStatus::unknown) == (nic.node == 3));
+    for (const auto& [nic, status] : statuses(result)) CHECK((status == NicStatus::unknown) == (nic.node == 3));
     return summaries(result.warnings);
   };
   fabric.tamper = [](const Measurement& made, Outcome& outcome) {
@@ -41,7 +40,7 @@ TEST_CASE("another job's bursts never convict a NIC, on host or on GPU memory") 
     SimulatedFabric fabric(2 + seed % 7, 2, Addressing::subnet_per_rail, seed);
     fabric.truth[1][0].foreign_gbps = 270;
     fabric.truth[1][0].foreign_chance = seed % 2 == 0 ? 0.85 : 1;
-    const Assessment result = fabric.assess({.gpu_memory = gpu_memory});
+    const RunRecord result = fabric.assess({.gpu_memory = gpu_memory});
     CAPTURE(seed);
     REQUIRE(summaries(result.findings) == no_lines);
     if (seed % 2 == 1) REQUIRE(result.verdict == Verdict::untested);
@@ -56,12 +55,12 @@ TEST_CASE("a rate that was only estimated beside other traffic is neither a yard
     if (!outcome.bandwidth_gbps || (made.retest && fabric.rounds.size() > busy_rounds)) return;
     outcome.client.foreign_gbps = outcome.server.foreign_gbps = 0.8 * *outcome.bandwidth_gbps;
   };
-  const Assessment briefly = fabric.assess();
+  const RunRecord briefly = fabric.assess();
   CHECK(summaries(briefly.findings) == no_lines);
   CHECK(briefly.verdict == Verdict::healthy);
 
   busy_rounds = SIZE_MAX;
-  const Assessment always = fabric.assess();
+  const RunRecord always = fabric.assess();
   CHECK(always.verdict == Verdict::untested);
   REQUIRE(!always.warnings.empty());
   for (const Finding& warning : always.warnings) CHECK_THAT(warning.reason, !Mentions("like links"));
@@ -113,11 +112,11 @@ TEST_CASE("hosts that are busy by fits, and so multiply the latency, accuse no N
 TEST_CASE("where a node answers ARP on the wrong NIC, the setting is named and no NIC") {
   SimulatedFabric fabric(GENERATE(2, 5), 2, Addressing::flat);
   for (InventoryNic& entry : fabric.nodes[1].nics) entry.answers_any_arp = true;
-  const Assessment lucky = fabric.assess();
+  const RunRecord lucky = fabric.assess();
   CHECK(lucky.verdict == Verdict::healthy);
   CHECK(summaries(lucky.warnings) == Lines{"node misconfigured n1"});
   fabric.truth[1][1].dead = true;
-  const Assessment result = fabric.assess();
+  const RunRecord result = fabric.assess();
   REQUIRE(summaries(result.findings) == Lines{"node misconfigured n1"});
   CHECK_THAT(result.findings[0].reason, Mentions("arp_ignore=1") && Mentions("n1 nic1"));
 }
@@ -127,7 +126,7 @@ TEST_CASE("a default run on two nodes finds a fault in either direction") {
   fabric.add_rail(Addressing::subnet_per_rail, GENERATE(as<std::optional<double>>{}, 400, std::nullopt));
   const std::uint32_t sender = GENERATE(0, 1);
   fabric.truth[sender][0].send_share = 0.4;
-  const Assessment result = fabric.assess();
+  const RunRecord result = fabric.assess();
   REQUIRE(summaries(result.findings) == Lines{"link slow n0 nic0 n1 nic0 send"});
   CHECK(result.findings[0].node == fabric.nodes[sender].name);
 }
@@ -140,7 +139,7 @@ TEST_CASE("every warning is kept") {
 
 TEST_CASE("the nodes to exclude are the fewest that avoid the faults, and none where nothing does") {
   SimulatedFabric fabric(8, 2);
-  const auto excluded = [&] { return report::exclude_list(report::make_report({}, fabric.nodes, fabric.assess())); };
+  const auto excluded = [&] { return report::exclude_list(fabric.assess()); };
   fabric.tamper = [](const Measurement& made, Outcome& outcome) {
     if (joins(made, {2, 0}, {3, 0}) || joins(made, {3, 1}, {4, 1})) fail(outcome, FailureKind::unreachable);
   };

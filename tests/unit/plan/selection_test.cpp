@@ -6,15 +6,15 @@
 namespace rdma_probe::plan {
 namespace {
 
-Lines devices_tested(const SimulatedFabric& fabric, const Assessment& result, std::uint32_t node = 0) {
+Lines devices_tested(const SimulatedFabric& fabric, const RunRecord& result, std::uint32_t node = 0) {
   Lines names;
-  for (const auto& [ref, status] : result.selected) {
+  for (const auto& [ref, status] : statuses(result)) {
     if (ref.node == node) names.push_back(fabric.nodes[node].nics[ref.nic].nic.name);
   }
   return names;
 }
 
-Lines steps_run(const Assessment& result) {
+Lines steps_run(const RunRecord& result) {
   Lines steps;
   for (const Trial& trial : result.trials) {
     const Measurement& made = trial.measurement;
@@ -27,7 +27,7 @@ Lines steps_run(const Assessment& result) {
 
 TEST_CASE("RDMA is preferred, and TCP is used only where no node has it") {
   SimulatedFabric fabric(3, 1, Addressing::tcp);
-  const Assessment plain = fabric.assess();
+  const RunRecord plain = fabric.assess();
   CHECK(plain.verdict == Verdict::healthy);
   CHECK_THAT(join(plain.notes, " "), Mentions("TCP was used because") && Mentions("write_bw is measured as send_bw"));
   CHECK(steps_run(plain).front() == "tcp send_bw 65536 x4");
@@ -47,7 +47,7 @@ TEST_CASE("TCP passes over interfaces that lead nowhere") {
     fabric.nic(node, 2).addresses[0].text = fmt::format("fe80::{}", node + 1);
     fabric.nic(node, 3).addresses.clear();
   }
-  const Assessment result = fabric.assess();
+  const RunRecord result = fabric.assess();
   CHECK(devices_tested(fabric, result) == Lines{"nic0"});
   CHECK(result.warnings.empty());
 
@@ -66,7 +66,7 @@ TEST_CASE("devices are chosen by name, port, exclusion and interface") {
     CHECK_THROWS_AS(fabric.assess({.devices = {malformed}}), UsageError);
   }
 
-  const Assessment unknown = fabric.assess({.devices = {"nic0", "mlx9"}});
+  const RunRecord unknown = fabric.assess({.devices = {"nic0", "mlx9"}});
   CHECK(unknown.verdict == Verdict::untested);
   REQUIRE(summaries(unknown.warnings) == Lines{"fabric unknown-device"});
   CHECK_THAT(unknown.warnings[0].reason, Mentions("'mlx9'") && Mentions("n0 has nic0 (eth0), nic1 (eth1), nic2:2"));
@@ -82,19 +82,19 @@ TEST_CASE("a port that is down is a fault only where its counterparts are up, or
                          GENERATE(Addressing::subnet_per_rail, Addressing::infiniband, Addressing::tcp));
   fabric.nic(1, 1).state = "init";
   fabric.nic(1, 1).rate_gbps = 10;
-  const Assessment one_down = fabric.assess();
+  const RunRecord one_down = fabric.assess();
   REQUIRE(summaries(one_down.findings) == Lines{"nic port-down n1 nic1"});
   CHECK_THAT(one_down.findings[0].reason, Mentions("subnet manager"));
   CHECK(one_down.warnings.empty());
 
   fabric.for_each_nic([](InventoryNic& entry, NicRef ref) { entry.nic.state = ref.nic == 1 ? "down" : "active"; });
-  const Assessment unused = fabric.assess();
+  const RunRecord unused = fabric.assess();
   CHECK(unused.verdict == Verdict::healthy);
   CHECK(summaries(unused.warnings) == Lines{"rail port-down nic1"});
   CHECK(fabric.assess({.devices = {"nic1"}}).findings.size() == fabric.nodes.size());
 
   fabric.for_each_nic([](InventoryNic& entry, NicRef) { entry.nic.state = "down"; });
-  const Assessment all_down = fabric.assess();
+  const RunRecord all_down = fabric.assess();
   CHECK(all_down.verdict == Verdict::untested);
   CHECK(summaries(all_down.warnings).front() == "nic port-down n0 nic0");
 }
@@ -108,12 +108,12 @@ TEST_CASE("two nodes may be cabled on different ports of their cards") {
 
 TEST_CASE("a NIC that cannot be addressed is a fault, and one that cannot be opened is untested") {
   SimulatedFabric fabric(3, 2);
-  const Assessment wrong_index = fabric.assess({.gid_index = 9});
+  const RunRecord wrong_index = fabric.assess({.gid_index = 9});
   CHECK(wrong_index.verdict == Verdict::untested);
   CHECK_THAT(wrong_index.warnings.at(0).reason, Mentions("GID index 9"));
 
   fabric.nodes[2].nics[0].unusable = "permission denied";
-  const Assessment closed = fabric.assess();
+  const RunRecord closed = fabric.assess();
   CHECK(closed.verdict == Verdict::untested);
   CHECK(summaries(closed.warnings) == Lines{"nic unusable n2 nic0"});
 
@@ -126,7 +126,7 @@ TEST_CASE("a missing NIC is a fault on a machine built like the others") {
   fabric.nodes[0].nics.pop_back();
   CHECK(summaries(fabric.assess().findings) == Lines{"nic missing n0 nic2"});
   fabric.nic(0, 0).pci->address = "0000:70:00.0";
-  const Assessment other_type = fabric.assess();
+  const RunRecord other_type = fabric.assess();
   CHECK(other_type.verdict == Verdict::healthy);
   CHECK(summaries(other_type.warnings) == Lines{"nic missing n0 nic2"});
 }
@@ -139,7 +139,7 @@ TEST_CASE("with GPUs the default is the fastest class nearest them") {
     entry.gpu_distance = ref.nic == 2 ? PciDistance::numa : PciDistance::pcie_switch;
   });
   fabric.nic(3, 1).rate_gbps = 100;
-  const Assessment result = fabric.assess();
+  const RunRecord result = fabric.assess();
   CHECK(devices_tested(fabric, result, 3) == Lines{"nic0", "nic1"});
   CHECK_THAT(join(result.notes, " "), Mentions("nic2,nic3"));
   REQUIRE(summaries(result.findings) == Lines{"nic slow n3 nic1 both"});
@@ -153,7 +153,7 @@ TEST_CASE("tests and sizes follow what the devices can do") {
   CHECK_THROWS_WITH(fabric.assess({.tests = {Test::atomic_lat}}), Mentions("SRD transport has no atomic"));
 
   fabric.nodes[1].nics[0].abilities = {.write = false, .max_send_bytes = 8192};
-  const Assessment no_write = fabric.assess();
+  const RunRecord no_write = fabric.assess();
   CHECK(steps_run(no_write) == Lines{"srd read_bw 65536 x1", "srd read_lat 2 x1"});
   CHECK_THAT(join(no_write.notes, " "), Mentions("read_bw was measured in place of write_bw"));
   CHECK_THROWS_WITH(fabric.assess({.tests = {Test::write_bw}}), Mentions("n1 nic0 does not support RDMA write"));
@@ -182,9 +182,9 @@ TEST_CASE("asking for all tests gives those that can run") {
 TEST_CASE("every mode takes 32 EFAs a node, and never pairs one with another kind") {
   SimulatedFabric fabric(3, 32, Addressing::efa);
   fabric.add_rail(Addressing::flat, 400);
-  const Assessment result = fabric.assess({.mode = GENERATE(Mode::pair, Mode::matrix, Mode::scan, Mode::full)});
+  const RunRecord result = fabric.assess({.mode = GENERATE(Mode::pair, Mode::matrix, Mode::scan, Mode::full)});
   CHECK(result.verdict == Verdict::healthy);
-  CHECK(result.selected.size() == 99);
+  CHECK(statuses(result).size() == 99);
   std::size_t wrong = 0;
   for (const Round& round : fabric.rounds) {
     for (const Measurement& made : round.measurements) {

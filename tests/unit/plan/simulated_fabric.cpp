@@ -8,9 +8,10 @@
 #include <numbers>
 #include <unordered_map>
 
+#include "coordinator/conclusion.hpp"
 #include "coordinator/foreign_traffic.hpp"
 #include "node/rates.hpp"
-#include "report/assessment.hpp"
+#include "report/document/document.hpp"
 
 namespace rdma_probe::plan {
 namespace {
@@ -329,10 +330,10 @@ void SimulatedFabric::run(Probe& probe) {
   if (recorder.event_count() > 0) probe.judge_again();
 }
 
-Assessment SimulatedFabric::assess(const PlanSettings& settings) {
+RunRecord SimulatedFabric::assess(const PlanSettings& settings) {
   Probe probe({nodes, settings, policy});
   run(probe);
-  return report::take_assessment(probe);
+  return coordinator::conclude(probe);
 }
 
 std::vector<std::string> summaries(const std::vector<Finding>& findings) {
@@ -345,11 +346,24 @@ std::vector<std::string> summaries(const std::vector<Finding>& findings) {
       const std::string peer = finding.peer->node + " " + finding.peer->device;
       place = std::min(place, peer) + " " + std::max(place, peer);
     }
-    if (finding.direction) place += " " + *finding.direction;
-    lines.push_back(fmt::format("{} {}{}{}", finding.kind, finding.code, place.empty() ? "" : " ", place));
+    if (finding.direction) place += fmt::format(" {}", name_of(*finding.direction));
+    lines.push_back(
+        fmt::format("{} {}{}{}", finding.kind.name(), finding.code.name(), place.empty() ? "" : " ", place));
   }
   std::sort(lines.begin(), lines.end());
   return lines;
+}
+
+std::vector<std::pair<NicRef, NicStatus>> statuses(const RunRecord& result) {
+  std::vector<std::pair<NicRef, NicStatus>> found;
+  for (const NicRef nic : result.nics()) {
+    if (const std::optional<NicStatus> status = result.summary(nic).status) found.emplace_back(nic, *status);
+  }
+  return found;
+}
+
+RunRecord saved_and_read(const RunRecord& result) {
+  return report::read_report(report::ReportText(report::render_json(result), "the report"), report::Keep::whole);
 }
 
 bool joins(const Measurement& measurement, NicRef one, NicRef other) {

@@ -64,7 +64,7 @@ class SimulatedFabric {
   std::uint32_t leaf_of(NicRef ref) const { return nodes_per_leaf_ == 0 ? 0 : ref.node / nodes_per_leaf_; }
 
   void run(Probe& probe);
-  Assessment assess(const PlanSettings& settings = {});
+  RunRecord assess(const PlanSettings& settings = {});
 
   std::vector<Inventory> nodes;
   std::vector<std::vector<NicTruth>> truth;
@@ -112,6 +112,8 @@ class SimulatedFabric {
 
 // "nic slow n3 nic1 send", "link unreachable n0 nic0 n1 nic0", "switch slow leaf2": sorted, and so are a link's ends.
 std::vector<std::string> summaries(const std::vector<Finding>& findings);
+std::vector<std::pair<NicRef, NicStatus>> statuses(const RunRecord& result);
+RunRecord saved_and_read(const RunRecord& result);
 bool joins(const Measurement& measurement, NicRef one, NicRef other);
 void fail(Outcome& outcome, FailureKind kind, std::optional<Side> side = {}, const std::string& reason = "it failed");
 

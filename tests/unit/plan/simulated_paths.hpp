@@ -4,7 +4,7 @@
 #include <random>
 #include <tuple>
 
-#include "model/evidence.hpp"
+#include "model/run_record.hpp"
 
 namespace rdma_probe::plan {
 

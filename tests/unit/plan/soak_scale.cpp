@@ -5,8 +5,7 @@
 #include <sys/resource.h>
 
 #include "base/text.hpp"
-#include "report/assemble.hpp"
-#include "report/json_file.hpp"
+#include "report/document/document.hpp"
 #include "simulated_fabric.hpp"
 
 int main(int argc, char** argv) {
@@ -24,11 +23,11 @@ int main(int argc, char** argv) {
   for (std::uint32_t turn = 0; turn < *seconds / 10; ++turn)
     fabric.outages.push_back(
         {{turn % (*nodes * rails / 100) * 12, turn % (*nodes * rails / 100) % rails}, 10.0 * turn + 2, 1});
-  Assessment result =
+  const RunRecord result =
       fabric.assess({.mode = Mode::soak, .soak = SoakSettings{.duration_s = static_cast<double>(*seconds)}});
   fmt::print("{} of {} events, {} findings\n", result.timeline.events.size(), 2 * fabric.outages.size(),
              result.findings.size());
-  write_file_atomically(argv[3], report::render_json(report::make_report({}, fabric.nodes, std::move(result))));
+  write_file_atomically(argv[3], report::render_json(result));
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);
   fmt::print("{} MiB at most\n", usage.ru_maxrss / 1024);

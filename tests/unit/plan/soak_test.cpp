@@ -1,15 +1,13 @@
-#include "report/assemble.hpp"
-#include "report/assessment.hpp"
-#include "report/csv.hpp"
-#include "report/json_file.hpp"
-#include "report/replay.hpp"
+#include "coordinator/conclusion.hpp"
+#include "report/document/document.hpp"
+#include "report/formats.hpp"
 #include "simulated_fabric.hpp"
 #include "support/catch.hpp"
 
 namespace rdma_probe::plan {
 namespace {
 
-Assessment soak(SimulatedFabric& fabric, double duration_s = 20, SoakPattern pattern = SoakPattern::permutation) {
+RunRecord soak(SimulatedFabric& fabric, double duration_s = 20, SoakPattern pattern = SoakPattern::permutation) {
   return fabric.assess({.mode = Mode::soak, .soak = SoakSettings{pattern, duration_s}});
 }
 
@@ -48,7 +46,7 @@ TEST_CASE("no NIC has more than eight peers at once, and in an incast each has i
 TEST_CASE("a healthy soak raises nothing in any pattern, although flows share links by design") {
   const SoakPattern pattern = GENERATE(SoakPattern::permutation, SoakPattern::incast, SoakPattern::all_to_all);
   SimulatedFabric fabric(GENERATE(2, 3, 5, 12, 33), 2);
-  const Assessment result = soak(fabric, 20, pattern);
+  const RunRecord result = soak(fabric, 20, pattern);
   CHECK(result.verdict == Verdict::healthy);
   CHECK(summaries(result.warnings) == no_lines);
   CHECK(result.timeline.events.empty());
@@ -64,7 +62,7 @@ TEST_CASE("a NIC that is cut, taken down or slowed for a moment is named alone, 
     SimulatedOutage& outage = fabric.outages.emplace_back(kind);
     outage.nic = {static_cast<std::uint32_t>(random() % node_count), 1};
     outage.at_s = static_cast<double>(random() % 180) / 10;
-    const Assessment result = soak(fabric);
+    const RunRecord result = soak(fabric);
     CAPTURE(node_count, outage.at_s, outage.for_s);
     REQUIRE(summaries(result.findings) ==
             Lines{fmt::format("nic {} n{} nic1", kind.link_down ? "flapping" : "intermittent", outage.nic.node)});
@@ -91,10 +89,10 @@ TEST_CASE("NICs that fail at one moment are blamed on their switch, and none is 
   fabric.add_switches(8);
   const bool link_down = GENERATE(false, true);
   for (std::uint32_t node = 8; node < 16; ++node) fabric.outages.push_back({{node, 0}, 6, 2, 0, false, link_down});
-  const Assessment result = soak(fabric);
+  const RunRecord result = soak(fabric);
   CHECK(summaries(result.findings) ==
         Lines{fmt::format("switch {} leaf1 n[8-15]", link_down ? "flapping" : "intermittent")});
-  for (const auto& [nic, status] : result.selected) CHECK(status != NicStatus::bad);
+  for (const auto& [nic, status] : statuses(result)) CHECK(status != NicStatus::bad);
 }
 
 TEST_CASE("a soak names a NIC that is slow or dead throughout, as a scan does") {
@@ -116,7 +114,7 @@ TEST_CASE("a link that has gone down far more often than its siblings gets a war
 TEST_CASE("a long soak keeps every event and a series of bounded length, and its report is judged alike again") {
   SimulatedFabric fabric(6, 1);
   for (int minute = 0; minute < 60; ++minute) fabric.outages.push_back({{2, 0}, 60.0 * minute + 3, 1});
-  Assessment result = soak(fabric, 3600);
+  const RunRecord result = soak(fabric, 3600);
   CHECK(result.timeline.events.size() == 120);
   REQUIRE(result.timeline.series.size() == 12);
   for (const RateSeries& series : result.timeline.series) {
@@ -124,12 +122,11 @@ TEST_CASE("a long soak keeps every event and a series of bounded length, and its
     CHECK(series.interval_s * static_cast<double>(series.gbps.size()) == Approx(3600).margin(series.interval_s));
     if (series.node == "n2") CHECK(std::count(series.min_gbps.begin(), series.min_gbps.end(), 0) >= 60);
   }
-  const std::string text = report::render_json(report::make_report({}, fabric.nodes, std::move(result)));
-  const report::Report saved = report::parse_report(text, "soak.json");
+  const std::string text = report::render_json(result);
+  const RunRecord saved = saved_and_read(result);
   CHECK(report::render_json(saved) == text);
   CHECK_THAT(report::render_csv(saved), Mentions(",sample,") && Mentions(",event,"));
-  const Probe again(report::evidence_of(saved, {}));
-  CHECK(summaries(report::assess(again).findings) == Lines{"nic intermittent n2 nic0"});
+  CHECK(summaries(coordinator::judge_again(saved).findings) == Lines{"nic intermittent n2 nic0"});
 }
 
 TEST_CASE("a matrix's cells that disturbed each other are measured again alone") {

@@ -6,7 +6,7 @@ namespace rdma_probe::plan {
 namespace {
 
 Lines findings_of(SimulatedFabric& fabric, const PlanSettings& settings = {}) {
-  const Assessment result = fabric.assess(settings);
+  const RunRecord result = fabric.assess(settings);
   CHECK(fabric.disturbed_retests == 0);
   CHECK(fabric.measurements_known_dead == 0);
   CHECK((result.verdict == Verdict::faulty) == !result.findings.empty());
@@ -110,7 +110,7 @@ TEST_CASE("nodes, links and NICs are told apart in one run") {
 TEST_CASE("between two nodes a bad end is named only where other rails can tell") {
   SimulatedFabric separate(2, 3, GENERATE(Addressing::subnet_per_rail, Addressing::infiniband));
   separate.truth[1][1].dead = true;
-  const Assessment dead = separate.assess();
+  const RunRecord dead = separate.assess();
   REQUIRE(summaries(dead.findings) == Lines{"link unreachable n0 nic1 n1 nic1"});
   CHECK_THAT(dead.findings[0].reason, Mentions("cannot tell which end") && Mentions("no answer"));
   CHECK(separate.rounds_with_a_timeout == 2);
@@ -131,7 +131,7 @@ TEST_CASE("a degraded PCIe link corroborates a finding, and settles which end it
   fabric.nic(1, 2).pci->link->width = 8;
   fabric.nic(1, 2).firmware = "27.9";
   fabric.nic(1, 2).mtu_bytes = 1024;
-  const Assessment result = fabric.assess();
+  const RunRecord result = fabric.assess();
   REQUIRE(result.findings.size() == 1);
   CHECK_THAT(summaries(result.findings)[0], Mentions("nic slow n1 nic2"));
   CHECK_THAT(join(result.findings[0].evidence, "\n"),
@@ -161,7 +161,7 @@ TEST_CASE("a fabric that carries small messages only is one finding, whatever th
 TEST_CASE("queue pairs and size are raised before anything is called slow") {
   SimulatedFabric fabric(GENERATE(2, 16), 4);
   fabric.one_qp_share = 0.4;
-  const Assessment result = fabric.assess();
+  const RunRecord result = fabric.assess();
   CHECK(result.verdict == Verdict::healthy);
   CHECK(summaries(result.warnings) == Lines{"fabric held-back"});
   CHECK(result.trials.back().measurement.qps == 4);
@@ -203,7 +203,7 @@ TEST_CASE("other generations of NIC or host are not faults, and hide none") {
 TEST_CASE("what vanishes on retest is a warning") {
   SimulatedFabric fabric(8, 1);
   const auto warnings = [&] {
-    const Assessment result = fabric.assess();
+    const RunRecord result = fabric.assess();
     CHECK(result.verdict == Verdict::healthy);
     return summaries(result.warnings);
   };
@@ -271,7 +271,7 @@ TEST_CASE("where all distant paths are slower, that is no fault; where all are d
     if (outcome.latency_us) outcome.latency_us = {.min = 80, .median = 90, .mean = 90};
     dead ? fail(outcome, FailureKind::unreachable) : scale_bandwidth(outcome, 0.5);
   };
-  const Assessment slower = fabric.assess();
+  const RunRecord slower = fabric.assess();
   CHECK(slower.verdict == Verdict::healthy);
   CHECK(summaries(slower.warnings) == Lines{"switch slow core"});
   dead = true;
@@ -286,7 +286,7 @@ TEST_CASE("absent and lost nodes are named once, and the others finish") {
     if (fabric.rounds.size() < lost_in_round || (made.server.node != 5 && made.client.node != 5)) return;
     fail(outcome, FailureKind::agent_lost, made.server.node == 5 ? Side::server : Side::client);
   };
-  const Assessment result = fabric.assess();
+  const RunRecord result = fabric.assess();
   CHECK(result.verdict == Verdict::untested);
   CHECK(summaries(result.warnings) == Lines{"node agent-lost n5", "node no-agent n2"});
   fabric.truth[4][0].send_share = 0.5;
@@ -303,7 +303,7 @@ TEST_CASE("a failure to prepare is one warning per cause, and no evidence") {
     fail(outcome, FailureKind::setup, Side::client,
          "n" + std::to_string(made.client.node) + " cannot lock memory for nic" + std::to_string(made.client.nic));
   };
-  const Assessment result = fabric.assess();
+  const RunRecord result = fabric.assess();
   CHECK(result.verdict == Verdict::untested);
   REQUIRE(summaries(result.warnings) == Lines{"fabric setup"});
   CHECK_THAT(result.warnings[0].reason, Mentions(clients) && Mentions("cannot lock memory"));
@@ -317,7 +317,7 @@ TEST_CASE("an interrupted run keeps what it has, and accuses nobody unconfirmed"
   fabric.tamper = [&](const Measurement&, Outcome& outcome) {
     left > 0 ? void(--left) : fail(outcome, FailureKind::interrupted);
   };
-  const Assessment result = fabric.assess();
+  const RunRecord result = fabric.assess();
   CHECK(result.verdict == Verdict::untested);
   CHECK(result.trials.size() == measured);
   CHECK(summaries(result.warnings).front() == "fabric interrupted");
@@ -352,7 +352,7 @@ TEST_CASE("a slow GPU path is a warning, and the NICs are judged on host memory"
   SimulatedFabric fabric(GENERATE(2, 6), 1);
   CHECK(fabric.assess({.gpu_memory = true}).warnings.empty());
   fabric.gpu_share = 0.4;
-  const Assessment result = fabric.assess({.gpu_memory = true});
+  const RunRecord result = fabric.assess({.gpu_memory = true});
   CHECK(result.verdict == Verdict::healthy);
   CHECK(summaries(result.warnings).at(0) == "link slow-gpu-path n0 nic0 n1 nic0");
   CHECK_THAT(result.warnings[0].reason, Mentions("ACS") && Mentions("IOMMU"));

@@ -11,16 +11,16 @@
 namespace rdma_probe::plan {
 namespace {
 
-std::size_t count_of(const Assessment& result, NicStatus status) {
-  return std::count_if(result.selected.begin(), result.selected.end(),
-                       [&](const auto& nic) { return nic.second == status; });
+std::size_t count_of(const RunRecord& result, NicStatus status) {
+  const auto all = statuses(result);
+  return std::count_if(all.begin(), all.end(), [&](const auto& nic) { return nic.second == status; });
 }
 
 TEST_CASE("a rail on which nothing gets through is at fault, and none of its NICs is called bad") {
   SimulatedFabric fabric(
       8, 2, GENERATE(Addressing::subnet_per_rail, Addressing::routed, Addressing::infiniband, Addressing::tcp));
   for (std::uint32_t node = GENERATE(0, 1); node < 8; ++node) fabric.truth[node][1].dead = true;
-  const Assessment result = fabric.assess();
+  const RunRecord result = fabric.assess();
   CHECK(summaries(result.findings) == Lines{"rail unreachable nic1"});
   CHECK(count_of(result, NicStatus::good) == 8);
   CHECK(count_of(result, NicStatus::unknown) == 8);
@@ -31,7 +31,7 @@ TEST_CASE("any two NICs that work are enough to name the dead ones") {
   SimulatedFabric fabric(8, 2);
   const std::uint32_t second = GENERATE(1, 2, 4, 6);
   for (std::uint32_t node = 1; node < 8; ++node) fabric.truth[node][1].dead = node != second;
-  const Assessment result = fabric.assess();
+  const RunRecord result = fabric.assess();
   CHECK(result.findings.size() == 6);
   CHECK(count_of(result, NicStatus::bad) == 6);
   CHECK(count_of(result, NicStatus::good) == 10);
@@ -41,11 +41,11 @@ TEST_CASE("the NICs of a lesser class give warnings at most, unless they are nam
   SimulatedFabric fabric(4, 2, Addressing::infiniband);
   fabric.add_rail(Addressing::flat, 100);
   fabric.truth[1][2].send_share = 0.3;
-  const Assessment slow = fabric.assess();
+  const RunRecord slow = fabric.assess();
   CHECK(slow.verdict == Verdict::healthy);
   CHECK(summaries(slow.warnings) == Lines{"nic slow n1 nic2 send"});
   for (auto& node : fabric.truth) node[2].dead = true;
-  const Assessment dead = fabric.assess();
+  const RunRecord dead = fabric.assess();
   CHECK(dead.verdict == Verdict::healthy);
   CHECK(summaries(dead.warnings) == Lines{"rail isolated nic2"});
   CHECK(summaries(fabric.assess({.devices = {"nic0", "nic2"}}).findings) == Lines{"rail unreachable nic2"});
@@ -54,7 +54,7 @@ TEST_CASE("the NICs of a lesser class give warnings at most, unless they are nam
 TEST_CASE("a port that is down on most nodes is one warning if it is like the others, and a fault if rails says so") {
   SimulatedFabric fabric(64, 2, GENERATE(Addressing::subnet_per_rail, Addressing::infiniband));
   for (std::uint32_t node = GENERATE(0, 2); node < 64; ++node) fabric.nic(node, 1).state = "down";
-  const Assessment result = fabric.assess();
+  const RunRecord result = fabric.assess();
   CHECK(result.verdict == Verdict::healthy);
   CHECK(summaries(result.warnings) == Lines{"rail port-down nic1"});
   CHECK(summaries(fabric.assess({.rails = 2}).findings) == Lines{"rail port-down nic1"});
@@ -94,7 +94,7 @@ TEST_CASE("a slow majority is named exactly, however it is placed, with or witho
 TEST_CASE("among three nodes, flows that are each held back by themselves accuse nobody") {
   SimulatedFabric fabric(3, 1, Addressing::tcp);
   fabric.one_qp_share = GENERATE(0.05, 0.125, 0.175, 0.2);
-  const Assessment result = fabric.assess();
+  const RunRecord result = fabric.assess();
   CHECK(result.verdict == Verdict::healthy);
   CHECK(summaries(result.warnings) == no_lines);
 }
@@ -129,7 +129,7 @@ TEST_CASE("three nodes that are cabled in a ring with no switch are tested in si
     if (addressing != Addressing::infiniband)
       entry.nic.addresses[0].text = fmt::format("10.{}.0.{}", cable, ref.nic + 1);
   });
-  const Assessment result = fabric.assess();
+  const RunRecord result = fabric.assess();
   CHECK(summaries(result.findings) == no_lines);
   CHECK(summaries(result.warnings) == no_lines);
   CHECK(count_of(result, NicStatus::good) == 6);

@@ -4,7 +4,7 @@
 
 #include "base/json.hpp"
 #include "job/topology_cache.hpp"
-#include "report/json_file.hpp"
+#include "report/document/document.hpp"
 #include "site/drains.hpp"
 #include "support/catch.hpp"
 #include "support/scratch.hpp"
@@ -18,17 +18,28 @@ using namespace rdma_probe::tcpx;
 
 namespace {
 
-Json stored_json(const Path& file) { return read_json_file(file, 1 << 20); }
+JsonDocument stored_json(const Path& file) { return parse_json(read_text_file(file, 1 << 20), file.string()); }
 
-// Later releases may add fields.
-void check_nothing_is_lost(const Json& stored, const Json& reopened) {
-  const Json before = stored.flatten();
-  const Json after = reopened.flatten();
-  REQUIRE(before.size() > 5);
-  for (const auto& field : before.items()) {
-    CAPTURE(field.key());
-    if (!field.value().is_null()) CHECK(after.value(field.key(), Json()) == field.value());
+// Gives the number of values that it has compared. Later releases may add fields.
+std::size_t compare_values(const Json& stored, const Json& reopened, const std::string& place) {
+  std::size_t count = 0;
+  if (stored.IsObject()) {
+    for (const auto& item : stored.GetObject())
+      count +=
+          compare_values(item.value, json_member(reopened, item.name.GetString()), place + "/" + item.name.GetString());
+  } else if (stored.IsArray() && reopened.IsArray() && stored.Size() == reopened.Size()) {
+    for (rapidjson::SizeType i = 0; i < stored.Size(); ++i)
+      count += compare_values(stored[i], reopened[i], fmt::format("{}/{}", place, i));
+  } else if (!stored.IsNull() && !(stored.IsArray() && stored.Empty())) {
+    CAPTURE(place);
+    CHECK((stored == reopened));
+    ++count;
   }
+  return count;
+}
+
+void check_nothing_is_lost(const Json& stored, const std::string& reopened) {
+  REQUIRE(compare_values(stored, parse_json(reopened, "what was reopened"), "") > 5);
 }
 
 }  // namespace
@@ -38,24 +49,23 @@ TEST_CASE("what a release stored opens whole") {
   const Scratch machine_of_any_boot;
   const Path& sysroot = machine_of_any_boot.path();
 
-  check_nothing_is_lost(stored_json(folder / "report.json"),
-                        parse_json(render_json(read_report(folder / "report.json")), "the report"));
-  check_nothing_is_lost(stored_json(folder / "topology.json").at("node"),
-                        to_json_value(read_job_topology(folder / "topology.json", sysroot).value_or(NodeModel{})));
+  check_nothing_is_lost(stored_json(folder / "report.json"), render_json(read_report(folder / "report.json")));
+  check_nothing_is_lost(stored_json(folder / "topology.json")["node"],
+                        json_text(read_job_topology(folder / "topology.json", sysroot).value_or(NodeModel{})));
   const auto record = load_daemon_record({.state_dir = folder, .sysroot = sysroot});
-  check_nothing_is_lost(stored_json(folder / "tcpx.json"), to_json_value(record.value_or(DaemonRecord{})));
+  check_nothing_is_lost(stored_json(folder / "tcpx.json"), json_text(record.value_or(DaemonRecord{})));
 }
 
 TEST_CASE("a release's soak opens whole") {
   const Path file = source_dir() / "tests/unit/released" / GENERATE("1.1.0") / "soak.json";
-  check_nothing_is_lost(stored_json(file), parse_json(render_json(read_report(file)), "the report"));
+  check_nothing_is_lost(stored_json(file), render_json(read_report(file)));
 }
 
 TEST_CASE("the patrol remembers a release's drains") {
-  Json stored = stored_json(source_dir() / "tests/unit/released" / GENERATE("1.1.0") / "patrol.json");
+  JsonDocument stored = stored_json(source_dir() / "tests/unit/released" / GENERATE("1.1.0") / "patrol.json");
   // A drain is forgotten after a week, so the times are moved to the present.
-  for (Json& at_s : stored.at("drained_at_s").at("n4")) at_s = std::time(nullptr);
+  for (Json& at_s : stored["drained_at_s"]["n4"].GetArray()) at_s.SetInt64(std::time(nullptr));
   const Scratch state;
-  state.write("patrol.json", dump_json(stored));
+  state.write("patrol.json", json_text([&](JsonWriter& json) { write_json(json, stored); }));
   CHECK(site::DrainRecord(state.path()).drains_this_week("n4") == 1);
 }

@@ -1,1 +1,1 @@
-add_unit_test(report SOURCES report_test.cpp USES report)
+add_unit_test(report SOURCES report_test.cpp USES coordinator)

@@ -66,14 +66,14 @@ TEST_CASE("faults rank above what a job's pattern can cause") {
   job.nodes[1].nics[0].send_gbps = job.nodes[1].nics[0].receive_gbps = 100;
   job.nodes[2].nics[0].counters["rx_pfc_frames"] = 500;
   set_retries(job.nodes[3].nics[0], 100);
-  CHECK(rank_nics(job, {}).verdict() == ExitStatus::healthy);
+  CHECK(rank_nics(job, {}).verdict == Verdict::healthy);
   set_retries(job.nodes[4].nics[0], 10'000);
   set_retries(job.nodes[5].nics[0], 20'000);
   job.nodes[6].nics[0].errors = EventCount{50};
   job.nodes[7].nics[0].is_active = false;
   CHECK(standing_out(job) ==
         "gpu7 down, gpu6 errors, gpu5 lossy, gpu4 lossy, gpu3 resending, gpu2 congested, gpu1 slow");
-  CHECK(rank_nics(job, {}).verdict() == ExitStatus::fault);
+  CHECK(rank_nics(job, {}).verdict == Verdict::faulty);
 }
 
 TEST_CASE("what every NIC does a little of, and rails that the job loads unequally, accuse nobody") {
@@ -112,7 +112,7 @@ TEST_CASE("silence is not health") {
   SECTION("nothing was sent") {
     for (NodeSample& node : job.nodes) node.nics[0].send_gbps = node.nics[0].receive_gbps = 0;
   }
-  CHECK(rank_nics(job, {}).verdict() == ExitStatus::untested);
+  CHECK(rank_nics(job, {}).verdict == Verdict::untested);
   CHECK_THAT(screen_text(rank_nics(job, {}), 10), Mentions("Verdict: untested"));
 }
 

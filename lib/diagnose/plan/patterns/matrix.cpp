@@ -12,8 +12,8 @@ PlannedLinks matrix_links(const fabric::Fabric& fabric) {
   }
   PlannedLinks links;
   for (const Pairing& pair : fabric.single_node() ? std::vector<Pairing>(1) : pair_neighbours(nodes)) {
-    for (const fabric::PortId client : fabric.ports_of[pair.client]) {
-      for (const fabric::PortId server : fabric.ports_of[pair.server]) {
+    for (const PortId client : fabric.ports_of[pair.client]) {
+      for (const PortId server : fabric.ports_of[pair.server]) {
         if (fabric.ports[client].live() && fabric.ports[server].live() &&
             fabric.transport_of(client) == fabric.transport_of(server)) {
           links.push_back({{server, client}, pair.turn});

@@ -10,8 +10,8 @@ namespace {
 PlannedLinks pair_links(const fabric::Fabric& fabric) {
   PlannedLinks links;
   for (const fabric::Rail& rail : fabric.rails) {
-    std::map<std::uint32_t, fabric::PortId> port_on;
-    for (const fabric::PortId port : rail.ports) port_on[fabric.node_of(port)] = port;
+    std::map<std::uint32_t, PortId> port_on;
+    for (const PortId port : rail.ports) port_on[fabric.node_of(port)] = port;
     std::vector<std::uint32_t> nodes;
     nodes.reserve(port_on.size());
     for (const auto& entry : port_on) nodes.push_back(entry.first);

@@ -8,11 +8,11 @@ namespace {
 // In a ring of four, two bad NICs opposite each other would leave no good link to compare with.
 constexpr std::uint32_t most_without_a_ring = 4;
 
-std::vector<fabric::PortId> ring_order(const fabric::Fabric& fabric, const fabric::Rail& rail) {
+std::vector<PortId> ring_order(const fabric::Fabric& fabric, const fabric::Rail& rail) {
   std::vector<NicRef> nics;
   nics.reserve(rail.ports.size());
-  for (const fabric::PortId port : rail.ports) nics.push_back(fabric.ports[port].ref);
-  std::vector<fabric::PortId> ports;
+  for (const PortId port : rail.ports) nics.push_back(fabric.ports[port].ref);
+  std::vector<PortId> ports;
   for (const NicRef nic : fabric.switches.crossing_order(nics)) ports.push_back(fabric.id_of(nic));
   // A slower generation as a peer would hide that a NIC has lost half its speed.
   std::stable_sort(ports.begin(), ports.end(),
@@ -33,7 +33,7 @@ std::vector<Pairing> ring(std::uint32_t count) {
 PlannedLinks scan_links(const fabric::Fabric& fabric) {
   PlannedLinks links;
   for (const fabric::Rail& rail : fabric.rails) {
-    const std::vector<fabric::PortId> ports = ring_order(fabric, rail);
+    const std::vector<PortId> ports = ring_order(fabric, rail);
     for (const Pairing& pair : ring(ports.size()))
       links.push_back({{ports[pair.server], ports[pair.client]}, 0, pair.turn});
   }
@@ -48,7 +48,7 @@ PlannedLinks ring_chords(const fabric::Fabric& fabric) {
   PlannedLinks links;
   for (const fabric::Rail& rail : fabric.rails) {
     if (rail.ports.size() <= most_without_a_ring || fabric.has_line_rate(rail.ports.front())) continue;
-    const std::vector<fabric::PortId> ports = ring_order(fabric, rail);
+    const std::vector<PortId> ports = ring_order(fabric, rail);
     for (std::size_t first = 0; first + 3 <= ports.size(); first += 3) {
       const std::size_t end = ports.size() <= small_ring && first + 6 > ports.size() ? ports.size() : first + 3;
       for (std::size_t one = first; one < end; ++one) {

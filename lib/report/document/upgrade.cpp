@@ -1,0 +1,42 @@
+#include "report/document/upgrade.hpp"
+
+#include "options/settings.hpp"
+#include "report/standing.hpp"
+
+namespace rdma_probe::report {
+namespace {
+
+constexpr std::string_view lacking_note =
+    "This report lacks the nodes' inventories and the reach checks that passed, as those of release 1.0.0 do. It was "
+    "judged without card models, PCIe links, ARP settings, NICs that were missing or left alone, and other traffic "
+    "outside the retests. It has fewer retests than a run now makes, so each one counted for more.";
+
+// Release 1.0.0 stored only what the judge showed, and the options as text.
+void upgrade_for_the_judge(RunRecord& run, bool has_settings, std::string_view origin) {
+  if (!has_settings) run.settings = options::plan_settings_from(run.options, fmt::format("{}: ", origin));
+  run.settings.mode = run.mode;
+  // The NICs that these chose are the listed ones.
+  run.settings.devices.clear();
+  run.settings.netdevs.clear();
+  run.settings.gid_index.reset();
+  // It took retests for independent draws, and stopped after two, or after one in a large job.
+  run.policy.dip_chance = std::clamp(0.25 / static_cast<double>(run.trials.size() + 1), 0.001, 0.02);
+  if (std::count(run.notes.begin(), run.notes.end(), lacking_note) == 0) run.notes.emplace_back(lacking_note);
+}
+
+}  // namespace
+
+bool has_nic_figures(const RunRecord& run) {
+  const std::vector<NicRef> nics = run.nics();
+  return std::any_of(nics.begin(), nics.end(), [&](NicRef nic) { return run.summary(nic).send_gbps.has_value(); });
+}
+
+void upgrade(RunRecord& run, Keep keep, bool has_settings, std::string_view origin) {
+  // Release 1.1.0 added the figures of each NIC, and the next one the standing of each node.
+  if (!has_nic_figures(run)) summarize_nics(run);
+  const auto has_standing = [](const Inventory& node) { return node.standing.has_value(); };
+  if (std::none_of(run.nodes.begin(), run.nodes.end(), has_standing)) mark_nodes_to_avoid(run);
+  if (keep == Keep::whole && !run.complete) upgrade_for_the_judge(run, has_settings, origin);
+}
+
+}  // namespace rdma_probe::report

@@ -1,0 +1,132 @@
+#include <fmt/format.h>
+
+#include <map>
+#include <set>
+
+#include "base/hostlist.hpp"
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "node/selection.hpp"
+#include "report/reasons/reasons.hpp"
+#include "report/wording.hpp"
+
+namespace rdma_probe::report {
+namespace {
+
+std::string adaptation_note(const Adaptation& adaptation, bool tcp) {
+  const std::string_view test = name_of(adaptation.test);
+  const std::string_view verb = name_of(verb_of(adaptation.test));
+  switch (adaptation.kind) {
+    case Adaptation::Kind::test_left_out:
+      return fmt::format("Of all tests, those of RDMA {} were left out where a device lacks it.", verb);
+    case Adaptation::Kind::test_replaced:
+      if (tcp) return fmt::format("Over TCP, {} is measured as {}.", test, name_of(adaptation.replacement));
+      return fmt::format("{} was measured in place of {} where a device has no RDMA {}.",
+                         name_of(adaptation.replacement), test, verb);
+    case Adaptation::Kind::size_fixed:
+      return "Atomics always move 8 B.";
+    default:
+      return fmt::format("{} left out the sizes above the device's limit of {}.", test,
+                         format_size(adaptation.limit_bytes));
+  }
+}
+
+// An agent lists the settings that no option of its own overrides. The choice of NICs and GIDs is made here.
+void add_nccl_notes(const fabric::Fabric& fabric, std::vector<std::string>& notes) {
+  std::map<std::string, std::vector<std::string>> nodes_by_settings;
+  for (const Inventory& node : fabric.nodes) {
+    std::map<std::string, std::vector<std::string>> by_source;
+    for (const NcclSetting& setting : node.nccl_settings) {
+      if (setting.name == "NCCL_IB_HCA" && fabric.named_by_user()) continue;
+      if (setting.name == "NCCL_IB_GID_INDEX" && (fabric.settings.gid_index || !fabric.settings.netdevs.empty()))
+        continue;
+      by_source[setting.source].push_back(setting.name + "=" + setting.value);
+    }
+    std::vector<std::string> parts;
+    parts.reserve(by_source.size());
+    for (const auto& [source, settings] : by_source) parts.push_back(join(settings, " ") + " from " + source);
+    if (!parts.empty() && !fabric.tcp) nodes_by_settings[join(parts, ", and ")].push_back(node.name);
+  }
+  for (const auto& [settings, nodes] : nodes_by_settings) {
+    notes.push_back(fmt::format("On {} the probe followed {}.", fold_hostlist(nodes), printable(settings)));
+  }
+}
+
+void add_management_notes(const fabric::Fabric& fabric, std::vector<std::string>& notes) {
+  std::map<std::string, std::set<std::string>> names_by_reason;
+  for (std::uint32_t node = 0; node < fabric.nodes.size() && !fabric.tcp && !fabric.named_by_user(); ++node) {
+    for (std::uint32_t index = 0; index < fabric.nodes[node].nics.size(); ++index) {
+      const Nic& nic = fabric.nodes[node].nics[index].nic;
+      if (!nic.management_only || fabric.id_of({node, index}) != no_port) continue;
+      names_by_reason[*nic.management_only].insert(node::device_label(nic.name, nic.port));
+    }
+  }
+  for (const auto& [reason, names] : names_by_reason) {
+    notes.push_back(fmt::format("A port is not tested where {}: {}.", reason, join({names.begin(), names.end()}, ",")));
+  }
+}
+
+// A path that could not be tried is no doubt about the fabric, but a healthy verdict must not seem to cover it.
+void add_gpu_path_notes(const fabric::Fabric& fabric, std::vector<std::string>& notes) {
+  std::set<PortId> proved;
+  std::vector<PortId> untried;
+  std::string reason;
+  for (const Trial& trial : fabric.run.trials) {
+    if (trial.measurement.purpose != Purpose::gpu_path) continue;
+    const PortId port = fabric.id_of(trial.measurement.client);
+    const auto& failure = trial.outcome.failure;
+    if (!failure) proved.insert(port);
+    if (!failure || (failure->kind != FailureKind::setup && failure->kind != FailureKind::unsupported)) continue;
+    if (untried.empty()) reason = failure->reason;
+    untried.push_back(port);
+  }
+  if (!proved.empty())
+    notes.push_back(
+        fmt::format("Data passed unchanged between {} and the nearest GPU of each.", counted(proved.size(), "NIC")));
+  if (untried.empty()) return;
+  notes.push_back(fmt::format("The GPU path of {} on {} was not tested; for {}, {}.", counted(untried.size(), "NIC"),
+                              nodes_of(fabric, untried), fabric.label(untried.front()), reason));
+}
+
+void add_sweep_notes(const fabric::Fabric& fabric, const Extent& extent, std::vector<std::string>& notes) {
+  if (extent.swept_links > 0) {
+    notes.push_back(fmt::format("The sweep of paths tried {} between {} of distant NICs.",
+                                counted(extent.swept_flows, "flow"), counted(extent.swept_links, "pair")));
+  }
+  if (extent.unswept.empty()) return;
+  notes.push_back(
+      fmt::format("The paths between switches were not swept from {}{}.", nodes_of(fabric, extent.unswept),
+                  extent.can_choose_paths ? "" : ": only TCP, and RoCE v2 without rdma-cm, can choose a flow's path"));
+}
+
+}  // namespace
+
+std::vector<std::string> run_notes(const fabric::Fabric& fabric, const Extent& extent) {
+  std::vector<std::string> notes;
+  if (fabric.tcp && !fabric.settings.transport && !fabric.ports.empty()) {
+    notes.emplace_back("TCP was used because no node has an RDMA device.");
+  }
+  add_nccl_notes(fabric, notes);
+  add_management_notes(fabric, notes);
+  add_gpu_path_notes(fabric, notes);
+  add_sweep_notes(fabric, extent, notes);
+  std::set<std::string> left_alone;
+  for (const fabric::Port& port : fabric.ports) {
+    if (port.left_alone) left_alone.insert(node::device_label(port.nic().name, port.nic().port));
+  }
+  if (!left_alone.empty()) {
+    notes.push_back(
+        fmt::format("Only the fastest NICs nearest the GPUs were tested; name {} with dev to test them too.",
+                    join({left_alone.begin(), left_alone.end()}, ",")));
+  }
+  for (const Adaptation& each : extent.adaptations) notes.push_back(adaptation_note(each, fabric.tcp));
+  if (fabric.single_node() && fabric.run.rounds > 0) {
+    notes.emplace_back("With one node each NIC was tested against itself, so no cable was exercised.");
+  }
+  if (extent.recabled) {
+    notes.emplace_back("Some nodes' NICs are cabled in another order than their peers', and were paired as cabled.");
+  }
+  return notes;
+}
+
+}  // namespace rdma_probe::report
