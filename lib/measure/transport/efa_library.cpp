@@ -12,14 +12,9 @@ constexpr std::uint32_t efa_caps_rnr_retry = 1U << 1;
 constexpr std::uint32_t efa_caps_rdma_write = 1U << 3;
 
 struct EfaFunctions {
-  decltype(efadv_query_device)* query_device = nullptr;
-  decltype(efadv_create_qp_ex)* create_qp_ex = nullptr;
-
-  EfaFunctions() {
-    const SharedLibrary library("libefa.so.1", "EFA needs rdma-core's providers or the AWS EFA installer");
-    library.bind(query_device, "efadv_query_device");
-    library.bind(create_qp_ex, "efadv_create_qp_ex");
-  }
+  SharedLibrary library{"libefa.so.1", "EFA needs rdma-core's providers or the AWS EFA installer"};
+  decltype(efadv_query_device)* query_device = library.function("efadv_query_device");
+  decltype(efadv_create_qp_ex)* create_qp_ex = library.function("efadv_create_qp_ex");
 };
 
 const EfaFunctions& efa() {

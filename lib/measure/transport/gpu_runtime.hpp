@@ -20,7 +20,6 @@ struct GpuId {
 
 // The PCI addresses of the step's GPUs by ordinal, spelt as sysfs spells them. Throws without a driver or a GPU.
 std::vector<std::string> step_gpu_addresses(GpuRuntime runtime);
-
 [[noreturn]] void throw_no_gpu();
 
 }  // namespace rdma_probe::transport

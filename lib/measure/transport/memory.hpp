@@ -33,8 +33,6 @@ class Memory {
 // On `numa_node` if the step may use it; Memory::numa_node() says where it landed.
 std::unique_ptr<Memory> allocate_host_memory(std::size_t bytes, std::optional<int> numa_node, bool hugepages);
 std::unique_ptr<Memory> allocate_gpu_memory(std::size_t bytes, GpuId gpu);
-std::unique_ptr<Memory> allocate_cuda_memory(std::size_t bytes, int ordinal);
-std::unique_ptr<Memory> allocate_rocm_memory(std::size_t bytes, int ordinal);
 
 // Tries `attempt(access)` with relaxed PCIe ordering, then without.
 template <class Attempt>

@@ -9,23 +9,29 @@ namespace rdma_probe::transport {
 // A library loaded at run time, so that nodes without it run the same binary. It is never unloaded.
 class SharedLibrary {
  public:
-  SharedLibrary(const char* file, const char* remedy) : file_(file), handle_(dlopen(file, RTLD_NOW | RTLD_LOCAL)) {
+  SharedLibrary(const std::string& file, const char* remedy)
+      : file_(file), handle_(dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL)) {
     if (handle_ == nullptr) throw Error("{}; {}", dlerror(), remedy);
   }
 
-  template <class Function>
-  void bind_if_present(Function*& function, const char* name) const {
-    function = reinterpret_cast<Function*>(dlsym(handle_, name));
-  }
+  // It becomes a pointer to any function, so that each one's type and name stand together.
+  struct Symbol {
+    void* address;
 
-  template <class Function>
-  void bind(Function*& function, const char* name) const {
-    bind_if_present(function, name);
-    if (function == nullptr) throw Error("{} has no {}; install a newer one", file_, name);
+    template <class Function>
+    operator Function*() const {
+      return reinterpret_cast<Function*>(address);
+    }
+  };
+
+  Symbol function_if_present(const char* name) const { return {dlsym(handle_, name)}; }
+  Symbol function(const char* name) const {
+    if (function_if_present(name).address == nullptr) throw Error("{} has no {}; install a newer one", file_, name);
+    return function_if_present(name);
   }
 
  private:
-  const char* file_;
+  std::string file_;
   void* handle_;
 };
 
