@@ -11,6 +11,7 @@
 #include "job/state.hpp"
 #include "job/trust.hpp"
 #include "node/fabric.hpp"
+#include "node/host_support.hpp"
 
 namespace rdma_probe::commands {
 namespace {

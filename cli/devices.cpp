@@ -1,10 +1,11 @@
 #include <infiniband/verbs.h>
 
+#include "base/json_writer.hpp"
 #include "base/text.hpp"
 #include "cli/machine_options.hpp"
-#include "cli/node_documents.hpp"
 #include "node/addresses.hpp"
 #include "node/fabric.hpp"
+#include "node/host_support.hpp"
 #include "node/nccl_settings.hpp"
 #include "node/partitions.hpp"
 #include "node/patience.hpp"
@@ -43,77 +44,100 @@ std::optional<std::string> link_layer_of(NicKind kind) {
   return kind == NicKind::infiniband ? "InfiniBand" : kind == NicKind::efa ? "EFA" : "Ethernet";
 }
 
-PortEntry port_entry(const Nic& nic, const node::AddressWishes& wishes) {
-  PortEntry entry{nic.name,
-                  nic.port,
-                  nic.state,
-                  nic.kind,
-                  link_layer_of(nic.kind),
-                  nic.software,
-                  nic.rate_gbps,
-                  node::line_rate_gbps(nic),
-                  nic.mtu_bytes,
-                  unless_empty(nic.firmware),
-                  unless_empty(nic.netdev),
-                  nic.lid};
-  if (const auto best = node::best_address(nic, wishes)) {
-    const NicAddress& address = nic.addresses[*best];
-    entry.gid_index = address.gid_index;
-    entry.gid = address.text;
-    entry.gid_type = address.type;
-    if (!address.netdev.empty()) entry.netdev = address.netdev;
-  }
-  entry.numa_node = nic.numa_node;
-  if (nic.pci) {
-    entry.pci = nic.pci->address;
-    entry.pcie_link = nic.pci->link;
-    entry.pcie_max_link = nic.pci->max_link;
-    if (nic.pci->link && nic.pci->max_link) entry.pcie_degraded = node::pcie_degraded(*nic.pci);
-    if (node::degraded_uplink(*nic.pci) != nullptr) entry.pcie_degraded = true;
-    if (!nic.pci->uplinks.empty()) entry.pcie_uplinks = nic.pci->uplinks;
-    entry.physical_function = nic.pci->physical_function;
-  }
-  entry.driver = nic.driver;
-  entry.card = nic.card;
-  entry.bond = nic.bond;
-  if (!nic.partition_keys.empty()) entry.partition_keys = nic.partition_keys;
-  entry.management_only = nic.management_only;
-  if (nic.kind == NicKind::efa) entry.libfabric_domains = {nic.name + "-rdm", nic.name + "-dgrm"};
-  entry.addresses = nic.addresses;
-  return entry;
+std::vector<std::string> libfabric_domains(const Nic& nic) {
+  return nic.kind == NicKind::efa ? std::vector{nic.name + "-rdm", nic.name + "-dgrm"} : std::vector<std::string>();
 }
+
+// A port, with the address that the probe would choose, or an empty one.
+struct ListedPort {
+  const Nic& nic;
+  NicAddress gid;
+
+  const std::string& netdev() const { return gid.netdev.empty() ? nic.netdev : gid.netdev; }
+
+  template <class Visitor>
+  void visit_fields(Visitor&& member) const {
+    member("name", nic.name);
+    member("port", nic.port);
+    member("state", nic.state);
+    member("kind", nic.kind);
+    member("link_layer", link_layer_of(nic.kind));
+    member("software", nic.software);
+    member("rate_gbps", nic.rate_gbps);
+    member("line_rate_gbps", node::line_rate_gbps(nic));
+    member("mtu_bytes", nic.mtu_bytes);
+    member("firmware", IfSet{nic.firmware});
+    member("netdev", IfSet{netdev()});
+    member("lid", nic.lid);
+    member("gid_index", gid.gid_index);
+    member("gid", IfSet{gid.text});
+    if (!gid.text.empty()) member("gid_type", gid.type);
+    member("numa_node", nic.numa_node);
+    if (const auto& pci = nic.pci) {
+      const bool below_degraded = node::degraded_uplink(*pci) != nullptr;
+      member("pci", pci->address);
+      member("pcie_link", pci->link);
+      member("pcie_max_link", pci->max_link);
+      if (below_degraded || (pci->link && pci->max_link))
+        member("pcie_degraded", below_degraded || node::pcie_degraded(*pci));
+      member("pcie_uplinks", IfSet{pci->uplinks});
+      member("physical_function", pci->physical_function);
+    }
+    if (nic.kind == NicKind::efa) member("libfabric_domains", libfabric_domains(nic));
+    member("addresses", nic.addresses);
+    member("driver", nic.driver);
+    member("card", nic.card);
+    member("bond", nic.bond);
+    member("partition_keys", IfSet{nic.partition_keys});
+    member("management_only", nic.management_only);
+  }
+};
+
+struct MemlockEntry {
+  bool unlimited = false;
+  std::optional<std::uint64_t> soft_bytes;
+  std::optional<std::uint64_t> hard_bytes;
+  RDMA_PROBE_FIELDS(unlimited, soft_bytes, hard_bytes)
+};
+
+struct DevicesDocument {
+  std::string schema = "rdma-probe-devices/1";
+  std::vector<ListedPort> devices;
+  std::optional<node::GpuDirectSupport> gpu_direct;
+  std::optional<MemlockEntry> memlock;
+  RDMA_PROBE_FIELDS(schema, devices, gpu_direct, memlock)
+};
 
 template <class Number>
 std::string number_cell(const std::optional<Number>& value) {
   return value ? fmt::format("{:g}", static_cast<double>(*value)) : "";
 }
 
-std::vector<std::string> port_row(const PortEntry& port, const Nic& nic) {
-  std::string gid = port.gid.value_or("");
-  if (port.gid_index) gid = fmt::format("{}: {}", *port.gid_index, gid);
-  if (port.gid_type == AddressType::roce_v1 || port.gid_type == AddressType::roce_v2) {
-    gid += port.gid_type == AddressType::roce_v1 ? " v1" : " v2";
-  }
-  std::string pcie = port.pcie_link ? node::describe_pcie_link(*port.pcie_link) : "";
-  if (nic.pci && node::pcie_degraded(*nic.pci) && port.pcie_max_link)
-    pcie += ", degraded from " + node::describe_pcie_link(*port.pcie_max_link);
-  const std::string link = port.kind == NicKind::roce    ? "RoCE"
-                           : port.kind == NicKind::iwarp ? "iWARP"
-                                                         : port.link_layer.value_or("other");
-  return {port.name,
-          std::to_string(port.port),
-          port.state,
-          (port.software ? "Soft-" : "") + link,
-          number_cell(port.rate_gbps),
-          number_cell(port.mtu_bytes),
-          port.firmware.value_or(""),
-          port.netdev.value_or(""),
-          number_cell(port.lid),
+std::vector<std::string> port_row(const ListedPort& port) {
+  const Nic& nic = port.nic;
+  const PciFunction pci = nic.pci.value_or(PciFunction{});
+  std::string gid = port.gid.gid_index ? fmt::format("{}: {}", *port.gid.gid_index, port.gid.text) : port.gid.text;
+  if (port.gid.type == AddressType::roce_v1 || port.gid.type == AddressType::roce_v2)
+    gid += port.gid.type == AddressType::roce_v1 ? " v1" : " v2";
+  std::string pcie = pci.link ? node::describe_pcie_link(*pci.link) : "";
+  if (node::pcie_degraded(pci) && pci.max_link) pcie += ", degraded from " + node::describe_pcie_link(*pci.max_link);
+  const std::string link = nic.kind == NicKind::roce    ? "RoCE"
+                           : nic.kind == NicKind::iwarp ? "iWARP"
+                                                        : link_layer_of(nic.kind).value_or("other");
+  return {nic.name,
+          std::to_string(nic.port),
+          nic.state,
+          (nic.software ? "Soft-" : "") + link,
+          number_cell(nic.rate_gbps),
+          number_cell(nic.mtu_bytes),
+          nic.firmware,
+          port.netdev(),
+          number_cell(nic.lid),
           gid,
-          number_cell(port.numa_node),
-          port.pci.value_or(""),
+          number_cell(nic.numa_node),
+          pci.address,
           pcie,
-          join(port.libfabric_domains.value_or(std::vector<std::string>()), " ")};
+          join(libfabric_domains(nic), " ")};
 }
 
 std::optional<std::string> uplink_remark(const Nic& nic) {
@@ -169,7 +193,7 @@ void print_devices(const DevicesDocument& document, const std::vector<Nic>& port
                           {"PCI", left},
                           {"PCIe", left},
                           {"libfabric domains", left}}};
-  for (std::size_t i = 0; i < ports.size(); ++i) table.rows.push_back(port_row(document.devices[i], ports[i]));
+  for (const ListedPort& port : document.devices) table.rows.push_back(port_row(port));
   print_first_table(table);
   print_port_remarks(ports);
   if (table.rows.empty()) fmt::print("No RDMA devices.\n");
@@ -208,8 +232,9 @@ ExitStatus devices_command(const cli::Arguments& arguments) {
   }
   DevicesDocument document;
   for (const Nic& nic : ports) {
-    document.devices.push_back(port_entry(nic, wishes));
-    if (nic.active() && !document.devices.back().gid && !nic.management_only && !model.from_xml)
+    const auto best = node::best_address(nic, wishes);
+    document.devices.push_back({nic, best ? nic.addresses[*best] : NicAddress{}});
+    if (nic.active() && !best && !nic.management_only && !model.from_xml)
       print_note(node::explain_no_address(nic, wishes));
   }
   if (source.has_sysroot()) {

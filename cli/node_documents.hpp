@@ -8,62 +8,10 @@
 #include "base/json_writer.hpp"
 #include "node/affinity.hpp"
 #include "node/health.hpp"
-#include "node/host_support.hpp"
 
 // What --json prints, and the file that `check` keeps between runs.
 
 namespace rdma_probe::commands {
-
-struct PortEntry {
-  std::string name;
-  int port = 1;
-  std::string state;
-  NicKind kind = NicKind::other;
-  std::optional<std::string> link_layer;
-  bool software = false;
-  std::optional<double> rate_gbps;
-  std::optional<double> line_rate_gbps;
-  std::optional<int> mtu_bytes;
-  std::optional<std::string> firmware;
-  std::optional<std::string> netdev;
-  std::optional<int> lid;
-  std::optional<int> gid_index;
-  std::optional<std::string> gid;
-  std::optional<AddressType> gid_type;
-  std::optional<int> numa_node;
-  std::optional<std::string> pci;
-  std::optional<PcieLink> pcie_link;
-  std::optional<PcieLink> pcie_max_link;
-  std::optional<bool> pcie_degraded;
-  std::optional<std::vector<std::string>> libfabric_domains;
-  std::vector<NicAddress> addresses;
-  std::optional<std::vector<PcieUplink>> pcie_uplinks;
-  std::optional<std::string> physical_function;
-  std::optional<std::string> driver;
-  Boxed<CardIdentity> card;
-  Boxed<Bond> bond;
-  std::optional<std::vector<PartitionKey>> partition_keys;
-  std::optional<std::string> management_only;
-  RDMA_PROBE_FIELDS(name, port, state, kind, link_layer, software, rate_gbps, line_rate_gbps, mtu_bytes, firmware,
-                    netdev, lid, gid_index, gid, gid_type, numa_node, pci, pcie_link, pcie_max_link, pcie_degraded,
-                    libfabric_domains, addresses, pcie_uplinks, physical_function, driver, card, bond, partition_keys,
-                    management_only)
-};
-
-struct MemlockEntry {
-  bool unlimited = false;
-  std::optional<std::uint64_t> soft_bytes;
-  std::optional<std::uint64_t> hard_bytes;
-  RDMA_PROBE_FIELDS(unlimited, soft_bytes, hard_bytes)
-};
-
-struct DevicesDocument {
-  std::string schema = "rdma-probe-devices/1";
-  std::vector<PortEntry> devices;
-  std::optional<node::GpuDirectSupport> gpu_direct;
-  std::optional<MemlockEntry> memlock;
-  RDMA_PROBE_FIELDS(schema, devices, gpu_direct, memlock)
-};
 
 // The raw figures are totals, or over an interval how far they moved.
 struct CounterEntry {
