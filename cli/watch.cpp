@@ -63,11 +63,9 @@ ExitStatus watch_command(const cli::Arguments& arguments) {
 ExitStatus watch_node_command(const cli::Arguments& arguments) {
   cli::CommandLine line("rdma-probe watch-node", "Reads a node's counters for `rdma-probe watch`, which starts it.");
   std::string devices;
-  std::optional<std::string> timeout;
   declare_devices(line, devices);
-  line.option("--timeout", timeout, "TIME", "How long to wait for the start");
   line.parse(arguments);
-  watch::serve_watch(devices, timeout ? parse_duration(*timeout) : watch::StepSettings().timeout);
+  watch::serve_watch(devices);
   return ExitStatus::healthy;
 }
 

@@ -5,6 +5,8 @@ import signal
 
 import pytest
 
+import pytest
+
 from lab import USER
 from probing import eventually
 
@@ -85,6 +87,7 @@ def standing_out(nics):
     return [nic for nic in nics if nic["status"] not in ("ok", "idle")]
 
 
+@pytest.mark.verdicts
 def test_under_iperf3_nobody_is_accused_until_a_nic_loses_packets(namespaces):
     lab, mbit = namespaces, 100
     lab.shape_all(mbit)
@@ -148,6 +151,22 @@ def test_a_bridge_that_loses_its_last_container_is_no_fault(namespaces):
         lab.on("n1", "ip link delete pods")
     assert [nic["status"] for nic in nics if nic["device"] == "pods"] == ["idle"]
     assert_ends_well(lab, job)
+
+
+def test_a_watch_keeps_to_sruns_ports_and_leaves_out_a_node_that_does_not_answer(namespaces):
+    lab = namespaces
+    lab.configure("SrunPortRange=20100-20199\nTaskProlog=/etc/slurm/chatter", {"chatter": "#!/bin/sh\necho print hi\n"})
+    (lab.conf / "chatter").chmod(0o755)
+    lab.set_firewall("iifname != lo tcp dport != { 6817, 20100-20199 } ct state new drop")
+    job = start(lab, "until [ -e stop ]; do sleep 0.1; done")
+    lab.on("n4", "kill -STOP $(cat /run/slurmd.pid)")
+    try:
+        document = json.loads(watch(lab, job, "--json", "--interval=100ms", "--timeout=5s", status=3))
+    finally:
+        lab.on("n4", "kill -CONT $(cat /run/slurmd.pid)")
+    assert {nic["node"] for nic in document["nics"]} == {"n1", "n2", "n3", "n5"}
+    [absent] = document["absent_nodes"]
+    assert absent["node"] == "n4" and "no answer within 5 s" in absent["reason"]
 
 
 def test_what_cannot_be_watched_is_explained_and_costs_the_job_nothing(namespaces):

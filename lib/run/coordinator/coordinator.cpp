@@ -2,9 +2,6 @@
 
 #include <fmt/chrono.h>
 #include <sys/resource.h>
-#include <sys/signalfd.h>
-
-#include <csignal>
 
 #include "base/process.hpp"
 #include "base/text.hpp"
@@ -22,34 +19,6 @@ namespace rdma_probe::coordinator {
 namespace {
 
 constexpr Duration longest_wait_in_queue = 24h;
-
-std::optional<PortRange> srun_port_range(bool through_slurm) {
-  try {
-    const nodeconf::SlurmConfig config = through_slurm && nodeconf::slurm_config_is_elsewhere()
-                                             ? nodeconf::read_running_config()
-                                             : nodeconf::read_slurm_config(nodeconf::slurm_config_path());
-    const auto range = config.value("SrunPortRange");
-    return range ? std::optional(parse_port_range(*range)) : std::nullopt;
-  } catch (const Error&) {
-    return std::nullopt;  // a host without Slurm
-  }
-}
-
-// Signals become events, so that an interrupted run still reports what it has.
-Descriptor watch_signals(Fleet& fleet) {
-  std::signal(SIGPIPE, SIG_IGN);
-  sigset_t signals;
-  sigemptyset(&signals);
-  for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGCONT}) sigaddset(&signals, number);
-  sigprocmask(SIG_BLOCK, &signals, nullptr);
-  Descriptor events(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
-  fleet.socket_server().watch(events.get(), [&fleet, fd = events.get()] {
-    for (signalfd_siginfo signal{}; read(fd, &signal, sizeof signal) > 0;)
-      signal.ssi_signo == SIGCONT ? fleet.note_own_resumption() : fleet.interrupt();
-    return true;
-  });
-  return events;
-}
 
 // Returns when the first agent could have arrived.
 Clock::time_point gather(const options::RunSettings& settings, Launcher& launcher, Fleet& fleet, Progress& progress) {
@@ -115,6 +84,18 @@ RunRecord assess(const options::RunSettings& settings, const std::optional<cabli
 
 }  // namespace
 
+std::optional<PortRange> srun_port_range(bool through_slurm) {
+  try {
+    const nodeconf::SlurmConfig config = through_slurm && nodeconf::slurm_config_is_elsewhere()
+                                             ? nodeconf::read_running_config()
+                                             : nodeconf::read_slurm_config(nodeconf::slurm_config_path());
+    const auto range = config.value("SrunPortRange");
+    return range ? std::optional(parse_port_range(*range)) : std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;  // a host without Slurm
+  }
+}
+
 void prepare_run(options::RunSettings& settings, bool through_slurm) {
   report::check_output_paths(settings.outputs);
   auto& ports = settings.agent.bench.link.ports;
@@ -127,7 +108,7 @@ ExitStatus coordinate(const options::RunSettings& settings, Launcher& launcher) 
   raise_soft_limit(RLIMIT_NOFILE);
   const std::string token = random_hex(16);
   Fleet fleet(token, settings.agent);
-  const Descriptor signals = watch_signals(fleet);
+  fleet.watch_signals();
   if (!launcher.launch(fleet, token)) return ExitStatus::untested;
   std::shared_ptr<const RunRecord> report;
   const ExitStatus status = cli::status_or_complaint("rdma-probe", [&] {

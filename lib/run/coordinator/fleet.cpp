@@ -42,6 +42,11 @@ Fleet::Member& Fleet::member_named(const std::string& name) {
   return members_.try_emplace(name, Member{.name = name}).first->second;
 }
 
+const Descriptor& Fleet::listen(const std::optional<PortRange>& ports) {
+  const bool has_ipv6 = static_cast<bool>(Descriptor(socket(AF_INET6, SOCK_STREAM, 0)));
+  return socket_server_.listen(listen_on(SocketAddress(has_ipv6 ? "::" : "0.0.0.0", 0), ports));
+}
+
 void Fleet::expect(const std::vector<std::string>& nodes) {
   for (const std::string& name : nodes) member_named(name);
   names_known_ = true;

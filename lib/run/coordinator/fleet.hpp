@@ -17,6 +17,9 @@ class Fleet {
 
   SocketServer& socket_server() { return socket_server_; }
 
+  // For agents that connect to us. It gives the listener, which stays the fleet's.
+  const Descriptor& listen(const std::optional<PortRange>& ports);
+
   // These are for the time before number_nodes().
   void expect(const std::vector<std::string>& nodes);
   void expect_count(std::size_t count) { expected_count_ = count; }
@@ -51,9 +54,10 @@ class Fleet {
   // The first node whose task ended while it waited for the verdict.
   const std::optional<std::string>& ended_task() const { return ended_task_; }
 
+  // Signals become events, so that an interrupted run still reports what it has.
+  void watch_signals();
   void interrupt() { interrupted_ = true; }
   bool interrupted() const { return interrupted_; }
-  void note_own_resumption() { ++own_resumptions_; }
   // Stands still while the job is suspended.
   Duration run_time() const { return clock_.now(); }
   // Handles what arrives within `limit`, and keeps up the heartbeats.
@@ -100,6 +104,7 @@ class Fleet {
   bool is_paused() const;
   void keep_alive();
 
+  Descriptor signals_;
   SocketServer socket_server_;
   std::string encoded_settings_;
   Duration silence_limit_;

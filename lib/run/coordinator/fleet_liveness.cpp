@@ -1,5 +1,9 @@
 // The part of Fleet that tells a dead agent from a suspended job, and from a cancelled one.
 
+#include <sys/signalfd.h>
+
+#include <csignal>
+
 #include "base/units.hpp"
 #include "coordinator/fleet.hpp"
 
@@ -53,6 +57,20 @@ void Fleet::note_sign_of_life(Member& member, protocol::FrameType type) {
     const bool runs = type == protocol::FrameType::resumed || anyone_heard_at_ - found->second > longest_warning;
     if (runs) suspended_since_.erase(found);
   }
+}
+
+void Fleet::watch_signals() {
+  std::signal(SIGPIPE, SIG_IGN);
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGCONT}) sigaddset(&signals, number);
+  sigprocmask(SIG_BLOCK, &signals, nullptr);
+  signals_.reset(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
+  socket_server_.watch(signals_.get(), [this] {
+    for (signalfd_siginfo signal{}; read(signals_.get(), &signal, sizeof signal) > 0;)
+      signal.ssi_signo == SIGCONT ? void(++own_resumptions_) : interrupt();
+    return true;
+  });
 }
 
 bool Fleet::is_paused() const {

@@ -30,10 +30,11 @@ void SocketServer::control(int operation, int fd, std::uint32_t events) const {
   if (epoll_ctl(epoll_.get(), operation, fd, &event) != 0) throw_errno("cannot watch a descriptor");
 }
 
-void SocketServer::listen(Descriptor listener) {
+const Descriptor& SocketServer::listen(Descriptor listener) {
   listener_ = std::move(listener);
   // By edge, so that running out of descriptors does not spin; each sweep tries again.
   control(EPOLL_CTL_ADD, listener_.get(), EPOLLIN | EPOLLET);
+  return listener_;
 }
 
 void SocketServer::adopt(Descriptor stream, std::string node) {

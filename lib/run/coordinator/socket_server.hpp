@@ -31,7 +31,7 @@ class SocketServer {
   SocketServer& operator=(const SocketServer&) = delete;
   ~SocketServer();
 
-  void listen(Descriptor listener);
+  const Descriptor& listen(Descriptor listener);
   // A stream that we opened ourselves to a node's agent. It needs no token, and a login banner may come first.
   void adopt(Descriptor stream, std::string node);
   // Calls `ready` whenever the descriptor, which stays the caller's, can be read, until that returns false.

@@ -27,12 +27,9 @@ class StepLauncher : public Launcher {
 
   // Gives the listener's descriptor, which is the fleet's.
   int listen(Fleet& fleet) {
-    const bool has_ipv6 = static_cast<bool>(Descriptor(socket(AF_INET6, SOCK_STREAM, 0)));
-    Descriptor listener = listen_on(SocketAddress(has_ipv6 ? "::" : "0.0.0.0", 0), ports_);
-    const int fd = listener.get();
+    const Descriptor& listener = fleet.listen(ports_);
     port_ = local_port(listener);
-    fleet.socket_server().listen(std::move(listener));
-    return fd;
+    return listener.get();
   }
 
   std::optional<PortRange> ports_;

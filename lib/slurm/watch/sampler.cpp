@@ -7,7 +7,6 @@
 
 #include "base/descriptor.hpp"
 #include "base/error.hpp"
-#include "base/process.hpp"
 #include "base/text.hpp"
 #include "node/discovery.hpp"
 #include "node/ethtool.hpp"
@@ -15,7 +14,8 @@
 #include "node/patience.hpp"
 #include "node/selection.hpp"
 #include "node/sysfs.hpp"
-#include "watch/node_lines.hpp"
+#include "protocol/dial.hpp"
+#include "protocol/wire.hpp"
 
 namespace rdma_probe::watch {
 namespace {
@@ -111,18 +111,36 @@ void settle_shared_bytes(const std::vector<Nic>& nics, std::vector<NicSample>& s
   });
 }
 
-// Absent when the input ends first.
-std::optional<Duration> await_interval(Deadline deadline) {
-  std::string input;
-  while (!input.ends_with('\n')) {
-    if (!wait_for(STDIN_FILENO, POLLIN, deadline) || read_some(STDIN_FILENO, input) == ReadStatus::closed)
-      return std::nullopt;
+// The sampler's end of a connection to the fleet.
+class FleetLink {
+ public:
+  void send(protocol::FrameType type, std::string_view payload) const {
+    std::string frame;
+    protocol::append_frame(frame, type, 0, payload);
+    write_all(socket_.get(), frame, Deadline(30s));
   }
-  const auto milliseconds = parse_number<std::uint32_t>(trim(input));
-  return milliseconds ? std::optional<Duration>(std::chrono::milliseconds(*milliseconds)) : std::nullopt;
-}
 
-void print_lines(const std::string& lines) { write_all(STDOUT_FILENO, lines, Deadline(30s)); }
+  // False if the watch ends first.
+  bool await(protocol::FrameType wanted) {
+    for (int silent_s = 0; silent_s < protocol::coordinator_silence_limit_s;) {
+      std::string_view bytes = inbox_;
+      greeted_ = greeted_ || protocol::take_coordinator_greeting(bytes);
+      const auto frame = greeted_ ? protocol::take_frame(bytes) : std::nullopt;
+      inbox_.erase(0, inbox_.size() - bytes.size());
+      if (frame && (frame->type == wanted || frame->type == protocol::FrameType::verdict)) return frame->type == wanted;
+      if (frame) continue;
+      silent_s = wait_for(socket_.get(), POLLIN, Deadline(1s)) ? 0 : silent_s + 1;
+      if (silent_s > 0) send(protocol::FrameType::heartbeat, "");
+      if (silent_s == 0 && read_some(socket_.get(), inbox_) == ReadStatus::closed) break;
+    }
+    return false;
+  }
+
+ private:
+  Descriptor socket_ = protocol::dial_coordinator(environment_value, protocol::Role::agent);
+  std::string inbox_;
+  bool greeted_ = false;
+};
 
 }  // namespace
 
@@ -185,21 +203,25 @@ std::vector<NicSample> Sampler::finish() {
   return samples;
 }
 
-void serve_watch(const std::string& devices, Duration start_timeout) {
+void serve_watch(const std::string& devices) {
   // If the job is at its memory limit, the kernel is to take this process rather than one of the job's.
   std::ofstream("/proc/self/oom_score_adj") << 1000;
-  const std::string name = environment_value("SLURMD_NODENAME").value_or(local_host_name());
+  std::optional<Sampler> sampler;
+  protocol::Hello hello;
+  double shortest_interval_s = 0;
   try {
-    Sampler sampler(devices);
-    print_lines(ready_line(name, sampler.shortest_interval()));
-    const auto interval = await_interval(Deadline(start_timeout));
-    if (!interval) return;
-    sampler.start();
-    wait_for(STDIN_FILENO, POLLIN, Deadline(*interval));
-    print_lines(sample_lines(name, sampler.finish()));
+    shortest_interval_s = to_seconds(sampler.emplace(devices).shortest_interval());
   } catch (const Error& error) {
-    print_lines(failure_line(name, error.what()));
+    hello.inventory.absence = {"agent-failed", error.what()};
   }
+  FleetLink link;
+  link.send(protocol::FrameType::hello, encode(hello));
+  if (!link.await(protocol::FrameType::start) || !sampler) return;
+  link.send(protocol::FrameType::relay, encode(shortest_interval_s));
+  sampler->start();
+  if (!link.await(protocol::FrameType::stop)) return;
+  link.send(protocol::FrameType::result, encode(sampler->finish()));
+  link.await(protocol::FrameType::verdict);
 }
 
 }  // namespace rdma_probe::watch

@@ -31,8 +31,7 @@ class Sampler {
   std::optional<TcpSockets> sockets_before_;
 };
 
-// The task on each node: says that it is ready, starts on the line that gives the interval, and reports when that has
-// passed or its input ends.
-void serve_watch(const std::string& devices, Duration start_timeout);
+// The task on each node. It calls the fleet, and reads the counters when it is told to start and to stop.
+void serve_watch(const std::string& devices);
 
 }  // namespace rdma_probe::watch

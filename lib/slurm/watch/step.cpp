@@ -1,23 +1,21 @@
 #include "watch/step.hpp"
 
-#include <poll.h>
-#include <sys/signalfd.h>
-#include <sys/socket.h>
+#include <sys/resource.h>
 
-#include <array>
 #include <csignal>
 
-#include "base/descriptor.hpp"
-#include "base/error.hpp"
 #include "base/hostlist.hpp"
-#include "base/process.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "site/slurm_commands.hpp"
-#include "watch/node_lines.hpp"
+#include "coordinator/coordinator.hpp"
 
 namespace rdma_probe::watch {
 namespace {
+
+using protocol::FrameType;
+
+// It begins the line by which a task that cannot start is reported.
+constexpr std::string_view failure_mark = "rdma-probe-watch failed on ";
 
 // Inside a job these describe its tasks, and carry its plugins' options, --rdma-probe among them.
 bool would_affect_step(const std::string& entry) {
@@ -29,9 +27,10 @@ bool would_affect_step(const std::string& entry) {
 
 ProcessSpec srun_command(const RunningJob& job, const std::vector<std::string>& nodes, const StepSettings& settings) {
   // The shell reports a task that cannot start, and ends with 0, since the job's derived exit code takes in every step.
-  const std::string script = fmt::format(
-      R"("$@" || echo "{} $SLURMD_NODENAME failed $1 ended with status $?; install it there, or set --agent-path")",
-      line_mark);
+  const std::string script =
+      fmt::format(R"sh(set -f; said=$("$@" 2>&1) || echo {}$SLURMD_NODENAME $1 ended with status $? "("$said");" )sh"
+                  "install it there, or set --agent-path",
+                  failure_mark);
   ProcessSpec spec{
       .argv = {"srun", "--jobid=" + job.number, "--job-name=rdma-probe-watch", "--nodelist=" + fold_hostlist(nodes),
                fmt::format("--nodes={}", nodes.size()), fmt::format("--ntasks={}", nodes.size()), "--ntasks-per-node=1",
@@ -39,8 +38,7 @@ ProcessSpec srun_command(const RunningJob& job, const std::vector<std::string>& 
                "--overlap", "--mem=0", "--gres=none", "--cpu-bind=none", "--mpi=none", "--chdir=/",
                // One node's end must not end the others.
                "--no-kill", "--kill-on-bad-exit=0", "--wait=0", "/bin/sh", "-c", script, "sh",
-               settings.agent_path.string(), "watch-node", "--timeout",
-               fmt::format("{}ms", (settings.timeout + 10s) / 1ms)},
+               settings.agent_path.string(), "watch-node"},
       .environment = environment_with({}),
       .own_process_group = true};
   if (!settings.devices.empty()) spec.argv.insert(spec.argv.end(), {"--dev", settings.devices});
@@ -48,137 +46,141 @@ ProcessSpec srun_command(const RunningJob& job, const std::vector<std::string>& 
   return spec;
 }
 
-Descriptor catch_interruptions() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  for (const int number : {SIGINT, SIGTERM}) sigaddset(&signals, number);
-  sigprocmask(SIG_BLOCK, &signals, nullptr);
-  Descriptor events(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
-  if (!events) throw_errno("cannot watch for signals");
-  return events;
-}
-
-enum class WaitEnd : std::uint8_t { done, deadline, interrupted, srun_ended };
-
-// One srun. Its tasks end when their input does, so none is left behind, however this process ends.
+// One srun, whose tasks call the fleet as a run's agents do. They end when their connection does, so none is left
+// behind, however this process ends.
 class Step {
  public:
-  Step(ProcessSpec spec, Answers& answers, const Descriptor& interruptions)
-      : answers_(answers), interruptions_(interruptions) {
-    std::array<Descriptor, 3> theirs;
-    for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-      std::tie(streams_.at(stream), theirs.at(stream)) = make_socket_pair();
-      spec.descriptors.emplace_back(theirs.at(stream).get(), stream);
-    }
+  Step(const RunningJob& job, const std::vector<std::string>& nodes, const StepSettings& settings)
+      : settings_(settings) {
+    fleet_.watch_signals();
+    fleet_.expect(nodes);
+    ProcessSpec spec = srun_command(job, nodes, settings);
+    spec.environment->push_back(
+        fmt::format("{}={}", protocol::port_variable, local_port(fleet_.listen(coordinator::srun_port_range(true)))));
+    spec.environment->push_back(fmt::format("{}={}", protocol::token_variable, token_));
+    Descriptor theirs;
+    std::tie(output_, theirs) = make_socket_pair();
+    spec.descriptors = {{theirs.get(), STDOUT_FILENO}, {theirs.get(), STDERR_FILENO}};
     srun_.emplace(spec);
+    fleet_.socket_server().watch(output_.get(), [this] { return read_output(); });
   }
 
-  // srun passes on no input while a node is missing, and then waits for it.
-  void end(bool all_answered) {
-    end_input();
-    if (srun_->wait(Deadline(all_answered ? 5s : 0s))) return;
+  // srun waits for a node that is missing.
+  ~Step() {
+    fleet_.announce(0);
+    if (srun_->wait(Deadline(complete_ ? 5s : 0s))) return;
     srun_->signal(SIGTERM);
     srun_->wait(Deadline(2s));
   }
 
-  void start_interval(Duration interval) {
-    const std::string line = fmt::format("{}\n", interval / 1ms);
-    send(streams_[STDIN_FILENO].get(), line.data(), line.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
-  }
-  void end_input() { streams_[STDIN_FILENO].reset(); }
-
-  WaitEnd wait_while(NodeStage stage, Deadline deadline) {
-    while (answers_.count(stage) > 0) {
-      if (!streams_[STDOUT_FILENO] && !streams_[STDERR_FILENO]) return WaitEnd::srun_ended;
-      if (deadline.expired()) return WaitEnd::deadline;
-      std::array<pollfd, 3> watched{{{interruptions_.get(), POLLIN, 0},
-                                     {streams_[STDOUT_FILENO].get(), POLLIN, 0},
-                                     {streams_[STDERR_FILENO].get(), POLLIN, 0}}};
-      poll(watched.data(), watched.size(), deadline.remaining_ms());
-      if (signalfd_siginfo signal{}; read(interruptions_.get(), &signal, sizeof signal) > 0)
-        return WaitEnd::interrupted;
-      if (watched[STDOUT_FILENO].revents != 0) answers_.take(read_stream(STDOUT_FILENO));
-      if (watched[STDERR_FILENO].revents != 0) keep_error_output(read_stream(STDERR_FILENO));
+  // Gives the nodes that are ready, and adds the others to the sample's absent ones.
+  std::vector<std::string> gather(JobSample& sample) {
+    fleet_.turn_while([this] { return !fleet_.complete() && !fleet_.interrupted() && !ended_; }, settings_.timeout);
+    if (fleet_.interrupted()) throw Error("interrupted before every node had started");
+    complete_ = fleet_.complete();
+    nodes_ = fleet_.number_nodes({}, {"no-agent", reason_for_silence()});
+    std::vector<std::string> ready;
+    for (const Inventory& node : nodes_) {
+      if (node.absence) sample.absent_nodes.push_back({node.name, node.absence->reason});
+      if (!node.absence) ready.push_back(node.name);
     }
-    return WaitEnd::done;
+    return ready;
   }
 
-  // The first lines of srun's standard error in brackets, to end a message with. Empty if it wrote none.
-  std::string error_remark() const {
-    std::vector<std::string> lines = split(error_output_, "\n");
-    lines.resize(std::min<std::size_t>(lines.size(), 2));
-    return lines.empty() ? "" : fmt::format(" ({})", join(lines, "; "));
+  bool complete() const { return complete_; }
+
+  void watch(JobSample& sample) {
+    Duration interval = settings_.interval;
+    std::vector<std::optional<std::vector<NicSample>>> answers(nodes_.size());
+    fleet_.on_frame = [&](std::uint32_t node, const protocol::Frame& frame) {
+      if (frame.type == FrameType::relay) interval = std::max(interval, from_seconds(decode<double>(frame.payload)));
+      if (frame.type == FrameType::result) answers[node] = decode<std::vector<NicSample>>(frame.payload);
+    };
+    const auto awaits_any = [&] {
+      std::uint32_t node = 0;
+      while (node < nodes_.size() && (answers[node] || fleet_.absence(node))) ++node;
+      return node < nodes_.size() && !ended_;
+    };
+    tell_all(FrameType::start);
+    const Clock::time_point began = Clock::now();
+    while (Clock::now() < began + interval && !fleet_.interrupted() && awaits_any())
+      fleet_.turn(began + interval - Clock::now());
+    tell_all(FrameType::stop);
+    sample.interval_s = to_seconds(std::min(Clock::now() - began, interval));
+    if (interval > settings_.interval)
+      fmt::print(stderr, "rdma-probe: watched for {}, since some cards count too seldom for less\n",
+                 format_duration(interval));
+    fleet_.turn_while(awaits_any, settings_.timeout);
+    fleet_.on_frame = nullptr;
+    for (std::uint32_t node = 0; node < nodes_.size(); ++node) {
+      if (auto& nics = answers[node]) {
+        sample.nodes.push_back({nodes_[node].name, std::move(*nics)});
+      } else if (!nodes_[node].absence) {
+        sample.absent_nodes.push_back(
+            {nodes_[node].name, fleet_.absence(node).value_or(Absence{"", reason_for_silence()}).reason});
+        complete_ = false;
+      }
+    }
   }
 
  private:
-  std::string read_stream(int stream) {
-    std::string bytes;
-    if (read_some(streams_.at(stream).get(), bytes) == ReadStatus::closed) streams_.at(stream).reset();
-    return bytes;
+  void tell_all(FrameType type) {
+    for (std::uint32_t node = 0; node < nodes_.size(); ++node) fleet_.send(node, type, 0);
   }
 
-  void keep_error_output(const std::string& text) {
-    constexpr std::size_t most_bytes = 300;
-    error_output_ += text.substr(0, most_bytes - error_output_.size());
+  // False at its end. Any other output, such as that of a site's task prolog, is passed over.
+  bool read_output() {
+    constexpr std::size_t longest_line_bytes = 4096;
+    ended_ = read_some(output_.get(), unread_) == ReadStatus::closed;
+    for (std::size_t end = 0; (end = unread_.find('\n')) != std::string::npos; unread_.erase(0, end + 1)) {
+      const std::string line = printable(unread_.substr(0, end));
+      const std::size_t mark = line.find(failure_mark);
+      const std::string failure = mark != std::string::npos ? line.substr(mark + failure_mark.size()) : "";
+      const std::size_t space = failure.find(' ');
+      if (space != std::string::npos && nodes_.empty())
+        fleet_.give_up_on(failure.substr(0, space), {"agent-failed", failure.substr(space + 1)});
+      if (complaints_.size() < 2 && (line.starts_with("srun:") || line.starts_with("rdma-probe:")))
+        complaints_.push_back(line.substr(0, 300));
+    }
+    if (unread_.size() > longest_line_bytes) unread_.clear();
+    return !ended_;
   }
 
-  Answers& answers_;
-  const Descriptor& interruptions_;
-  std::array<Descriptor, 3> streams_;
+  std::string reason_for_silence() const {
+    const std::string remark = complaints_.empty() ? "" : fmt::format(" ({})", join(complaints_, "; "));
+    if (ended_) return "the step ended without an answer" + remark;
+    return fmt::format("no answer within {}{}; see `sinfo -R`, or raise --timeout", format_duration(settings_.timeout),
+                       remark);
+  }
+
+  const StepSettings& settings_;
+  std::string token_ = random_hex(16);
+  Descriptor output_;
+  coordinator::Fleet fleet_{token_, {}};
   std::optional<Process> srun_;
-  std::string error_output_;
+  std::vector<Inventory> nodes_;
+  std::string unread_;
+  std::vector<std::string> complaints_;
+  bool ended_ = false;
+  bool complete_ = false;
 };
-
-std::string reason_for_silence(WaitEnd end, const Step& step, Duration timeout) {
-  if (end == WaitEnd::interrupted) return "the watch was interrupted";
-  if (end == WaitEnd::srun_ended) return "the step ended without an answer" + step.error_remark();
-  return fmt::format("no answer within {}{}; see `sinfo -R`, or raise --timeout", format_duration(timeout),
-                     step.error_remark());
-}
-
-// Returns the length of the interval.
-Duration sample_ready_nodes(Step& step, Answers& answers, const StepSettings& settings) {
-  Duration interval = std::max(settings.interval, answers.shortest_interval());
-  if (interval > settings.interval)
-    site::tell(fmt::format("watching for {}, since some cards count too seldom for less", format_duration(interval)));
-  const Clock::time_point began = Clock::now();
-  step.start_interval(interval);
-  WaitEnd end = step.wait_while(NodeStage::ready, Deadline(interval + settings.timeout));
-  if (end == WaitEnd::interrupted && Clock::now() < began + interval) {
-    interval = Clock::now() - began;
-    step.end_input();
-    end = step.wait_while(NodeStage::ready, Deadline(settings.timeout));
-  }
-  answers.fail(NodeStage::ready, reason_for_silence(end, step, settings.timeout));
-  step.end(end == WaitEnd::done);
-  return interval;
-}
 
 }  // namespace
 
 JobSample sample_job(const RunningJob& job, const StepSettings& settings) {
-  constexpr int most_steps = 2;
-  const Descriptor interruptions = catch_interruptions();
-  Answers answers(job.nodes);
+  raise_soft_limit(RLIMIT_NOFILE);
   JobSample sample{.job = job.id};
+  std::vector<std::string> nodes = job.nodes;
   // Slurm holds up or aborts a whole step for one node that it cannot reach, so a second step leaves such nodes out.
-  for (int steps = 1; answers.count(NodeStage::silent) > 0; ++steps) {
-    Step step(srun_command(job, answers.nodes_at(NodeStage::silent), settings), answers, interruptions);
-    const WaitEnd end = step.wait_while(NodeStage::silent, Deadline(settings.timeout));
-    if (end == WaitEnd::done) {
-      sample.interval_s = to_seconds(sample_ready_nodes(step, answers, settings));
-      break;
-    }
-    answers.fail(NodeStage::silent, reason_for_silence(end, step, settings.timeout));
-    step.end(false);
-    if (end == WaitEnd::interrupted) throw Error("interrupted before every node had started");
-    if (steps < most_steps) {
-      answers.restart();
-    } else {
-      answers.fail(NodeStage::ready, "other nodes kept its step from starting");
-    }
+  for (int steps_left = 2; steps_left > 0 && !nodes.empty(); --steps_left) {
+    Step step(job, nodes, settings);
+    nodes = step.gather(sample);
+    if (!step.complete()) continue;
+    step.watch(sample);
+    nodes.clear();
   }
-  answers.finish(sample);
+  for (const std::string& node : nodes)
+    sample.absent_nodes.push_back({node, "other nodes kept its step from starting"});
   if (!sample.nodes.empty()) return sample;
   find_running_job(job.id);  // throws if the job has ended meanwhile
   const AbsentNode first = sample.absent_nodes.empty() ? AbsentNode{"it", "no nodes"} : sample.absent_nodes.front();

@@ -1,1 +1,1 @@
-add_unit_test(watch SOURCES movement_test.cpp node_lines_test.cpp ranking_test.cpp USES watch)
+add_unit_test(watch SOURCES movement_test.cpp ranking_test.cpp running_job_test.cpp USES watch)
