@@ -84,6 +84,17 @@ bool another_answers_arp(const Inventory& node, const NicAddress& address) {
   });
 }
 
+// Where the inventories are not known, a NIC had an address if it was on a rail or was measured.
+void take_addresses_from_results(Fabric& fabric) {
+  PerNic<char> measured(fabric.run);
+  for (const Trial& trial : fabric.run.trials)
+    measured[trial.measurement.server] = measured[trial.measurement.client] = 1;
+  for (Port& port : fabric.ports) {
+    if (!port.entry->summary.rail && measured[port.ref] == 0) port.readiness = Readiness::no_address;
+  }
+  if (fabric.tcp) std::erase_if(fabric.ports, [](const Port& port) { return port.readiness == Readiness::no_address; });
+}
+
 void examine_ports(Fabric& fabric) {
   const node::AddressWishes wishes = fabric.wishes();
   std::unordered_map<std::string, std::uint32_t> subnets{{"", 0}};
@@ -91,9 +102,8 @@ void examine_ports(Fabric& fabric) {
     Port& port = fabric.ports[id];
     const Nic& nic = port.nic();
     const auto address = node::best_address(nic, wishes);
-    // Without its inventory, only the rail that a NIC was on says which network it is in.
     const NicSummary& seen = port.entry->summary;
-    const bool has_address = address || (!fabric.run.complete && seen.rail);
+    const bool has_address = fabric.run.complete ? address.has_value() : port.readiness == Readiness::ready;
     port.readiness = !nic.active() && nic.state != "unknown" && !nic.state.empty() ? Readiness::down
                      : port.entry->unusable                                        ? Readiness::unusable
                      : !has_address                                                ? Readiness::no_address
@@ -102,6 +112,7 @@ void examine_ports(Fabric& fabric) {
       return subnets.try_emplace(subnet, subnets.size()).first->second;
     };
     if (!fabric.run.complete) {
+      // Only the rail that a NIC was on says which network it is in.
       port.subnet = seen.rail ? number(std::to_string(*seen.rail)) : 0;
     } else if (address) {
       port.subnet = number(node::subnet_of(nic.addresses[*address]));
@@ -130,8 +141,11 @@ void select_ports(Fabric& fabric) {
       }
     }
   }
-  if (fabric.run.complete && !fabric.named_by_user())
+  if (!fabric.run.complete) {
+    take_addresses_from_results(fabric);
+  } else if (!fabric.named_by_user()) {
     fabric.tcp ? drop_local_interfaces(fabric) : keep_job_ports(fabric);
+  }
   examine_ports(fabric);
   fabric.unknown_names = filter.unknown_names();
 }

@@ -75,6 +75,9 @@ void Flows::add(std::uint32_t index) {
     if (made.retest || made.purpose == Purpose::baseline) {
       ++void_retests_[outcome.failure->side == Side::server ? link.server : link.client];
     }
+    // Where the checks are unknown, a link that came to be measured had passed its own.
+    if (!evidence_.complete && made.purpose == Purpose::measure && !made.retest)
+      add_reach(index, link, link_index(link));
     return mishaps_.push_back(index);
   }
   const std::uint32_t record = link_index(link);
@@ -110,17 +113,21 @@ void Flows::add_reach(std::uint32_t index, const Link& link, std::uint32_t recor
   const bool is_check = trial.measurement.purpose == Purpose::reach;
   const bool failed = is_check ? trial.outcome.failure.has_value() : trial.outcome.failed_as(FailureKind::unreachable);
   LinkRecord& known = links_[record];
-  // Where the other checks are unknown, this stands for all the tries of a planned link.
+  // Where the other checks are unknown, this stands for all the tries of a planned link: two if it failed, but for a
+  // matrix's cells across rails.
   const bool stands_for_all = !evidence_.complete;
+  const int tries = stands_for_all && is_check && failed && (trial.rail || evidence_.mode != Mode::matrix) ? 2 : 1;
   known.planned |= (is_check || stands_for_all) && !trial.measurement.retest;
   if (failed) {
-    known.failures = std::min(known.failures + 1, 2);
+    known.failures = std::min(known.failures + tries, 2);
     known.last_failure = index;
   } else {
     known.reached = works_[link.server] = works_[link.client] = true;
   }
-  add_flow(series_.front(), index, link, record, failed ? 0 : 1);
-  series_.front().flows.back().retest |= !is_check || stands_for_all;
+  for (int done = 0; done < tries; ++done) {
+    add_flow(series_.front(), index, link, record, failed ? 0 : 1);
+    series_.front().flows.back().retest |= !is_check || done > 0;
+  }
 }
 
 // Two flows through one NIC at once show what it can carry where no single peer is fast enough to. All their bytes

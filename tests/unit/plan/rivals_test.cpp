@@ -148,5 +148,21 @@ TEST_CASE("the nodes to exclude are the fewest that avoid the faults, and none w
   CHECK(excluded().empty());
 }
 
+TEST_CASE("the record has each node's standing, which no reader works out again") {
+  SimulatedFabric fabric(6, 2);
+  fabric.truth[1][0].dead = true;
+  fabric.nodes[4].absence = Absence{"no-agent", "it never came"};
+  RunRecord result = fabric.assess();
+  result.findings.clear();
+  const RunRecord saved = saved_and_read(result);
+  CHECK(saved.nodes_standing(NicStatus::bad) == Lines{"n1"});
+  CHECK(saved.nodes_standing(NicStatus::unknown) == Lines{"n4"});
+  CHECK(saved.nodes_standing(NicStatus::good) == Lines{"n0", "n2", "n3", "n5"});
+
+  // No choice of nodes avoids a dead rail.
+  for (auto& node : fabric.truth) node[0].dead = true;
+  CHECK(fabric.assess().nodes_standing(NicStatus::unknown).size() == 6);
+}
+
 }  // namespace
 }  // namespace rdma_probe::plan
