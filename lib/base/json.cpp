@@ -3,6 +3,12 @@
 #include <rapidjson/error/en.h>
 #include <rapidjson/memorystream.h>
 
+// Lets the reader keep its place in the text in a register.
+template <>
+struct rapidjson::StreamTraits<rapidjson::MemoryStream> {
+  enum : std::uint8_t { copyOptimization = 1 };
+};
+
 namespace rdma_probe {
 inline namespace base {
 namespace {
@@ -19,8 +25,10 @@ class TreeBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, TreeB
 
   void parse(std::string_view text) {
     rapidjson::MemoryStream stream(text.data(), text.size());
-    constexpr unsigned flags = rapidjson::kParseFullPrecisionFlag | rapidjson::kParseValidateEncodingFlag;
-    const rapidjson::ParseResult result = rapidjson::Reader().Parse<flags>(stream, *this);
+    rapidjson::ParseResult result = rapidjson::Reader().Parse<rapidjson::kParseFullPrecisionFlag>(stream, *this);
+    // String() checks the encoding in a fraction of the time that RapidJSON takes, and nothing else stops the reader.
+    if (result.Code() == rapidjson::kParseErrorTermination)
+      result.Set(rapidjson::kParseErrorStringInvalidEncoding, result.Offset());
     // A zero byte ends the text for RapidJSON.
     const std::size_t at = result.IsError() ? std::min(result.Offset(), text.size()) : stream.Tell();
     if (!result.IsError() && at == text.size()) return;
@@ -39,7 +47,9 @@ class TreeBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, TreeB
   bool Int64(std::int64_t value) { return (!wanted_ || tree_.Int64(value)) && ended(); }
   bool Uint64(std::uint64_t value) { return (!wanted_ || tree_.Uint64(value)) && ended(); }
   bool Double(double value) { return (!wanted_ || tree_.Double(value)) && ended(); }
-  bool String(const char* text, unsigned size, bool) { return (!wanted_ || tree_.String(text, size, true)) && ended(); }
+  bool String(const char* text, unsigned size, bool) {
+    return (!wanted_ || (is_utf8({text, size}) && tree_.String(text, size, true))) && ended();
+  }
   bool Key(const char* text, unsigned size, bool) {
     if (depth_ > 1 || pieces_ == nullptr) return !wanted_ || tree_.Key(text, size, true);
     name_.assign(text, size);
@@ -94,6 +104,10 @@ class TreeBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, TreeB
   std::size_t items_seen_ = 0;
 };
 
+std::uint64_t bit_of(std::string_view name) {
+  return std::uint64_t{1} << (name.empty() ? 0 : 11 * name.size() + static_cast<unsigned char>(name.front())) % 64;
+}
+
 }  // namespace
 
 JsonDocument parse_json(std::string_view text, std::string_view origin) {
@@ -128,7 +142,13 @@ void write_json(JsonWriter& writer, const Json& json) {
   json.IsBool() ? writer.value(json.GetBool()) : writer.literal("null");
 }
 
+MemberFinder::MemberFinder(const Json& object) : begin_(object.MemberBegin()), end_(object.MemberEnd()), next_(begin_) {
+  for (const auto& member : object.GetObject())
+    name_bits_ |= bit_of({member.name.GetString(), member.name.GetStringLength()});
+}
+
 const Json* MemberFinder::find(std::string_view name) {
+  if ((name_bits_ & bit_of(name)) == 0) return nullptr;
   auto at = next_;
   for (auto left = end_ - begin_; left > 0; --left, ++at) {
     if (at == end_) at = begin_;

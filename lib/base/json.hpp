@@ -67,11 +67,12 @@ void read_json_child(const Json& json, T& value, const Step& step) {
 // Finds the members of an object. They mostly come in the order in which they are asked for.
 class MemberFinder {
  public:
-  explicit MemberFinder(const Json& object) : begin_(object.MemberBegin()), end_(object.MemberEnd()), next_(begin_) {}
+  explicit MemberFinder(const Json& object);
   const Json* find(std::string_view name);
 
  private:
   Json::ConstMemberIterator begin_, end_, next_;
+  std::uint64_t name_bits_ = 0;  // one bit for each name, which spares most searches for an absent one
 };
 
 template <NamedEnum Enum>

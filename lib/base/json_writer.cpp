@@ -34,6 +34,10 @@ std::string valid_utf8(std::string_view text) {
 
 }  // namespace
 
+bool is_utf8(std::string_view text) {
+  return std::all_of(text.begin(), text.end(), [](char c) { return (c & 0x80) == 0; }) || valid_utf8(text) == text;
+}
+
 struct JsonWriter::Writers {
   StringSink sink;
   JsonLayout layout;
@@ -73,9 +77,9 @@ void JsonWriter::literal(std::string_view json) {
 }
 
 void JsonWriter::text(std::string_view content) {
-  const bool is_ascii = std::all_of(content.begin(), content.end(), [](char c) { return (c & 0x80) == 0; });
-  const std::string valid = is_ascii ? "" : valid_utf8(content);
-  if (!is_ascii || content.empty()) content = valid;
+  const bool as_it_is = !content.empty() && is_utf8(content);
+  const std::string valid = as_it_is ? "" : valid_utf8(content);
+  if (!as_it_is) content = valid;
   writers_->use([=](auto& writer) { return writer.String(content.data(), content.size()); });
 }
 

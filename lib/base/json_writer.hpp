@@ -39,6 +39,8 @@ inline constexpr JsonLayout json_on_one_line{0};
 // Each item of a long list has one line.
 inline constexpr JsonLayout json_of_measurements{2, 7};
 
+bool is_utf8(std::string_view text);
+
 // Appends JSON to a string as it goes. Invalid UTF-8 is replaced, never an error.
 class JsonWriter {
  public:
