@@ -24,17 +24,29 @@ function(add_unit_test name)
 endfunction()
 target_compile_options(test_support PRIVATE -O0)
 
-# A pytest suite: the tests under tests/`folder` that match `markers`. It runs alone, since a lab's verdicts depend on timing.
-function(add_pytest label folder markers)
-  add_test(NAME ${label} COMMAND /usr/bin/python3 -B -m pytest -q --durations=5 -m "not slow and (${markers})" ${folder}
-           WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}/tests")
-  set_tests_properties(${label} PROPERTIES LABELS ${label} RUN_SERIAL ON TIMEOUT 2400
+# A pytest suite: the tests in `FOLDERS` of tests/ that match `markers`. `WORKERS` of them run at once, each in its own
+# lab if it needs one.
+function(add_pytest label markers)
+  cmake_parse_arguments(suite "" "WORKERS" "FOLDERS;ONLY_FOR" ${ARGN})
+  add_test(NAME ${label} CONFIGURATIONS ${suite_ONLY_FOR} WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}/tests"
+           COMMAND /usr/bin/python3 -B -m pytest -q --durations=5 -n ${suite_WORKERS} -m "${markers}" ${suite_FOLDERS})
+  set_tests_properties(${label} PROPERTIES LABELS ${label} TIMEOUT 2400
                                            ENVIRONMENT "RDMA_PROBE_BUILD=${PROJECT_BINARY_DIR}")
 endfunction()
-add_pytest(cli cli "not guests")
-add_pytest(namespaces cluster "not guests and not verdicts")
-add_pytest(verdicts cluster "not guests and verdicts")
-add_pytest(guests cluster "guests")
+add_pytest(cli "not slow" FOLDERS cli WORKERS 2)
+foreach(folder efa gpu machines)
+  add_pytest(${folder} "not slow and not guests" FOLDERS ${folder} WORKERS 0)
+endforeach()
+add_pytest(namespaces "not slow and not guests and not verdicts" FOLDERS cluster WORKERS 4)
+add_pytest(verdicts "not slow and not guests and verdicts" FOLDERS cluster WORKERS 0)
+add_pytest(guests "not slow and guests" FOLDERS cluster gpu WORKERS 0)
+add_pytest(slow "slow" FOLDERS cli cluster efa gpu machines WORKERS 0 ONLY_FOR slow)
+# The tests of verdicts judge speeds, so no other cluster runs beside theirs. They mostly wait, which leaves a core to
+# the other suites. Emulated guests need both cores.
+set_tests_properties(verdicts PROPERTIES RESOURCE_LOCK cluster COST 2000)
+set_tests_properties(namespaces PROPERTIES RESOURCE_LOCK cluster COST 1000)
+set_tests_properties(guests slow PROPERTIES RUN_SERIAL ON COST -1)
+set_tests_properties(slow PROPERTIES TIMEOUT 86400)
 
 file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt unit/*/CMakeLists.txt standins/*/CMakeLists.txt)
 foreach(list ${lists})

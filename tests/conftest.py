@@ -22,6 +22,8 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     for item in items:
         for name in labs(item):
             item.add_marker(LAB_FIXTURES[name])
+        if item.get_closest_marker("guests") and item.get_closest_marker("slow_on_guests"):
+            item.add_marker("slow")
     items.sort(key=lambda item: [list(LAB_FIXTURES).index(name) for name in labs(item)])
 
 

@@ -3,6 +3,7 @@
 import json
 
 from lab import USER
+from probing import eventually
 
 
 def in_one_core_step(lab, *command):
@@ -27,12 +28,20 @@ def test_devices_and_node_lines_from_a_one_core_step(guests):
 def test_a_gid_beyond_a_long_gap_is_found(guests):
     add, remove = (f"for n in $(seq 1 20); do echo address {verb} 198.51.100.$n/32 dev rail1; done | ip -batch -"
                    for verb in ("add", "del"))
-    try:
-        guests.on("n2", f"{add}; sleep 0.5; ip address add 203.0.113.9/28 dev rail1; sleep 0.5; {remove}; sleep 0.5")
+
+    def listed_addresses():
         [port] = json.loads(guests.on("n2", "rdma-probe devices --dev rxe1 --json").stdout)["devices"]
+        return port["addresses"]
+
+    try:
+        # The kernel changes the table later, in the same order.
+        guests.on("n2", f"{add}; ip address add 203.0.113.9/28 dev rail1; {remove}")
+        eventually(lambda: [each["text"] for each in listed_addresses() if each["text"].startswith(("198.", "203."))]
+                   == ["203.0.113.9"], "the gap in the table")
+        addresses = listed_addresses()
     finally:
         guests.on("n2", "ip address del 203.0.113.9/28 dev rail1")
-    [far] = [address for address in port["addresses"] if address["text"] == "203.0.113.9"]
+    [far] = [address for address in addresses if address["text"] == "203.0.113.9"]
     assert far["gid_index"] > 20 and far["prefix_length"] == 28
 
 

@@ -65,7 +65,9 @@ class Site:
         return run
 
 
-@pytest.mark.parametrize("topology, faults", [(False, ["dead", "lossy"]), (True, ["slow", "small-mtu"])])
+@pytest.mark.parametrize("topology, faults", [(True, ["lossy", "small-mtu"]),
+                                              pytest.param(False, ["dead", "lossy"], marks=pytest.mark.slow),
+                                              pytest.param(True, ["slow", "small-mtu"], marks=pytest.mark.slow)])
 def test_a_bad_cable_is_a_path_of_its_leaf_and_no_nic_is_named(make_namespaces, topology, faults):
     site = Site(make_namespaces(16), topology=topology)
     healthy = site.scan().expect(0)
@@ -130,11 +132,12 @@ def test_a_foreign_map_is_refused_before_a_job_starts(namespaces):
     assert set(namespaces.run("squeue --states=all --noheader --format=%i").stdout.split()) <= set(last_job)
 
 
-@pytest.mark.parametrize("fault", ["dead", "lossy", "slow"])
+@pytest.mark.parametrize("fault", ["dead", *(pytest.param(each, marks=pytest.mark.slow) for each in ("lossy", "slow"))])
 def test_a_bad_cable_under_soft_roce(four_guests, fault):
     Site(four_guests, leaves=4, spines=4).find(fault, 2, 3)
 
 
+@pytest.mark.slow
 def test_a_healthy_leaf_spine_under_soft_roce(four_guests):
     assert "The sweep of paths tried" in Site(four_guests).scan().expect(0).text
 

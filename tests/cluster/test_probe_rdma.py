@@ -112,7 +112,8 @@ def test_huge_pages_are_used_or_missed(guests):
         assert probe(guests, "-w", "n1", "--rdma-dev=rxe1", *BRIEF, "--rdma-args=--hugepages").expect(0).results()
 
 
-@pytest.mark.parametrize("test", ["write_bw", "read_bw", "send_bw"])
+@pytest.mark.parametrize("test", ["write_bw",
+                                  *(pytest.param(each, marks=pytest.mark.slow) for each in ("read_bw", "send_bw"))])
 def test_corrupted_data_is_caught_at_its_offset(guests, build_dir, test):
     # The stand-in's thread must get the core between an arrival and its check. The run ends as soon as it has.
     run = probe(guests, *NODES, "--rdma-dev=rxe1", "--rdma-duration=5s", with_fault(guests, build_dir, "corrupt"),

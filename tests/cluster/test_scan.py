@@ -135,6 +135,7 @@ def test_several_faults_together_over_soft_roce(four_guests):
     cluster.expect([cluster.slow_sender("n1", 1), cluster.slow_receiver("n3", 1), cluster.dead_nic("n4", 2)])
 
 
+@pytest.mark.slow
 def test_a_lossy_nic_over_soft_roce_comes_with_its_counters(four_guests):
     cluster = Cluster(four_guests)
     cluster.expect([cluster.lossy_nic("n2", 2)])

@@ -113,7 +113,8 @@ def test_a_moments_fault_over_tcp(make_namespaces, tcp, fault, code, duration_s,
 
 
 @pytest.mark.parametrize("duration_s", DURATIONS_S)
-@pytest.mark.parametrize("fault, code", FAULTS)
+@pytest.mark.parametrize("fault, code", [FAULTS[0],
+                                         *(pytest.param(*each, marks=pytest.mark.slow) for each in FAULTS[1:])])
 def test_a_moments_fault_over_soft_roce(four_guests, roce, fault, code, duration_s, record_property):
     assert_named_alone_with_its_time(roce, fault, code, duration_s, record_property)
 
@@ -172,7 +173,8 @@ def test_a_soak_shows_a_live_line_and_ctrl_c_gives_the_report_so_far(make_namesp
     assert 1 < run.report["soak"]["duration_s"] < 60 and len(run.report["soak"]["nics"]) == 12
 
 
-@pytest.mark.parametrize("fault, code", [(slow_down, "intermittent"), (take_down, "flapping")])
+@pytest.mark.parametrize("fault, code", [(slow_down, "intermittent"),
+                                         pytest.param(take_down, "flapping", marks=pytest.mark.slow)])
 def test_a_long_measurement_does_not_average_a_fault_away(make_namespaces, tcp, fault, code):
     running = Running(tcp, "n1", "-w", "n1,n2", "--rdma-dev=rail1", "--rdma-test=send_bw", "--rdma-duration=6s",
                       mode="pair")

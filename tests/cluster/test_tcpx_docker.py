@@ -167,11 +167,12 @@ def kill_the_prolog(cluster, stage):
     cluster.recover_from_failed_prolog(job)
 
 
-def test_the_daemons_life_under_slurm(cluster):
+@pytest.mark.parametrize("stages", [["initialising"], pytest.param(["installing", "starting"], marks=pytest.mark.slow)])
+def test_the_daemons_life_under_slurm(cluster, stages):
     """One test, since the set-up costs as much as a scenario, and each scenario has to leave the node fit for more."""
     two_jobs_share_one_daemon(cluster)
     a_requeued_job_gets_a_new_daemon(cluster)
     a_crash_drains_the_node_and_is_quoted(cluster)
-    for stage in ("installing", "starting", "initialising"):
+    for stage in stages:
         kill_the_prolog(cluster, stage)
         the_next_job_is_served(cluster)

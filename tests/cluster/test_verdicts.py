@@ -78,7 +78,8 @@ def test_a_rail_that_is_down_everywhere_is_a_warning_and_with_rails_a_fault(make
     assert places(run.report["findings"]) == [("rail", "port-down", None, "rail2")]
 
 
-@pytest.mark.parametrize("count, slow", [(10, [1, 3, 4, 6, 7, 9]), (8, [2, 4, 6, 8]), (3, [1, 3])])
+@pytest.mark.parametrize("count, slow", [(10, [1, 3, 4, 6, 7, 9]), (3, [1, 3]),
+                                         pytest.param(8, [2, 4, 6, 8], marks=pytest.mark.slow)])
 def test_a_slow_majority_is_named_although_no_two_good_nics_are_neighbours(make_namespaces, lab, count, slow):
     lab.shape_all(100)
     for number in slow:

@@ -53,7 +53,7 @@ def test_rc_on_efa_points_at_srd(cluster):
     assert "need transport srd" in probe.text
 
 
-@pytest.mark.parametrize("write", [True, False])
+@pytest.mark.parametrize("write", [True, pytest.param(False, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("mode, nodes, links", [("pair", 1, 32), ("pair", 2, 32), ("scan", 3, 96), ("full", 3, 96)])
 def test_modes_with_32_nics_a_node(cluster, mode, nodes, links, write):
     # A link so slow that the machine's own hiccups do not look like a slow NIC.

@@ -61,23 +61,27 @@ class OnEitherFabric:
         (result,) = nodes.probe("--memory=cuda", *one_short_test(nodes), **lack).healthy_results()
         assert [result[end]["gpu"]["method"] for end in ENDS] == ["peer-memory"] * 2
 
+    @pytest.mark.slow_on_guests
     def test_with_neither_method_both_are_named_and_no_nic_is_blamed(self, nodes):
         probe = nodes.probe("--memory=cuda", *one_short_test(nodes), traits="")
         assert probe.status == 3 and not probe.report["findings"]
         assert "open kernel driver" in probe.text and self.peer_memory_module in probe.text
 
     @pytest.mark.parametrize("memory, on_gpu", [("host-to-cuda", "server"), ("cuda-to-host", "client")])
+    @pytest.mark.slow_on_guests
     def test_one_end_alone_uses_the_gpu(self, nodes, memory, on_gpu):
         (result,) = nodes.probe(f"--memory={memory}", *one_short_test(nodes)).healthy_results()
         assert [end for end in ENDS if "gpu" in result[end]] == [on_gpu]
         assert result["verified_bytes"] > 0
 
+    @pytest.mark.slow_on_guests
     def test_a_numbered_gpu_is_counted_in_cudas_order(self, nodes):
         results = nodes.probe("--memory=cuda:1", "--test=read_lat", *SHORT).healthy_results()
         clients = {result["client"]["device"]: result["client"] for result in results}
         assert [clients[nic]["gpu"]["pci"] for nic in nodes.nics] == [GPUS[0]] * 2
         assert [clients[nic].get("limit") for nic in nodes.nics] == [None, "remote-gpu"]
 
+    @pytest.mark.slow_on_guests
     def test_a_nearest_gpu_outside_the_step_is_marked(self, nodes):
         probe = nodes.probe("--memory=cuda", *one_short_test(nodes), step_gpus=GPUS[1:])
         (result,) = probe.healthy_results()
@@ -85,6 +89,7 @@ class OnEitherFabric:
         assert result["client"]["limit"] == "remote-gpu"
         assert "--gpus-per-node" in probe.text
 
+    @pytest.mark.slow_on_guests
     def test_a_nearest_gpu_that_the_tasks_binding_hides_is_not_said_to_be_outside_the_step(self, nodes):
         if not isinstance(nodes, GpusOnEfa):
             pytest.skip("a real Slurm without GPUs removes the variable")
@@ -99,6 +104,7 @@ class OnEitherFabric:
         assert not any("bandwidth_gbps" in result or "latency_us" in result for result in probe.results())
         assert "ACS" in probe.text
 
+    @pytest.mark.slow_on_guests
     def test_a_gpu_path_much_slower_than_the_hosts_is_reported_with_the_usual_causes(self, nodes):
         probe = nodes.probe("--memory=cuda", "--test=write_bw", f"--dev={nodes.nics[0]}", "--cq-mod=1", "--size=8K",
                             *SHORT, traits=f"{DMABUF},slow")
@@ -106,10 +112,12 @@ class OnEitherFabric:
         (warning,) = [warning for warning in probe.report["warnings"] if warning["code"] == "slow-gpu-path"]
         assert all(cause in warning["reason"] for cause in ("distance", "ACS", "IOMMU", GPUS[0]))
 
+    @pytest.mark.slow_on_guests
     def test_no_gpu_in_the_step(self, nodes):
         assert_one_line(nodes.probe("--memory=cuda", step_gpus=[]), "the step has no GPU")
 
     @pytest.mark.skipif(has_real_driver(), reason="this machine has NVIDIA's driver")
+    @pytest.mark.slow_on_guests
     def test_no_driver(self, nodes):
         assert_one_line(nodes.probe("--memory=cuda", driver=None), "needs the NVIDIA driver")
 

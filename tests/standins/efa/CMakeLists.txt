@@ -4,5 +4,3 @@ set_target_properties(efa_standin PROPERTIES OUTPUT_NAME efa SOVERSION 1
 target_include_directories(efa_standin PRIVATE ${verbs_INCLUDE_DIRS})
 target_compile_options(efa_standin PRIVATE -O0)
 target_link_libraries(efa_standin PRIVATE Threads::Threads)
-
-add_pytest(efa efa "not guests")

@@ -5,5 +5,3 @@ target_compile_options(verbs_standin PRIVATE -O1 -U_FORTIFY_SOURCE)
 # Under this name it also answers when a program loads EFA's provider.
 target_link_options(verbs_standin PRIVATE LINKER:-soname,libefa.so.1)
 target_link_libraries(verbs_standin PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
-
-add_pytest(machines machines "not guests")
