@@ -12,6 +12,7 @@ foreach(program rdma-probe slurm-nodeconf)
 endforeach()
 install(DIRECTORY "${PROJECT_SOURCE_DIR}/docs/" DESTINATION "${CMAKE_INSTALL_DOCDIR}" COMPONENT tools
         FILES_MATCHING PATTERN "*.md" PATTERN "*.png")
+install(FILES "${PROJECT_SOURCE_DIR}/CHANGELOG.md" DESTINATION "${CMAKE_INSTALL_DOCDIR}" COMPONENT tools)
 
 # The plugin as one file, which packaging/portable ships for sites to compile without CMake.
 get_target_property(plugin_sources spank_rdma_probe SOURCES)
