@@ -5,8 +5,6 @@ import signal
 
 import pytest
 
-import pytest
-
 from lab import USER
 from probing import eventually
 
