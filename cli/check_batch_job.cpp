@@ -23,12 +23,25 @@ ExitStatus check_batch_job_command(const cli::Arguments& arguments) {
   std::optional<std::string> mode;
   std::optional<std::string> site_on_fail;
   bool only_options = false;
+  bool is_heterogeneous = false;
+  site::SbatchOptions sbatch_options;
   site::BatchCheck check;
   options::Options options = options::site_options();
   line.option("--mode", mode, "MODE", "The value of --rdma-probe");
   line.option(
       "--args", [&](const std::string& text) { options.read_argument_string(text); }, "OPTIONS", "--rdma-args");
-  line.flag("--only-options", only_options, "Check the options, and do no more");
+  line.flag("--only-options", only_options, "Review the submission, and do no more");
+  line.option(
+      "--sbatch-option",
+      [&](const std::string& text) {
+        sbatch_options[text.substr(0, text.find('='))] = text.substr(text.find('=') + 1);
+      },
+      "NAME=VALUE", "One that sbatch was given");
+  line.flag("--heterogeneous", is_heterogeneous, "The job has several components");
+  line.option(
+      "--least-nodes", [&](const std::string& text) { check.least_nodes = parse_number<std::size_t>(text); }, "COUNT",
+      "The lower end of sbatch's --nodes");
+  line.flag("--spares-left-out", check.spares_left_out, "The job was submitted without its spares");
   line.flag("--unasked", check.unasked, "The site's min_nodes asks for the check");
   line.option("--site-on-fail", site_on_fail, "POLICY", "The value of on_fail in plugstack.conf");
   options.declare(line);
@@ -36,7 +49,10 @@ ExitStatus check_batch_job_command(const cli::Arguments& arguments) {
   check.settings = options::with_spelling(options::Spelling::srun,
                                           [&] { return options::make_settings(options, mode.value_or("")); });
   report::check_output_formats(check.settings.outputs);
-  if (only_options) return ExitStatus::healthy;
+  if (only_options) {
+    site::review_submission(check, sbatch_options, is_heterogeneous);
+    return ExitStatus::healthy;
+  }
   if (check.unasked) {
     check.settings.spares = 0;
     check.settings.gate.on_fail = on_fail_of_the_site(site_on_fail);

@@ -94,6 +94,7 @@ ExitStatus coordinate_step_command(const cli::Arguments& arguments) {
   coordinator::LaunchRequest request{.agent_path = own_program_path()};
   bool before_script = false;
   bool no_files = false;
+  std::optional<std::string> output_suffix;
   options::Options options = options::site_options();
   command_line.option("--mode", mode, "MODE", "The pattern");
   command_line.option("--nodelist", nodes, "HOSTS", "The nodes (default: the job's)");
@@ -101,12 +102,15 @@ ExitStatus coordinate_step_command(const cli::Arguments& arguments) {
       "--srun-option", [&](const std::string& word) { request.arguments.push_back(word); }, "WORD", "For srun");
   command_line.flag("--before-script", before_script, "It is the check of a batch job");
   command_line.flag("--no-files", no_files, "The caller writes the output files");
+  command_line.option("--output-suffix", output_suffix, "TEXT", "For the output files' names, before the extension");
   options.declare(command_line);
   command_line.parse(arguments);
   const options::Spelling spelling = before_script ? options::Spelling::srun : options::Spelling::run;
   return options::with_spelling(spelling, [&] {
     options::RunSettings settings = options::make_settings(options, mode.value_or(""));
     if (no_files) settings.outputs.clear();
+    for (Path& path : settings.outputs)
+      path.replace_filename(path.stem().string() + output_suffix.value_or("") + path.extension().string());
     coordinator::prepare_run(settings, true);
     request.nodes = nodes.value_or("");
     const auto launcher = coordinator::make_srun_launcher(settings, std::move(request));
@@ -115,10 +119,6 @@ ExitStatus coordinate_step_command(const cli::Arguments& arguments) {
     launcher->may_requeue = false;
     launcher->report_descriptor = site::report_descriptor;
     if (before_script) launcher->step_id = "batch";
-    // The job's layout of tasks would conflict with one agent on each node.
-    for (const char* name : {"SLURM_NTASKS_PER_GPU", "SLURM_NTASKS_PER_TRES", "SLURM_DISTRIBUTION",
-                             "SLURM_DIST_PLANESIZE", "SLURM_HOSTFILE", "SLURM_ARBITRARY_NODELIST"})
-      unsetenv(name);
     return coordinator::coordinate(settings, *launcher);
   });
 }

@@ -1,44 +1,17 @@
-// `sbatch --rdma-probe`, and the site's min_nodes. The program does the work; this only starts it and obeys it.
+// On the batch host: `sbatch --rdma-probe`, and the site's min_nodes. The program does the work; this only starts it
+// and obeys it.
 
-#include <poll.h>
-
+#include <algorithm>
 #include <csignal>
-#include <map>
 #include <thread>
 
-#include "base/descriptor.hpp"
-#include "base/process.hpp"
 #include "base/text.hpp"
 #include "cancellable.hpp"
-#include "node_verdict.hpp"
+#include "check_process.hpp"
 #include "protocol/batch.hpp"
-#include "protocol/handshake.hpp"
 
 namespace rdma_probe::plugin {
 namespace {
-
-// Counted in waits of a second, so that a suspended job does not time out. A few calls to Slurm may each take a minute.
-constexpr int check_silence_limit_s = 300;
-
-// The arguments of the check, from sbatch. Slurm's own way of passing options on does not get past --export=NONE.
-constexpr const char* batch_variable = "SLURM_RDMA_PROBE_BATCH";
-
-// In sbatch: by name, without "rdma-".
-std::map<std::string, std::string> batch_options;
-
-std::vector<std::string> check_command(const std::vector<std::string>& arguments) {
-  std::vector<std::string> argv{program_path().string(), "check-batch-job"};
-  argv.insert(argv.end(), arguments.begin(), arguments.end());
-  return argv;
-}
-
-// The arguments come in twos.
-std::string value_among(const std::vector<std::string>& arguments, std::string_view name) {
-  for (std::size_t at = 0; at + 1 < arguments.size(); at += 2) {
-    if (arguments[at] == name) return to_lower(arguments[at + 1]);
-  }
-  return "";
-}
 
 std::optional<std::string> site_argument(std::span<char*> arguments, std::string_view prefix) {
   for (const std::string_view argument : arguments) {
@@ -47,13 +20,10 @@ std::optional<std::string> site_argument(std::span<char*> arguments, std::string
   return std::nullopt;
 }
 
-// Other plugins' options would put the probe's step in a container, and the job's PATH need not have Slurm's commands.
+// The job's PATH need not have Slurm's commands.
 std::vector<std::string> check_environment(spank_t spank) {
   std::vector<std::string> environment = task_environment(spank);
-  std::erase_if(environment, [](const std::string& entry) {
-    return entry.starts_with("PATH=") || entry.starts_with("SLURM_CONTAINER") ||
-           entry.substr(0, entry.find('=')).find("SLURM_SPANK") != std::string::npos;
-  });
+  std::erase_if(environment, [](const std::string& entry) { return entry.starts_with("PATH="); });
   std::error_code ignored;
   const Path slurm_prefix = std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path().parent_path();
   environment.push_back(fmt::format("PATH={}:{}:/usr/bin:/bin", task_variable(spank, "PATH").value_or("/usr/bin"),
@@ -61,73 +31,51 @@ std::vector<std::string> check_environment(spank_t spank) {
   return environment;
 }
 
+std::optional<int> unchecked_status(spank_t spank) {
+  return parse_number<int>(task_variable(spank, unchecked_status_variable).value_or(""));
+}
+
+bool is_told_to_end() {
+  sigset_t pending;
+  return sigpending(&pending) == 0 && sigismember(&pending, SIGTERM) == 1;
+}
+
 // Gives the status that the job must end with, or 0.
-int run_check(spank_t spank, std::vector<std::string> argv, bool asked) {
-  auto [ours, theirs] = make_socket_pair();
-  Process check({.argv = std::move(argv),
-                 .environment = check_environment(spank),
-                 .descriptors = {{theirs.get(), protocol::plugin_socket}}});
-  theirs.reset();
-  std::string said;
-  for (int silent_s = 0; silent_s < check_silence_limit_s; ++silent_s) {
-    if (!wait_for(ours.get(), POLLIN, Deadline(1s))) continue;
-    if (read_some(ours.get(), said) == ReadStatus::closed) break;
-    silent_s = 0;
+int run_check(spank_t spank, const std::vector<std::string>& arguments, bool asked, int status_if_unchecked) {
+  CheckAnswer answer;
+  try {
+    answer = run_check_process(arguments, check_environment(spank));
+  } catch (const std::exception& error) {
+    slurm_error("rdma-probe: untested: %s", error.what());
   }
-  int stop_status = 0;
-  for (const std::string& line : split(said.substr(0, said.rfind('\n') + 1), "\n")) {
-    const std::size_t equals = line.find('=');
-    if (line.starts_with("stop ")) stop_status = parse_number<int>(line.substr(5)).value_or(0);
-    if (line.starts_with("set "))
-      spank_setenv(spank, line.substr(4, equals - 4).c_str(), line.substr(equals + 1).c_str(), 1);
-  }
-  const std::optional<int> status = check.wait(Deadline(5s));
-  if (status == 0) return stop_status;
-  if (asked && status == static_cast<int>(ExitStatus::usage)) return *status;
+  for (const auto& [name, value] : answer.variables) spank_setenv(spank, name.c_str(), value.c_str(), 1);
+  const int stop_status = answer.stop_status.value_or(status_if_unchecked);
+  if (answer.exit_status == 0) return stop_status;
+  if (asked && answer.exit_status == static_cast<int>(ExitStatus::usage)) return static_cast<int>(ExitStatus::usage);
   // If the job is being cancelled, its signal is on the way.
-  std::this_thread::sleep_for(3s);
-  tell_user(spank, stop_status == 0 ? "warning: starting the script although the check did not finish"
-                                    : "the check did not finish, and the script is not started");
+  for (const Deadline deadline(3s); !deadline.expired() && !is_told_to_end();) std::this_thread::sleep_for(50ms);
+  tell_user(spank, is_told_to_end()   ? "the job was ended during its check, and the script is not started"
+                   : stop_status == 0 ? "warning: starting the script although the check did not finish"
+                                      : "the check did not finish, and the script is not started");
   return stop_status;
 }
 
 }  // namespace
 
-bool means_off(std::string_view mode) { return to_lower(mode) == "off"; }
-
-void remember_batch_option(const std::string& name, const char* value) {
-  batch_options[name] = value == nullptr ? "" : value;
-}
-
-void pass_on_sbatch_options() {
-  unsetenv(batch_variable);
-  if (batch_options.empty()) return;
-  constexpr int usage = static_cast<int>(ExitStatus::usage);
-  if (!batch_options.contains("probe")) {
-    fmt::print(stderr, "rdma-probe: --rdma-{} needs --rdma-probe\n", batch_options.begin()->first);
-    _exit(usage);
-  }
-  std::vector<std::string> arguments;
-  std::string line;
-  for (const auto& [name, value] : batch_options)
-    arguments.insert(arguments.end(), {name == "probe" ? "--mode" : "--" + name, value});
-  for (const std::string& word : arguments) line += shell_quote(word) + " ";
-  setenv(batch_variable, line.c_str(), 1);
-  arguments.emplace_back("--only-options");
-  if (!means_off(batch_options["probe"]) && Process({check_command(arguments)}).wait(Deadline(60s)) == usage)
-    _exit(usage);
-}
-
 void check_batch_job(spank_t spank, std::span<char*> site_arguments) {
   if (!is_batch_step(spank)) return;
   // They may be inherited from the job that submitted this one.
-  for (const char* name :
-       {protocol::good_nodes_variable, protocol::bad_nodes_variable, protocol::unused_nodes_variable})
+  for (const char* name : {protocol::good_nodes_variable, protocol::bad_nodes_variable, protocol::spare_nodes_variable})
     spank_unsetenv(spank, name);
-  std::vector<std::string> arguments = split_shell_words(task_variable(spank, batch_variable).value_or(""));
+  // The second is in jobs that were queued before an upgrade from 1.1.
+  std::vector<std::string> arguments =
+      split_shell_words(task_variable(spank, check_arguments_variable)
+                            .value_or(task_variable(spank, "SLURM_RDMA_PROBE_BATCH").value_or("")));
+  const int status_if_unchecked = unchecked_status(spank).value_or(0);
   remove_probe_variables(spank);
   const bool asked = !arguments.empty();
-  if (means_off(value_among(arguments, "--mode"))) return;
+  const auto mode = std::find(arguments.begin(), arguments.end(), "--mode");
+  if (arguments.end() - mode > 1 && means_off(mode[1])) return;
   if (!asked) {
     const auto min_nodes = parse_number<std::uint32_t>(site_argument(site_arguments, "min_nodes=").value_or(""));
     const auto nodes = parse_number<std::uint32_t>(task_variable(spank, "SLURM_JOB_NUM_NODES").value_or(""));
@@ -142,14 +90,22 @@ void check_batch_job(spank_t spank, std::span<char*> site_arguments) {
   sigemptyset(&term);
   sigaddset(&term, SIGTERM);
   sigprocmask(SIG_BLOCK, &term, nullptr);
-  int stop_status = value_among(arguments, "--on-fail") == "strict" ? static_cast<int>(ExitStatus::untested) : 0;
-  try {
-    stop_status = run_check(spank, check_command(arguments), asked);
-  } catch (const std::exception& error) {
-    slurm_error("rdma-probe: untested: %s", error.what());
-  }
+  const int stop_status = run_check(spank, arguments, asked, status_if_unchecked);
   sigprocmask(SIG_UNBLOCK, &term, nullptr);
   if (stop_status != 0) _exit(stop_status);
+}
+
+// A batch host without the plugin starts the script at once, and leaves sbatch's variables for the script's steps.
+void notice_skipped_check(spank_t spank) {
+  const auto status = is_srun_step(spank) ? unchecked_status(spank) : std::nullopt;
+  if (!status || task_variable(spank, gate_variable)) return;
+  // The step's first node may be that host.
+  const auto node = parse_number<int>(task_variable(spank, "SLURM_NODEID").value_or(""));
+  if (node < 2 && task_variable(spank, "SLURM_LOCALID") == "0") {
+    tell_user(spank, fmt::format("{}the job was not checked, since its batch host has not loaded the plugin{}",
+                                 *status == 0 ? "warning: " : "", *status == 0 ? "" : "; the command is not started"));
+  }
+  if (*status != 0) _exit(*status);
 }
 
 }  // namespace rdma_probe::plugin

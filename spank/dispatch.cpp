@@ -37,15 +37,14 @@ int slurm_spank_init(spank_t spank, int /*argc*/, char** /*argv*/) {
   in_context(S_CTX_ALLOCATOR, [&] {
     if (std::string_view(program_invocation_short_name) != "salloc") register_options(spank);
   });
-  in_context(S_CTX_LOCAL, keep_off_unused_nodes);
   return in_context(S_CTX_LOCAL, [&] {
     register_options(spank);
     notice_probe_arguments();
   });
 }
 
-int slurm_spank_init_post_opt(spank_t /*spank*/, int /*argc*/, char** /*argv*/) {
-  in_context(S_CTX_ALLOCATOR, pass_on_sbatch_options);
+int slurm_spank_init_post_opt(spank_t spank, int /*argc*/, char** /*argv*/) {
+  in_context(S_CTX_ALLOCATOR, [&] { pass_on_sbatch_options(spank); });
   return in_context(S_CTX_LOCAL, start_coordinator);
 }
 
@@ -59,6 +58,9 @@ int slurm_spank_user_init(spank_t spank, int /*argc*/, char** /*argv*/) {
 }
 
 int slurm_spank_task_init(spank_t spank, int argc, char** argv) {
+  in_context(S_CTX_REMOTE, [&] { remove_shell_gate(spank); });
+  in_context(S_CTX_REMOTE, [&] { restore_earlier_output(spank); });
+  in_context(S_CTX_REMOTE, [&] { notice_skipped_check(spank); });
   in_context(S_CTX_REMOTE, [&] { check_batch_job(spank, std::span(argv, argc)); });
   return in_context(S_CTX_REMOTE, [&] { pass_gate(spank); });
 }

@@ -28,12 +28,23 @@ void notice_probe_arguments();
 void start_coordinator();
 void announce_step(spank_t spank);
 bool is_only_spank_plugin();
-void keep_off_unused_nodes();
+// Only a fresh start can change the command line of srun or sbatch. It returns if that fails.
+void restart_as(const std::vector<std::string>& words, const char* marker_variable);
 
-// In sbatch, and then before the script. `name` is without "rdma-".
+// A node without the plugin would start the command at once. So srun puts a shell that waits for the verdict in front
+// of it, where the command ends with so many empty words, and the plugin on each node takes the shell away again.
+inline constexpr std::size_t shell_gate_word_count = 3;
+void add_shell_gate(spank_t spank);
+void remove_shell_gate(spank_t spank);
+
+// In sbatch. `name` is without "rdma-".
 bool means_off(std::string_view mode);
 void remember_batch_option(const std::string& name, const char* value);
-void pass_on_sbatch_options();
+void pass_on_sbatch_options(spank_t spank);
+
+// Before the script, and in its steps.
+void restore_earlier_output(spank_t spank);
+void notice_skipped_check(spank_t spank);
 void check_batch_job(spank_t spank, std::span<char*> site_arguments);
 
 // In slurmstepd, and then in each task.
@@ -44,6 +55,8 @@ void apply_job_environment(spank_t spank);
 // The task's environment, which is not this process's own.
 std::vector<std::string> task_environment(spank_t spank);
 std::optional<std::string> task_variable(spank_t spank, const std::string& name);
+// Without its closing null pointer.
+std::span<char*> step_command(spank_t spank);
 void remove_probe_variables(spank_t spank);
 bool is_batch_step(spank_t spank);
 bool is_srun_step(spank_t spank);

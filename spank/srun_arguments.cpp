@@ -41,6 +41,16 @@ bool surely_takes_value(std::string_view name) {
          (is_probe_option(name) && !abbreviates(name, "--rdma-p", "--rdma-probe"));
 }
 
+// Under ConstrainDevices the agent would then see only its own task's GPUs.
+bool binds_gpus_to_tasks_unasked(const SrunRequest& request) {
+  const auto has = [&](std::string_view shortest, std::string_view full) {
+    return std::any_of(request.options.begin(), request.options.end(),
+                       [&](const SrunOption& option) { return abbreviates(option.name, shortest, full); });
+  };
+  return has("--gpus-per-t", "--gpus-per-task") && !has("--gpu-b", "--gpu-bind") && !has("--tres-b", "--tres-bind") &&
+         !environment_value("SLURM_GPU_BIND") && !environment_value("SLURM_TRES_BIND");
+}
+
 class OptionReader {
  public:
   // Where the options are known to go on to the end, a word without a dash is the value of the option before it.
@@ -56,21 +66,17 @@ class OptionReader {
   }
 
  private:
-  const std::string& take() {
-    ++taken_;
-    return std::exchange(rest_, rest_.subspan(1)).front();
-  }
+  const std::string& take() { return std::exchange(rest_, rest_.subspan(1)).front(); }
 
   void take_value() {
     SrunOption& option = options_.back();
     option.value = option.words.emplace_back(take());
-    option.last_word_at = taken_;
   }
 
   void read_long(const std::string& word) {
     const std::size_t equals = word.find('=');
     const bool has_value = equals != std::string::npos;
-    options_.push_back({word.substr(0, equals), has_value ? word.substr(equals + 1) : "", {word}, taken_});
+    options_.push_back({word.substr(0, equals), has_value ? word.substr(equals + 1) : "", {word}});
     if (has_value || rest_.empty()) return;
     const bool next_is_no_option = rest_.front() == "-" || !rest_.front().starts_with('-');
     if (surely_takes_value(word) || (all_are_options_ && next_is_no_option)) take_value();
@@ -82,18 +88,17 @@ class OptionReader {
       const std::string name{'-', word[at]};
       const bool needs_value = letters_with_value.find(word[at]) != std::string_view::npos;
       if (!needs_value && letters_with_attached_value.find(word[at]) == std::string_view::npos) {
-        options_.push_back({name, "", {name}, taken_});
+        options_.push_back({name, "", {name}});
         continue;
       }
       const std::string value = word.substr(at + 1);
-      options_.push_back({name, value, {name + value}, taken_});
+      options_.push_back({name, value, {name + value}});
       if (needs_value && value.empty() && !rest_.empty()) take_value();
       return;
     }
   }
 
   std::span<const std::string> rest_;
-  std::size_t taken_ = 0;
   bool all_are_options_;
   std::vector<SrunOption> options_;
 };
@@ -153,23 +158,16 @@ std::vector<std::string> options_without_layout(const SrunRequest& request) {
   return words;
 }
 
-std::vector<std::string> with_nodes_excluded(std::vector<std::string> words, const std::string& nodes) {
-  std::size_t own_list_at = 0;
-  const char* separator = "";
-  for (const SrunOption& option : certain_options(std::span(words).subspan(1))) {
-    if (is_nodelist(option.name)) return words;
-    if (!is_exclude(option.name)) continue;
-    // The last exclusion is the one that holds. A value with a slash names a file.
-    const bool is_list = option.value.find('/') == std::string::npos && option.words != std::vector{option.name};
-    own_list_at = is_list ? option.last_word_at : 0;
-    separator = option.value.empty() ? "" : ",";
+bool takes_shell_gate(const SrunRequest& request) {
+  bool is_probed = false;
+  for (const SrunOption& option : request.options) {
+    const std::string& name = option.name;
+    if (abbreviates(name, "--rdma-p", "--rdma-probe")) is_probed = to_lower(option.value) != "off";
+    if (abbreviates(name, "--mu", "--multi-prog") || abbreviates(name, "--bc", "--bcast") || name == "--container")
+      return false;
   }
-  if (own_list_at > 0) {
-    words[own_list_at] += separator + nodes;
-  } else {
-    words.insert(words.begin() + 1, "--exclude=" + nodes);
-  }
-  return words;
+  return is_probed && !request.heterogeneous && !environment_value("SLURM_BCAST") &&
+         !environment_value("SRUN_CONTAINER") && !environment_value("SLURM_CONTAINER");
 }
 
 std::vector<std::string> with_stand_in_command(const std::string& program, const SrunRequest& request) {
@@ -179,6 +177,7 @@ std::vector<std::string> with_stand_in_command(const std::string& program, const
   // Elsewhere that is the default, and with a task count --exclusive would leave the step one core for each task.
   if (request.inside_job && !request.named_nodes.empty() && !request.sets_layout)
     command.emplace_back("--distribution=arbitrary");
+  if (binds_gpus_to_tasks_unasked(request)) command.emplace_back("--gpu-bind=none");
   for (const SrunOption& option : request.options) {
     // Inside a job it reserves no node, and only has that effect on the cores.
     if (request.inside_job && abbreviates(option.words.front(), "--exclus", "--exclusive")) continue;

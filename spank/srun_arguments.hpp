@@ -12,7 +12,6 @@ struct SrunOption {
   std::string name;  // as typed: "-w", or "--nodel"
   std::string value;
   std::vector<std::string> words;  // that would give this option alone
-  std::size_t last_word_at = 0;    // in the command line, where the program's name is word 0
 };
 
 struct SrunRequest {
@@ -38,8 +37,8 @@ std::vector<SrunOption> certain_options(std::span<const std::string> words);
 SrunRequest read_srun_options(std::span<const std::string> words);
 // The words of the options that neither choose nodes nor count tasks.
 std::vector<std::string> options_without_layout(const SrunRequest& request);
-// srun's whole command line, with these nodes added to its exclusions. One that names its nodes stays as it is.
-std::vector<std::string> with_nodes_excluded(std::vector<std::string> words, const std::string& nodes);
+// Whether the step is probed, and Slurm will start its command as written: not from a file, a copy or an OCI bundle.
+bool takes_shell_gate(const SrunRequest& request);
 // The same command line, with a command that only a node without the plugin gets to run.
 std::vector<std::string> with_stand_in_command(const std::string& program, const SrunRequest& request);
 

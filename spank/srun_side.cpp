@@ -23,7 +23,7 @@ namespace {
 // srun takes this for a use of --rdma-probe, and calls us back just after its first pass over the command line, when
 // getopt's optind still marks the start of the command. Nothing else tells a command from an option's value.
 constexpr const char* early_callback_variable = "SLURM_SPANK__SLURM_SPANK_OPTION_rdma_probe_rdma_probe";
-constexpr const char* nodes_excluded_variable = "SLURM_RDMA_PROBE_NODES_EXCLUDED";
+constexpr const char* padded_variable = "SLURM_RDMA_PROBE_PADDED";
 constexpr const char* no_command_variable = "SLURM_RDMA_PROBE_NO_COMMAND";
 
 struct SrunState {
@@ -34,6 +34,7 @@ struct SrunState {
   pid_t pid = 0;               // srun's own, once a word of its command line looks like one of our options
   bool early_callback_due = false;
   bool command_follows = true;
+  bool is_padded = false;  // for the shell gate
   bool wanted = false;
   bool turned_off = false;
   SrunRequest request;
@@ -70,21 +71,18 @@ void or_leave_srun(Work work) {
   }
 }
 
-// Only a fresh start can change srun's command line. It returns if that fails.
-void restart_srun(const std::vector<std::string>& words, const char* marker_variable) {
-  const std::vector<char*> argv = exec_pointers(words);
-  setenv(marker_variable, "1", 1);
-  sigset_t none;
-  sigemptyset(&none);
-  sigprocmask(SIG_SETMASK, &none, nullptr);
-  execv("/proc/self/exe", argv.data());
-}
-
 // srun refuses to run without a command.
 [[noreturn]] void restart_with_command() {
-  restart_srun(with_stand_in_command(state().words.front(), state().request), no_command_variable);
+  restart_as(with_stand_in_command(state().words.front(), state().request), no_command_variable);
   leave_srun(ExitStatus::untested,
              fmt::format("cannot restart srun: {}; add a command, such as `true`", errno_text(errno)));
+}
+
+// If that fails, the nodes that have the plugin still hold their tasks back.
+void restart_with_room_for_shell_gate() {
+  std::vector<std::string> words = state().words;
+  words.resize(words.size() + shell_gate_word_count);
+  restart_as(words, padded_variable);
 }
 
 void find_command() {
@@ -96,7 +94,11 @@ void find_command() {
   if (!srun.request.uses_probe_option) return;
   if (srun.request.is_async)
     leave_srun(ExitStatus::usage, "a step cannot be probed with --async, since srun must stay to run the probe");
-  if (srun.command_at < srun.words.size() || !srun.command_follows) return;
+  if (!srun.command_follows || srun.is_padded) return;
+  if (srun.command_at < srun.words.size()) {
+    if (takes_shell_gate(srun.request)) restart_with_room_for_shell_gate();
+    return;
+  }
   // It would take our command for its value.
   if (const SrunOption& last = srun.request.options.back(); lacks_probe_value(last)) refuse_option(last.name);
   if (srun.request.wants_terminal)
@@ -104,11 +106,20 @@ void find_command() {
   restart_with_command();
 }
 
+// scrontab takes a plugin's options, and then gives the job nothing of them.
+int refuse_in_crontab(const std::string& name, const char* value) {
+  slurm_error("rdma-probe: scrontab would drop --rdma-%s%s%s; give it to an srun or sbatch in the entry's command",
+              name.c_str(), value != nullptr ? "=" : "", value != nullptr ? value : "");
+  return -1;
+}
+
 int take_option(int index, const char* value, int remote) noexcept {
   SrunState& srun = state();
   if (remote != 0) return 0;
   try {
     if (spank_context() == S_CTX_ALLOCATOR) {
+      if (std::string_view(program_invocation_short_name) == "scrontab")
+        return refuse_in_crontab(srun.names.at(index), value);
       remember_batch_option(srun.names.at(index), value);
     } else if (std::exchange(srun.early_callback_due, false)) {
       find_command();
@@ -233,6 +244,20 @@ void invite_tasks(spank_t spank, CoordinatorProcess& coordinator) {
 
 }  // namespace
 
+void restart_as(const std::vector<std::string>& words, const char* marker_variable) {
+  const std::vector<char*> argv = exec_pointers(words);
+  setenv(marker_variable, "1", 1);
+  sigset_t none;
+  sigset_t blocked;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, &blocked);
+  // By its real name, which ps and pkill then still show.
+  std::error_code ignored;
+  execv(std::filesystem::read_symlink("/proc/self/exe", ignored).c_str(), argv.data());
+  sigprocmask(SIG_SETMASK, &blocked, nullptr);
+  unsetenv(marker_variable);
+}
+
 void register_options(spank_t spank) {
   constexpr int required = 1;
   constexpr int optional = 2;
@@ -245,18 +270,6 @@ void register_options(spank_t spank) {
   add_option(spank, "args", "OPTIONS", "Further options, perftest's too; see `rdma-probe run --help`", required);
 }
 
-// srun reads no variable that would exclude nodes.
-void keep_off_unused_nodes() {
-  const std::optional<std::string> unused = environment_value(protocol::unused_nodes_variable);
-  if (!unused) return;
-  if (!environment_value(nodes_excluded_variable) && !environment_value(no_command_variable)) {
-    restart_srun(with_nodes_excluded(own_command_line(), *unused), nodes_excluded_variable);
-    leave_srun(ExitStatus::untested,
-               fmt::format("cannot restart srun to keep it off {}: {}", *unused, errno_text(errno)));
-  }
-  unsetenv(nodes_excluded_variable);
-}
-
 void notice_probe_arguments() {
   SrunState& srun = state();
   srun.words = own_command_line();
@@ -265,6 +278,9 @@ void notice_probe_arguments() {
   or_leave_srun(refuse_unknown_options);
   srun.command_follows = !environment_value(no_command_variable);
   unsetenv(no_command_variable);
+  srun.is_padded = environment_value(padded_variable) && srun.words.size() > shell_gate_word_count;
+  unsetenv(padded_variable);
+  if (srun.is_padded) srun.words.resize(srun.words.size() - shell_gate_word_count);
   srun.early_callback_due = true;
   srun.pid = getpid();
   if (setenv(early_callback_variable, "", 1) != 0 || on_exit(at_srun_exit, nullptr) != 0)
@@ -288,6 +304,7 @@ void start_coordinator() {
 
 void announce_step(spank_t spank) {
   SrunState& srun = state();
+  if (std::exchange(srun.is_padded, false)) or_leave_srun([&] { add_shell_gate(spank); });
   if (!srun.coordinator || std::exchange(srun.step_announced, true)) return;
   CoordinatorProcess& coordinator = *srun.coordinator;
   or_leave_srun([&] { invite_tasks(spank, coordinator); });

@@ -2,7 +2,6 @@
 // to look at yet, and only the step's options and its command can say.
 
 #include <algorithm>
-#include <span>
 
 #include "base/text.hpp"
 #include "plugin.hpp"
@@ -32,11 +31,8 @@ void remember_container_options(spank_t spank) {
 }
 
 bool container_may_lack(spank_t spank, const std::string& folder) {
-  int count = 0;
-  char** argv = nullptr;
-  spank_get_item(spank, S_JOB_ARGV, &count, &argv);
   std::vector<std::string> words = container_options;
-  for (const char* argument : std::span(argv, argv == nullptr ? 0 : count)) {
+  for (const char* argument : step_command(spank)) {
     // An argument may be a whole command line, as after `sh -c`.
     for (std::string& word : split(argument, " \t\n;")) words.push_back(std::move(word));
   }

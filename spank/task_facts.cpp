@@ -40,12 +40,20 @@ std::optional<std::string> task_variable(spank_t spank, const std::string& name)
   return std::nullopt;
 }
 
+std::span<char*> step_command(spank_t spank) {
+  int count = 0;
+  char** words = nullptr;
+  spank_get_item(spank, S_JOB_ARGV, &count, &words);
+  return {words, words == nullptr ? 0 : static_cast<std::size_t>(count)};
+}
+
 // An srun inside the command must not probe, and the command has no use for the token. Newer Slurm releases also
 // leave a variable for each option.
 void remove_probe_variables(spank_t spank) {
   for (const std::string& entry : task_environment(spank)) {
     const std::string name = entry.substr(0, entry.find('='));
-    if (name.starts_with("SLURM_RDMA_PROBE_") || name.find("_SLURM_SPANK_OPTION_rdma_probe_") != std::string::npos) {
+    if (name.starts_with("SLURM_RDMA_PROBE_") || name.starts_with("SLURM_SPANK_RDMA_PROBE_") ||
+        name.find("_SLURM_SPANK_OPTION_rdma_probe_") != std::string::npos) {
       spank_unsetenv(spank, name.c_str());
     }
   }

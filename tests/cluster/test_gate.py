@@ -98,7 +98,9 @@ def test_a_suspended_job_is_measured_again_and_its_agents_are_not_lost(namespace
     step = GatedStep(namespaces, PAIR, "--rdma-dev=rail1,rail2", "--rdma-test=send_bw", "--rdma-duration=4s",
                      QUICK_TO_FAIL, in_batch_job=in_batch_job).await_traffic()
     namespaces.run(["scontrol", "suspend", step.job()], check=True)
-    time.sleep(16)  # longer than an agent may be silent
+    agents = ",".join(str(pid) for node in PAIR for pid in agents_on(namespaces, node))
+    eventually(lambda: set(namespaces.run(["ps", "-o", "s=", "-p", agents]).stdout.split()) == {"T"}, "the suspension")
+    time.sleep(11)  # its length is the point: an agent may be silent for 10 s
     namespaces.run(["scontrol", "resume", step.job()], check=True)
     run = step.finish().expect(1)
     assert not step.command_started and not run.warned("agent-lost") and run.results("send_bw")
@@ -145,6 +147,29 @@ def test_a_node_that_cannot_run_its_agent_waits_for_the_verdict(namespaces):
     namespaces.cut("n2", 1)
     run = probe(namespaces, "-w", "n[1-3]", *RAIL, QUICK_TO_FAIL, "hostname").expect(1)
     assert run.warned("agent-failed") == ["n3"] and run.process.stdout == ""
+
+
+def test_a_node_without_the_plugin_waits_for_the_verdict(namespaces):
+    namespaces.set_plugstack("", node="n3")
+    script = 'echo "$SLURMD_NODENAME $# $(cat) $(grep -c verdict r.json) $(env | grep -ci rdma_probe)"'
+    step = ["srun", "--rdma-probe", "-w", "n[1-3]", "--ntasks-per-node=2", *RAIL, QUICK_TO_FAIL, "--rdma-output=r.json",
+            "sh", "-c", script, "sh", "", "a b"]
+    done = namespaces.run(step, user=USER, input="fed", check=True)
+    assert sorted(done.stdout.splitlines()) == sorted([f"n{number} 2 fed 1 0" for number in (1, 2, 3)] * 2), done.stderr
+    namespaces.cut("n2", 1)
+    done = namespaces.run(step, user=USER)
+    assert (done.returncode, done.stdout) == (1, "") and "the command is not started" in done.stderr, done.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("how, on_fail, status", [("scancel", "warn", 3), ("crash", "abort", 0), ("crash", "strict", 75)])
+def test_a_node_without_the_plugin_follows_the_policy_when_no_verdict_comes(namespaces, how, on_fail, status):
+    namespaces.set_plugstack("", node="n3")
+    step = GatedStep(namespaces, [*PAIR, "n3"], *ENDLESS, f"--rdma-on-fail={on_fail}", "--rdma-fault-status=75",
+                     "--label", "sh", "-c", 'hostname; "$@"', "sh").await_traffic()
+    CANCELLATIONS[how](step) if how in CANCELLATIONS else step.signal("KILL", step.coordinators())
+    done = step.wait()
+    assert (done.returncode, len(done.stdout.splitlines())) == (status, 0 if status else 3), done.stderr
 
 
 def test_no_message_is_lost_when_the_kernel_lacks_buffers(namespaces, build_dir):

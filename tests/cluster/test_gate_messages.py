@@ -66,7 +66,7 @@ def test_a_run_interrupted_in_the_queue_says_why_it_was_queued(namespaces):
         namespaces.run("scontrol update NodeName=n2 State=RESUME", check=True)
     assert run.returncode == 3 and "firewall" not in text
     assert re.search(r"job \d+ was still queued.*(ReqNodeNotAvail|DRAINED)", text), text
-    eventually(lambda: not namespaces.run("squeue -h").stdout, "the job leaving the queue")
+    namespaces.wait_for_empty_queue()
 
 
 def test_a_full_disk_does_not_change_what_is_said_of_the_fabric(namespaces):

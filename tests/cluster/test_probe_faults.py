@@ -50,13 +50,16 @@ def test_a_fault_keeps_the_command_from_starting(namespaces):
 
 def test_untested_goes_on_unless_strict(namespaces):
     namespaces.set_plugstack("", node="n2")
-    step = ["-w", "n[1-3]", *RAIL, "--rdma-args=--start-timeout 2"]
+    step = ["-w", "n[1-3]", *RAIL]
     run = probe(namespaces, *step, "hostname").expect(0)
     assert sorted(run.process.stdout.split()) == ["n1", "n2", "n3"]
-    assert run.report["verdict"] == "untested" and run.warned("no-agent") == ["n2"] and "plugin" in run.text
-    # The node without the plugin cannot be held back, so the step is ended over it.
-    run = probe(namespaces, *step, "--rdma-on-fail=strict", "sh", "-c", "hostname; exec sleep 600").expect(3)
-    assert run.process.stdout.split() == ["n2"]
+    assert run.report["verdict"] == "untested" and run.warned("no-plugin") == ["n2"]
+    assert probe(namespaces, *step, "--rdma-on-fail=strict", "hostname").expect(3).process.stdout == ""
+    # Such a command cannot be held back there, so the step is ended over it.
+    (namespaces.scratch / "programs").write_text("* sh -c 'hostname; exec sleep 600'\n")
+    run = probe(namespaces, *step, "--rdma-args=--start-timeout 2", "--rdma-on-fail=strict", "-n3",
+                "--multi-prog", "programs")
+    assert run.expect(3).process.stdout.split() == ["n2"] and run.warned("no-agent") == ["n2"]
 
 
 def test_a_node_without_the_plugin_is_named_at_once(namespaces):

@@ -65,7 +65,7 @@ def start_ring(lab, server, client):
 
 def assert_ends_well(lab, job):
     (lab.scratch / "stop").touch()
-    eventually(lambda: not squeue(lab), "the job's end")
+    lab.wait_for_empty_queue()
     # The derived code is the worst of all the steps', the watch's among them.
     record = lab.run(["scontrol", "--details", "show", "job", job], check=True).stdout.split()
     assert {"JobState=COMPLETED", "DerivedExitCode=0:0"} <= set(record), (lab.scratch / "out").read_text()

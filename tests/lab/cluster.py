@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from . import network
@@ -18,6 +18,8 @@ from .state import State
 
 PROGRAMS = ("slurmctld", "slurmd", "srun", "munged", "sshd", "ssh", "ip", "tc", "nft", "nsenter", "pgrep")
 PLUGIN = "lib/slurm/spank_rdma_probe.so"
+# From Slurm 24.05.
+STEP_MANAGER = "\nSlurmctldParameters=enable_stepmgr\nPrologFlags=Contain\n"
 
 
 def _require(kind: str, node_count: int) -> None:
@@ -175,7 +177,8 @@ class Lab(Links):
 
     def _write_conf(self, slurm: str, files: Mapping[str, str], ipv6: bool) -> None:
         backend = self._backend
-        ours = {"slurm.conf": slurm_conf(self.folder, len(self.nodes), backend.shape, backend.slurm_lines, slurm, ipv6),
+        own_lines = backend.slurm_lines + (STEP_MANAGER if os.environ.get("RDMA_PROBE_LAB_STEPMGR") else "")
+        ours = {"slurm.conf": slurm_conf(self.folder, len(self.nodes), backend.shape, own_lines, slurm, ipv6),
                 "cgroup.conf": backend.cgroup_conf()}
         for name, text in (ours | dict(files)).items():
             (self.conf / name).write_text(text)
@@ -191,14 +194,22 @@ class Lab(Links):
                       for node in self.nodes})
         self._wait_for_nodes()
 
-    def end_jobs(self) -> None:
-        """Returns when every node is free, so that the next job does not queue."""
-        def jobs() -> str:
-            return self.run(["squeue", "--noheader"], check=True).stdout
+    def _queue(self) -> str:
+        """Empty only if no job is left. squeue can fail to read the answer, which says nothing about the queue."""
+        listing = self.run(["squeue", "--noheader", "--all", "--format=%i %T %r %N"])
+        return listing.stdout if listing.returncode == 0 else f"squeue failed: {listing.stderr}"
 
-        if jobs():
-            self.run(["scancel", "--partition=lab"])
-            wait_until(lambda: not jobs(), 90, lambda: f"jobs have not ended:\n{jobs()}")
+    def wait_for_empty_queue(self, timeout_s: float = 90, meanwhile: Callable[[], object] = lambda: None) -> None:
+        """Returns when every job has ended and every node is free. `meanwhile` is called while that is not so."""
+        def is_empty() -> bool:
+            if left := self._queue():
+                meanwhile()
+            return not left
+
+        wait_until(is_empty, timeout_s, lambda: f"jobs have not ended:\n{self._queue()}")
+
+    def end_jobs(self) -> None:
+        self.wait_for_empty_queue(meanwhile=lambda: self.run(["scancel", "--partition=lab"]))
 
     def reset(self) -> None:
         """Puts everything back as it was after install(), then asserts that no node had been drained."""

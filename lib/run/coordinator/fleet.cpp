@@ -9,7 +9,7 @@ namespace rdma_probe::coordinator {
 namespace {
 
 std::optional<Absence> absence_from(const protocol::Greeting& greeting) {
-  if (greeting.role == protocol::Role::no_plugin) {
+  if (greeting.role == protocol::Role::no_plugin || greeting.role == protocol::Role::held) {
     return Absence{"no-plugin", "it has not loaded the plugin; install it there and list it in plugstack.conf"};
   }
   if (greeting.version != protocol::wire_version) {
@@ -26,6 +26,10 @@ std::optional<Absence> absence_from(const protocol::Greeting& greeting) {
   if (greeting.role == protocol::Role::verdict)
     return Absence{"agent-lost", "its agent died or froze; see the node's logs"};
   return std::nullopt;
+}
+
+std::string verdict_payload(protocol::Role role, int status) {
+  return role == protocol::Role::held ? fmt::format("verdict {}\n", status) : encode(status);
 }
 
 }  // namespace
@@ -98,7 +102,7 @@ void Fleet::greeted(SocketServer::ConnectionId connection, const protocol::Greet
     note_sign_of_life(member, protocol::FrameType::heartbeat);
   }
   if (verdict_) {
-    socket_server_.send(connection, protocol::FrameType::verdict, 0, encode(*verdict_));
+    socket_server_.send(connection, protocol::FrameType::verdict, 0, verdict_payload(role, *verdict_));
   } else if (role == protocol::Role::agent && !member.absence && !nodes_numbered_) {
     socket_server_.send(connection, protocol::FrameType::settings, 0, encoded_settings_);
   }
@@ -173,7 +177,7 @@ void Fleet::send(std::uint32_t node, protocol::FrameType type, std::uint32_t tas
 void Fleet::announce(int status) {
   verdict_ = status;
   for (const auto& caller : callers_)
-    socket_server_.send(caller.first, protocol::FrameType::verdict, 0, encode(status));
+    socket_server_.send(caller.first, protocol::FrameType::verdict, 0, verdict_payload(caller.second.role, status));
   socket_server_.flush();
 }
 

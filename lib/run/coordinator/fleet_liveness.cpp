@@ -32,6 +32,7 @@ void Fleet::note_ended_task(Member& member) {
 
 void Fleet::closed(SocketServer::ConnectionId connection, std::string_view why) {
   const Caller caller = callers_.at(connection);
+  if (caller.role == protocol::Role::held && verdict_) return take_goodbye(connection, true);
   disconnect(connection);
   if (caller.role != protocol::Role::agent) {
     awaited_.erase(caller.member);
@@ -68,7 +69,9 @@ void Fleet::keep_alive() {
   if (beats) next_heartbeat_ = Deadline(15s);
   std::vector<Member*> frozen;
   for (const auto& [connection, caller] : callers_) {
-    if (beats) socket_server_.send(connection, protocol::FrameType::heartbeat);
+    if (beats)
+      socket_server_.send(connection, protocol::FrameType::heartbeat, 0,
+                          caller.role == protocol::Role::held ? "\n" : "");
     if (caller.role == protocol::Role::agent && clock_.now() - caller.member->heard_at > silence_limit_)
       frozen.push_back(caller.member);
   }

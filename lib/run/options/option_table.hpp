@@ -69,7 +69,7 @@ inline constexpr auto option_table = std::to_array<OptionInfo>({
   {"pattern", OptionKind::choice, "permutation|incast|all-to-all", "permutation", "Who sends to whom in a soak"},
   {"fabric-map", OptionKind::text, "FILE", "Slurm's topology", "Each NIC's switch and port: ibnetdiscover's output, or CSV"},
   {"max-concurrent", OptionKind::count, "COUNT", "no limit", "Measurements at once over the whole fabric", "", 1, 1U << 30},
-  {"max-requeues", OptionKind::count, "COUNT", "3", "A job that has been restarted so often is not requeued", "", 0, 1000},
+  {"max-requeues", OptionKind::count, "COUNT", "3", "The probe requeues a job at most so often", "", 0, 1000},
   {"timeout", OptionKind::duration, "TIME", "1s", "Silence after which a link counts as dead"},
   {"start-timeout", OptionKind::duration, "TIME", "300s", "How long to wait for every node's agent"},
   {"port-range", OptionKind::text, "FIRST-LAST", "Slurm's SrunPortRange, or any", "TCP ports to listen on"},

@@ -29,8 +29,9 @@ enum class Role {
   contained,  // another plugin moved the task into a container first
   unstarted,  // the plugin is there and could not start the agent
   task,       // one that cannot learn the verdict from its node's first task
+  held,       // on a node without the plugin, a shell waits for the verdict; it reads only the lines in the frames
 };
-RDMA_PROBE_ENUM_NAMES(Role, "agent", "verdict", "no-plugin", "contained", "unstarted", "task")
+RDMA_PROBE_ENUM_NAMES(Role, "agent", "verdict", "no-plugin", "contained", "unstarted", "task", "held")
 
 // The first line on a connection. It is text, and the same in every version, so that a mismatch can be named.
 inline std::string greeting_line(std::string_view token, Role role, std::string_view node) {

@@ -1,4 +1,4 @@
 add_part(site
-  SOURCES batch_check.cpp drains.cpp job_size.cpp node_standing.cpp patrol.cpp probe_process.cpp requeue.cpp
-          slurm_commands.cpp slurm_nodes.cpp
-  USES client options report)
+  SOURCES batch_check.cpp check_step.cpp drains.cpp job_output.cpp job_size.cpp next_attempt.cpp node_standing.cpp
+          patrol.cpp probe_process.cpp requeue.cpp slurm_commands.cpp slurm_job.cpp slurm_nodes.cpp submission.cpp
+  USES client nodeconf options report)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "options/settings.hpp"
+#include "site/submission.hpp"
 
 namespace rdma_probe::site {
 
@@ -8,8 +9,12 @@ struct BatchCheck {
   options::RunSettings settings;
   std::vector<std::string> probe_arguments;  // that give those settings
   bool unasked = false;                      // by the site's min_nodes
+  bool spares_left_out = false;              // at submission, so that only a requeue can replace a bad node
+  std::optional<std::size_t> least_nodes;    // as submitted
 };
 
+// In sbatch: tells the plugin how to submit the job. Throws UsageError to refuse it.
+void review_submission(const BatchCheck& check, const SbatchOptions& given, bool has_components);
 // Probes the job that this process is in, and tells the plugin whether its script starts, and on which nodes.
 void check_batch_job(const BatchCheck& check);
 

@@ -9,6 +9,7 @@
 #include "base/files.hpp"
 #include "base/hostlist.hpp"
 #include "base/text.hpp"
+#include "site/slurm_job.hpp"
 
 namespace rdma_probe::site {
 namespace {
@@ -38,9 +39,8 @@ std::string fold_counts(const Counts& counts) {
 }
 
 // The chosen nodes' counts in a variable that has one for each of `nodes`. Absent if there is no such variable.
-std::optional<Counts> counts_of_chosen(const Nodes& nodes, const Nodes& chosen, const Variables& given,
-                                       const std::string& name) {
-  const Counts all = given.contains(name) ? expand_counts(given.at(name), nodes.size()) : Counts();
+std::optional<Counts> counts_of_chosen(const Nodes& nodes, const Nodes& chosen, const char* name) {
+  const Counts all = expand_counts(environment_value(name).value_or(""), nodes.size());
   if (all.size() != nodes.size()) return std::nullopt;
   const std::set<std::string> kept(chosen.begin(), chosen.end());
   Counts counts;
@@ -68,50 +68,32 @@ class TemporaryFolder {
   std::string path_ = "/tmp/rdma-probe-XXXXXX";
 };
 
-// After a resize scontrol leaves two scripts in its working folder, so it gets one of its own.
-void resize(const std::string& job_id, const Nodes& nodes) {
-  const TemporaryFolder folder;
-  slurm::ask(
-      {"env", "--chdir=" + folder.path(), "scontrol", "update", "JobId=" + job_id, "NodeList=" + fold_hostlist(nodes)});
-}
-
 }  // namespace
 
-Variables variables_for(const Nodes& nodes, const Nodes& chosen, const Variables& given) {
+Variables variables_for(const Nodes& nodes, const Nodes& chosen) {
   Variables changed{{"SLURM_JOB_NODELIST", fold_hostlist(chosen)},
                     {"SLURM_NODELIST", fold_hostlist(chosen)},
                     {"SLURM_JOB_NUM_NODES", std::to_string(chosen.size())},
                     {"SLURM_NNODES", std::to_string(chosen.size())}};
-  if (const auto cpus = counts_of_chosen(nodes, chosen, given, "SLURM_JOB_CPUS_PER_NODE"))
+  if (const auto cpus = counts_of_chosen(nodes, chosen, "SLURM_JOB_CPUS_PER_NODE"))
     changed["SLURM_JOB_CPUS_PER_NODE"] = fold_counts(*cpus);
-  if (const auto tasks = counts_of_chosen(nodes, chosen, given, "SLURM_TASKS_PER_NODE")) {
+  if (const auto tasks = counts_of_chosen(nodes, chosen, "SLURM_TASKS_PER_NODE")) {
     changed["SLURM_TASKS_PER_NODE"] = fold_counts(*tasks);
     changed["SLURM_NTASKS"] = changed["SLURM_NPROCS"] =
         std::to_string(std::accumulate(tasks->begin(), tasks->end(), std::size_t{0}));
   }
-  // "16", or "h100:16".
-  if (const auto gpus = given.find("SLURM_GPUS"); gpus != given.end()) {
-    const std::size_t count_at = gpus->second.rfind(':') + 1;
-    if (const auto count = parse_number<std::size_t>(gpus->second.substr(count_at)))
-      changed[gpus->first] = gpus->second.substr(0, count_at) + std::to_string(*count * chosen.size() / nodes.size());
-  }
-  std::erase_if(changed, [&](const auto& variable) { return !given.contains(variable.first); });
+  std::erase_if(changed, [](const auto& variable) { return !environment_value(variable.first.c_str()); });
   return changed;
 }
 
-Nodes give_back_all_but(const Nodes& nodes, const Nodes& chosen) {
-  const std::set<std::string> used(chosen.begin(), chosen.end());
-  Nodes kept = chosen;
-  const std::string batch_host = environment_value("SLURMD_NODENAME").value_or(nodes.front());
-  if (!used.contains(batch_host)) kept.push_back(batch_host);
-  try {
-    if (kept.size() < nodes.size()) resize(own_job().id, kept);
-  } catch (const Error& error) {
-    tell(fmt::format("the job keeps its unused nodes: {}", error.what()));
-    kept = nodes;
-  }
-  std::erase_if(kept, [&](const std::string& node) { return used.contains(node); });
-  return kept;
+void shrink_own_job(const Nodes& kept) {
+  // slurmctld would shrink the job without telling it, and steps would still be placed on the other nodes.
+  if (environment_value("SLURM_STEPMGR") == environment_value("SLURMD_NODENAME"))
+    throw Error("its step manager would go on using them");
+  // After a resize scontrol leaves two scripts in its working folder, so it gets one of its own.
+  const TemporaryFolder folder;
+  slurm::ask({"env", "--chdir=" + folder.path(), "scontrol", "update", "JobId=" + own_job().id(),
+              "NodeList=" + fold_hostlist(kept)});
 }
 
 }  // namespace rdma_probe::site

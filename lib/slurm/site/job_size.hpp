@@ -8,9 +8,9 @@ namespace rdma_probe::site {
 
 using Variables = std::map<std::string, std::string>;
 
-// Slurm's variables for a script that is to use only `chosen` of the job's `nodes`. `given` has those for all of them.
-Variables variables_for(const Nodes& nodes, const Nodes& chosen, const Variables& given);
-// Gives the job's other nodes back to Slurm, and returns those that it could not: the batch host, or all of them.
-Nodes give_back_all_but(const Nodes& nodes, const Nodes& chosen);
+// Those of Slurm's variables in our environment that change when the job keeps only `chosen` of its `nodes`.
+Variables variables_for(const Nodes& nodes, const Nodes& chosen);
+// Gives the job's other nodes back to Slurm. Throws Error if it cannot.
+void shrink_own_job(const Nodes& kept);
 
 }  // namespace rdma_probe::site

@@ -18,6 +18,7 @@ ProbeResult run_probe(const ProbeRequest& request) {
   const Descriptor nowhere(open("/dev/null", O_WRONLY | O_CLOEXEC));
   if (!file || !nowhere) throw_errno("cannot create a file for the report");
   ProcessSpec spec{.argv = {own_program_path().string(), "coordinate-step"},
+                   .environment = request.environment,
                    .descriptors = {{file.get(), report_descriptor}}};
   spec.argv.insert(spec.argv.end(), request.arguments.begin(), request.arguments.end());
   if (request.quiet) spec.descriptors.emplace_back(nowhere.get(), STDOUT_FILENO);

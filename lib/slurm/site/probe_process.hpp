@@ -15,6 +15,7 @@ struct ProbeRequest {
   Duration limit;                      // after which it is interrupted; a suspension does not count
   bool quiet = false;                  // it prints no report
   std::function<void()> every_second;
+  std::optional<std::vector<std::string>> environment;  // by default ours
 };
 
 struct ProbeResult {

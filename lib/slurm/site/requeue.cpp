@@ -1,75 +1,113 @@
 #include "site/requeue.hpp"
 
 #include <csignal>
-#include <set>
 
 #include "base/error.hpp"
 #include "base/hostlist.hpp"
 #include "base/text.hpp"
+#include "protocol/batch.hpp"
 #include "report/blame.hpp"
 #include "report/output.hpp"
 #include "report/wording.hpp"
-#include "site/slurm_commands.hpp"
+#include "site/job_output.hpp"
+#include "site/next_attempt.hpp"
 
 namespace rdma_probe::site {
 namespace {
 
-// A job that can never start again would wait in the queue for ever.
-void check_that_it_can_run_again(const SlurmJob& job, const std::set<std::string>& excluded) {
-  for (const std::string& node : job.required_nodes) {
-    if (excluded.contains(node)) throw Error("it asked for {} by name", node);
-  }
-  const Nodes listed =
-      split(slurm::ask({"sinfo", "--noheader", "--Node", "--partition=" + job.partition, "--format=%N"}), "\n");
-  std::set<std::string> left(listed.begin(), listed.end());
-  std::erase_if(left, [&](const std::string& node) { return excluded.contains(node); });
-  if (left.size() < job.nodes.size()) {
-    throw Error("it has {}, and the partition {} would have only {} left", report::counted(job.nodes.size(), "node"),
-                job.partition, left.size());
-  }
-}
+// What one attempt leaves for the next, at the end of the job's comment. Nothing else that a user may change follows a
+// job to other nodes.
+struct RequeueNote {
+  static constexpr std::string_view opening = "[rdma-probe ";
 
-void requeue(const report::Report& report, std::uint32_t max_requeues) {
+  explicit RequeueNote(const SlurmJob& job)
+      : comment(slurm::ask({"squeue", "--noheader", "--all", "--array", "--jobs=" + job.id(), "--format=%k"})) {
+    if (comment.ends_with('\n')) comment.pop_back();
+    if (comment == "(null)") comment.clear();
+    const std::size_t note_at = comment.rfind(opening);
+    if (note_at == std::string::npos) return;
+    for (const std::string& word : split(comment.substr(note_at), " ]")) {
+      const auto number = parse_number<std::size_t>(word.substr(word.find('=') + 1));
+      if (word.starts_with("requeues=")) requeues = number.value_or(0);
+      if (word.starts_with("script-nodes=")) script_node_count = number;
+    }
+    comment = trim(comment.substr(0, note_at));
+  }
+
+  void save(const SlurmJob& job) const {
+    slurm::ask({"scontrol", "update", "JobId=" + job.id(),
+                fmt::format("Comment={}{}{}requeues={}{}]", comment, comment.empty() ? "" : " ", opening, requeues,
+                            script_node_count ? fmt::format(" script-nodes={}", *script_node_count) : "")});
+  }
+
+  std::string comment;  // the user's own
+  std::size_t requeues = 0;
+  std::optional<std::size_t> script_node_count;
+};
+
+void requeue(const report::Report& report, const RequeueRequest& request) {
   const SlurmJob job = own_job();
-  if (!job.is_batch || (report.run.job_id && report.run.job_id != environment_value("SLURM_JOB_ID")))
+  if (job.count("BatchFlag") == 0 || (report.run.job_id && report.run.job_id != job.text("JobId")))
     throw Error("it is not a batch job");
-  if (environment_value("SLURM_HET_SIZE")) throw Error("it is a heterogeneous job");
-  if (!job.may_requeue) throw Error("it was submitted with --no-requeue, or the site has JobRequeue=0; add --requeue");
-  if (job.restarts >= max_requeues)
-    throw Error("it has been restarted {}, which is the limit of max-requeues", report::counted(job.restarts, "time"));
-  const Nodes bad = expand_hostlist(report::exclude_list(report));
-  if (bad.empty()) throw Error("no choice of nodes avoids the fault");
-  std::set<std::string> excluded(job.excluded_nodes.begin(), job.excluded_nodes.end());
-  excluded.insert(bad.begin(), bad.end());
-  const std::string list = fold_hostlist({excluded.begin(), excluded.end()});
-  if (list.find_first_of(" \t\n\"'") != std::string::npos) throw Error("'{}' is no list of Slurm's nodes", list);
-  check_that_it_can_run_again(job, excluded);
+  if (!job.text("HetJobId").empty()) throw Error("it is a heterogeneous job");
+  if (job.text("JobState") != "RUNNING") throw Error("it is no longer running");
+  if (job.count("Requeue") == 0)
+    throw Error("it was submitted with --no-requeue, or the site has JobRequeue=0; add --requeue");
+  RequeueNote note(job);
+  if (note.requeues >= request.max_requeues) {
+    throw Error("the probe has requeued it {}, which is the limit of max-requeues",
+                report::counted(note.requeues, "time"));
+  }
+  if (request.avoided.empty() && !request.spares) throw Error("no choice of nodes avoids the fault");
+  const NextAttempt next(job, request);
+  next.check_that_it_can_run();
 
-  // The job's output is emptied when it starts again.
-  const Path kept = kept_report_path(job.restarts);
+  // Counted first, so that the limit holds even if Slurm then refuses the exclusions.
+  ++note.requeues;
+  if (request.spares) note.script_node_count = request.spares->script_node_count;
+  note.save(job);
+  const Path kept = fmt::format("rdma-probe-{}-{}.json", job.text("JobId"), job.count("Restarts"));
   if (report::write_outputs(report, {kept})) tell(fmt::format("the report is kept in {}", kept.string()));
-  tell(fmt::format("requeueing job {}, with {} excluded", job.id, list));
-  // Slurm takes the exclusion only for a queued job, and meanwhile ends this one. So one scontrol sends both requests,
-  // at once and with SIGTERM ignored.
+  OutputSetAside output(job);
+  tell(fmt::format("requeueing job {}, {}", job.id(), next.in_words()));
+  // Slurm takes the changes only for a queued job, and meanwhile ends this one. So one scontrol sends all requests, at
+  // once and with SIGTERM ignored.
   std::signal(SIGTERM, SIG_IGN);
-  slurm::ask({"/bin/sh", "-c", "trap '' TERM; exec scontrol"},
-             {.input = fmt::format("requeue {0}\nupdate JobId={0} ExcNodeList={1}\n", job.id, list)});
+  try {
+    slurm::ask({"/bin/sh", "-c", "trap '' TERM; exec scontrol"},
+               {.input = fmt::format("requeue {}\n{}", job.id(), next.scontrol_updates())});
+  } catch (const Error& error) {
+    if (own_job().count("Restarts") == job.count("Restarts")) throw;
+    tell(fmt::format("warning: the job was requeued, but may return to the same nodes: {}", error.what()));
+  }
+  output.leave_for_next_start();
 }
 
 }  // namespace
 
-Path kept_report_path(std::uint32_t attempt) {
-  return fmt::format("rdma-probe-{}-{}.json", environment_value("SLURM_JOB_ID").value_or(""), attempt);
-}
-
-bool requeue_own_job(const report::Report& report, std::uint32_t max_requeues) {
+bool requeue_own_job(const report::Report& report, const RequeueRequest& request) {
   try {
-    requeue(report, max_requeues);
+    requeue(report, request);
     return true;
   } catch (const Error& error) {
     tell(fmt::format("the job cannot be requeued: {}", error.what()));
     return false;
   }
+}
+
+bool requeue_own_job(const report::Report& report, std::uint32_t max_requeues) {
+  RequeueRequest request{expand_hostlist(report::exclude_list(report)), max_requeues};
+  // Slurm would ask for the nodes that were given back again.
+  if (environment_value(protocol::spare_nodes_variable) && !request.avoided.empty()) {
+    const Nodes nodes = expand_hostlist(environment_value("SLURM_JOB_NODELIST").value_or(""));
+    request.spares = {nodes_except(nodes, request.avoided), nodes.size()};
+  }
+  return requeue_own_job(report, request);
+}
+
+std::optional<std::size_t> script_node_count_after_requeue() {
+  if (!environment_value("SLURM_RESTART_COUNT")) return std::nullopt;
+  return RequeueNote(own_job()).script_node_count;
 }
 
 }  // namespace rdma_probe::site

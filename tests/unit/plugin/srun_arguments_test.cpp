@@ -1,31 +1,33 @@
 #include "srun_arguments.hpp"
 
+#include <algorithm>
+
 #include "base/text.hpp"
 #include "support/catch.hpp"
 
 namespace rdma_probe::plugin {
 namespace {
 
-std::string excluding_n9(std::string_view line) { return join(with_nodes_excluded(split(line, " "), "n9"), " "); }
+SrunRequest request_of(std::string_view options) { return read_srun_options(split(options, " ")); }
 
-TEST_CASE("unused nodes are added to the user's own exclusion, however it is written") {
-  CHECK(excluding_n9("srun app") == "srun --exclude=n9 app");
-  CHECK(excluding_n9("srun -x n1 app") == "srun -x n1,n9 app");
-  CHECK(excluding_n9("srun -lxn1 app") == "srun -lxn1,n9 app");
-  CHECK(excluding_n9("srun --exclude n1 app") == "srun --exclude n1,n9 app");
-  CHECK(excluding_n9("srun --exclude=n1 app") == "srun --exclude=n1,n9 app");
-  CHECK(excluding_n9("srun --exclude= app") == "srun --exclude=n9 app");
-  CHECK(excluding_n9("srun --partition debug -x n1 app") == "srun --partition debug -x n1,n9 app");
-  CHECK(excluding_n9("srun --label app -x n1") == "srun --exclude=n9 --label app -x n1");
+bool unbinds_gpus(std::string_view options) {
+  const std::vector<std::string> words = with_stand_in_command("srun", request_of(options));
+  return std::count(words.begin(), words.end(), "--gpu-bind=none") > 0;
 }
 
-TEST_CASE("an earlier word that ends like the exclusion is left alone") {
-  CHECK(excluding_n9("srun --job-name=without-n1 -x n1 app") == "srun --job-name=without-n1 -x n1,n9 app");
-  CHECK(excluding_n9("srun -x n2,n1 -x n1 app") == "srun -x n2,n1 -x n1,n9 app");
+TEST_CASE("a shell goes only before a probed command that Slurm starts as written") {
+  CHECK(takes_shell_gate(request_of("-N2 --rdma-probe")));
+  CHECK(takes_shell_gate(request_of("--rdma-probe=off --rdma-pro=scan --container-image=x")));
+  CHECK(takes_shell_gate(request_of("--job-name --bcast --rdma-probe")));
+  for (const char* options : {"--rdma-qps=2", "--rdma-probe=OFF", "--rdma-probe --multi", "--bcast=/tmp/ --rdma-probe",
+                              "--rdma-probe --container bundle", "--rdma-probe --het-group=0,1"})
+    CHECK_FALSE(takes_shell_gate(request_of(options)));
 }
 
-TEST_CASE("a step that names its nodes gets no exclusion") {
-  CHECK(excluding_n9("srun -x n1 -w n2 app") == "srun -x n1 -w n2 app");
+TEST_CASE("a probe without a command gets all GPUs, unless the user binds them") {
+  CHECK(unbinds_gpus("--rdma-probe -n8 --gpus-per-task=1"));
+  CHECK_FALSE(unbinds_gpus("--rdma-probe --gpus-per-node=8"));
+  CHECK_FALSE(unbinds_gpus("--rdma-probe --gpus-per-task 1 --gpu-bind=closest"));
 }
 
 }  // namespace
