@@ -58,7 +58,9 @@ std::vector<std::string> check_arguments() {
   for (const auto& [name, value] : batch_options) {
     if (name != "probe") arguments.insert(arguments.end(), {"--" + name, value});
   }
-  if (const auto nodes = sbatch_option("nodes"))
+  // With both of these, fewer nodes would mean fewer tasks than the user asked for.
+  const bool has_fixed_size = sbatch_option("ntasks") && sbatch_option("ntasks-per-node");
+  if (const auto nodes = sbatch_option("nodes"); nodes && !has_fixed_size)
     arguments.push_back("--least-nodes=" + nodes->substr(0, nodes->find('-')));
   if (environment_value(spares_left_out_variable)) arguments.emplace_back("--spares-left-out");
   unsetenv(spares_left_out_variable);

@@ -3,12 +3,12 @@
 import random
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pytest
 
-from batching import (CHECK, ONE_STEP, PARALLEL_STEPS, PLACED_STEPS, VARIABLES, Ending, has_step_manager, outcome,
-                      run_without_plugin, sbatch)
+from batching import (CHECK, ONE_STEP, PARALLEL_STEPS, PLACED_STEPS, VARIABLES, Ending, outcome, run_without_plugin,
+                      sbatch)
 from lab import USER, Lab
 
 NODE_COUNT = 6
@@ -23,7 +23,7 @@ class Job:
     layout: tuple[str, ...]
     place: tuple[str, ...]
     tasks: tuple[int, ...]  # of an array
-    script: str
+    script: str = field(repr=False)
     remedy: str
     bad: str
 
@@ -63,6 +63,8 @@ def judge(lab: Lab, job: Job, end: Ending, views: dict[object, list[str]]) -> st
     assert job.least_nodes <= len(end.nodes) + job.spares <= job.most_nodes
     assert not job.place or set(end.nodes) <= FOUR
     plain = (f"-N{len(end.nodes)}", *job.layout)
+    if job.has_total:  # How Slurm spreads it depends on the nodes.
+        plain += (f"--exclude={','.join(node for node in lab.nodes if node not in end.nodes)}",)
     if (plain, job.script) not in views:
         views[plain, job.script] = run_without_plugin(lab, *plain, script=job.script).view
     assert end.view == views[plain, job.script]
@@ -102,7 +104,7 @@ def test_a_hundred_jobs_run_as_they_would_without_the_plugin_or_end_with_their_r
     results: Counter[str] = Counter()
     for seed in range(first_seed, first_seed + 25):
         job = Job.draw(seed)
-        print(f"seed {seed}: {job}, step manager: {has_step_manager(lab)}")
+        print(f"seed {seed}: {job}")
         results.update(run_trial(lab, job, views))
     print(dict(results))
     assert results["ran at once"] and results["ran after a requeue"]

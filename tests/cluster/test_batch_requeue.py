@@ -25,9 +25,11 @@ def assert_ended_for(end, reason):
 
 
 def test_a_job_with_a_range_of_nodes_comes_back_smaller_and_keeps_its_own_exclusions(lab):
-    job = submit(lab, "-N3-4", "-x", "n4", "--comment=a 'b' c=d", *REQUEUE, script=TRAIN + "echo end >>ends")
+    job = submit(lab, "-N3-4", "--ntasks-per-node=2", "-x", "n4", "--comment=a 'b' c=d", *REQUEUE,
+                 script=TRAIN + "echo end >>ends")
     end = outcome(lab, job)
     assert end.ran_on("n1 n3 n5") and (lab.scratch / "ends").read_text() == "end\n", end.text
+    assert "saw task 5 of 6 on #2 of 3" in end.view, end.text
     assert json.loads((lab.scratch / f"rdma-probe-{job}-0.json").read_text())["exclude"] == "n2"
     assert "Comment=a 'b' c=d [rdma-probe requeues=1]" in lab.run(["scontrol", "show", "job", job]).stdout
 

@@ -30,14 +30,18 @@ NextAttempt::NextAttempt(const SlurmJob& job, const RequeueRequest& request)
   for (std::string& node : nodes_except(request.avoided, excluded_)) excluded_.push_back(std::move(node));
   const std::size_t held = std::max<std::size_t>(job.nodes("NodeList").size(), 1);
   const std::size_t tasks = job.count("NumTasks");
+  const std::size_t tasks_per_node = job.count("NtasksPerN:B:S:C");
   if (request.spares) {
     node_count_ = std::max(request.spares->kept.size(), request.spares->script_node_count);
     required_ = nodes_except(required_, nodes_except(required_, request.spares->kept));
-  } else {
+  } else if (request.least_nodes || tasks_per_node == 0) {
     node_count_ = std::min(held, request.least_nodes.value_or(requested_node_count(job).value_or(held)));
+  } else {
+    node_count_ = held;  // its total of tasks may be the user's own
   }
-  if (const std::size_t each = job.count("NtasksPerN:B:S:C"); each > 0) {
-    task_count_ = each * node_count_;
+  if (tasks_per_node > 0) {
+    task_count_ = tasks_per_node * node_count_;
+    has_new_totals_ = task_count_ < tasks;
   } else if (tasks > held && !request.spares) {
     task_count_ = tasks;
   }
@@ -84,11 +88,14 @@ void NextAttempt::check_that_it_can_run() const {
 std::string NextAttempt::scontrol_updates() const {
   std::string fields;
   if (!excluded_.empty()) fields += " ExcNodeList=" + fold_hostlist(excluded_);
-  if (is_resized_) {
+  if (is_resized_ || has_new_totals_) {
     // Slurm keeps the totals that it worked out for the larger job.
     const std::size_t cpus = std::max(node_count_ * job_.count("MinCPUsNode"), task_count_ * job_.count("CPUs/Task"));
-    fields += fmt::format(" NumNodes={0}-{0} NumCPUs={1}", node_count_, cpus);
+    fields += fmt::format(" NumCPUs={}", cpus);
     if (task_count_ > 0) fields += fmt::format(" NumTasks={}", task_count_);
+  }
+  if (is_resized_) {
+    fields += fmt::format(" NumNodes={0}-{0}", node_count_);
     if (!job_.text("ReqNodeList").empty()) fields += " ReqNodeList=" + fold_hostlist(required_);
   }
   return fmt::format("update JobId={}{}\n", job_.id(), fields);

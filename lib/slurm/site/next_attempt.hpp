@@ -24,6 +24,7 @@ class NextAttempt {
   Nodes excluded_;
   Nodes required_;
   bool is_resized_;
+  bool has_new_totals_ = false;
   std::size_t node_count_ = 0;  // the least that will do
   std::size_t task_count_ = 0;  // or 0 for one on each node
 };
