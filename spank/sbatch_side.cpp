@@ -1,6 +1,7 @@
 // In sbatch: has the program review the options, and sends them along with the job.
 
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include <algorithm>
 

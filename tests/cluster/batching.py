@@ -17,7 +17,8 @@ VARIABLES = """
 echo "good=$RDMA_PROBE_GOOD_NODES bad=$RDMA_PROBE_BAD_NODES"
 nodes=($(scontrol show hostnames))
 echo "saw nodes ${nodes[*]}"
-echo "saw held $(scontrol show hostnames "$(squeue -h -j $SLURM_JOB_ID -o '%A %N' | sed -n "s/^$SLURM_JOB_ID //p")" | xargs)"
+held=$(squeue -h -j $SLURM_JOB_ID -o '%A %N' | sed -n "s/^$SLURM_JOB_ID //p")
+echo "saw held $(scontrol show hostnames "$held" | xargs)"
 echo "saw MASTER_ADDR $(hostname) ${nodes[0]}"
 for name in JOB_NUM_NODES NNODES NTASKS NPROCS TASKS_PER_NODE JOB_CPUS_PER_NODE CPUS_ON_NODE GPUS_ON_NODE; do
   echo "saw $name=$(printenv SLURM_$name)"
@@ -56,8 +57,11 @@ class Ending:
     def view(self) -> list[str]:
         """What the script saw, with its own nodes as numbers from 0."""
         numbers = {node: f"#{number}" for number, node in enumerate(self.nodes)}
-        return [re.sub(r"\bn\d+\b", lambda name: numbers.get(name[0], name[0]), line)
-                for line in self.text.splitlines() if line.startswith("saw ")]
+
+        def numbered(name: re.Match[str]) -> str:
+            return numbers.get(name[0], name[0])
+
+        return [re.sub(r"\bn\d+\b", numbered, line) for line in self.text.splitlines() if line.startswith("saw ")]
 
     def ran_on(self, nodes: str) -> bool:
         tasks = re.findall(r"^saw task .* on (\w+)", self.text, re.MULTILINE)

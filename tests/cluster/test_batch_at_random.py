@@ -100,8 +100,8 @@ def test_a_hundred_jobs_run_as_they_would_without_the_plugin_or_end_with_their_r
     lab.configure("AuthInfo=cred_expire=5")
     lab.run("scontrol update NodeName=n[1-4] AvailableFeatures=four ActiveFeatures=four", check=True)
     lab.shape_all(100)
-    views: dict[object, list[str]] = {}
-    results: Counter[str] = Counter()
+    views = {}
+    results = Counter()
     for seed in range(first_seed, first_seed + 25):
         job = Job.draw(seed)
         print(f"seed {seed}: {job}")

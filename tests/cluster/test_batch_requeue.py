@@ -1,4 +1,4 @@
-"""`--rdma-on-fail=requeue`: a job comes back clear of the fault, with nothing lost, or ends with its reason. Over TCP."""
+"""`--rdma-on-fail=requeue`: a job comes back clear of the fault, with nothing lost, or says why not. Over TCP."""
 
 import json
 import shlex

@@ -162,7 +162,8 @@ def test_a_node_without_the_plugin_waits_for_the_verdict(namespaces):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("how, on_fail, status", [("scancel", "warn", 3), ("crash", "abort", 0), ("crash", "strict", 75)])
+@pytest.mark.parametrize("how, on_fail, status",
+                         [("scancel", "warn", 3), ("crash", "abort", 0), ("crash", "strict", 75)])
 def test_a_node_without_the_plugin_follows_the_policy_when_no_verdict_comes(namespaces, how, on_fail, status):
     namespaces.set_plugstack("", node="n3")
     step = GatedStep(namespaces, [*PAIR, "n3"], *ENDLESS, f"--rdma-on-fail={on_fail}", "--rdma-fault-status=75",
