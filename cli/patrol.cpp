@@ -1,5 +1,11 @@
-#include "site/patrol.hpp"
+#include "patrol/patrol.hpp"
+
+#include <unistd.h>
+
+#include "base/config_file.hpp"
+#include "base/hostlist.hpp"
 #include "cli/commands.hpp"
+#include "job/trust.hpp"
 #include "options/settings.hpp"
 #include "report/output.hpp"
 
@@ -8,11 +14,19 @@ namespace rdma_probe::commands {
 ExitStatus patrol_command(const cli::Arguments& arguments) {
   cli::CommandLine line("rdma-probe patrol",
                         "Scans the idle nodes, and says which it would drain or resume. With --drain it does so.");
-  site::PatrolSettings settings;
+  patrol::PatrolSettings settings;
   line.option("-p,--partition", settings.partitions, "NAMES", "Only the nodes of these partitions");
+  line.option(
+      "-w,--nodelist",
+      [&](const std::string& text) {
+        settings.nodes = expand_hostlist(text);
+        if (settings.nodes.empty()) throw UsageError("-w takes a list of nodes, such as gpu07 or 'gpu[01-04]'");
+      },
+      "HOSTS", "Test only these nodes, drained or not, against idle nodes like them");
+  line.option("--user", settings.user, "NAME", "Run its jobs as this user, where root may run none");
   line.flag("--drain", settings.acts, "Drain nodes whose own NIC is bad, and resume those that are good again");
   line.option(
-      "--max-drain", [&](const std::string& text) { settings.cap = site::DrainCap::parse(text); }, "N|P%",
+      "--max-drain", [&](const std::string& text) { settings.cap = patrol::DrainCap::parse(text); }, "N|P%",
       "Drain none if more than so many would be out (default: 5%, at least one)");
   line.option(
       "--reason-prefix", [&](const std::string& text) { settings.reason_prefix = text; }, "TEXT",
@@ -20,6 +34,11 @@ ExitStatus patrol_command(const cli::Arguments& arguments) {
   line.option(
       "--state-dir", [&](const std::string& text) { settings.state_dir = text; }, "DIR",
       "Where it records its drains (default: /var/lib/rdma-probe)");
+  // Its thresholds decide which nodes root drains.
+  if (std::error_code unknown; geteuid() == 0 && exists(config_path(), unknown)) {
+    if (const auto reason = job::why_untrusted(config_path()))
+      throw UsageError("the patrol cannot trust its configuration: {}", *reason);
+  }
   options::Options options = options::site_options();
   options.declare_table(line);
   line.parse(arguments);
@@ -27,9 +46,7 @@ ExitStatus patrol_command(const cli::Arguments& arguments) {
   report::check_output_paths(settings.outputs);
   settings.probe_arguments = options.command_line_words();
   settings.probe_arguments.emplace_back("--no-files");
-  // No prolog of a job has to end first.
-  if (options.find("start-timeout") == nullptr) settings.probe_arguments.emplace_back("--start-timeout=60s");
-  return site::patrol(settings);
+  return patrol::run_patrol(settings);
 }
 
 }  // namespace rdma_probe::commands

@@ -51,7 +51,7 @@ ExitStatus hook_main(const Hook& hook, const std::string& program, const HookOpt
   HookRun run{tcpx::load_trusted_hook_settings(options.config ? Path(*options.config) : config_path()), {}, watchdog};
   if (options.sysroot) run.settings.job.sysroot = std::filesystem::absolute(*options.sysroot);
   const auto id = job::parse_job_id(environment_value("SLURM_JOB_ID").value_or(""));
-  // The patrol's step has no allocation, and Slurm runs no epilog after one of those.
+  // Slurm runs no epilog after `srun --no-allocate`, so nothing may be set up for it.
   if (id >= first_job_without_allocation) return ExitStatus::healthy;
   job::open_log(program, id ? fmt::format("job {}", *id) : "",
                 options.dry_run ? "" : run.settings.job.sysroot / "dev/log");

@@ -1,4 +1,3 @@
 add_part(site
-  SOURCES batch_check.cpp drains.cpp job_size.cpp node_standing.cpp patrol.cpp probe_process.cpp requeue.cpp
-          slurm_commands.cpp slurm_nodes.cpp
+  SOURCES batch_check.cpp job_size.cpp node_standing.cpp probe_process.cpp requeue.cpp slurm_commands.cpp
   USES client options report)

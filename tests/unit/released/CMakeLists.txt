@@ -1,1 +1,1 @@
-add_unit_test(released SOURCES released_test.cpp USES report site tcpx)
+add_unit_test(released SOURCES released_test.cpp USES patrol report tcpx)

@@ -4,8 +4,8 @@
 
 #include "base/json.hpp"
 #include "job/topology_cache.hpp"
+#include "patrol/drains.hpp"
 #include "report/json_file.hpp"
-#include "site/drains.hpp"
 #include "support/catch.hpp"
 #include "support/scratch.hpp"
 #include "tcpx/daemon_record.hpp"
@@ -57,5 +57,5 @@ TEST_CASE("the patrol remembers a release's drains") {
   for (Json& at_s : stored.at("drained_at_s").at("n4")) at_s = std::time(nullptr);
   const Scratch state;
   state.write("patrol.json", dump_json(stored));
-  CHECK(site::DrainRecord(state.path()).drains_this_week("n4") == 1);
+  CHECK(patrol::DrainRecord(state.path()).drains_this_week("n4") == 1);
 }

@@ -7,7 +7,7 @@
 #include "base/error.hpp"
 #include "base/files.hpp"
 
-namespace rdma_probe::site {
+namespace rdma_probe::patrol {
 
 // How many nodes the patrol may have drained at once.
 struct DrainCap {
@@ -21,7 +21,9 @@ struct DrainCap {
 
 struct PatrolSettings {
   std::optional<std::string> partitions;
-  bool acts = false;  // otherwise it only says what it would do
+  std::vector<std::string> nodes;   // only these, drained or not; by default all
+  std::optional<std::string> user;  // whose jobs it runs, where root may have none
+  bool acts = false;                // otherwise it only says what it would do
   DrainCap cap;
   std::string reason_prefix;
   Path state_dir = "/var/lib/rdma-probe";
@@ -29,7 +31,7 @@ struct PatrolSettings {
   std::vector<std::string> probe_arguments;
 };
 
-// One pass: scans the idle nodes, retests and resumes those that it has drained, and drains the bad ones.
-ExitStatus patrol(const PatrolSettings& settings);
+// One pass: scans the idle nodes and drains the bad ones, then retests and resumes those that it drained earlier.
+ExitStatus run_patrol(const PatrolSettings& settings);
 
-}  // namespace rdma_probe::site
+}  // namespace rdma_probe::patrol

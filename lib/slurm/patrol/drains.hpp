@@ -5,9 +5,10 @@
 #include "base/descriptor.hpp"
 #include "base/files.hpp"
 #include "model/assessment.hpp"
+#include "patrol/slurm_nodes.hpp"
 
 // What the patrol drains for, how it knows its own drains, and what it remembers of them.
-namespace rdma_probe::site {
+namespace rdma_probe::patrol {
 
 // Whether the finding is a fault of the node's own NICs, rather than of its settings or of anything that it shares.
 bool warrants_drain(const Finding& finding);
@@ -17,19 +18,32 @@ bool is_patrols_drain(const std::string& reason);
 // Whether that drain ends once the node does well.
 bool may_resume(const std::string& reason);
 
-// Keeps other patrols out for as long as it lives, and not a moment longer.
+// Keeps other patrols out for as long as it lives, and not a moment longer. A folder that cannot be trusted, read or
+// written is a UsageError.
 class DrainRecord {
  public:
   // Throws Error if another patrol has the folder.
   explicit DrainRecord(const Path& folder);
 
+  // For its jobs and its reservation. Patrols with other folders may be at work, and have other names.
+  const std::string& patrol_name() const { return patrol_name_; }
+
   std::size_t drains_this_week(const std::string& node) const;
-  void add_drain(const std::string& node);
+  void add_drains(const Nodes& nodes);
+
+  // Why a node was drained before its retest, which Slurm forgets when it is undrained.
+  std::optional<std::string> fenced_reason(const std::string& node) const;
+  void set_fenced_reasons(std::map<std::string, std::string> reasons);
 
  private:
+  void load();
+  void save() const;
+
   Path file_;
   Descriptor lock_;
+  std::string patrol_name_;
   std::map<std::string, std::vector<std::int64_t>> drains_;  // per node, in seconds since 1970
+  std::map<std::string, std::string> fenced_reasons_;
 };
 
-}  // namespace rdma_probe::site
+}  // namespace rdma_probe::patrol
