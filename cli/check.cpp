@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/text.hpp"
 #include "base/units.hpp"
@@ -47,13 +48,13 @@ void add_check_options(cli::CommandLine& line, CheckRequest& request) {
   };
   line.option("--memlock", take_memlock, "SIZE", "The limit on locked memory is this or more: 4G, unlimited");
   number_option(line, "--tolerate-errors", request.tolerated_errors,
-                "An error counter may rise this far between runs (default: 0)");
+                "An error counter may rise this far between runs (default: an hourly rate for each)");
   line.option(
       "--ignore-counters", [&request](const std::string& list) { request.ignored_counters = split(list, ","); }, "LIST",
       "Error counters that may rise");
   line.option(
       "--hold", [&request](const std::string& text) { request.hold = parse_duration(text); }, "TIME",
-      "Keep failing for this long after an error counter rose: 30m, 1h (default: 0)");
+      "Keep failing for this long after too many errors: 30m, 1h (default: 0)");
   line.flag("--no-counters", request.no_counters, "Do not look at counters, and keep no state");
   line.option("--state", request.state_file, "FILE",
               "Where to keep counters between runs (default: check.json in state_dir)");
@@ -90,15 +91,26 @@ CheckState earlier_state(const Path& file, const std::string& boot, bool chosen_
 // Those of this run and those still held. Every run notes its own in `last_faults`, so that one without --hold cannot
 // hide a rise from one with it.
 std::vector<node::HealthFault> counter_faults(const CheckRequest& request, const Nic& port,
-                                              const node::CounterValues& errors, const node::ErrorCounts& before,
-                                              std::map<std::string, CounterFault>& last_faults) {
+                                              const node::CounterValues& errors, CheckState& state) {
   const double now_s = to_seconds(Clock::now().time_since_epoch());
+  const std::string name = node::port_name(port);
+  const node::CounterValues before = std::exchange(state.errors[name], errors);
+  // Errors while a port is down say nothing new.
+  if (!port.active()) state.errors.erase(name);
+  ErrorBacklog& backlog = state.backlogs.try_emplace(name, ErrorBacklog{now_s}).first->second;
+  const Duration since_last_run = from_seconds(std::max(0.0, now_s - std::exchange(backlog.at_s, now_s)));
+  std::map<std::string, CounterFault>& last_faults = state.faults[name];
   std::vector<node::HealthFault> faults;
   for (const auto& [counter, value] : errors) {
-    const auto risen = node::risen_errors(port, {{counter, value}}, before, request.tolerated_errors.value_or(0));
-    if (!risen.empty()) last_faults[counter] = {risen.front(), now_s};
+    if (std::ranges::count(request.ignored_counters, counter) > 0) continue;
+    // A counter that is new, or has been reset, has not risen.
+    const std::uint64_t earlier = before.contains(counter) ? std::min(before.at(counter), value) : value;
+    const node::ErrorRise rise{counter, value - earlier, since_last_run};
+    const auto fault = request.tolerated_errors ? node::errors_over(port, rise, *request.tolerated_errors)
+                                                : node::excess_errors(port, rise, backlog.counts[counter]);
+    if (fault) last_faults[counter] = {*fault, now_s};
     const auto last = last_faults.find(counter);
-    if (last != last_faults.end() && (!risen.empty() || now_s - last->second.at_s < to_seconds(request.hold))) {
+    if (last != last_faults.end() && (fault || now_s - last->second.at_s < to_seconds(request.hold))) {
       faults.push_back(last->second.fault);
     }
   }
@@ -109,9 +121,10 @@ std::vector<node::HealthFault> check_error_counters(const CheckRequest& request,
                                                     const Path& sysroot, node::NodeModel& model) {
   const Path file = request.state_file ? Path(*request.state_file) : default_state_file();
   const std::string boot = sysroot.string() + " " + job::current_boot_id(sysroot);
-  const CheckState before = earlier_state(file, boot, request.state_file.has_value());
   // Ports that another --dev covers keep their entries.
-  CheckState state{check_state_schema, boot, before.errors, before.faults};
+  CheckState state = earlier_state(file, boot, request.state_file.has_value());
+  state.schema = check_state_schema;
+  state.boot = boot;
   std::vector<node::HealthFault> faults;
   const auto snapshots = node::read_all_counters(ports, sysroot, node::patient_port_limit);
   for (std::size_t i = 0; i < ports.size(); ++i) {
@@ -121,11 +134,7 @@ std::vector<node::HealthFault> check_error_counters(const CheckRequest& request,
       model.unreadable.push_back(fmt::format("the counters of {} did not answer", name));
       continue;
     }
-    node::CounterValues errors = node::error_counters(*snapshot);
-    state.errors[name] = errors;
-    if (!ports[i].active()) state.errors.erase(name);
-    for (const std::string& ignored : request.ignored_counters) errors.erase(ignored);
-    for (auto& fault : counter_faults(request, ports[i], errors, before.errors, state.faults[name]))
+    for (auto& fault : counter_faults(request, ports[i], node::own_error_counters(*snapshot), state))
       faults.push_back(std::move(fault));
   }
   try {
@@ -164,8 +173,8 @@ std::vector<node::HealthFault> find_faults(const CheckRequest& request, const no
 ExitStatus check_command(const cli::Arguments& arguments) {
   cli::CommandLine line(
       "rdma-probe check",
-      "A passive health check. It fails on an expectation given here, or an error counter that rose since "
-      "its last run, and prints one line for the drain reason.");
+      "A passive health check. It fails on an expectation given here, or a port's own errors that come too "
+      "often, and prints one line for the drain reason.");
   MachineOptions options(line);
   options.add_dev(line, "These ports are there and active");
   CheckRequest request;

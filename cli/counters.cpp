@@ -6,6 +6,7 @@
 #include "cli/machine_options.hpp"
 #include "cli/node_documents.hpp"
 #include "node/fabric.hpp"
+#include "watch/movement.hpp"
 
 namespace rdma_probe::commands {
 namespace {
@@ -60,7 +61,7 @@ CountersDocument counter_totals(const std::vector<Nic>& ports, const Path& sysro
 CountersDocument counter_rates(const std::vector<Nic>& ports, const Path& sysroot, Duration interval) {
   const auto start = Clock::now();
   const Readings before = take_readings(ports, sysroot);
-  for (const auto& entry : before) interval = std::max(interval, entry.second.lifespan);
+  for (const auto& entry : before) interval = std::max(interval, watch::shortest_interval(entry.second));
   std::this_thread::sleep_until(start + interval);
   const double elapsed_s = to_seconds(Clock::now() - start);
   CountersDocument document{.interval_s = elapsed_s};

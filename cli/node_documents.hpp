@@ -126,12 +126,20 @@ struct CounterFault {
   RDMA_PROBE_FIELDS(fault, at_s)
 };
 
+// What the rates of a port's errors need beside its last counts.
+struct ErrorBacklog {
+  double at_s = 0;  // of those counts, on the same clock
+  std::map<std::string, double> counts;
+  RDMA_PROBE_FIELDS(at_s, counts)
+};
+
 struct CheckState {
   std::string schema;
   std::string boot;  // counters of another boot, or another sysroot, cannot be compared
   node::ErrorCounts errors;
   std::map<std::string, std::map<std::string, CounterFault>> faults;  // by port, then by counter
-  RDMA_PROBE_FIELDS(schema, boot, errors, faults)
+  std::map<std::string, ErrorBacklog> backlogs;
+  RDMA_PROBE_FIELDS(schema, boot, errors, faults, backlogs)
 };
 
 std::string document_text(const DevicesDocument& document);

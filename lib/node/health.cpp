@@ -59,6 +59,14 @@ std::string cable_of(const Nic& nic, bool named) {
   return fmt::format("{}:{}", nic.pci->physical_address(), nic.port);
 }
 
+// A link may go down twice, as when its switch restarts. A damaged packet every half minute costs a job nothing.
+double hourly_allowance(std::string_view counter) {
+  if (counter == "pcie_fatal_errors") return 0;
+  const bool counts_outages = counter == "link_downed" || counter == "link_error_recovery" ||
+                              counter == "local_link_integrity_errors" || counter == "excessive_buffer_overrun_errors";
+  return counts_outages ? 2 : 120;
+}
+
 }  // namespace
 
 std::vector<HealthFault> unmet_expectations(const PortSelection& selection, const HealthExpectations& expected) {
@@ -94,21 +102,27 @@ std::vector<HealthFault> narrow_gpu_links(const std::vector<Gpu>& gpus) {
   return faults;
 }
 
-CounterValues error_counters(const CounterSnapshot& snapshot) {
-  return counters_of_class(snapshot.values, CounterClass::error);
+CounterValues own_error_counters(const CounterSnapshot& snapshot) {
+  CounterValues errors = counters_of_class(snapshot.values, CounterClass::error);
+  for (const char* name : {"port_rcv_remote_physical_errors", "rx_icrc_encapsulated", "rx_length_errors",
+                           "ip4InTruncatedPkts", "ip6InTruncatedPkts"})
+    errors.erase(name);
+  return errors;
 }
 
-std::vector<HealthFault> risen_errors(const Nic& nic, const CounterValues& now, const ErrorCounts& before,
-                                      std::uint64_t tolerated) {
-  std::vector<HealthFault> faults;
-  const auto earlier = before.find(port_name(nic));
-  if (earlier == before.end()) return faults;
-  for (const auto& [name, value] : now) {
-    const auto old = earlier->second.find(name);
-    if (old == earlier->second.end() || value <= old->second || value - old->second <= tolerated) continue;
-    faults.push_back(port_fault("errors", nic, fmt::format("{} rose by {}", name, value - old->second)));
-  }
-  return faults;
+std::optional<HealthFault> excess_errors(const Nic& nic, const ErrorRise& rise, double& backlog) {
+  const double allowance = hourly_allowance(rise.counter);
+  backlog = std::max(0.0, backlog + static_cast<double>(rise.count) - allowance * to_seconds(rise.within) / 3600);
+  if (backlog <= allowance) return std::nullopt;
+  backlog = 0;
+  return port_fault(
+      "errors", nic,
+      fmt::format("{} rose by {}, and is over its limit of {} an hour", rise.counter, rise.count, allowance));
+}
+
+std::optional<HealthFault> errors_over(const Nic& nic, const ErrorRise& rise, std::uint64_t tolerated) {
+  if (rise.count <= tolerated) return std::nullopt;
+  return port_fault("errors", nic, fmt::format("{} rose by {}", rise.counter, rise.count));
 }
 
 std::string drain_reason(const std::vector<HealthFault>& faults) {

@@ -33,10 +33,19 @@ std::vector<HealthFault> narrow_gpu_links(const std::vector<Gpu>& gpus);
 
 // The error counters of active ports, by port_name.
 using ErrorCounts = std::map<std::string, CounterValues>;
-CounterValues error_counters(const CounterSnapshot& snapshot);
-// Those that rose by more than `tolerated`. A counter that is new or fell, or a port that was not active, is no fault.
-std::vector<HealthFault> risen_errors(const Nic& nic, const CounterValues& now, const ErrorCounts& before,
-                                      std::uint64_t tolerated);
+// Without those that count damage which was done on another link, or by the sender.
+CounterValues own_error_counters(const CounterSnapshot& snapshot);
+
+struct ErrorRise {
+  std::string counter;
+  std::uint64_t count = 0;
+  Duration within{};
+};
+// A good link has an error now and then, so each counter has an hourly allowance. `backlog` is what earlier rises have
+// left to be worked off at that rate. The port is at fault when a rise takes it over one hour's worth.
+std::optional<HealthFault> excess_errors(const Nic& nic, const ErrorRise& rise, double& backlog);
+// For a fixed count between two runs instead.
+std::optional<HealthFault> errors_over(const Nic& nic, const ErrorRise& rise, std::uint64_t tolerated);
 
 // One line that fits a drain reason.
 std::string drain_reason(const std::vector<HealthFault>& faults);

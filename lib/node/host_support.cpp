@@ -8,7 +8,7 @@
 namespace rdma_probe::node {
 namespace {
 
-// RDMA drivers have taken dma-buf descriptors since Linux 5.12.
+// RDMA drivers have taken dma-buf descriptors since Linux 5.12. Distributions have added that to older kernels.
 std::optional<bool> kernel_has_rdma_dmabuf(const Path& sysroot) {
   const std::string release = read_attribute(sysroot / "proc/sys/kernel/osrelease").value_or("");
   const auto parts = split(release, ".-");
@@ -16,7 +16,7 @@ std::optional<bool> kernel_has_rdma_dmabuf(const Path& sysroot) {
   const auto major = parse_number<int>(parts[0]);
   const auto minor = parse_number<int>(parts[1]);
   if (!major || !minor) return std::nullopt;
-  return std::pair(*major, *minor) >= std::pair(5, 12);
+  return std::pair(*major, *minor) >= std::pair(5, 12) ? std::optional(true) : std::nullopt;
 }
 
 }  // namespace

@@ -71,6 +71,8 @@ def test_gpu_direct_support(programs, machine):
     assert support() == {"gdrcopy": True, "peer_memory": True, "peer_memory_module": "nvidia_peermem", "dmabuf": False}
     machine.write("proc", {"driver/nvidia/version": "NVRM version: NVIDIA UNIX Open Kernel Module for x86_64"})
     assert support()["dmabuf"] is True
+    machine.write("proc", {"sys/kernel/osrelease": "4.18.0-553.el8_10.x86_64"})
+    assert "dmabuf" not in support()
 
 
 def test_an_unreadable_port_is_named_and_the_others_still_show(programs, machine):
@@ -136,21 +138,42 @@ def test_check_fails_only_on_what_is_expected(programs, machine, options, reason
     assert result.stdout == f"RDMA faulty: {reason}\n" if reason else result.stdout.startswith("RDMA healthy")
 
 
-def test_check_fails_once_on_errors_that_rose(programs, machine):
-    def check(*options, status=0, **counters):
+@pytest.fixture
+def check(programs, machine, tmp_path):
+    def run(*options, status=0, minutes_later=0, **counters):
         machine.write(port_of(machine, "mlx5_0") / "counters", counters)
+        if minutes_later:
+            state = json.loads((tmp_path / "state/check.json").read_text())
+            state["backlogs"]["mlx5_0:1"]["at_s"] -= 60 * minutes_later
+            (tmp_path / "state/check.json").write_text(json.dumps(state))
         return programs.probe("check", "--sysroot", machine.root, *options, status=status).stdout
 
+    return run
+
+
+def test_check_fails_once_on_errors_that_rose(check, machine):
     check(symbol_error=40)
     check(port_xmit_wait=10**6, port_xmit_data=10**9)
-    assert check(symbol_error=45, status=1) == "RDMA faulty: mlx5_0:1 symbol_error rose by 5\n"
+    assert check(symbol_error=540, status=1) == (
+        "RDMA faulty: mlx5_0:1 symbol_error rose by 500, and is over its limit of 120 an hour\n")
     check()
-    check("--tolerate-errors=5", symbol_error=50)
-    check("--ignore-counters=symbol_error", symbol_error=60)
+    check("--tolerate-errors=500", symbol_error=1040)
+    assert check("--tolerate-errors=0", symbol_error=1041, status=1) == "RDMA faulty: mlx5_0:1 symbol_error rose by 1\n"
+    check("--ignore-counters=symbol_error", symbol_error=2000)
     check(symbol_error=3)  # reset
     machine.write("proc/sys/kernel/random", {"boot_id": "another"})
-    check(symbol_error=9)
-    assert json.loads(check("--json", link_downed=1, status=1))["faults"][0]["code"] == "errors"
+    check(symbol_error=900)
+    assert json.loads(check("--json", link_downed=3, status=1))["faults"][0]["code"] == "errors"
+
+
+def test_check_goes_by_the_rate_of_a_ports_own_errors(check):
+    check(symbol_error=0, link_downed=0, port_rcv_remote_physical_errors=0)
+    check(symbol_error=1, link_downed=1, port_rcv_remote_physical_errors=60000)
+    check(symbol_error=2001, link_downed=8, minutes_later=24 * 60)
+    # 600 an hour, of which no single run sees more than the limit.
+    for count in (2051, 2101, 2151):
+        check(symbol_error=count, minutes_later=5.01)
+    assert "symbol_error" in check(symbol_error=2201, minutes_later=5, status=1)
 
 
 def test_check_survives_its_state_and_spares_other_files(programs, machine, tmp_path):

@@ -28,8 +28,8 @@ def check(programs, machine, *options, status):
     return programs.probe("check", "--sysroot", machine.root, *options, status=status).stdout
 
 
-def roce_port(machine, name, path, netdev, speed_mbps, rate="200 Gb/sec (4X HDR)", vendor=MELLANOX):
-    card = machine.pci(path, vendor, 0x0200)
+def roce_port(machine, name, path, netdev, speed_mbps, rate="200 Gb/sec (4X HDR)", vendor=MELLANOX, driver=None):
+    card = machine.pci(path, vendor, 0x0200, driver=driver)
     machine.interface(netdev, card, speed_mbps=speed_mbps)
     port = machine.rdma_device(name, card, "Ethernet", rate=rate)
     machine.gids(port, {0: ("192.0.2.1", "v2", netdev)}, size=1)
@@ -187,8 +187,15 @@ def test_broadcoms_errors_are_a_fault_and_its_retries_are_not(programs, machine)
     check(programs, machine, status=0)
     machine.write(port / "hw_counters", {"to_retransmits": 500})
     check(programs, machine, status=0)
-    machine.write(port / "hw_counters", {"rx_roce_errors": 7})
-    assert "rx_roce_errors rose by 7" in check(programs, machine, status=1)
+    machine.write(port / "hw_counters", {"rx_roce_errors": 700})
+    assert "rx_roce_errors rose by 700" in check(programs, machine, status=1)
+
+
+@pytest.mark.slow
+def test_a_broadcom_cards_rates_span_many_of_its_updates(programs, machine):
+    port = roce_port(machine, "bnxt_re0", "00/00:01.0", "eth0", 400_000, vendor=BROADCOM, driver="bnxt_en")
+    machine.write(port / "hw_counters", {"rx_bytes": 0})
+    assert programs.json("counters", "--sysroot", machine.root, "--interval=100ms")["interval_s"] >= 20
 
 
 def test_pcie_errors_are_counters(programs, machine):

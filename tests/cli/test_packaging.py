@@ -138,12 +138,13 @@ def test_the_nhc_check_fails_for_a_fault_and_when_it_can_never_run(prefix, tmp_p
 def test_the_nhc_check_holds_a_counter_fault(prefix, tmp_path):
     machine = Sysroot(tmp_path)
     port = machine.add_roce_port(0)
-    passed, failed = "status 0\n", "die 1 RDMA faulty: mlx5_0:1 symbol_error rose by 5\nstatus 1\n"
+    passed, failed = "status 0\n", "die 1 RDMA faulty: mlx5_0:1 symbol_error rose by 500{}\nstatus 1\n".format(
+        ", and is over its limit of 120 an hour")
     assert nhc(prefix, machine, "") == passed
     state = json.loads((tmp_path / "check.json").read_text())
-    del state["faults"]  # as 1.0.0 wrote it
+    del state["faults"], state["backlogs"]  # as 1.0.0 wrote it
     (tmp_path / "check.json").write_text(json.dumps(state))
-    machine.write(port, {"counters/symbol_error": 5})
+    machine.write(port, {"counters/symbol_error": 500})
     assert [nhc(prefix, machine, options) for options in ("", "", "--hold 1ms", "--ignore-counters symbol_error", "")] \
         == [failed, failed, passed, passed, failed]
     machine.reboot()

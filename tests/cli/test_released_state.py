@@ -21,7 +21,7 @@ def each_released(name):
 def count_more_errors(machine, boot_id):
     """The files were stored in that boot, when the counter stood at 5."""
     machine.write("proc/sys/kernel/random", {"boot_id": boot_id})
-    machine.write(machine.add_roce_port(0), {"counters/symbol_error": 12})
+    machine.write(machine.add_roce_port(0), {"counters/symbol_error": 705})
 
 
 @each_released("counters.json")
@@ -32,7 +32,7 @@ def test_the_epilog_takes_up_a_jobs_counters(plain_node, stored):
     for name in ("run.json", "counters.json"):
         shutil.copy(stored.with_name(name), folder)
     count_more_errors(plain_node.sysroot, json.loads(stored.read_text())["boot_id"])
-    assert "counters of mlx5_0 port 1 rose during the job: symbol_error +7" in plain_node.epilog(12)
+    assert "counters of mlx5_0 port 1 rose during the job: symbol_error +700" in plain_node.epilog(12)
     assert not plain_node.leftovers()
 
 
@@ -49,4 +49,4 @@ def test_the_check_takes_up_its_counters(build_dir, tmp_path, stored):
     state.write_text(stored.read_text().replace("/node/root", str(machine.root)))
     count_more_errors(machine, json.loads(stored.read_text())["boot"].split()[-1])
     done = NodePrograms(build_dir, tmp_path).probe("check", "--sysroot", machine.root, "--state", state, status=1)
-    assert "mlx5_0:1 symbol_error rose by 7" in done.stdout
+    assert "mlx5_0:1 symbol_error rose by 700" in done.stdout
