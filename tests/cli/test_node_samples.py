@@ -79,13 +79,13 @@ def test_cores_are_whole_sockets_by_the_rules_of_the_version(programs, sample_da
     ("lenovo-sd665-h200-nvml", "nvidia_h200", "-1,6,6,6", "EPYC-9555,H200,infiniband"),
     ("dgx2-v100", "tesla_v100-sxm3-32gb-h", "-1" + ",0" * 15, "Xeon-Platinum-8174,V100-SXM3-32GB-H"),
     ("tioga-mi250x", "amd_instinct_mi200", "-1" + ",1" * 7, "EPYC-7A53,MI200,slingshot"),
-    ("aws-g4dn-t4", "tesla_t4", "-1" + ",0" * 7, "Xeon-Platinum-8259CL,T4,efa"),
-    ("power8-p100", None, "-1,0,0,0", "POWER8NVL,infiniband"),
+    ("aws-g4dn-t4", "tesla_t4", None, "Xeon-Platinum-8259CL,T4,efa"),
+    ("power8-p100", None, None, "POWER8NVL,infiniband"),
 ])
 def test_types_links_and_features(programs, sample_data, name, gpu_type, links, features):
     options = ["--xml", sample_data / f"hwloc/{name}.xml", "--include-gpu-types"]
     first = programs.lines("gres.conf", *options)[0]
-    assert (first.get("Type"), first["Links"]) == (gpu_type, links)
+    assert (first.get("Type"), first.get("Links")) == (gpu_type, links)
     assert programs.lines("slurm.conf", *options)[0]["Feature"] == features
     assert "File is assumed" in programs.nodeconf("gres.conf", *options).stderr
 

@@ -41,10 +41,11 @@ def test_the_lines_of_a_gpu_node(programs, machine):
     assert "GresTypes=gpu" in result.stderr
     common = "NodeName=gpu01 AutoDetect=off Name=gpu Type=nvidia_a100-sxm4-40gb"
     assert programs.nodeconf("gres.conf", *options).stdout.splitlines() == [
-        f"{common} File=/dev/nvidia3 Cores=0-3 Links=-1,0,0,0 Flags=nvidia_gpu_env",
-        f"{common} File=/dev/nvidia2 Cores=0-3 Links=0,-1,0,0 Flags=nvidia_gpu_env",
-        f"{common} File=/dev/nvidia1 Cores=4-7 Links=0,0,-1,0 Flags=nvidia_gpu_env",
-        f"{common} File=/dev/nvidia0 Cores=4-7 Links=0,0,0,-1 Flags=nvidia_gpu_env"]
+        f"{common} File=/dev/nvidia3 Cores=0-3 Flags=nvidia_gpu_env",
+        f"{common} File=/dev/nvidia2 Cores=0-3 Flags=nvidia_gpu_env",
+        f"{common} File=/dev/nvidia1 Cores=4-7 Flags=nvidia_gpu_env",
+        f"{common} File=/dev/nvidia0 Cores=4-7 Flags=nvidia_gpu_env"]
+    assert "numbers them by file and not in PCI order" in programs.nodeconf("gres.conf", *options).stderr
     [dynamic] = programs.lines("dynamic", *options)
     assert list(dynamic) == [key for key in settings(result.stdout) if key not in ("NodeName", "NodeAddr", "State")]
 
@@ -109,12 +110,13 @@ def test_e_cores_are_dropped_from_23_02(programs, tmp_path):
 def test_amd_partitions_beside_an_nvidia_gpu(programs, tmp_path):
     machine = Machine(tmp_path / "root").processors()
     machine.amd_gpu("00/00:01.0/05:00.0", [136, 137], peers=[128])
-    machine.nvidia_gpu("00/00:02.0/06:00.0", 0, model="Tesla T4")
     machine.amd_gpu("80/80:01.0/85:00.0", [128], numa=1, peers=[136, 137])
+    assert [line["Links"] for line in programs.lines("gres.conf", "--sysroot", machine.root)] == [
+        "-1,0,1", "0,-1,1", "1,1,-1"]
+    machine.nvidia_gpu("00/00:02.0/06:00.0", 0, model="Tesla T4")
     typed = programs.lines("gres.conf", "--sysroot", machine.root, "--include-gpu-types")
-    assert [(line["File"], line["Links"]) for line in typed] == [
-        ("/dev/dri/renderD136", "-1,0,0,1"), ("/dev/dri/renderD137", "0,-1,0,1"),
-        ("/dev/nvidia0", "0,0,-1,0"), ("/dev/dri/renderD128", "1,1,0,-1")]
+    assert [(line["File"], line.get("Links")) for line in typed] == [
+        (f"/dev/{file}", None) for file in ("dri/renderD136", "dri/renderD137", "nvidia0", "dri/renderD128")]
     [line] = programs.lines("slurm.conf", "--sysroot", machine.root, "--include-gpu-types")
     assert line["Gres"] == "gpu:amd_instinct_mi300x:3,gpu:tesla_t4:1"
     assert {line["Flags"] for line in typed} == {"amd_gpu_env,nvidia_gpu_env"}
@@ -133,7 +135,7 @@ def test_gpus_that_jobs_cannot_have_are_left_out(programs, machine):
     machine.nvidia_information("0000:13:00.0", 3, "Unknown", excluded="Yes")
     machine.pci("00/00:04.0", NVIDIA, 0x0302, driver="vfio-pci")
     result = programs.nodeconf("gres.conf", "--sysroot", machine.root)
-    assert [settings(line)["Links"] for line in result.stdout.splitlines()] == ["-1,0,0", "0,-1,0", "0,0,-1"]
+    assert [settings(line)["File"] for line in result.stdout.splitlines()] == [f"/dev/nvidia{n}" for n in (2, 1, 0)]
     assert "excludes it" in result.stderr and "vfio-pci" in result.stderr
 
 
@@ -232,7 +234,9 @@ def test_check_accepts_its_own_lines_and_sees_a_lost_gpu(programs, machine, tmp_
     assert "gres.conf:4: no GPU of this machine has the file /dev/nvidia0" in result.stdout
 
 
-def test_check_reads_a_byte_order_mark_and_warns_that_slurm_does_not(programs, machine, tmp_path):
-    (tmp_path / "slurm.conf").write_text("NodeName=n1 CPUs=16\n", encoding="utf-8-sig")
-    result = programs.nodeconf("--check", tmp_path / "slurm.conf", "--sysroot", machine.root)
-    assert "byte-order mark, which Slurm refuses" in result.stderr
+@pytest.mark.parametrize("marked, checked", [("slurm", "slurm"), ("gres", "slurm"), ("gres", "gres")])
+def test_a_byte_order_mark_is_a_fault(programs, machine, tmp_path, marked, checked):
+    for name, text in {"slurm": "NodeName=n1 CPUs=16\n", "gres": "AutoDetect=off\n"}.items():
+        (tmp_path / f"{name}.conf").write_text(text, encoding="utf-8-sig" if name == marked else "utf-8")
+    result = programs.nodeconf("--check", tmp_path / f"{checked}.conf", "--sysroot", machine.root, status=1)
+    assert f"{marked}.conf:1: Slurm refuses a byte-order mark" in result.stdout

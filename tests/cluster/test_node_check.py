@@ -41,21 +41,21 @@ def as_the_machine(root, devices):
     return ["unshare", "--mount", "sh", "-ec", AS_THE_MACHINE.format(root=root, devices=" ".join(devices)), "sh"]
 
 
-def write_pair(lab, seed):
+def write_pair(lab, seed, marked=""):
     hardware, files = generate_pair(seed)
     folder = lab.scratch / hardware / f"seed-{seed}"
     port = 10000 + seed % 10000 * 2
     files["slurm.conf"] = CLUSTER.format(folder=folder, port=port, next_port=port + 1) + files["slurm.conf"]
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
+        (folder / name).write_text(text, encoding="utf-8-sig" if name == marked else "utf-8")
     (folder / "spool").mkdir()
     shutil.copy(lab.conf / "cgroup.conf", folder)
 
 
-def try_pairs(lab, seeds):
+def try_pairs(lab, seeds, marked=""):
     for seed in seeds:
-        write_pair(lab, seed)
+        write_pair(lab, seed, marked)
     trial = shutil.copy(Path(__file__).with_name("slurm_trial.py"), lab.scratch)
     for name, hardware in HARDWARE.items():
         root = lab.scratch / name / "root"
@@ -81,6 +81,14 @@ def test_check_agrees_with_slurm_on_whether_the_node_comes_up(namespaces, batch)
     if wrong:
         pytest.fail("".join(map(described, wrong)), pytrace=False)
     assert len(results) == PAIRS and PAIRS / 5 < len(up) < PAIRS * 4 / 5
+
+
+@pytest.mark.parametrize("marked", ["slurm.conf", pytest.param("gres.conf", marks=pytest.mark.slow)])
+def test_check_agrees_with_slurm_on_a_byte_order_mark(namespaces, marked):
+    results = list(try_pairs(namespaces, range(12), marked))
+    assert any("byte-order mark" in result["said"] for result in results)
+    for result in results:
+        assert (result["status"] == 0) == (result["slurm"] == "State=IDLE"), described(result)
 
 
 def test_a_device_file_that_the_driver_has_not_made_yet_is_named(namespaces):

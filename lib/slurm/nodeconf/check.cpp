@@ -94,7 +94,8 @@ SocketLayout sockets_of(const CpuShape& shape) {
 
 ConfigCheck check_slurm_conf(const CheckedNode& node, const SlurmConfig& slurm_conf,
                              const std::optional<SlurmConfig>& gres_conf) {
-  ConfigCheck check{.notes = slurm_conf.notes};
+  ConfigCheck check{.faults = slurm_conf.refusals};
+  if (gres_conf) check.faults.insert(check.faults.end(), gres_conf->refusals.begin(), gres_conf->refusals.end());
   check_node_syntax(slurm_conf, node.rules.assumed_version(), check);
   const auto line = find_node_line(slurm_conf, node.name);
   if (!line) {
@@ -134,7 +135,7 @@ ConfigCheck check_slurm_conf(const CheckedNode& node, const SlurmConfig& slurm_c
 }
 
 ConfigCheck check_gres_conf(const CheckedNode& node, const SlurmConfig& gres_conf) {
-  ConfigCheck check;
+  ConfigCheck check{.faults = gres_conf.refusals};
   check_gres_lines(node, gres_conf, sockets_of(cpu_shape(node.model.cpus, node.rules)), check);
   return check;
 }

@@ -54,7 +54,6 @@ std::string cores_of(const node::Gpu& gpu, const CpuShape& shape, const SlurmRul
   return core_list_text(cores);
 }
 
-// Slurm orders GPUs by the place of the -1, so even a list of zeros gives jobs PCI order.
 std::string links_of(const OfferedGpu& offer, const std::vector<OfferedGpu>& gpus) {
   std::vector<std::string> counts;
   for (const OfferedGpu& peer : gpus) {
@@ -133,6 +132,8 @@ std::vector<SlurmLine> gpu_lines(const std::vector<OfferedGpu>& gpus, const CpuS
   const std::vector<std::string> files = device_files(gpus, notes);
   std::vector<SlurmLine> lines;
   bool all_have_cores = true;
+  // A zero would claim that there is no link. Slurm numbers GPUs with Links before the others, so all have it or none.
+  const bool links_are_known = std::ranges::none_of(gpus, [](const auto& offer) { return offer.gpu->links.empty(); });
   for (const OfferedGpu& offer : gpus) {
     const std::string& file = files[lines.size()];
     SlurmLine& line = lines.emplace_back(SlurmLine{{{"AutoDetect", "off"}, {"Name", "gpu"}}});
@@ -141,8 +142,15 @@ std::vector<SlurmLine> gpu_lines(const std::vector<OfferedGpu>& gpus, const CpuS
     const std::string cores = cores_of(*offer.gpu, shape, rules);
     if (!cores.empty()) line.add("Cores", cores);
     all_have_cores = all_have_cores && !cores.empty();
-    line.add("Links", links_of(offer, gpus));
+    if (links_are_known) line.add("Links", links_of(offer, gpus));
     line.add("Flags", flags_of(gpus));
+  }
+  if (!links_are_known && gpus.size() > 1) {
+    notes.push_back(fmt::format(
+        "Links is left out, since the links between the GPUs are not known{}; an XML file from an hwloc with NVML has "
+        "them, and so has AutoDetect=nvml",
+        std::ranges::is_sorted(files, natural_less) ? ""
+                                                    : ", and Slurm then numbers them by file and not in PCI order"));
   }
   if (!all_have_cores)
     notes.emplace_back("Cores is left out for GPUs that are near several of Slurm's sockets, or none");

@@ -161,7 +161,6 @@ std::string autodetection_of(const std::vector<SlurmLine>& lines, SlurmVersion v
 
 NodeGresConf read_node_gres(const CheckedNode& node, const std::string& node_name, const SlurmConfig& gres_conf,
                             ConfigCheck& check) {
-  check.notes.insert(check.notes.end(), gres_conf.notes.begin(), gres_conf.notes.end());
   for (const SlurmLine& line : gres_conf.lines) check_gres_keys(line, check);
   const auto lines = lines_of_node(gres_conf, node_name);
   NodeGresConf conf{.autodetect = autodetection_of(lines, node.rules.assumed_version(), check)};

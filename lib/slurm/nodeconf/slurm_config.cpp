@@ -93,7 +93,7 @@ class IncludeReader {
   std::string load(const Path& path) {
     const std::string bytes = read_file(path, max_bytes);
     if (bytes.starts_with("\xEF\xBB\xBF") || bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
-      config.notes.push_back(path.string() + " has a byte-order mark, which Slurm refuses; save it as plain UTF-8");
+      config.refusals.push_back(path.string() + ":1: Slurm refuses a byte-order mark; save the file as plain UTF-8");
     }
     std::string text = clean_text(bytes, path);
     bytes_ += std::max(text.size(), least_bytes_per_file);

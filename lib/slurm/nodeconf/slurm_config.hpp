@@ -34,7 +34,7 @@ struct SlurmLine {
 
 struct SlurmConfig {
   std::vector<SlurmLine> lines;
-  std::vector<std::string> notes;  // where Slurm would read the files otherwise than they are meant
+  std::vector<std::string> refusals;  // why Slurm would not read a file that is read here
 
   // Every value of a top-level key, in order. The settings of a node, a partition and the like are not top-level.
   std::vector<std::string> values(std::string_view key) const;
