@@ -1,6 +1,6 @@
 add_part(commands
   SOURCES affinity.cpp check.cpp check_batch_job.cpp compare.cpp counters.cpp devices.cpp doctor.cpp export.cpp
-          fabric.cpp history.cpp judge.cpp machine_options.cpp match.cpp node_documents.cpp patrol.cpp report.cpp
+          fabric.cpp history.cpp job_gpus.cpp judge.cpp machine_options.cpp match.cpp node_documents.cpp patrol.cpp report.cpp
           run.cpp watch.cpp
   USES command_line report
   LINKS agent coordinator doctor job patrol site watch PkgConfig::verbs)

@@ -6,6 +6,7 @@
 #include "base/descriptor.hpp"
 #include "base/text.hpp"
 #include "cli/commands.hpp"
+#include "cli/job_gpus.hpp"
 #include "report/export/mooncake_records.hpp"
 #include "report/export/nic_exports.hpp"
 #include "report/json_file.hpp"
@@ -66,8 +67,10 @@ void export_nics(const ExportRequest& request) {
                                     [&](const NicFormat& known) { return known.name == request.format; });
   if (format == nic_formats.end()) throw UsageError("unknown format '{}'; choose {}", request.format, format_choices);
   std::vector<std::string> warnings;
-  const std::string text =
-      format->render(report::read_report(request.report, {.evidence = false}), request.node, warnings);
+  report::Report report = report::read_report(request.report, {.evidence = false});
+  std::optional<std::string> node = request.node;
+  if (format->name == "mooncake-nics") number_gpus_as_the_job_does(report, node, warnings);
+  const std::string text = format->render(report, node, warnings);
   print_warnings(warnings);
   if (!request.file) return fmt::print("{}", text);
   std::error_code error;

@@ -168,6 +168,25 @@ def test_priority_matrix_prefers_near_and_healthy_nics(desk):
     assert json.loads((desk.folder / "nics.json").read_text())["cpu:1"] == [["mlx5_1"], ["mlx5_0"]]
 
 
+@pytest.mark.parametrize("variables", [
+    {"CUDA_VISIBLE_DEVICES": "0,1", "CUDA_STANDIN_GPUS": "0000:86:00.0,0000:46:00.0"},
+    {"CUDA_VISIBLE_DEVICES": "0,1", "SLURM_STEP_GPUS": "2,1", "CUDA_STANDIN_GPUS": ""}], ids=["driver", "slurm"])
+def test_priority_matrix_numbers_the_gpus_as_the_job_does(desk, build_dir, monkeypatch, variables):
+    document = scan_report(3, 4)
+    for node in document["nodes"]:
+        node["gpus"] = [{"pci": f"0000:{bus}:00.0", "nics": [f"mlx5_{index}"]}
+                        for index, bus in enumerate(("06", "46", "86"))]
+    in_job = {"SLURMD_NODENAME": "gpu0001", "LD_PRELOAD": str(build_dir / "standins/libcuda.so.1")}
+    for name, value in (in_job | variables).items():
+        monkeypatch.setenv(name, value)
+    done = desk.run("export", "mooncake-nics", document)
+    assert {key: lists[0] for key, lists in json.loads(done.stdout).items() if "cuda" in key} == {
+        "cuda:0": ["mlx5_2"], "cuda:1": ["mlx5_1"]}
+    assert "for gpu0001 alone" in done.stderr
+    refused = desk.run("export", "mooncake-nics", document, "--node=gpu0002", status=2)
+    assert "run the export on gpu0002" in refused.stderr
+
+
 def rails(desk, *arguments):
     document = json.loads(desk.run("export", "tent-rails", *arguments).stdout)
     return {key: [pair["local"][-1] + pair["remote"][-1] for pair in pairs] for key, pairs in document.items()}
