@@ -4,7 +4,7 @@ set(base_sources config_file.cpp descriptor.cpp error.cpp files.cpp process.cpp 
 list(TRANSFORM base_sources PREPEND "${PROJECT_SOURCE_DIR}/lib/base/")
 add_library(spank_rdma_probe MODULE
   agent_process.cpp batch_job.cpp coordinator_process.cpp dispatch.cpp job_environment.cpp other_plugins.cpp
-  program_path.cpp srun_arguments.cpp srun_side.cpp step_container.cpp task_facts.cpp task_gate.cpp verdict_call.cpp
+  program_path.cpp srun_arguments.cpp srun_side.cpp missing_tcpx.cpp task_facts.cpp task_gate.cpp verdict_call.cpp
   ${base_sources} "${PROJECT_SOURCE_DIR}/lib/hooks/job/trust.cpp" "${PROJECT_SOURCE_DIR}/lib/run/options/spelling.cpp"
   "${PROJECT_SOURCE_DIR}/lib/run/protocol/frame.cpp")
 foreach(part base job options protocol)

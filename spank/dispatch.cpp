@@ -33,7 +33,6 @@ using namespace rdma_probe::plugin;
 // salloc gets no options: it would hand them to every step of the job.
 int slurm_spank_init(spank_t spank, int /*argc*/, char** /*argv*/) {
   in_context(S_CTX_REMOTE, [&] { register_options(spank); });
-  in_context(S_CTX_REMOTE, [&] { remember_container_options(spank); });
   in_context(S_CTX_ALLOCATOR, [&] {
     if (std::string_view(program_invocation_short_name) != "salloc") register_options(spank);
   });
@@ -60,5 +59,6 @@ int slurm_spank_user_init(spank_t spank, int /*argc*/, char** /*argv*/) {
 
 int slurm_spank_task_init(spank_t spank, int argc, char** argv) {
   in_context(S_CTX_REMOTE, [&] { check_batch_job(spank, std::span(argv, argc)); });
-  return in_context(S_CTX_REMOTE, [&] { pass_gate(spank); });
+  in_context(S_CTX_REMOTE, [&] { pass_gate(spank); });
+  return in_context(S_CTX_REMOTE, [&] { refuse_step_without_tcpx(spank); });
 }

@@ -65,7 +65,7 @@ std::string without_digits(std::string text) {
 
 std::optional<std::string> new_value(std::string_view action, const std::string& value,
                                      const std::optional<std::string>& old) {
-  if (action != "default" && action != "per-job" && action != "prepend") return std::nullopt;
+  if (action != "default" && action != "per-job" && action != "prepend" && action != "refuse") return std::nullopt;
   if (!old) return value;
   // A job submitted from inside another inherits that one's paths.
   if (action == "per-job" && without_digits(*old) == without_digits(value)) return value;
@@ -122,30 +122,19 @@ void take_back_inherited(spank_t spank) {
   }
 }
 
-bool must_use_plugin(spank_t spank, const std::vector<JobVariable>& variables) {
-  std::uint32_t step_nodes = 0;
-  spank_get_item(spank, S_JOB_NNODES, &step_nodes);
-  if (!is_srun_step(spank) || (step_nodes < 2 && !task_variable(spank, "SLURM_HET_SIZE"))) return false;
-  const auto libraries = std::find_if(variables.begin(), variables.end(),
-                                      [](const JobVariable& variable) { return variable.name == "LD_LIBRARY_PATH"; });
-  return !container_may_lack(spank, libraries == variables.end() ? "" : libraries->value);
-}
-
 // The prolog writes NCCL's variables only for a job on several nodes, so the size of the step does not matter.
-bool is_for_this_step(spank_t spank, const JobVariable& variable, const std::vector<JobVariable>& variables) {
-  if (variable.scope == "all") return true;
-  if (task_variable(spank, "RDMA_PROBE_NCCL_ENV") == "0") return false;
-  return variable.scope == "nccl" || (variable.scope == "nccl-required" && must_use_plugin(spank, variables));
+bool is_for_this_step(spank_t spank, const JobVariable& variable) {
+  return variable.scope == "all" || (variable.scope == "nccl" && task_variable(spank, "RDMA_PROBE_NCCL_ENV") != "0");
 }
 
 }  // namespace
 
 void apply_job_environment(spank_t spank) {
   take_back_inherited(spank);
-  const std::vector<JobVariable> variables = job_variables(spank);
   std::vector<std::string> given;
-  for (const JobVariable& variable : variables) {
-    if (!is_for_this_step(spank, variable, variables)) continue;
+  for (const JobVariable& variable : job_variables(spank)) {
+    if (!is_for_this_step(spank, variable)) continue;
+    if (variable.name == "RDMA_PROBE_NO_TCPX") note_missing_tcpx(variable.value, variable.action == "refuse");
     const auto value = new_value(variable.action, variable.value, task_variable(spank, variable.name));
     if (!value) continue;
     spank_setenv(spank, variable.name.c_str(), value->c_str(), 1);

@@ -40,6 +40,8 @@ void check_batch_job(spank_t spank, std::span<char*> site_arguments);
 void prepare_gate(spank_t spank);
 void pass_gate(spank_t spank);
 void apply_job_environment(spank_t spank);
+void note_missing_tcpx(const std::string& reason, bool others_may_have_it);
+void refuse_step_without_tcpx(spank_t spank);
 
 // The task's environment, which is not this process's own.
 std::vector<std::string> task_environment(spank_t spank);
@@ -47,10 +49,6 @@ std::optional<std::string> task_variable(spank_t spank, const std::string& name)
 void remove_probe_variables(spank_t spank);
 bool is_batch_step(spank_t spank);
 bool is_srun_step(spank_t spank);
-// In `init`, for Slurm takes other plugins' options out of the environment after it.
-void remember_container_options(spank_t spank);
-// Whether the step starts a container, and neither its options nor its command name this folder of the host.
-bool container_may_lack(spank_t spank, const std::string& folder);
 // rdma-probe, in the same prefix as this plugin.
 Path program_path();
 

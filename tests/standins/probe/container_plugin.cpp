@@ -1,12 +1,11 @@
 // Another SPANK plugin, which gives each task a mount namespace in task_init. Without an argument that is all, as with
-// a private /tmp. With a folder it hides that too, as pyxis's image would. Its options do nothing: pyxis's for the
-// image and the mounts, and one that starts like ours.
+// a private /tmp. With a folder it hides that too, as pyxis's image would. Its option does nothing, and starts like
+// ours.
 
 #include <sched.h>
 #include <sys/mount.h>
 
 #include <cstdint>
-#include <initializer_list>
 extern "C" {
 #include <slurm/spank.h>
 
@@ -17,11 +16,9 @@ extern const unsigned int spank_plugin_version = 1;
 }
 
 int slurm_spank_init(spank_t spank, int /*argc*/, char** /*argv*/) {
-  for (const char* name : {"container-image", "container-mounts", "rdma-shared"}) {
-    char* text = const_cast<char*>(name);
-    spank_option option{text, text, text, 1, 0, [](int, const char*, int) { return 0; }};
-    spank_option_register(spank, &option);
-  }
+  char* text = const_cast<char*>("rdma-shared");
+  spank_option option{text, text, text, 1, 0, [](int, const char*, int) { return 0; }};
+  spank_option_register(spank, &option);
   return 0;
 }
 
