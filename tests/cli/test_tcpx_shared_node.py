@@ -1,7 +1,9 @@
 """An A3 node that several users, or the components of a heterogeneous job, have jobs on."""
 
 import os
+import socket
 import subprocess
+import sys
 
 import pytest
 
@@ -10,7 +12,7 @@ from standins.tcpx.engine import READY, become_ready
 pytest_plugins = ["standins.tcpx.fixtures"]
 DAEMON = "receive-datapath-manager-{}".format
 ALICE, BOB = {"SLURM_JOB_UID": "1001"}, {"SLURM_JOB_UID": "1002"}
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a folder away")
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a socket away")
 
 
 def owner_and_mode(folder):
@@ -21,13 +23,30 @@ def variables(node, job):
     return dict(line.split(" ", 2)[2].split("=", 1) for line in node.env_lines(job)[1:])
 
 
+def as_user(uid, script, folder):
+    return subprocess.run([sys.executable, "-c", script], cwd=folder, user=uid, group=100, extra_groups=[],
+                          capture_output=True, text=True).stderr
+
+
 @needs_root
-def test_the_socket_folder_is_roots_until_the_daemon_is_ready_and_then_the_users(a3):
-    at_start = []
-    a3.engine.on_daemon_start = lambda daemon: (at_start.append(owner_and_mode(a3.run_dir / "tcpx-12")),
-                                                become_ready(daemon))
-    a3.prolog(12, **ALICE)
-    assert at_start == [(0, 0o700)] and owner_and_mode(a3.run_dir / "tcpx-12") == (1001, 0o700)
+def test_the_folder_stays_roots_and_only_the_jobs_user_reaches_its_sockets(a3):
+    def start(daemon):
+        at_start.append(owner_and_mode(folder))
+        listener.bind(str(folder / "get_gpu_fd"))
+        listener.listen()
+        (folder / "get_gpu_fd").chmod(0o777)  # the daemon's umask is 0
+        become_ready(daemon)
+
+    folder, at_start = a3.run_dir / "tcpx-12", []
+    connect = "import socket; socket.socket(socket.AF_UNIX).connect('get_gpu_fd')"
+    with socket.socket(socket.AF_UNIX) as listener:
+        a3.engine.on_daemon_start = start
+        a3.prolog(12, **ALICE)
+        assert at_start == [(0, 0o700)] and owner_and_mode(folder) == (0, 0o755)
+        assert as_user(1001, connect, folder) == "" and "Permission denied" in as_user(1002, connect, folder)
+    assert "Permission denied" in as_user(1001, "import os; os.mkdir('deep')", folder)
+    a3.epilog(12)
+    assert not a3.leftovers()
 
 
 @needs_root
@@ -41,21 +60,23 @@ def test_only_jobs_of_the_same_user_share_the_daemon(a3, mishap):
     assert set(variables(a3, 13)) == {"RDMA_PROBE_TOPOLOGY", "RDMA_PROBE_NO_TCPX"}
     assert "another user" in variables(a3, 13)["RDMA_PROBE_NO_TCPX"] and not (a3.run_dir / "tcpx-13").exists()
     a3.prolog(14, **ALICE)
-    assert owner_and_mode(a3.run_dir / "tcpx-14") == (1001, 0o700)
+    assert owner_and_mode(a3.run_dir / "tcpx-14/rx_rule_manager") == (1001, 0o600)
     for job in (12, 13, 14):
         a3.epilog(job)
     assert not a3.leftovers()
     a3.prolog(15, **BOB)
-    assert owner_and_mode(a3.run_dir / "tcpx-15") == (1002, 0o700)
+    assert owner_and_mode(a3.run_dir / "tcpx-15/rx_rule_manager") == (1002, 0o600)
 
 
-def test_what_a_user_leaves_in_the_folder_fails_no_later_job(a3):
-    a3.prolog(12)
-    deep = "/".join(["d" * 200] * 30)  # longer than a path may be
-    subprocess.run(["mkdir", "-p", deep], cwd=a3.run_dir / "tcpx-12", check=True)
-    assert "cannot be removed" in a3.epilog(12)
-    a3.prolog(12, SLURM_JOB_RESTART_COUNT="1")
-    assert os.listdir(a3.run_dir / "tcpx-12") == ["rx_rule_manager"]
+@pytest.mark.parametrize("variables, action", [
+    ({"SLURM_JOB_OVERSUBSCRIBE": "OK"}, "default"),
+    ({"SLURM_JOB_OVERSUBSCRIBE": "NO", "SLURM_JOB_EXCLUSIVE": "NO"}, "default"),
+    ({"SLURM_JOB_OVERSUBSCRIBE": "YES", "SLURM_JOB_EXCLUSIVE": "NODE"}, "default"),
+    ({"SLURM_JOB_OVERSUBSCRIBE": "MCS", "SLURM_HET_JOB_ID": "11"}, "refuse"), ({}, "refuse")])
+def test_tcpxo_has_no_daemon_unless_slurm_says_that_the_job_has_the_node_alone(a3, variables, action):
+    a3.configure(machine_type="a3-megagpu-8g")
+    a3.prolog(12, **variables)
+    assert not a3.engine.calls and a3.env_lines(12)[-1].startswith(f"nccl {action} RDMA_PROBE_NO_TCPX=")
 
 
 NO_MEMORY = "Failed to allocate GPUMEM page"

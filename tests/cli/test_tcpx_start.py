@@ -58,7 +58,7 @@ def test_tcpxo_has_its_own_module_libraries_and_variables(a3):
     a3.engine.on_installer_start = install
     a3.configure(machine_type="a3-megagpu-8g")
     a3.add_program("modprobe", "")
-    a3.prolog(12)
+    a3.prolog(12, SLURM_JOB_OVERSUBSCRIBE="NO")
     config = a3.engine.containers[DAEMON].config
     assert "Entrypoint" not in config and "--num_nics=8" in config["Cmd"]
     assert config["HostConfig"]["Mounts"][0]["Source"] == "/dev/dmabuf_import_helper"
@@ -223,7 +223,7 @@ def test_a_generated_topology_file_matches_the_hardware(a3, build_dir):
 
 def test_a_dry_run_shows_the_steps_and_takes_none(a3):
     output = a3.prolog(12, "--dry-run")
-    assert f"docker run --name {DAEMON} --network host --privileged" in output and "NCCL_NET=" in output
+    assert f"docker run --name {DAEMON} --network host --privileged" in output and "NCCL_ALGO=" in output
     assert not a3.state.exists() and not a3.engine.calls
     a3.prolog(12)
     assert f"would stop and remove {DAEMON}" in a3.epilog(12, "--dry-run")

@@ -7,7 +7,7 @@ import pytest
 
 from lab import USER
 from lab.errors import wait_until
-from probing import stand_in
+from standins.tcpx.engine import READY
 from standins.tcpx.node import Node
 
 
@@ -84,35 +84,54 @@ def test_every_step_of_a_job_on_several_nodes_gets_the_nccl_variables(namespaces
     libraries = a3_on_n1.tcpx["library_dir"]
     steps = {"sh show": f",Ring,{libraries}",  # where mpirun starts its first ranks
              "srun -N1 -n1 -wn1 sh show": f",Ring,{libraries}",
-             "srun -N2 sh show": f"GPUDirectTCPX_v7,Ring,{libraries}",
-             "NCCL_ALGO=Tree LD_LIBRARY_PATH=/own srun -N2 sh show": f"GPUDirectTCPX_v7,Tree,{libraries}:/own",
-             "LD_LIBRARY_PATH=/a:$LD_LIBRARY_PATH:/b srun -N2 sh show": f"GPUDirectTCPX_v7,Ring,{libraries}:/a:/b",
+             "srun -N2 sh show": f",Ring,{libraries}",
+             "NCCL_ALGO=Tree LD_LIBRARY_PATH=/own srun -N2 sh show": f",Tree,{libraries}:/own",
+             "LD_LIBRARY_PATH=/a:$LD_LIBRARY_PATH:/b srun -N2 sh show": f",Ring,{libraries}:/a:/b",
              "RDMA_PROBE_NCCL_ENV=0 srun -N2 sh show": ",,",
              "srun -N2 sh show n2": ",,",
              "sbatch --quiet -N1 -n1 -wn1 --output=out --open-mode=append --wrap='sh show'": ",,"}
     assert batch(namespaces, "\n".join(steps), "-wn1,n2", "-n2") == list(steps.values())
 
 
-def test_nccl_is_not_forced_to_use_a_plugin_that_a_container_lacks(namespaces, a3_on_n1, build_dir):
-    container_plugin = stand_in(namespaces, build_dir, "container_plugin")
-    namespaces.set_plugstack(f"{namespaces.default_plugstack}optional {container_plugin}\n")
-    libraries = a3_on_n1.tcpx["library_dir"]
-    steps = {"srun --container-image=torch sh show": "",
-             "srun ./apptainer sh show": "",
-             f"srun --container-image=torch --container-mounts={libraries}:{libraries} sh show": "GPUDirectTCPX_v7",
-             "NCCL_NET=Socket srun --container-image=torch sh show": "Socket"}
-    script = "printf '#!/bin/sh\\nexec \"$@\"' >apptainer; chmod +x apptainer\n" + "\n".join(steps)
-    result = namespaces.run(["salloc", "-wn1,n2", "sh", "-c", SHOW + script], user=USER, check=True)
-    assert result.stdout.splitlines() == [f"{net},Ring,{libraries}" for net in steps.values()]
+def test_a_step_ends_at_once_with_the_reason_if_one_node_has_to_go_without_tcpx(namespaces, a3_on_n1):
+    a3_on_n1.run_dir.chmod(0o777)
+    steps = ["srun sleep 600", "RDMA_PROBE_NCCL_ENV=0 srun true", "srun -N1 -n1 -wn1 true",
+             "srun rdma-probe --version >/dev/null"]
+    script = "".join(f"{step}; echo $?\n" for step in steps)
+    result = namespaces.run(["salloc", "-wn1,n2", "sh", "-c", script], user=USER, timeout_s=60)
+    statuses = result.stdout.split()
+    assert statuses[0] != "0" and statuses[1:] == ["0"] * 3, result.stderr
+    assert result.stderr.count("and n1 has none: ") == 1 and "chmod go-w" in result.stderr
+
+
+def test_tcpxo_runs_only_for_a_job_that_has_its_nodes_alone(namespaces, a3_on_n1):
+    def srun(*options):
+        done = namespaces.run(["srun", "-wn1,n2", *options, "sh", "-c", "printf %s $NCCL_FASTRAK_NUM_FLOWS"], user=USER,
+                              check=True)
+        await_epilogs(namespaces)
+        return done
+
+    served = namespaces.scratch / "n1/computeMetadata/v1/instance/machine-type"
+    served.write_text("projects/1/machineTypes/a3-megagpu-8g")
+    a3_on_n1.engine.on_daemon_start = lambda daemon: daemon.log.append("Buffer manager initialization completed.")
+    shared = srun()
+    assert shared.stdout == "" and "the job has no TCPX: other users" in shared.stderr and not a3_on_n1.engine.calls
+    assert srun("--exclusive").stdout == srun("--exclusive=user").stdout == "2"
+    namespaces.run("scontrol update PartitionName=lab OverSubscribe=EXCLUSIVE", check=True)
+    assert srun().stdout == "2"
+    namespaces.run("scontrol update PartitionName=lab OverSubscribe=FORCE:2", check=True)
+    assert srun("--exclusive").stdout == ""
 
 
 def test_the_socket_path_of_a_heterogeneous_job_is_the_one_that_its_script_knows(namespaces, a3_on_n1):
     a3_on_n1.folder.chmod(0o755)
-    task = "[ $NCCL_GPUDIRECTTCPX_UNIX_CLIENT_PREFIX = $0 ] && ls -Ldn $0"
+    a3_on_n1.engine.on_daemon_start = lambda daemon: (
+        (a3_on_n1.run_dir / f"tcpx-{daemon.name.split('-')[-1]}/rx_rule_manager").touch(), daemon.log.append(READY))
+    task = "[ $NCCL_GPUDIRECTTCPX_UNIX_CLIENT_PREFIX = $0 ] && ls -n $0/rx_rule_manager"
     script = f"srun --het-group=1 sh -c '{task}' /run/a3/run/tcpx-$SLURM_JOB_ID"
     result = namespaces.run(["salloc", "-wn2", ":", "-wn1", "sh", "-c", f"id -u; {script}"], user=USER, check=True)
     uid, mode, _, owner = result.stdout.split()[:4]
-    assert (mode, owner) == ("drwx------", uid)
+    assert (mode, owner) == ("-rw-------", uid)
 
 
 def test_a_configuration_that_others_can_change_steers_nothing(namespaces, a3_on_n1):

@@ -150,10 +150,10 @@ def a_crash_drains_the_node_and_is_quoted(cluster):
 
 
 def the_next_job_is_served(cluster):
-    task = "echo $SLURMD_NODENAME $NCCL_NET $NCCL_ALGO $LD_LIBRARY_PATH $(ls $NCCL_GPUDIRECTTCPX_UNIX_CLIENT_PREFIX)"
+    task = "echo $SLURMD_NODENAME $NCCL_ALGO $LD_LIBRARY_PATH $(ls $NCCL_GPUDIRECTTCPX_UNIX_CLIENT_PREFIX)"
     result = cluster.lab.run(["srun", "-N2", "sh", "-c", task], user=USER, timeout_s=240, check=True,
                              env={"NCCL_ALGO": "Tree", "LD_LIBRARY_PATH": "/own"})
-    assert "n1 GPUDirectTCPX_v7 Tree /var/lib/tcpx/lib64:/own rx_rule_manager" in result.stdout.splitlines()
+    assert "n1 Tree /var/lib/tcpx/lib64:/own rx_rule_manager" in result.stdout.splitlines()
     cluster.wait_for("an empty queue", lambda: not cluster.slurm("squeue", "--noheader"))
     cluster.assert_clean()
 

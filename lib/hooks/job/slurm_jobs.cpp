@@ -41,12 +41,19 @@ Path find_squeue() {
 }
 
 // squeue fetches a single job alone. For a list of jobs or a node it fetches all of the cluster's, and filters them.
-bool is_on_node(const Path& squeue, JobId job, const std::string& node_name, Deadline deadline) {
+std::vector<slurm::Row> ask_about(const JobSettings& settings, JobId job, std::vector<std::string> options,
+                                  Deadline deadline) {
+  const Path squeue = settings.squeue.empty() ? find_squeue() : settings.squeue;
+  if (const auto reason = why_untrusted(squeue)) throw Error("{}", *reason);
   std::vector<std::string> environment;
   if (const auto conf = environment_value("SLURM_CONF")) environment.push_back("SLURM_CONF=" + *conf);
+  options.insert(options.begin() + 1, fmt::format("--jobs={}", job));
+  return slurm::squeue(std::move(options), 1, {.deadline = deadline, .environment = environment}, squeue);
+}
+
+bool is_on_node(const JobSettings& settings, JobId job, const std::string& node_name, Deadline deadline) {
   bool listed = false;
-  for (const slurm::Row& row : slurm::squeue({"--format=%A", fmt::format("--jobs={}", job), "--nodelist=" + node_name},
-                                             1, {.deadline = deadline, .environment = environment}, squeue)) {
+  for (const slurm::Row& row : ask_about(settings, job, {"--format=%A", "--nodelist=" + node_name}, deadline)) {
     const std::string& line = row[0];
     if (!parse_job_id(line)) throw Error("squeue printed '{}', which is not a job id", line);
     listed = listed || parse_job_id(line) == job;
@@ -62,15 +69,26 @@ std::set<JobId> jobs_gone_from_node(const JobSettings& settings, const std::stri
   if (jobs.empty()) return gone;
   try {
     if (node_name.empty()) throw Error("SLURMD_NODENAME is not set");
-    const Path squeue = settings.squeue.empty() ? find_squeue() : settings.squeue;
-    if (const auto reason = why_untrusted(squeue)) throw Error("{}", *reason);
     for (const JobId job : jobs) {
-      if (!is_on_node(squeue, job, node_name, deadline)) gone.insert(job);
+      if (!is_on_node(settings, job, node_name, deadline)) gone.insert(job);
     }
   } catch (const Error& error) {
     log_info("other jobs on this node are taken to be running, since Slurm could not be asked: {}", error.what());
   }
   return gone;
+}
+
+bool may_share_nodes_with_other_users(const JobSettings& settings, JobId job) {
+  // The prolog is told from Slurm 23.02, and from 26.05 in two variables.
+  std::optional<std::string> sharing = environment_value("SLURM_JOB_OVERSUBSCRIBE");
+  if (const auto exclusive = environment_value("SLURM_JOB_EXCLUSIVE"); exclusive && sharing != "YES")
+    return exclusive != "NODE" && exclusive != "USER" && exclusive != "TOPO";
+  if (!sharing) {
+    const std::vector<slurm::Row> rows = ask_about(settings, job, {"--format=%h"}, Deadline(10s));
+    if (rows.empty()) throw Error("squeue does not list it");
+    sharing = rows.front().front();
+  }
+  return sharing != "NO" && sharing != "USER" && sharing != "TOPO";
 }
 
 }  // namespace rdma_probe::job

@@ -12,4 +12,7 @@ namespace rdma_probe::job {
 std::set<JobId> jobs_gone_from_node(const JobSettings& settings, const std::string& node_name,
                                     const std::set<JobId>& jobs, Deadline deadline);
 
+// False for a job that is exclusive, or exclusive to its user, by its own wish or its partition's. Throws Error.
+bool may_share_nodes_with_other_users(const JobSettings& settings, JobId job);
+
 }  // namespace rdma_probe::job

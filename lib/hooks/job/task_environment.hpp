@@ -7,15 +7,15 @@
 
 namespace rdma_probe::job {
 
-// `nccl` is not for a step with RDMA_PROBE_NCCL_ENV=0. `nccl_required` makes NCCL fail without its plugin, so it is
-// also only for steps on several nodes, and not for a container that may lack the plugin.
-enum class VariableScope { all, nccl, nccl_required };
-RDMA_PROBE_ENUM_NAMES(VariableScope, "all", "nccl", "nccl-required")
+// `nccl` is not for a step with RDMA_PROBE_NCCL_ENV=0.
+enum class VariableScope { all, nccl };
+RDMA_PROBE_ENUM_NAMES(VariableScope, "all", "nccl")
 
 // None overrides what the user set. `per_job` also replaces a value that differs only in its digits, which a job
-// inherits when it is submitted from within another.
-enum class VariableAction { set_default, per_job, prepend };
-RDMA_PROBE_ENUM_NAMES(VariableAction, "default", "per-job", "prepend")
+// inherits when it is submitted from within another. `refuse` also ends a step on several nodes, with the value as its
+// reason.
+enum class VariableAction { set_default, per_job, prepend, refuse };
+RDMA_PROBE_ENUM_NAMES(VariableAction, "default", "per-job", "prepend", "refuse")
 
 // A variable that the SPANK plugin gives to the job's tasks.
 struct TaskVariable {

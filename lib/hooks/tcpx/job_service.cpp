@@ -7,6 +7,7 @@
 #include "gpu_nic/layout.hpp"
 #include "job/log.hpp"
 #include "job/root_files.hpp"
+#include "job/slurm_jobs.hpp"
 #include "job/state.hpp"
 #include "node/affinity.hpp"
 #include "tcpx/containers.hpp"
@@ -89,6 +90,22 @@ bool others_may_use_gpus(const job::JobSettings& settings, const job::Job& job,
   return job.gpus.size() < (model && !model->gpus.empty() ? model->gpus.size() : a3_gpu_count);
 }
 
+// Abstract sockets have no owner, so every process on the node can have the buffers that receive the job's data.
+bool others_could_reach_daemon(const HookSettings& settings, const Profile& profile, const job::Job& job) try {
+  return !profile.has_socket_dir && job::may_share_nodes_with_other_users(settings.job, job.id);
+} catch (const Error& error) {
+  throw DaemonWithheld("Slurm does not say whether the job has its nodes alone: {}", error.what());
+}
+
+constexpr const char* needs_whole_nodes =
+    "other users on the node could reach its GPU buffers through the daemon; ask for whole nodes (--exclusive)";
+
+std::vector<job::TaskVariable> without_daemon(std::string_view reason, bool on_all_its_nodes) {
+  job::log_error("the job runs without TCPX on this node: {}", reason);
+  return {{"RDMA_PROBE_NO_TCPX", printable(reason), job::VariableScope::nccl,
+           on_all_its_nodes ? job::VariableAction::set_default : job::VariableAction::refuse}};
+}
+
 std::vector<job::TaskVariable> start_service(const HookSettings& settings, Profile profile, const job::Job& job,
                                              const std::optional<node::NodeModel>& model) {
   if (const auto unsafe = untrusted_daemon_paths(settings.tcpx, profile); !unsafe.empty()) {
@@ -115,10 +132,11 @@ std::vector<job::TaskVariable> start_service(const HookSettings& settings, Profi
 std::vector<job::TaskVariable> provide_tcpx(const HookSettings& settings, const Profile& profile, const job::Job& job,
                                             const std::optional<node::NodeModel>& model) {
   try {
+    // The other components of a heterogeneous job may have asked otherwise.
+    if (others_could_reach_daemon(settings, profile, job)) return without_daemon(needs_whole_nodes, !job.leader);
     return start_service(settings, profile, job, model);
   } catch (const DaemonWithheld& reason) {
-    job::log_error("the job runs without TCPX on this node: {}", reason.what());
-    return {{"RDMA_PROBE_NO_TCPX", printable(reason.what()), job::VariableScope::nccl}};
+    return without_daemon(reason.what(), false);
   }
 }
 
@@ -141,10 +159,10 @@ std::vector<std::string> describe_tcpx_start(const HookSettings& settings, const
              fmt::format("would wait up to {} for '{}'", format_duration(settings.tcpx.ready_timeout),
                          profile.ready_marker)};
   }
+  if (!profile.has_socket_dir) steps.emplace_back("would do none of that unless the job has its nodes alone");
   const Path socket_dir = socket_dir_of(settings.tcpx.socket_root, job.leader.value_or(job.id));
   for (const job::TaskVariable& variable : nccl_environment(profile, interfaces, socket_dir)) {
-    const char* whom = variable.scope == job::VariableScope::nccl ? "the job" : "multi-node steps";
-    steps.push_back(fmt::format("would give {} {}={}", whom, variable.name, variable.value));
+    steps.push_back(fmt::format("would give the job {}={}", variable.name, variable.value));
   }
   return steps;
 }

@@ -14,9 +14,9 @@ namespace {
 using Variables = std::map<std::string, std::string>;
 
 // The CPU bindings are left to the plugin, which derives them from the NICs: Google's lists need all 208 CPUs.
+// NCCL prefers a plugin that it finds, so Google's NCCL_NET would only break a container that lacks it.
 Variables tcpx_variables(const JobInterfaces& interfaces) {
-  return {{"NCCL_NET", "GPUDirectTCPX_v7"},
-          {"NCCL_GPUDIRECTTCPX_UNIX_CLIENT_PREFIX", "{socket_dir}"},
+  return {{"NCCL_GPUDIRECTTCPX_UNIX_CLIENT_PREFIX", "{socket_dir}"},
           {"NCCL_GPUDIRECTTCPX_CTRL_DEV", interfaces.control},
           {"NCCL_GPUDIRECTTCPX_SOCKET_IFNAME", join(interfaces.data, ",")},
           {"NCCL_GPUDIRECTTCPX_PROGRAM_FLOW_STEERING_WAIT_MICROS", "500000"},
@@ -115,11 +115,8 @@ std::vector<job::TaskVariable> nccl_environment(const Profile& profile, const Jo
   std::vector<job::TaskVariable> result;
   for (const auto& [name, value] : variables) {
     if (value.empty()) continue;
-    // NCCL prefers a plugin that it finds. NCCL_NET only takes away its way back to sockets.
-    const bool forces_plugin = name == "NCCL_NET" && !profile.env.contains(name);
-    result.push_back({name, fill_placeholders(value, profile, socket_dir),
-                      forces_plugin ? job::VariableScope::nccl_required : job::VariableScope::nccl,
-                      action_for(name, value)});
+    result.push_back(
+        {name, fill_placeholders(value, profile, socket_dir), job::VariableScope::nccl, action_for(name, value)});
   }
   return result;
 }

@@ -3,11 +3,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <cstdio>
-
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "job/log.hpp"
 #include "job/root_files.hpp"
 
 namespace rdma_probe::tcpx {
@@ -27,17 +24,6 @@ std::set<job::JobId> paths_in_use(const DaemonRecord& record) {
   return jobs;
 }
 
-// The job's user can put anything in it, and what cannot be removed must not fail the next job's prolog.
-void discard_socket_dir(const Path& folder) {
-  try {
-    job::remove_tree(folder);
-  } catch (const Error&) {
-    const Path aside = fmt::format("{}.left-{}", folder.string(), random_hex(4));
-    const bool moved = std::rename(folder.c_str(), aside.c_str()) == 0;
-    job::log_warning("{} holds something that cannot be removed, and is left", (moved ? aside : folder).string());
-  }
-}
-
 }  // namespace
 
 Path socket_dir_of(const Path& socket_root, job::JobId job) {
@@ -47,20 +33,29 @@ Path socket_dir_of(const Path& socket_root, job::JobId job) {
 void make_socket_dir(const DaemonRecord& record) {
   const Path folder = socket_dir_of(record.socket_root, record.owner);
   job::make_trusted_folder(record.socket_root);
-  discard_socket_dir(folder);
+  job::remove_tree(folder);
   if (mkdir(folder.c_str(), 0700) != 0) throw_errno("cannot create {}", folder.string());
 }
 
 void give_socket_dir(const DaemonRecord& record, std::optional<uid_t> user) {
   const Path folder = socket_dir_of(record.socket_root, record.owner);
-  const int result = user ? lchown(folder.c_str(), *user, static_cast<gid_t>(-1)) : chmod(folder.c_str(), 0755);
-  if (result != 0) throw_errno("cannot give {} to the job's user", folder.string());
+  for (const std::string& name : user ? list_folder(folder) : std::vector<std::string>()) {
+    const Path socket = folder / name;
+    if (chmod(socket.c_str(), 0600) != 0 || chown(socket.c_str(), user.value_or(0), static_cast<gid_t>(-1)) != 0)
+      throw_errno("cannot give {} to the job's user", socket.string());
+  }
+  if (chmod(folder.c_str(), 0755) != 0) throw_errno("cannot open {} to the job's user", folder.string());
 }
 
 std::optional<uid_t> socket_dir_user(const DaemonRecord& record) {
-  struct stat status {};
-  if (lstat(socket_dir_of(record.socket_root, record.owner).c_str(), &status) != 0) return std::nullopt;
-  return status.st_uid == geteuid() && (status.st_mode & S_IXOTH) != 0 ? std::nullopt : std::optional(status.st_uid);
+  const Path folder = socket_dir_of(record.socket_root, record.owner);
+  std::vector<std::string> names = list_folder(folder);
+  names.resize(1);
+  for (const Path& path : {folder, folder / names.front()}) {
+    struct stat status {};
+    if (lstat(path.c_str(), &status) == 0 && (status.st_mode & S_IRWXO) == 0) return status.st_uid;
+  }
+  return std::nullopt;
 }
 
 void link_socket_dirs(const DaemonRecord& record) {
@@ -85,7 +80,7 @@ void unlink_unused_socket_dirs(const DaemonRecord& record) {
 void remove_socket_dirs(const DaemonRecord& record) {
   if (record.owner == 0) return;
   unlink_unused_socket_dirs({.socket_root = record.socket_root, .owner = record.owner});
-  discard_socket_dir(socket_dir_of(record.socket_root, record.owner));
+  job::remove_tree(socket_dir_of(record.socket_root, record.owner));
 }
 
 std::set<job::JobId> jobs_with_socket_dir(const DaemonRecord& record) {
