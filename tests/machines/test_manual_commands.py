@@ -26,6 +26,7 @@ SMALLER = [
     (r"=soak (.*?)( --rdma-duration=\S+|$)", r"=soak \1 --rdma-duration=1s --rdma-dev=mlx5_0"),
     (r" --gpus-per-node=8", ""), (r"^sbatch", "sbatch --wait"), (r"python train.py", "./train.sh"),
     (r"/var/lib/rdma-probe/reports", "reports"), (r"^sudo ", ""), (r"-x 3", "-x 0"),
+    (r"rdma-probe patrol", "rdma-probe patrol --state-dir=/run/patrol"),
 ]
 ON_A_NODE = r"^(rdma-probe (devices|counters|affinity|check)|slurm-nodeconf (slurm.conf|gres.conf|dynamic|--check))"
 # These look in /proc and /dev, which the models lack.
