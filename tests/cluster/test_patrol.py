@@ -33,6 +33,7 @@ def test_a_cut_node_is_drained_kept_out_and_resumed_and_anothers_drain_is_left_a
     assert "drained n2: rail1" in site.patrol("--drain", status=1)
 
 
+@pytest.mark.slow
 def test_a_node_that_is_drained_for_the_third_time_in_a_week_stays_out(site):
     site.state.mkdir()
     days_ago = [int(time.time()) - 86400 * days for days in (9, 8, 6, 1)]
@@ -95,7 +96,7 @@ def test_nothing_is_drained_past_the_cap_or_for_a_dead_rail(site):
     assert list(site.drains()) == ["n2"]
 
 
-@pytest.mark.verdicts
+@pytest.mark.slow
 def test_nothing_is_drained_for_a_spine_cable(site):
     site.lab.set_leaf_spine(5, 2)
     site.lab.set_uplink(2, 1, loss_percent=100)

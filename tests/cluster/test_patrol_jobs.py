@@ -64,6 +64,7 @@ def test_a_job_that_waits_starts_before_the_next_scan(site):
     assert (site.lab.scratch / "order").read_text().split()[:2] == ["scan", "job"]
 
 
+@pytest.mark.slow
 def test_a_partitions_limits_are_kept_and_every_node_is_scanned(site):
     site.set_partition("MaxNodes=3", "MaxTime=3")
     site.patrol("--output=scan.json", status=0)
