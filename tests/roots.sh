@@ -25,8 +25,13 @@ bootstrap() {
 # in_root FOLDER COMMAND... The checkout is /src/checkout, read-only. All roots share this machine's ccache.
 # The mounts end with the command.
 in_root() {
-  local root=$1
-  cp --dereference --remove-destination /etc/resolv.conf /etc/hosts "$root/etc"
+  local root=$1 file
+  # Replacing a file undoes the mounts on it, such as those of a lab that is running in this root.
+  for file in /etc/resolv.conf /etc/hosts; do
+    if [[ -L $root$file ]] || ! cmp --silent $file "$root$file"; then
+      cp --dereference --remove-destination $file "$root/etc"
+    fi
+  done
   apt-config dump Acquire::http::Proxy Acquire::https::Proxy >"$root/etc/apt/apt.conf.d/proxy"
   mkdir -p "$root/src/checkout" "$root/src/shared" "$root/var/cache/rdma-probe-tests/ccache" "$cache/ccache"
   # shellcheck disable=SC2016

@@ -68,54 +68,55 @@ enum class Cause : std::uint8_t {
 
 struct CauseTraits {
   Cause cause;
-  std::string_view code;   // public and stable; causes that a user treats alike share one
-  bool drains = false;     // as a fault of a NIC or a node, it takes a repair there
+  std::string_view code;  // public and stable; causes that a user treats alike share one
+  // Set if, as a fault of a NIC or a node, it takes a repair there. It is short, for the reason of a drain.
+  std::string_view drain_word;
   bool of_events = false;  // it follows from the timeline, or from counts of such events
 };
 inline constexpr auto cause_traits = std::to_array<CauseTraits>({
     {.cause = Cause::shortfall, .code = "shortfall"},
     {.cause = Cause::absent, .code = "absent"},
     {.cause = Cause::not_run, .code = "not-run"},
-    {.cause = Cause::slow, .code = "slow", .drains = true},
-    {.cause = Cause::lossy, .code = "lossy", .drains = true},
-    {.cause = Cause::high_latency, .code = "high-latency", .drains = true},
-    {.cause = Cause::unreachable, .code = "unreachable", .drains = true},
-    {.cause = Cause::broken, .code = "broken", .drains = true},
+    {.cause = Cause::slow, .code = "slow", .drain_word = "slow"},
+    {.cause = Cause::lossy, .code = "lossy", .drain_word = "lossy"},
+    {.cause = Cause::high_latency, .code = "high-latency", .drain_word = "late"},
+    {.cause = Cause::unreachable, .code = "unreachable", .drain_word = "dead"},
+    {.cause = Cause::broken, .code = "broken", .drain_word = "broken"},
     {.cause = Cause::unconfirmed, .code = "unconfirmed"},
     {.cause = Cause::busy, .code = "busy"},
     {.cause = Cause::limited, .code = "limited"},
     {.cause = Cause::transient, .code = "transient"},
     {.cause = Cause::congested, .code = "congested"},
-    {.cause = Cause::corrupt, .code = "corrupt", .drains = true},
+    {.cause = Cause::corrupt, .code = "corrupt", .drain_word = "corrupt"},
     {.cause = Cause::isolated, .code = "isolated"},
     {.cause = Cause::partly_reachable, .code = "partly-reachable"},
     {.cause = Cause::held_back, .code = "held-back"},
     {.cause = Cause::below_line_rate, .code = "below-line-rate"},
     {.cause = Cause::uneven_rails, .code = "uneven-rails"},
     {.cause = Cause::slow_gpu_path, .code = "slow-gpu-path"},
-    {.cause = Cause::broken_gpu_path, .code = "broken-gpu-path", .drains = true},
+    {.cause = Cause::broken_gpu_path, .code = "broken-gpu-path", .drain_word = "gpu"},
     {.cause = Cause::small_mtu, .code = "small-mtu"},
     {.cause = Cause::misconfigured, .code = "misconfigured"},
     {.cause = Cause::interrupted, .code = "interrupted"},
     {.cause = Cause::unknown_device, .code = "unknown-device"},
     {.cause = Cause::no_device, .code = "no-device"},
     {.cause = Cause::no_rdma_device, .code = "no-rdma-device"},
-    {.cause = Cause::port_down, .code = "port-down", .drains = true},
+    {.cause = Cause::port_down, .code = "port-down", .drain_word = "down"},
     {.cause = Cause::no_address, .code = "no-address"},
     {.cause = Cause::unusable, .code = "unusable"},
-    {.cause = Cause::missing, .code = "missing", .drains = true},
+    {.cause = Cause::missing, .code = "missing", .drain_word = "gone"},
     {.cause = Cause::no_peer, .code = "no-peer"},
     {.cause = Cause::degraded_pcie, .code = "degraded-pcie"},
     {.cause = Cause::narrow_gpu_link, .code = "degraded-pcie"},
     {.cause = Cause::odd_rate, .code = "odd-rate"},
     {.cause = Cause::odd_mtu, .code = "odd-mtu"},
-    {.cause = Cause::degraded_bond, .code = "degraded-bond", .drains = true},
-    {.cause = Cause::flapping, .code = "flapping", .drains = true, .of_events = true},
-    {.cause = Cause::often_down, .code = "flapping", .drains = true, .of_events = true},
-    {.cause = Cause::intermittent, .code = "intermittent", .of_events = true},
-    {.cause = Cause::error_bursts, .code = "intermittent", .of_events = true},
+    {.cause = Cause::degraded_bond, .code = "degraded-bond", .drain_word = "bond"},
+    {.cause = Cause::flapping, .code = "flapping", .drain_word = "flaps", .of_events = true},
+    {.cause = Cause::often_down, .code = "flapping", .drain_word = "flaps", .of_events = true},
+    {.cause = Cause::intermittent, .code = "intermittent", .drain_word = "stalls", .of_events = true},
+    {.cause = Cause::error_bursts, .code = "intermittent", .drain_word = "stalls", .of_events = true},
     {.cause = Cause::starved, .code = "starved", .of_events = true},
-    {.cause = Cause::not_lossless, .code = "lossy", .drains = true, .of_events = true},
+    {.cause = Cause::not_lossless, .code = "lossy", .drain_word = "lossy", .of_events = true},
 });
 
 constexpr auto enum_names(Cause) {

@@ -4,8 +4,8 @@
 
 #include "base/json.hpp"
 #include "job/topology_cache.hpp"
+#include "patrol/drains.hpp"
 #include "report/document/document.hpp"
-#include "site/drains.hpp"
 #include "support/catch.hpp"
 #include "support/scratch.hpp"
 #include "tcpx/daemon_record.hpp"
@@ -67,5 +67,5 @@ TEST_CASE("the patrol remembers a release's drains") {
   for (Json& at_s : stored["drained_at_s"]["n4"].GetArray()) at_s.SetInt64(std::time(nullptr));
   const Scratch state;
   state.write("patrol.json", json_text([&](JsonWriter& json) { write_json(json, stored); }));
-  CHECK(site::DrainRecord(state.path()).drains_this_week("n4") == 1);
+  CHECK(patrol::DrainRecord(state.path()).drains_this_week("n4") == 1);
 }
