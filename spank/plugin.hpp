@@ -21,6 +21,10 @@ namespace rdma_probe::plugin {
 inline constexpr const char* gate_variable = "SLURM_RDMA_PROBE_GATE";
 // The value of fault-status, or 0.
 inline constexpr const char* fault_status_variable = "SLURM_RDMA_PROBE_FAULT_STATUS";
+// In place of both, once a step of our own has had the verdict: what the step must end with, or 0.
+inline constexpr const char* decided_variable = "SLURM_RDMA_PROBE_DECIDED";
+// Beside both, while that step still has the agents: this one's tasks only wait for the verdict.
+inline constexpr const char* only_waits_variable = "SLURM_RDMA_PROBE_ONLY_WAITS";
 
 // In srun.
 void register_options(spank_t spank);
@@ -34,6 +38,7 @@ void restart_as(const std::vector<std::string>& words, const char* marker_variab
 // A node without the plugin would start the command at once. So srun puts a shell that waits for the verdict in front
 // of it, where the command ends with so many empty words, and the plugin on each node takes the shell away again.
 inline constexpr std::size_t shell_gate_word_count = 3;
+std::string shell_gate_script();
 void add_shell_gate(spank_t spank);
 void remove_shell_gate(spank_t spank);
 

@@ -13,11 +13,14 @@ namespace {
 
 constexpr std::string_view shell_gate_mark = ": rdma-probe gate\n";
 
+}  // namespace
+
 // It follows the rules of task_gate.cpp. Silence is counted in waits of a second, so that a suspended job does not time
 // out. printf is a builtin, so the token reaches no command line. A plugin of another release has already removed the
 // gate's variable when the shell starts.
 std::string shell_gate_script() {
-  constexpr const char* script = R"sh({mark}[ -z "${gate}" ] || (
+  constexpr const char* script = R"sh({mark}[ "${{{decided}:-0}}" = 0 ] || exit "${decided}"
+[ -z "${gate}" ] || (
   coordinator=/dev/tcp/$SLURM_SRUN_COMM_HOST/${port} heard= silent=0 called=
   {{
     called=1
@@ -40,13 +43,12 @@ unset "${{!SLURM_RDMA_PROBE_@}}" "${{!SLURM_SPANK__SLURM_SPANK_OPTION_rdma_probe
 exec -- "$0" "$@")sh";
   using fmt::arg;
   return fmt::format(fmt::runtime(script), arg("mark", shell_gate_mark), arg("gate", gate_variable),
-                     arg("port", protocol::port_variable), arg("token", protocol::token_variable),
+                     arg("decided", decided_variable), arg("port", protocol::port_variable),
+                     arg("token", protocol::token_variable),
                      arg("greeting", fmt::format("{} {}", protocol::greeting_word, protocol::wire_version)),
                      arg("role", name_of(protocol::Role::held)), arg("fault_status", fault_status_variable),
                      arg("silence_limit_s", protocol::coordinator_silence_limit_s));
 }
-
-}  // namespace
 
 // No SPANK call makes a command longer, and srun frees its words with an allocator of its own.
 void add_shell_gate(spank_t spank) {

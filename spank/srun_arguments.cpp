@@ -41,14 +41,12 @@ bool surely_takes_value(std::string_view name) {
          (is_probe_option(name) && !abbreviates(name, "--rdma-p", "--rdma-probe"));
 }
 
-// Under ConstrainDevices the agent would then see only its own task's GPUs.
-bool binds_gpus_to_tasks_unasked(const SrunRequest& request) {
-  const auto has = [&](std::string_view shortest, std::string_view full) {
-    return std::any_of(request.options.begin(), request.options.end(),
-                       [&](const SrunOption& option) { return abbreviates(option.name, shortest, full); });
-  };
-  return has("--gpus-per-t", "--gpus-per-task") && !has("--gpu-b", "--gpu-bind") && !has("--tres-b", "--tres-bind") &&
-         !environment_value("SLURM_GPU_BIND") && !environment_value("SLURM_TRES_BIND");
+// The value of the last such option, or else of the variable that stands for it.
+std::optional<std::string> setting(const SrunRequest& request, std::string_view shortest, std::string_view full,
+                                   const char* variable) {
+  const auto found = std::find_if(request.options.rbegin(), request.options.rend(),
+                                  [&](const SrunOption& option) { return abbreviates(option.name, shortest, full); });
+  return found != request.options.rend() ? found->value : environment_value(variable);
 }
 
 class OptionReader {
@@ -170,6 +168,28 @@ bool takes_shell_gate(const SrunRequest& request) {
          !environment_value("SRUN_CONTAINER") && !environment_value("SLURM_CONTAINER");
 }
 
+bool binds_gpus_to_tasks(const SrunRequest& request) {
+  if (const auto binding = setting(request, "--gpu-b", "--gpu-bind", "SLURM_GPU_BIND"))
+    return !binding->ends_with("none");
+  const std::string binding = setting(request, "--tres-b", "--tres-bind", "SLURM_TRES_BIND").value_or("");
+  if (binding.find("gpu") != std::string::npos) return !binding.ends_with("none");
+  return setting(request, "--gpus-per-t", "--gpus-per-task", "SLURM_GPUS_PER_TASK") ||
+         setting(request, "--ntasks-per-g", "--ntasks-per-gpu", "SLURM_NTASKS_PER_GPU") ||
+         setting(request, "--tres-p", "--tres-per-task", "SLURM_TRES_PER_TASK").value_or("").find("gpu") !=
+             std::string::npos;
+}
+
+std::vector<std::string> options_for_own_step(const SrunRequest& request) {
+  std::vector<std::string> words;
+  for (const SrunOption& option : request.options) {
+    for (const char* start :
+         {"--gpus", "-G", "--gres", "--tres-p", "--ntasks-per-", "-O", "--overc", "--exp", "--net"}) {
+      if (option.name.starts_with(start)) words.insert(words.end(), option.words.begin(), option.words.end());
+    }
+  }
+  return words;
+}
+
 std::vector<std::string> with_stand_in_command(const std::string& program, const SrunRequest& request) {
   // Ours come first, so that the user's override them.
   std::vector<std::string> command{program, "--job-name=rdma-probe", "--mpi=none", "--input=none"};
@@ -177,12 +197,13 @@ std::vector<std::string> with_stand_in_command(const std::string& program, const
   // Elsewhere that is the default, and with a task count --exclusive would leave the step one core for each task.
   if (request.inside_job && !request.named_nodes.empty() && !request.sets_layout)
     command.emplace_back("--distribution=arbitrary");
-  if (binds_gpus_to_tasks_unasked(request)) command.emplace_back("--gpu-bind=none");
   for (const SrunOption& option : request.options) {
     // Inside a job it reserves no node, and only has that effect on the cores.
     if (request.inside_job && abbreviates(option.words.front(), "--exclus", "--exclusive")) continue;
     command.insert(command.end(), option.words.begin(), option.words.end());
   }
+  // Under ConstrainDevices the agent would see only its own task's GPUs.
+  if (binds_gpus_to_tasks(request)) command.emplace_back("--gpu-bind=none");
   // It tells the coordinator at once, which would otherwise wait out start-timeout. printf is a builtin, so the token
   // reaches no command line.
   const std::string script = fmt::format(

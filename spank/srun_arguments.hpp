@@ -39,6 +39,10 @@ SrunRequest read_srun_options(std::span<const std::string> words);
 std::vector<std::string> options_without_layout(const SrunRequest& request);
 // Whether the step is probed, and Slurm will start its command as written: not from a file, a copy or an OCI bundle.
 bool takes_shell_gate(const SrunRequest& request);
+// Whether Slurm gives each task only some of its node's GPUs, by an option or by one that the job has passed down.
+bool binds_gpus_to_tasks(const SrunRequest& request);
+// The words of the options that decide a step's GPUs, its tasks on each node and its environment.
+std::vector<std::string> options_for_own_step(const SrunRequest& request);
 // The same command line, with a command that only a node without the plugin gets to run.
 std::vector<std::string> with_stand_in_command(const std::string& program, const SrunRequest& request);
 

@@ -11,6 +11,7 @@
 #include "base/text.hpp"
 #include "coordinator_process.hpp"
 #include "options/option_table.hpp"
+#include "own_step.hpp"
 #include "plugin.hpp"
 #include "protocol/batch.hpp"
 #include "protocol/gate.hpp"
@@ -41,6 +42,7 @@ struct SrunState {
   std::vector<std::string> coordinator_arguments;
   std::optional<CoordinatorProcess> coordinator;
   CoordinatorProcess::Invitation invitation;
+  std::optional<OwnStep> own_step;
   bool step_announced = false;
 };
 
@@ -162,6 +164,7 @@ void at_srun_exit(int status, void* /*unused*/) noexcept try {
   if (!srun.coordinator) return;
   const std::optional<int> verdict = srun.coordinator->finish(status);
   srun.coordinator.reset();
+  srun.own_step.reset();
   if (verdict) leave_srun(static_cast<ExitStatus>(*verdict), "");
   if (!srun.step_announced && status == 0) leave_srun(ExitStatus::untested, "untested: srun launched no step");
   if (!srun.command_follows && srun.step_announced)
@@ -222,24 +225,52 @@ void set_for_tasks(const char* name, const std::string& value) {
   if (setenv(name, value.c_str(), 1) != 0) throw_errno("cannot set {}", name);
 }
 
-void invite_tasks(spank_t spank, CoordinatorProcess& coordinator) {
+StepShape shape_of_step(spank_t spank) {
+  StepShape shape;
+  spank_get_item(spank, S_JOB_ID, &shape.job);
+  spank_get_item(spank, S_JOB_STEPID, &shape.step);
+  spank_get_item(spank, S_JOB_NNODES, &shape.nodes);
+  spank_get_item(spank, S_JOB_TOTAL_TASK_COUNT, &shape.tasks);
+  return shape;
+}
+
+void invite_tasks(const StepShape& shape, int step_count, CoordinatorProcess& coordinator) {
   const SrunState& srun = state();
-  std::uint32_t job = 0;
-  std::uint32_t step = 0;
-  std::uint32_t nodes = 0;
-  std::uint32_t tasks = 0;
-  spank_get_item(spank, S_JOB_ID, &job);
-  spank_get_item(spank, S_JOB_STEPID, &step);
-  spank_get_item(spank, S_JOB_NNODES, &nodes);
-  spank_get_item(spank, S_JOB_TOTAL_TASK_COUNT, &tasks);
   const bool is_strict = srun.command_follows && srun.invitation.on_fail == name_of(protocol::OnFail::strict);
   set_for_tasks(protocol::port_variable, srun.invitation.port);
   set_for_tasks(protocol::token_variable, srun.invitation.token);
   set_for_tasks(gate_variable, fmt::format("{} {:d}", is_strict ? 3 : 0, srun.command_follows));
   set_for_tasks(fault_status_variable, srun.invitation.fault_status);
   // The job's nodes are the step's only if there are as many; the coordinator checks.
-  coordinator.tell(
-      fmt::format("{} {} {} {} {}", job, step, nodes, tasks, environment_value("SLURM_JOB_NODELIST").value_or("")));
+  coordinator.tell(fmt::format("{} {} {} {} {} {}", shape.job, shape.step, shape.nodes, shape.tasks, step_count,
+                               environment_value("SLURM_JOB_NODELIST").value_or("")));
+}
+
+// The command's step is launched whatever the verdict, since Slurm would keep the cores of one that never was.
+void check_in_own_step(const StepShape& shape, CoordinatorProcess& coordinator) {
+  SrunState& srun = state();
+  invite_tasks(shape, 2, coordinator);
+  std::optional<int> status = static_cast<int>(ExitStatus::untested);
+  bool cancelled = false;
+  try {
+    OwnStep& step = srun.own_step.emplace(srun.request, shape);
+    status = step.await_end();
+    cancelled = step.was_cancelled();
+  } catch (const Error& error) {
+    slurm_error("rdma-probe: %s", error.what());
+  }
+  if (!status) return set_for_tasks(only_waits_variable, "1");
+  std::optional<int> decided = coordinator.finish(*status);
+  srun.coordinator.reset();
+  srun.own_step.reset();
+  if (!decided && (cancelled || status == 0)) decided = cancelled ? static_cast<int>(ExitStatus::untested) : 0;
+  if (!decided) {
+    slurm_error("rdma-probe: the check's own step failed, so it runs in the command's, with the first task's GPUs");
+    launch_coordinator();
+    return invite_tasks(shape, 1, srun.coordinator.value());
+  }
+  unsetenv(gate_variable);
+  set_for_tasks(decided_variable, std::to_string(*decided));
 }
 
 }  // namespace
@@ -304,10 +335,15 @@ void start_coordinator() {
 
 void announce_step(spank_t spank) {
   SrunState& srun = state();
-  if (std::exchange(srun.is_padded, false)) or_leave_srun([&] { add_shell_gate(spank); });
+  const bool has_shell_gate = std::exchange(srun.is_padded, false);
+  if (has_shell_gate) or_leave_srun([&] { add_shell_gate(spank); });
   if (!srun.coordinator || std::exchange(srun.step_announced, true)) return;
   CoordinatorProcess& coordinator = *srun.coordinator;
-  or_leave_srun([&] { invite_tasks(spank, coordinator); });
+  or_leave_srun([&] {
+    const StepShape shape = shape_of_step(spank);
+    const bool needs_own_step = has_shell_gate && shape.tasks > shape.nodes && binds_gpus_to_tasks(srun.request);
+    needs_own_step ? check_in_own_step(shape, coordinator) : invite_tasks(shape, 1, coordinator);
+  });
 }
 
 }  // namespace rdma_probe::plugin

@@ -59,7 +59,8 @@ void tell_user_if_possible(spank_t spank, const char* prefix, const char* messag
 // Leaves the gate decided, whatever goes wrong.
 void decide(spank_t spank, const Terms& terms, bool is_leader, TaskGate& task) noexcept {
   try {
-    is_leader ? probe_for_verdict(spank, task) : call_for_verdict(spank, task, {protocol::Role::task});
+    const bool runs_agent = is_leader && !task_variable(spank, only_waits_variable);
+    runs_agent ? probe_for_verdict(spank, task) : call_for_verdict(spank, task, {protocol::Role::task});
   } catch (const std::exception& error) {
     tell_user_if_possible(spank, "untested: ", error.what());
   }
@@ -91,12 +92,17 @@ void follow_leader(TaskGate& task) {
   task.gate.take(protocol::GateEvent::cancelled);
 }
 
+// srun prints an error for every task that fails, and one is enough to give the step its status in Slurm's records.
+[[noreturn]] void end_task(spank_t spank, int status, bool all_end_alike) {
+  std::uint32_t global_task = 0;
+  spank_get_item(spank, S_TASK_GLOBAL_ID, &global_task);
+  _exit(all_end_alike && global_task != 0 ? 0 : status);
+}
+
 void wait_at_gate(spank_t spank, const Terms& terms) noexcept {
   const Cancellable while_waiting;
   int local_task = 0;
-  std::uint32_t global_task = 0;
   spank_get_item(spank, S_TASK_ID, &local_task);
-  spank_get_item(spank, S_TASK_GLOBAL_ID, &global_task);
   TaskGate task{protocol::Gate(terms.policy)};
   if (shared_page == nullptr) {
     decide(spank, terms, local_task == 0, task);
@@ -107,9 +113,7 @@ void wait_at_gate(spank_t spank, const Terms& terms) noexcept {
   } else {
     follow_leader(task);
   }
-  if (task.gate.is_open() && terms.command_follows) return;
-  // srun prints an error for every task that fails, and one is enough to give the step its status in Slurm's records.
-  _exit(task.heard_verdict && global_task != 0 ? 0 : task.gate.stop_status());
+  if (!task.gate.is_open() || !terms.command_follows) end_task(spank, task.gate.stop_status(), task.heard_verdict);
 }
 
 }  // namespace
@@ -124,7 +128,9 @@ void prepare_gate(spank_t spank) {
 
 void pass_gate(spank_t spank) {
   if (const auto terms = read_terms(spank)) wait_at_gate(spank, *terms);
-  if (task_variable(spank, gate_variable)) remove_probe_variables(spank);
+  const std::optional<std::string> decided = task_variable(spank, decided_variable);
+  if (decided && decided != "0") end_task(spank, parse_number<int>(*decided).value_or(1), true);
+  if (decided || task_variable(spank, gate_variable)) remove_probe_variables(spank);
 }
 
 }  // namespace rdma_probe::plugin

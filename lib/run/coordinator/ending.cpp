@@ -84,8 +84,8 @@ class Ending {
     if (!gate_.is_open()) return false;
     // A node with a slow prolog or a frozen agent asks late, and the command needs its tasks too.
     report_.reset();
-    fleet_.turn_while([this] { return fleet_.anyone_unreached() && !fleet_.interrupted() && !launcher_.step_ended(); },
-                      longest_step);
+    const auto some_may_ask = [this] { return fleet_.anyone_unreached() || launcher_.tasks_may_come_late; };
+    fleet_.turn_while([&] { return some_may_ask() && !fleet_.interrupted() && !launcher_.step_ended(); }, longest_step);
     return true;
   }
 

@@ -37,6 +37,7 @@ class Launcher {
   std::optional<std::string> job_id;
   std::optional<std::string> step_id;
   bool command_follows = false;
+  bool tasks_may_come_late = false;      // those of the command, where the agents have a step of their own
   bool may_requeue = true;               // unless the caller acts on the verdict itself
   std::optional<int> report_descriptor;  // where the caller wants the JSON report
   options::Spelling spelling = options::Spelling::run;

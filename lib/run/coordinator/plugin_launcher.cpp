@@ -1,8 +1,8 @@
 // The coordinator is the plugin's child. They exchange lines on a socket:
-//   to the plugin    PORT TOKEN ON-FAIL FAULT-STATUS     once the options are accepted
-//   from the plugin  JOB STEP NODES TASKS [JOB-NODES]    when the step is launched
-//   from the plugin  STATUS                              when srun exits
-//   to the plugin    STATUS                              what srun must end with, unless the command ran
+//   to the plugin    PORT TOKEN ON-FAIL FAULT-STATUS         once the options are accepted
+//   from the plugin  JOB STEP NODES TASKS STEPS [JOB-NODES]  at the launch; STEPS is 2 if the agents have their own
+//   from the plugin  STATUS                                  when srun exits
+//   to the plugin    STATUS                                  what srun must end with, unless the command ran
 
 #include <sys/socket.h>
 
@@ -50,7 +50,7 @@ class PluginLauncher final : public StepLauncher {
     // srun waits for its allocation meanwhile, under its own limits, and its end closes the socket.
     while (!from_plugin_.ends_with('\n') && !srun_ended_) fleet.turn(1s);
     const std::vector<std::string> step = split(from_plugin_.substr(0, from_plugin_.find('\n')), " ");
-    if (step.size() < 4) return false;
+    if (step.size() < 5) return false;
     leave_listener_with_srun(listener);
     take_step(step, fleet);
     return true;
@@ -85,12 +85,13 @@ class PluginLauncher final : public StepLauncher {
   void take_step(const std::vector<std::string>& step, Fleet& fleet) {
     job_id = step[0];
     step_id = step[1];
+    tasks_may_come_late = step[4] != "1";
     const std::size_t node_count = parse_number<std::size_t>(step[2]).value_or(0);
     fleet.expect_count(node_count);
     if (command_follows) srun_call.task_count = parse_number<std::size_t>(step[3]).value_or(0);
     // Names for the report, in case no agent arrives to give the step's own list.
-    if (node_order.size() != node_count && step.size() > 4) {
-      const std::vector<std::string> job_nodes = expand_hostlist(step[4]);
+    if (node_order.size() != node_count && step.size() > 5) {
+      const std::vector<std::string> job_nodes = expand_hostlist(step[5]);
       if (job_nodes.size() == node_count) fleet.expect(job_nodes);
     }
   }

@@ -10,9 +10,9 @@
 #include "patrol/peers.hpp"
 #include "patrol/waiting.hpp"
 #include "patrol/waiting_jobs.hpp"
+#include "protocol/batch.hpp"
 #include "report/output.hpp"
 #include "report/wording.hpp"
-#include "site/slurm_commands.hpp"
 
 namespace rdma_probe::patrol {
 namespace {
@@ -324,7 +324,7 @@ class Patrol {
 // A patrol may be started from inside a job, whose variables would shape its own steps.
 void forget_enclosing_job() {
   for (const std::string& entry : environment_with({})) {
-    if (site::sets_job_option(entry)) unsetenv(entry.substr(0, entry.find('=')).c_str());
+    if (protocol::sets_job_option(entry)) unsetenv(entry.substr(0, entry.find('=')).c_str());
   }
 }
 

@@ -15,8 +15,7 @@ void tell(std::string_view message);
 // Those of `nodes` that are not among `others`, in their order.
 Nodes nodes_except(Nodes nodes, const Nodes& others);
 
-// Whether srun, sbatch or another plugin would take this NAME=VALUE of an environment for an option.
-bool sets_job_option(const std::string& entry);
+// Ours, less all that would be taken for an option.
 std::vector<std::string> environment_without_job_options();
 
 }  // namespace rdma_probe::site

@@ -24,10 +24,20 @@ TEST_CASE("a shell goes only before a probed command that Slurm starts as writte
     CHECK_FALSE(takes_shell_gate(request_of(options)));
 }
 
-TEST_CASE("a probe without a command gets all GPUs, unless the user binds them") {
+TEST_CASE("a probe without a command gets all GPUs") {
   CHECK(unbinds_gpus("--rdma-probe -n8 --gpus-per-task=1"));
   CHECK_FALSE(unbinds_gpus("--rdma-probe --gpus-per-node=8"));
-  CHECK_FALSE(unbinds_gpus("--rdma-probe --gpus-per-task 1 --gpu-bind=closest"));
+  CHECK(unbinds_gpus("--rdma-probe --gpus-per-task 1 --gpu-bind=closest"));
+}
+
+TEST_CASE("a step of our own is for tasks that are bound to their GPUs, and gets no more than it needs") {
+  for (const char* options : {"--gpus-per-task 1", "--ntasks-per-gpu=2", "--gres=gpu:8 --gpu-bind=single:1",
+                              "--tres-per-task=cpu=2,gres/gpu=1", "--tres-bind=gres/gpu:closest"})
+    CHECK(binds_gpus_to_tasks(request_of(options)));
+  for (const char* options : {"-G8", "--gpus-per-task=1 --gpu-bind=verbose,none", "--tres-per-task=cpu=2"})
+    CHECK_FALSE(binds_gpus_to_tasks(request_of(options)));
+  CHECK(options_for_own_step(request_of("-o out --gpus-per-task 1 --gpu-bind=closest --export=A=1 --pty -lO")) ==
+        std::vector<std::string>{"--gpus-per-task", "1", "--export=A=1", "-O"});
 }
 
 }  // namespace

@@ -1,0 +1,70 @@
+#include "own_step.hpp"
+
+#include <atomic>
+
+#include "base/error.hpp"
+#include "base/process.hpp"
+#include "base/text.hpp"
+#include "cancellable.hpp"
+#include "protocol/batch.hpp"
+
+namespace rdma_probe::plugin {
+namespace {
+
+std::atomic<bool> signalled = false;
+
+std::vector<std::string> own_step_environment() {
+  std::vector<std::string> environment = environment_with({});
+  std::erase_if(environment, [](const std::string& entry) {
+    for (const char* kept :
+         {"SLURM_RDMA_PROBE_", "SLURM_GPUS=", "SLURM_GPUS_PER_", "SLURM_GRES", "SLURM_EXPORT_ENV="}) {
+      if (entry.starts_with(kept)) return false;
+    }
+    return protocol::sets_job_option(entry);
+  });
+  return environment;
+}
+
+// No SPANK call names them.
+std::string nodes_of_step(const Path& slurm_programs, const StepShape& shape, Deadline deadline) {
+  const ProcessOutput listing = run_process({.argv = {slurm_programs / "squeue", "--noheader", "--all", "--format=%N",
+                                                      fmt::format("--steps={}.{}", shape.job, shape.step)}},
+                                            "", deadline);
+  const std::vector<std::string> lines = split(listing.out, "\n");
+  if (listing.status != 0 || lines.size() != 1) throw Error("squeue does not name the step's nodes");
+  return lines.front();
+}
+
+ProcessSpec srun_spec(const SrunRequest& request, const StepShape& shape, Deadline deadline) {
+  const Path srun = own_program_path();
+  ProcessSpec spec{.argv = {srun, "--job-name=rdma-probe", "--mpi=none", "--input=none", "--quiet", "--chdir=/",
+                            "--overlap", "--immediate=20", "--gpu-bind=none", fmt::format("--jobid={}", shape.job),
+                            fmt::format("--nodes={}", shape.nodes), fmt::format("--ntasks={}", shape.tasks),
+                            "--nodelist=" + nodes_of_step(srun.parent_path(), shape, deadline)},
+                   .environment = own_step_environment(),
+                   .own_process_group = true};
+  for (std::string& word : options_for_own_step(request)) spec.argv.push_back(std::move(word));
+  spec.argv.insert(spec.argv.end(), {"/bin/bash", "-pc", shell_gate_script(), "/bin/true"});
+  return spec;
+}
+
+}  // namespace
+
+OwnStep::OwnStep(const SrunRequest& request, const StepShape& shape)
+    : srun_(srun_spec(request, shape, launch_deadline_)) {}
+
+std::optional<int> OwnStep::await_end() {
+  // srun's own thread for signals would do nothing with them until we return.
+  const EndingSignals caught([](int) { signalled = true; });
+  while (!signalled) {
+    const std::optional<int> status = srun_.wait(launch_deadline_.within(100ms));
+    if (status || launch_deadline_.expired()) return status;
+  }
+  srun_.signal(SIGTERM);
+  srun_.wait(Deadline(10s));
+  return 128 + SIGTERM;
+}
+
+bool OwnStep::was_cancelled() const { return signalled; }
+
+}  // namespace rdma_probe::plugin
