@@ -146,7 +146,8 @@ void spare_lesser_nics(Draft& draft) {
   }
 }
 
-// No run is healthy while a NIC that the job would use is unknown.
+// No run is healthy while a NIC that the job would use is unknown. One that reaches nothing is taken for unused only if
+// its node has another that is good.
 void give_verdict(Draft& draft) {
   Diagnosis& diagnosis = draft.diagnosis;
   const auto gravest = [&] {
@@ -157,7 +158,10 @@ void give_verdict(Draft& draft) {
   bool any_good = false;
   for (PortId port = 0; port < draft.fabric.ports.size(); ++port) {
     any_good |= draft.good(port);
-    if (explained || draft.good(port) || !draft.fabric.needed(port) || draft.unused[port]) continue;
+    if (explained || draft.good(port) || !draft.fabric.needed(port)) continue;
+    const std::vector<PortId>& own = draft.fabric.ports_of[draft.fabric.node_of(port)];
+    if (draft.unused[port] && std::any_of(own.begin(), own.end(), [&](PortId each) { return draft.good(each); }))
+      continue;
     draft.add({Severity::untested, Part::nic, Cause::no_peer, port});
   }
   if (!any_good && gravest() == Severity::warning) draft.add({Severity::untested, Part::fabric, Cause::no_peer});

@@ -51,6 +51,17 @@ TEST_CASE("the NICs of a lesser class give warnings at most, unless they are nam
   CHECK(summaries(fabric.assess({.devices = {"nic0", "nic2"}}).findings) == Lines{"rail unreachable nic2"});
 }
 
+TEST_CASE("a node that reaches nobody is not healthy, even on subnets of its own") {
+  SimulatedFabric fabric(5, 2);
+  for (const std::uint32_t rail : {0, 1}) {
+    fabric.nic(4, rail).addresses.at(0).text = fmt::format("10.{}.0.5", 90 + rail);
+    fabric.truth[4][rail].dead = true;
+  }
+  const RunRecord report = fabric.assess();
+  CHECK(report.verdict == Verdict::untested);
+  CHECK(report.nodes_standing(NicStatus::unknown) == std::vector<std::string>{"n4"});
+}
+
 TEST_CASE("a port that is down on most nodes is one warning if it is like the others, and a fault if rails says so") {
   SimulatedFabric fabric(64, 2, GENERATE(Addressing::subnet_per_rail, Addressing::infiniband));
   for (std::uint32_t node = GENERATE(0, 2); node < 64; ++node) fabric.nic(node, 1).state = "down";
