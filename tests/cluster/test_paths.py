@@ -94,6 +94,7 @@ def test_the_finding_stands_without_answers_from_routers_and_the_page_marks_the_
     assert (site.lab.scratch / "page.html").read_text().count('<path class="bad-cable"') == 1
 
 
+@pytest.mark.slow
 def test_flows_are_traced_over_ipv6(make_namespaces):
     site = Site(make_namespaces(16))
     site.lab.on_each({node: "ip -4 address flush dev rail1" for node in site.lab.nodes})
