@@ -25,14 +25,15 @@ std::vector<std::string> own_step_environment() {
   return environment;
 }
 
-// No SPANK call names them.
+// No SPANK call names them, and squeue does not list the steps of a job that has a step manager.
 std::string nodes_of_step(const Path& slurm_programs, const StepShape& shape, Deadline deadline) {
-  const ProcessOutput listing = run_process({.argv = {slurm_programs / "squeue", "--noheader", "--all", "--format=%N",
-                                                      fmt::format("--steps={}.{}", shape.job, shape.step)}},
-                                            "", deadline);
-  const std::vector<std::string> lines = split(listing.out, "\n");
-  if (listing.status != 0 || lines.size() != 1) throw Error("squeue does not name the step's nodes");
-  return lines.front();
+  const ProcessSpec scontrol{
+      .argv = {slurm_programs / "scontrol", "--all", "show", "step", fmt::format("{}.{}", shape.job, shape.step)}};
+  constexpr std::string_view key = "NodeList=";
+  for (const std::string& word : split(run_process(scontrol, "", deadline).out, " \n")) {
+    if (word.starts_with(key)) return word.substr(key.size());
+  }
+  throw Error("scontrol does not name the step's nodes");
 }
 
 ProcessSpec srun_spec(const SrunRequest& request, const StepShape& shape, Deadline deadline) {
