@@ -19,22 +19,17 @@ struct MissingTcpx {
 std::optional<MissingTcpx> missing_tcpx;
 
 bool may_use_nccl_between_nodes(spank_t spank) {
-  std::uint32_t node_count = 0;
-  spank_get_item(spank, S_JOB_NNODES, &node_count);
   const auto words = step_command(spank);
-  return is_srun_step(spank) && (node_count > 1 || task_variable(spank, "SLURM_HET_SIZE")) && !words.empty() &&
-         Path(words[0]).filename() != "rdma-probe";
+  return is_srun_step(spank) && (shape_of_step(spank).nodes > 1 || task_variable(spank, "SLURM_HET_SIZE")) &&
+         !words.empty() && Path(words[0]).filename() != "rdma-probe";
 }
 
 // srun would wait for the other nodes' tasks, and they for ours.
 void cancel_own_step(spank_t spank) {
-  std::uint32_t job = 0;
-  std::uint32_t step = 0;
-  spank_get_item(spank, S_JOB_ID, &job);
-  spank_get_item(spank, S_JOB_STEPID, &step);
+  const StepShape shape = shape_of_step(spank);
   const Path beside_slurmstepd = own_program_path().parent_path().parent_path() / "bin/scancel";
   ProcessSpec spec{.argv = {access(beside_slurmstepd.c_str(), X_OK) == 0 ? beside_slurmstepd.string() : "scancel",
-                            fmt::format("{}.{}", job, step)}};
+                            fmt::format("{}.{}", shape.job, shape.step)}};
   run_process(std::move(spec), "", Deadline(30s));
 }
 

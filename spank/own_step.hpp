@@ -3,19 +3,11 @@
 // Where Slurm binds each task to its own GPUs, an agent that is a task's child sees only those. So the check runs in a
 // step of our own, which has the same nodes and GPUs without that binding.
 
-#include <cstdint>
-
 #include "base/process.hpp"
+#include "plugin.hpp"
 #include "srun_arguments.hpp"
 
 namespace rdma_probe::plugin {
-
-struct StepShape {
-  std::uint32_t job = 0;
-  std::uint32_t step = 0;
-  std::uint32_t nodes = 0;
-  std::uint32_t tasks = 0;
-};
 
 class OwnStep {
  public:

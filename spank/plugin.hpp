@@ -59,6 +59,15 @@ void apply_job_environment(spank_t spank);
 void note_missing_tcpx(const std::string& reason, bool others_may_have_it);
 void refuse_step_without_tcpx(spank_t spank);
 
+struct StepShape {
+  std::uint32_t job = 0;
+  std::uint32_t step = 0;
+  std::uint32_t nodes = 0;
+  std::uint32_t tasks = 0;
+};
+
+StepShape shape_of_step(spank_t spank);
+
 // The task's environment, which is not this process's own.
 std::vector<std::string> task_environment(spank_t spank);
 std::optional<std::string> task_variable(spank_t spank, const std::string& name);

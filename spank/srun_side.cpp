@@ -225,15 +225,6 @@ void set_for_tasks(const char* name, const std::string& value) {
   if (setenv(name, value.c_str(), 1) != 0) throw_errno("cannot set {}", name);
 }
 
-StepShape shape_of_step(spank_t spank) {
-  StepShape shape;
-  spank_get_item(spank, S_JOB_ID, &shape.job);
-  spank_get_item(spank, S_JOB_STEPID, &shape.step);
-  spank_get_item(spank, S_JOB_NNODES, &shape.nodes);
-  spank_get_item(spank, S_JOB_TOTAL_TASK_COUNT, &shape.tasks);
-  return shape;
-}
-
 void invite_tasks(const StepShape& shape, int step_count, CoordinatorProcess& coordinator) {
   const SrunState& srun = state();
   const bool is_strict = srun.command_follows && srun.invitation.on_fail == name_of(protocol::OnFail::strict);

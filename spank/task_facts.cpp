@@ -40,6 +40,15 @@ std::optional<std::string> task_variable(spank_t spank, const std::string& name)
   return std::nullopt;
 }
 
+StepShape shape_of_step(spank_t spank) {
+  StepShape shape;
+  spank_get_item(spank, S_JOB_ID, &shape.job);
+  spank_get_item(spank, S_JOB_STEPID, &shape.step);
+  spank_get_item(spank, S_JOB_NNODES, &shape.nodes);
+  spank_get_item(spank, S_JOB_TOTAL_TASK_COUNT, &shape.tasks);
+  return shape;
+}
+
 std::span<char*> step_command(spank_t spank) {
   int count = 0;
   char** words = nullptr;
