@@ -92,5 +92,12 @@ def agents_on(lab: Lab, node: str) -> list[int]:
     return [int(pid) for pid in found.split()]
 
 
+def agent_variables(lab: Lab, node: str) -> dict[str, str]:
+    """The environment of the node's first agent, once there is one."""
+    eventually(lambda: agents_on(lab, node), "an agent")
+    entries = lab.run(["cat", f"/proc/{agents_on(lab, node)[0]}/environ"], user=USER, check=True).stdout.split("\0")
+    return dict(entry.split("=", 1) for entry in entries if entry)
+
+
 def eventually(condition: Callable[[], object], what: str) -> None:
     wait_until(lambda: bool(condition()), 60, lambda: f"never happened: {what}")

@@ -7,7 +7,7 @@ import pytest
 
 from batching import CHECK, TRAIN, give_gpus, outcome, run_job, sbatch, submit
 from lab import USER
-from probing import agents_on, eventually
+from probing import agent_variables, agents_on, eventually
 
 
 @pytest.fixture
@@ -91,8 +91,7 @@ def test_the_check_has_the_whole_allocation_and_none_of_the_scripts_step_options
     job = submit(lab, "-N2", *layout.split(), *CHECK, "--rdma-duration=100s", env=inherited, script="true")
     eventually(lambda: agents_on(lab, "n2") or "script" in lab.run(["cat", "out"]).stdout, "the agents' start")
     assert len(agents_on(lab, "n2")) == 1, outcome(lab, job).text
-    entries = lab.run(["cat", f"/proc/{agents_on(lab, 'n2')[0]}/environ"], check=True).stdout.split("\0")
-    agent = dict(entry.split("=", 1) for entry in entries if entry)
+    agent = agent_variables(lab, "n2")
     assert (agent["CUDA_VISIBLE_DEVICES"], agent["SLURM_CPUS_ON_NODE"]) == ("0,1", "4")
     assert inherited.keys() & agent.keys() == {"NCCL_DEBUG"}
 

@@ -6,7 +6,7 @@ import pytest
 
 from batching import give_gpus
 from lab import USER
-from probing import BRIEF, agents_on, eventually, probe
+from probing import BRIEF, agent_variables, agents_on, eventually, probe
 
 RAIL = ["--rdma-dev=rail1", "--rdma-args=--timeout=300ms", *BRIEF]
 BOUND = ["-w", "n1,n2", "-n4", "--gpus-per-task=1"]
@@ -23,12 +23,6 @@ def lab(namespaces):
     give_gpus(namespaces)
     namespaces.shape_all(200)
     return namespaces
-
-
-def agent_variables(lab, node):
-    eventually(lambda: agents_on(lab, node), "an agent")
-    entries = lab.run(["cat", f"/proc/{agents_on(lab, node)[0]}/environ"], check=True).stdout.split("\0")
-    return dict(entry.split("=", 1) for entry in entries if entry)
 
 
 def test_the_command_keeps_its_binding_and_starts_only_on_a_good_fabric(lab):

@@ -7,8 +7,10 @@ import re
 
 import pytest
 
+from batching import give_gpus
 from lab import USER
-from probing import BRIEF, agents_on, eventually, probe, report_path, run_without_plugin, stand_in, with_report
+from probing import (BRIEF, agent_variables, agents_on, eventually, probe, report_path, run_without_plugin, stand_in,
+                     with_report)
 
 RAIL = ["--rdma-dev=rail1", *BRIEF]
 
@@ -163,11 +165,10 @@ def test_short_options_may_be_bundled(namespaces, options):
 def agent_environment(lab, *argv):
     """Of the first agent on n1."""
     process = lab.start(argv, user=USER)
-    eventually(lambda: agents_on(lab, "n1"), "an agent")
-    entries = lab.run(["cat", f"/proc/{agents_on(lab, 'n1')[0]}/environ"], user=USER, check=True).stdout.split("\0")
+    variables = agent_variables(lab, "n1")
     lab.end_jobs()
     process.communicate(timeout=60)
-    return dict(entry.split("=", 1) for entry in entries if entry)
+    return variables
 
 
 @pytest.mark.parametrize("command", [
@@ -180,9 +181,7 @@ def test_exclusive_gives_the_agent_every_core(namespaces, command):
 
 
 def test_the_agent_sees_the_gpus_of_the_whole_step(namespaces):
-    [nodes] = re.findall("^NodeName=.*", (namespaces.conf / "slurm.conf").read_text(), re.MULTILINE)
-    namespaces.configure(f"GresTypes=gpu\n{nodes} Gres=gpu:2\nPartitionName=lab Nodes=ALL Default=YES State=UP",
-                         {"gres.conf": "Name=gpu File=/dev/null\nName=gpu File=/dev/zero\n"})
+    give_gpus(namespaces)
     step = ["-w", "n1", "-n2", "--gpus-per-task=1", "--rdma-dev=rail1"]
     variable = "CUDA_VISIBLE_DEVICES"
     assert sorted(probe(namespaces, *step, *BRIEF, "printenv", variable).expect(0).process.stdout.split()) == ["0", "1"]
