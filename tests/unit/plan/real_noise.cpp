@@ -53,4 +53,9 @@ const std::vector<NoiseRow>& noise_rows() {
   return rows;
 }
 
+const char* noise_origin() {
+  static const bool measured = measured_noise_rows().has_value();
+  return measured ? "real adapters' noise" : "made-up noise";
+}
+
 }  // namespace rdma_probe::plan

@@ -13,5 +13,7 @@ using NoiseRow = std::array<float, 8>;
 std::optional<std::vector<NoiseRow>> measured_noise_rows();
 // Those, or else made-up ones of the same shape: a tight core, and a heavy tail of dips that last for several results.
 const std::vector<NoiseRow>& noise_rows();
+// Which of the two that is, for a test to say.
+const char* noise_origin();
 
 }  // namespace rdma_probe::plan

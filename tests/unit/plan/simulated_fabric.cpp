@@ -175,14 +175,20 @@ Outcome SimulatedFabric::alone(const Measurement& measurement, bool gpu_memory) 
   const NicTruth& sender = truth[from.node][from.nic];
   const NicTruth& receiver = truth[to.node][to.nic];
   Outcome outcome{.mtu_bytes = 4096, .duration_s = window_s, .at_s = window_s * static_cast<double>(time_slots)};
-  if (sender.dead || receiver.dead || sender.network != receiver.network) {
+  const double link_share = links.contains({from, to}) ? links[{from, to}] : 1;
+  const bool queues = leaf_of(from) != leaf_of(to) &&
+                      (busy_leaves.contains({from.nic, leaf_of(from)}) || busy_leaves.contains({to.nic, leaf_of(to)}));
+  if (link_share == 0 || (from.nic == to.nic && leaves_apart.contains({from.nic, leaf_of(from), leaf_of(to)})) ||
+      sender.dead || receiver.dead || sender.network != receiver.network) {
     fail(outcome, FailureKind::unreachable, {}, "no answer");
   } else if (!measurement.is_check() && is_latency(measurement.test)) {
-    const double us = ((leaf_of(from) == leaf_of(to) ? 3 : 8) + sender.delay_us + receiver.delay_us) *
-                      std::max(0.1, 1 + noise * gaussian());
+    const double us =
+        ((leaf_of(from) == leaf_of(to) ? 3 : 8) + sender.delay_us + receiver.delay_us + (queues ? 500 : 0)) *
+        std::max(0.1, 1 + noise * gaussian());
     outcome.latency_us = {.min = 0.9 * us, .median = us, .mean = us};
   } else if (!measurement.is_check()) {
     measure_bandwidth(measurement, gpu_memory, outcome);
+    *outcome.bandwidth_gbps *= link_share * (queues ? 0.2 + 0.3 * uniform() : 1);
   }
   return outcome;
 }
@@ -326,6 +332,7 @@ void SimulatedFabric::run(Probe& probe) {
         return outcomes;
       },
       [&](const SoakPlan& plan) { return soak(plan, recorder); });
+  elapsed_s = measurement_s * static_cast<double>(time_slots) + static_cast<double>(rounds_with_a_timeout);
   recorder.finish(probe.evidence.settings.soak.value_or(SoakSettings{}).duration_s);
   if (recorder.event_count() > 0) probe.judge_again();
 }

@@ -75,6 +75,11 @@ class SimulatedFabric {
   double taper = 0;              // nodes of a leaf per uplink; flows pick an uplink at random. 0: never a bottleneck
   double pcie_uplink_share = 0;  // what two neighbouring NICs get together, in line rates. 0: they share nothing
   double background_chance = 0;  // that another job takes much of a path without showing on the ports
+  double measurement_s = 0.5;
+  std::map<std::pair<NicRef, NicRef>, double>
+      links;  // the share that gets from one NIC to another, where it is not all
+  std::set<std::tuple<std::uint32_t, std::uint32_t, std::uint32_t>> leaves_apart;  // by rail, and in both orders
+  std::set<std::pair<std::uint32_t, std::uint32_t>> busy_leaves;  // by rail: other jobs fill their uplinks
   // Has the last word on each outcome.
   std::function<void(const Measurement&, Outcome&)> tamper;
 
@@ -89,6 +94,7 @@ class SimulatedFabric {
   std::size_t disturbed_retests = 0;
   std::size_t measurements_known_dead = 0;
   double own_cpu_s = 0;
+  double elapsed_s = 0;
 
  private:
   std::vector<Outcome> run(const Round& round, bool gpu_memory);

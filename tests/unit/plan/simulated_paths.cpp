@@ -49,9 +49,12 @@ std::uint32_t SimulatedPaths::spine_of(const Measurement& made, std::uint16_t la
   return (hash >> 16) % spines;
 }
 
-CableTruth SimulatedPaths::cable(const Measurement& made, std::uint32_t leaf, std::uint32_t spine) const {
+CableTruth SimulatedPaths::cable(const Measurement& made, std::uint32_t leaf, std::uint32_t spine,
+                                 Direction way) const {
   const auto found = cables.find({made.client.nic, leaf, spine});
-  return found == cables.end() ? CableTruth{} : found->second;
+  const bool harms =
+      found != cables.end() && (found->second.direction == way || found->second.direction == Direction::both);
+  return harms ? found->second : CableTruth{};
 }
 
 CableTruth SimulatedPaths::path(const Measurement& made, const Ends& ends, std::uint16_t label,
@@ -60,7 +63,8 @@ CableTruth SimulatedPaths::path(const Measurement& made, const Ends& ends, std::
   if (cables.empty() || ends.client_leaf == ends.server_leaf) return met;
   for (const bool back : {false, true}) {
     const std::uint32_t spine = spine_of(made, label, listener_port, back);
-    met = in_series(met, in_series(cable(made, ends.client_leaf, spine), cable(made, ends.server_leaf, spine)));
+    met = in_series(met, in_series(cable(made, back ? ends.server_leaf : ends.client_leaf, spine, Direction::send),
+                                   cable(made, back ? ends.client_leaf : ends.server_leaf, spine, Direction::receive)));
   }
   return met;
 }
@@ -77,8 +81,9 @@ std::vector<std::string> SimulatedPaths::trace(const Measurement& made, std::uin
   if (!routers_answer) return {};
   std::vector<std::string> hops{fmt::format("10.{}.255.254", from)};
   if (from == to) return hops;
-  hops.push_back(cable(made, from, spine).dead ? "" : address(from, spine, true));
-  hops.push_back(hops.back().empty() || cable(made, to, spine).dead ? "" : address(to, spine, false));
+  hops.push_back(cable(made, from, spine, Direction::send).dead ? "" : address(from, spine, true));
+  hops.push_back(hops.back().empty() || cable(made, to, spine, Direction::receive).dead ? ""
+                                                                                        : address(to, spine, false));
   return hops;
 }
 

@@ -13,7 +13,8 @@ struct CableTruth {
   bool dead = false;
   bool small_mtu = false;
   double loss = 0;
-  double share = 1;  // of a NIC's rate, that it carries
+  double share = 1;                       // of a NIC's rate, that it carries
+  Direction direction = Direction::both;  // in which it does so; it sends from its leaf
 };
 
 // The equal-cost paths of an Ethernet fabric. Each direction of a flow takes the spine that its label hashes to.
@@ -45,7 +46,7 @@ class SimulatedPaths {
 
  private:
   std::uint32_t spine_of(const Measurement& made, std::uint16_t label, std::uint16_t listener_port, bool back) const;
-  CableTruth cable(const Measurement& made, std::uint32_t leaf, std::uint32_t spine) const;
+  CableTruth cable(const Measurement& made, std::uint32_t leaf, std::uint32_t spine, Direction way) const;
   CableTruth path(const Measurement& made, const Ends& ends, std::uint16_t label, std::uint16_t listener_port) const;
   std::vector<std::string> trace(const Measurement& made, std::uint32_t from, std::uint32_t to,
                                  std::uint32_t spine) const;
