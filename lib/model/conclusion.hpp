@@ -24,11 +24,13 @@ enum class Part : std::uint8_t {
   node,
   link,
   rail,
-  leaf,     // a switch, by the NICs under it
-  uplinks,  // a switch, by the links that leave it
-  core,     // a switch, by all the links between those below it
+  leaf,       // a switch, by the NICs under it
+  uplinks,    // a switch, by the links that leave it
+  leaf_pair,  // a switch, by its links to one other leaf
+  core,       // a switch, by all the links between those below it
   fabric,
-  path,  // some of the flows between the same NICs
+  path,   // some of the flows between the same NICs
+  spine,  // some of the flows between any two leaves
 };
 
 FindingKind kind_of(Part part);
@@ -85,8 +87,11 @@ struct Conclusion {
   std::uint32_t node = 0;               // where `port` does not give it
   std::vector<PortId> members;          // of a larger part: a NIC of each conclusion that it stands for
   std::vector<std::uint32_t> switches;  // the one named, then any that the same paths pass
-  std::vector<std::string> hops;        // of a path: the routers at its fault
+  std::vector<std::string> hops;        // of a path: the addresses of its bad cable
+  std::string last_router;              // of a dead path: an address of the router after which its traces fall silent
+  std::vector<PortId> far_members;      // of a pair of leaves: the other's NICs
   std::vector<Spell> spells;            // of a fault that came and went, the longest first
+  std::size_t link_count = 0;           // of a switch: how many links through it are bad
   std::uint64_t usual_count = 0;        // of its siblings, where a count stands out
 };
 
@@ -107,8 +112,11 @@ struct Extent {
   bool recabled = false;  // some nodes are cabled in another order than their peers
   std::size_t swept_flows = 0;
   std::size_t swept_links = 0;
-  std::vector<PortId> unswept;   // the ends of the distant links that should have been swept too
+  std::vector<PortId> unswept;   // the NICs of leaves that should have been swept too
   bool can_choose_paths = true;  // on those links
+  std::size_t leaf_pairs = 0;
+  std::size_t tried_leaf_pairs = 0;
+  double nic_limit = 1;  // the least share of the baseline to which noise let a NIC be held
 };
 
 }  // namespace model

@@ -141,7 +141,7 @@ struct Finding {
   std::vector<std::string> evidence;             // corroborating facts, a sentence each
   std::optional<int> switch_port;                // of a NIC, on the switch `switch_name`
   std::optional<std::string> nodes;              // a host list of those whose traffic crosses a path
-  std::optional<std::vector<std::string>> hops;  // the routers at a path's fault, as far as they answered
+  std::optional<std::vector<std::string>> hops;  // the addresses of a path's bad cable, as far as traces showed them
   std::optional<double> at_s;  // of a fault that came and went: its longest spell, from the start of the traffic
   std::optional<double> for_s;
   RDMA_PROBE_FIELDS(kind, code, node, device, port, direction, peer, switch_name, switch_port, nodes, hops, at_s, for_s,

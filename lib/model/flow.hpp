@@ -31,18 +31,20 @@ struct FlowResult {
   bool opened = false;  // a small packet was answered
   std::vector<Burst> bursts;
   std::optional<int> path_mtu_bytes;  // where TCP had to use less than the interface's
+  std::optional<double> delay_us;     // its least round trip, which only a queue that never empties can raise
   // The routers that answered a trace from the client, and from the server. One that did not is an empty text.
   std::optional<std::vector<std::string>> hops;
   std::optional<std::vector<std::string>> hops_back;
-  RDMA_PROBE_FIELDS(label, opened, bursts, path_mtu_bytes, hops, hops_back)
+  RDMA_PROBE_FIELDS(label, opened, bursts, path_mtu_bytes, delay_us, hops, hops_back)
 };
 
 // Tries several flows between two NICs, one after another.
 struct Sweep {
   std::uint16_t flow_count = 0;  // 0 in a measurement that is no sweep
-  std::uint8_t turns = 0;        // bursts on each flow; with none the flows are only opened
+  std::uint8_t packets = 0;      // that a burst has at least, each way; with none the flows are only opened
+  std::uint8_t suspects = 0;     // so many of the first flows did badly before
   bool traces = false;
-  RDMA_PROBE_FIELDS(flow_count, turns, traces)
+  RDMA_PROBE_FIELDS(flow_count, packets, suspects, traces)
 };
 
 }  // namespace model

@@ -31,6 +31,9 @@ enum class Purpose : std::uint8_t {
 RDMA_PROBE_ENUM_NAMES(Purpose, "reach", "measure", "host-baseline", "reverse", "baseline", "gpu-path", "path",
                       "control")
 
+// What carries a measurement out, which decides what it needs of its ends and what may run beside it.
+enum class Engine : std::uint8_t { reach, sweep, latency, bandwidth };
+
 struct TestTraits {
   Test test;
   Verb verb;
@@ -81,17 +84,23 @@ struct Measurement {
   Purpose purpose = Purpose::measure;
   std::uint32_t qps = 1;  // queue pairs, or TCP streams
   std::uint64_t size_bytes = 0;
-  bool retest = false;      // of a suspect, or of a good link beside the suspects
-  bool shares_nic = false;  // runs at the same time as its neighbour in the round, with which it has one NIC in common
+  bool retest = false;          // of a suspect, or of a good link beside the suspects
+  bool shares_nic = false;      // runs at the same time as the next or last trial, with which it has one NIC in common
   bool client_listens = false;  // over TCP
   bool quick = false;           // it need only show that its NICs are good, so a rough figure will do
   bool counts_losses = false;   // it runs for a fixed time, since to stop once steady would favour spans without loss
-  bool duplex = false;          // the next in the round is its opposite, and the two may run at once on one connection
+  bool duplex = false;          // its opposite runs at the same time, on the same connection
+  bool finds_leaf = false;      // a reach check also tells whether its ends are on one leaf
+  float limit_gbps = 0;         // a retest may stop once its figure is clearly on one side of this
   Sweep sweep;
   FlowLabels flows;  // for its first queue pairs or streams; the others get new ones
 
   // It shows whether flows get through, and gives no figure.
   bool is_check() const { return purpose == Purpose::reach || purpose == Purpose::path; }
+  Engine engine() const {
+    if (is_check()) return purpose == Purpose::reach ? Engine::reach : Engine::sweep;
+    return is_latency(test) ? Engine::latency : Engine::bandwidth;
+  }
 };
 
 }  // namespace model

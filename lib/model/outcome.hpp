@@ -31,7 +31,7 @@ inline constexpr std::array both_sides{Side::server, Side::client};
 
 struct Failure {
   FailureKind kind = FailureKind::unreachable;
-  std::optional<Side> side;  // the end that could not prepare, or was lost
+  std::optional<Side> side;  // the end that could not prepare, was lost, or answered ARP from another NIC
   std::string reason;        // what happened, and what to try
   RDMA_PROBE_FIELDS(kind, side, reason)
 };
@@ -97,7 +97,9 @@ struct Outcome {
   std::optional<LatencyFigures> latency_us;
   // Of the bandwidth or the median latency. The true figure lies within this in 19 measurements of 20.
   std::optional<double> uncertainty_percent;
-  std::optional<bool> steady;  // for a run of no fixed length: whether it became as precise as it was meant to
+  std::optional<bool> steady;      // for a run of no fixed length: whether it became as precise as it was meant to
+  std::optional<bool> same_leaf;   // of a reach check: whether at most one router lies between the ends
+  std::optional<double> delay_us;  // over TCP, the least round trip of the stream that had the longest
   std::optional<WorstInterval> worst_interval;  // for a run of a fixed duration
   std::optional<std::uint64_t> verified_bytes;
   std::optional<int> mtu_bytes;
@@ -111,8 +113,9 @@ struct Outcome {
   EndFacts server;
   FlowLabels flows;                      // that were used
   std::vector<FlowResult> flow_results;  // of a sweep
-  RDMA_PROBE_FIELDS(failure, bandwidth_gbps, message_rate_mpps, latency_us, uncertainty_percent, steady, worst_interval,
-                    verified_bytes, mtu_bytes, messages, duration_s, at_s, notes, client, server, flows, flow_results)
+  RDMA_PROBE_FIELDS(failure, bandwidth_gbps, message_rate_mpps, latency_us, uncertainty_percent, steady, same_leaf,
+                    delay_us, worst_interval, verified_bytes, mtu_bytes, messages, duration_s, at_s, notes, client,
+                    server, flows, flow_results)
 
   bool failed_as(FailureKind kind) const { return failure && failure->kind == kind; }
 };

@@ -29,8 +29,10 @@ struct Policy {
   double loss_allowance_share = 0.004;
   // Of our own rate. Other traffic above this makes a port busy, since it can account for a good part of a shortfall.
   double busy_share = 0.05;
-  // That a good part stays at half the baseline for one more retest, in a run too small to show how dips behave.
+  // That a result of good parts is poor, until the run shows how often that is.
   double dip_chance = 0.1;
+  // Results that lie this far apart are independent. Dips of real adapters last for about eight results of 0.5 s.
+  double dip_length_s = 4;
   // That a run names a good part. A suspect is retested until bad luck is less likely than this.
   double false_alarm_chance = 0.001;
   // After so many retests a suspect is left unknown.
@@ -46,7 +48,7 @@ struct Policy {
   // A stall of a single flow is a fault if it lasts this long, which takes several retransmissions that all fail.
   double lasting_dip_s = 1;
   RDMA_PROBE_FIELDS(slow_nic_share, slow_link_share, noisy_share, noise_deviations, baseline_share, line_rate_share,
-                    excess_factor, latency_allowance_us, loss_allowance_share, busy_share, dip_chance,
+                    excess_factor, latency_allowance_us, loss_allowance_share, busy_share, dip_chance, dip_length_s,
                     false_alarm_chance, max_retests, switch_share, dip_share, starved_share, least_dip_s, lasting_dip_s)
 };
 

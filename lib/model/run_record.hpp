@@ -14,7 +14,7 @@ inline namespace model {
 struct Trial {
   Measurement measurement;
   Outcome outcome;
-  std::uint32_t round = 0;
+  std::uint32_t round = 0;            // how often the judge had looked at the results before this one came
   std::optional<std::uint32_t> rail;  // where both ends are on the same one
   bool matched = false;               // matrix mode: the NIC pair is in the best matching
 };
@@ -107,14 +107,6 @@ class NamedNics {
  private:
   const RunRecord& run_;
   std::unordered_map<std::string_view, std::uint32_t> nodes_;
-};
-
-// The runner takes reach checks first; then sweeps; then latency; then bandwidth. Measurements start in the order
-// given, and overlap where they share no NIC and their nodes have cores to spare. Retests overlap only where they share
-// no node.
-struct Round {
-  std::vector<Measurement> measurements;
-  std::optional<std::uint32_t> max_concurrent;  // over the whole fabric; reach checks are exempt
 };
 
 }  // namespace model

@@ -71,10 +71,10 @@ bool mark_nodes_to_avoid(RunRecord& report) {
   for (const Finding& finding : report.findings) {
     if (finding.kind == FindingKind::rail || finding.kind == FindingKind::fabric) return false;
     const bool of_switch = finding.kind == FindingKind::network_switch && finding.switch_name;
-    if (of_switch || finding.kind == FindingKind::path) {
+    if (finding.kind == FindingKind::network_switch || finding.kind == FindingKind::path) {
       const std::vector behind = of_switch ? nodes_under(report, *finding.switch_name) : nodes_crossing(named, finding);
       // No choice of nodes avoids what joins them all.
-      if (behind.size() == report.nodes.size()) return false;
+      if (behind.empty() || behind.size() == report.nodes.size()) return false;
       nodes.insert(behind.begin(), behind.end());
     }
     const std::optional<std::uint32_t> node = finding.node ? named.node(*finding.node) : std::nullopt;

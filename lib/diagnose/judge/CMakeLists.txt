@@ -1,4 +1,5 @@
 add_part(judge
-  SOURCES baselines.cpp counts.cpp dips.cpp explain.cpp flows.cpp gpu_paths.cpp hardware.cpp hops.cpp inventories.cpp
-          judge.cpp larger_parts.cpp mishaps.cpp noise.cpp outages.cpp paths.cpp reach.cpp sweeps.cpp
+  SOURCES baselines.cpp cables.cpp counts.cpp dips.cpp events.cpp flows.cpp gpu_paths.cpp grades.cpp hardware.cpp
+          inventories.cpp judge.cpp leaves.cpp mishaps.cpp noise.cpp parts.cpp paths.cpp reach.cpp search.cpp series.cpp
+          sweeps.cpp
   USES fabric)

@@ -4,24 +4,37 @@
 
 #include <utility>
 #include "base/statistics.hpp"
-#include "judge/noise.hpp"
 
 namespace rdma_probe::judge {
+namespace {
 
-Baselines::Baselines(const Draft& draft, const Series& series, const std::vector<Flow>& flows, bool compared,
+// Faults and congestion only ever widen the gap between two results of one link, and only ever lower a result. So this
+// goes by the smaller gaps and, where there are results enough for percentiles, by the spread of the best. The divisors
+// are what those two come to for a normal distribution with a deviation of 1.
+double scatter_of(std::vector<float>& gaps, std::vector<float>& scores) {
+  const double between_repeats = quantile(gaps, 1.0 / 3) / 0.61;
+  if (scores.size() < 100) return between_repeats;
+  return std::min(between_repeats, (double{quantile(scores, 0.99)} / quantile(scores, 0.9) - 1) / 1.04);
+}
+
+}  // namespace
+
+Baselines::Baselines(const Fabric& fabric, const Series& series, const std::vector<Flow>& flows, bool compared,
                      double bound)
-    : fabric_(draft.fabric),
-      policy_(draft.evidence.policy),
+    : fabric_(fabric),
+      policy_(fabric.run.policy),
       series_(series),
       configuration_count_(std::max<std::size_t>(series.configurations.size(), 1)),
       baselines_(fabric_.peer_groups.size() * configuration_count_, {.floor = bound}) {
-  // Without a line rate nothing says that two rails should be equally fast. Neither should lose packets, though.
-  std::map<std::uint32_t, std::uint32_t> first_of_type;
+  // Without a line rate, rails are taken to be alike if their MTU is, unless the user's bound says what is enough.
+  std::map<std::pair<std::uint32_t, int>, std::uint32_t> first_of_type;
   std::map<std::uint32_t, std::vector<std::uint32_t>> groups_of_pool;
   for (const fabric::PeerGroup& group : fabric_.peer_groups) {
     const auto index = static_cast<std::uint32_t>(pools_.size());
-    const bool pooled = fabric_.has_line_rate(group.example) || series.metric == Metric::loss;
-    pools_.push_back(pooled ? first_of_type.try_emplace(group.type, index).first->second : index);
+    const bool by_type = fabric_.has_line_rate(group.example) || series.metric == Metric::loss;
+    const bool by_mtu = series.metric == Metric::bandwidth && bound == 0;
+    const std::pair type(group.type, by_type ? 0 : fabric_.ports[group.example].nic().mtu_bytes.value_or(0));
+    pools_.push_back(by_type || by_mtu ? first_of_type.try_emplace(type, index).first->second : index);
     groups_of_pool[pools_.back()].push_back(index);
   }
   if (!compared) return;
@@ -29,19 +42,21 @@ Baselines::Baselines(const Draft& draft, const Series& series, const std::vector
   compare_rails();
   if (series.metric != Metric::bandwidth) return;
   for (const auto& pool : groups_of_pool) hold_to_line_rate(pool.second);
-  warn_of_uneven_rails();
   estimate_where_all_were_busy(flows);
 }
 
 void Baselines::measure(const std::vector<Flow>& flows) {
   std::vector<std::vector<const Flow*>> results(baselines_.size());
-  std::vector<NoiseSample> samples(pools_.size());
+  std::vector<std::vector<float>> gaps(pools_.size());
+  std::vector<std::vector<float>> scores(pools_.size());
   for (const Flow& flow : flows) {
     if (flow.score == 0) continue;
     const std::uint32_t ours = fabric_.ports[port_of(flow.from)].peer_group;
     const std::uint32_t theirs = fabric_.ports[port_of(flow.to)].peer_group;
     const double line_gbps = std::min(fabric_.peer_groups[ours].line_gbps, fabric_.peer_groups[theirs].line_gbps);
-    if (series_.metric == Metric::bandwidth && !flow.busy()) samples[pools_[ours]].add(flow);
+    const bool tells_scatter = series_.metric == Metric::bandwidth && !flow.busy();
+    if (tells_scatter && flow.scatter >= 0) gaps[pools_[ours]].push_back(flow.scatter);
+    if (tells_scatter && !flow.retest) scores[pools_[ours]].push_back(static_cast<float>(flow.score));
     for (const std::uint32_t group : {ours, theirs}) {
       const std::size_t index = group * configuration_count_ + flow.configuration;
       baselines_[index].line_gbps = std::max(baselines_[index].line_gbps, line_gbps);
@@ -49,14 +64,14 @@ void Baselines::measure(const std::vector<Flow>& flows) {
       if (ours == theirs) break;
     }
   }
-  std::vector<double> noises(samples.size());
-  std::transform(samples.begin(), samples.end(), noises.begin(), [](NoiseSample& each) { return each.deviation(); });
+  std::vector<double> scatters(gaps.size());
+  for (std::size_t pool = 0; pool < gaps.size(); ++pool) scatters[pool] = scatter_of(gaps[pool], scores[pool]);
   for (std::size_t index = 0; index < baselines_.size(); ++index) {
     if (results[index].empty()) continue;
     if (series_.metric == Metric::least_latency) {
       set_typical_latency(baselines_[index], results[index]);
     } else {
-      set_typical(baselines_[index], results[index], noises[pools_[index / configuration_count_]]);
+      set_typical(baselines_[index], results[index], scatters[pools_[index / configuration_count_]]);
     }
   }
 }
@@ -76,7 +91,7 @@ void Baselines::estimate_where_all_were_busy(const std::vector<Flow>& flows) {
 
 // The median of the results that come near the best. A burst can flatter one bandwidth result, so there the best is at
 // least the second.
-void Baselines::set_typical(Baseline& baseline, std::vector<const Flow*>& results, double noise) {
+void Baselines::set_typical(Baseline& baseline, std::vector<const Flow*>& results, double scatter) {
   const auto better = [](const Flow* a, const Flow* b) { return a->score > b->score; };
   const auto rank = static_cast<std::size_t>(policy_.baseline_share * static_cast<double>(results.size()));
   const std::size_t least_rank = series_.metric == Metric::bandwidth ? 1 : 0;
@@ -84,7 +99,7 @@ void Baselines::set_typical(Baseline& baseline, std::vector<const Flow*>& result
   const Flow* highest = *std::min_element(std::as_const(results).data(), &best + 1, better);
   // The best of many noisy results stands above the typical one, so the window is wider than the limit.
   const double window =
-      std::clamp(1 - (policy_.noise_deviations + 1) * noise,
+      std::clamp(1 - (policy_.noise_deviations + 1) * scatter,
                  std::min(policy_.noisy_share * policy_.noisy_share, policy_.slow_nic_share), policy_.slow_nic_share);
   const double least = best->score * window;
   const auto near_end = std::partition(results.begin(), results.end(), [&](auto flow) { return flow->score >= least; });
@@ -92,7 +107,7 @@ void Baselines::set_typical(Baseline& baseline, std::vector<const Flow*>& result
   const Flow* middle = at_rank(near, near.size() / 2, better);
   baseline.typical = middle->score;
   baseline.example = middle->trial;
-  baseline.noise = noise;
+  baseline.scatter = scatter;
   const bool stands_out = highest->score * link_limit(baseline) > baseline.typical;
   if (stands_out && series_.metric == Metric::bandwidth && !highest->retest && !highest->repeated) {
     outliers_.push_back(*highest);
@@ -116,13 +131,22 @@ void Baselines::set_typical_latency(Baseline& baseline, const std::vector<const 
 // Rails differ a little by design, so each keeps its own baseline unless that is far below the best. Retests may all
 // be of suspects, so they are never held to less than the first results.
 void Baselines::compare_rails() {
-  std::vector<double> best(baselines_.size());
-  const auto best_of = [&](std::size_t index) -> double& {
+  std::vector<std::pair<double, PortId>> best(baselines_.size());
+  const auto example_of = [&](std::size_t index) { return fabric_.peer_groups[index / configuration_count_].example; };
+  const auto best_of = [&](std::size_t index) -> auto& {
     return best[pools_[index / configuration_count_] * configuration_count_ + index % configuration_count_];
   };
-  for (std::size_t i = 0; i < baselines_.size(); ++i) best_of(i) = std::max(best_of(i), baselines_[i].typical);
+  for (std::size_t i = 0; i < baselines_.size(); ++i)
+    best_of(i) = std::max(best_of(i), {baselines_[i].typical, example_of(i)});
   for (std::size_t i = 0; i < baselines_.size(); ++i) {
-    if (baselines_[i].typical < link_limit(baselines_[i]) * best_of(i)) baselines_[i].typical = best_of(i);
+    Baseline& baseline = baselines_[i];
+    const bool may_differ = series_.metric == Metric::bandwidth && !fabric_.has_line_rate(example_of(i));
+    baseline.own = baseline.typical;
+    if (baseline.typical >= (may_differ ? policy_.noisy_share : link_limit(baseline)) * best_of(i).first ||
+        (may_differ && baseline.own == 0))
+      continue;
+    baseline.typical = best_of(i).first;
+    if (may_differ) baseline.borrowed_from = best_of(i).second;
   }
   for (std::size_t group = 0; group < pools_.size(); ++group) {
     double first = 0;
@@ -175,34 +199,20 @@ void Baselines::hold_to_line_rate(const std::vector<std::uint32_t>& groups) {
   }
 }
 
-// Without line rates a difference between rails is only pointed out. Over TCP it is the rule.
-void Baselines::warn_of_uneven_rails() {
-  std::vector<std::size_t> groups;
-  for (std::size_t group = 0; group < pools_.size(); ++group) {
-    if (!fabric_.tcp && fabric_.peer_groups[group].line_gbps == 0 && at(group, 0).typical > 0) groups.push_back(group);
-  }
-  if (groups.empty()) return;
-  const auto [low, high] = std::minmax_element(groups.begin(), groups.end(),
-                                               [&](auto a, auto b) { return at(a, 0).typical < at(b, 0).typical; });
-  if (at(*low, 0).typical >= policy_.noisy_share * at(*high, 0).typical) return;
-  warn(Cause::uneven_rails, *low, at(*low, 0), Yardstick::peers, at(*high, 0).typical);
-  warnings_.back().peer = fabric_.peer_groups[*high].example;
-}
-
 void Baselines::warn(Cause cause, std::size_t group, const Baseline& baseline, Yardstick yardstick, double expected) {
   warnings_.push_back({Severity::warning, Part::fabric, cause, fabric_.peer_groups[group].example});
   warnings_.back().shortfall = {baseline.example.value_or(0), series_.metric, yardstick, baseline.typical, expected};
 }
 
-double Baselines::limit(const Baseline& baseline, double share) const {
+double Baselines::link_limit(const Baseline& baseline) const {
   if (series_.metric != Metric::bandwidth) return 1 / policy_.excess_factor;
-  return std::min(share, std::max(policy_.noisy_share, 1 - policy_.noise_deviations * baseline.noise));
+  return std::min(policy_.slow_link_share,
+                  std::max(policy_.noisy_share, 1 - policy_.noise_deviations * baseline.scatter));
 }
 
-// With one peer, or a figure that did not settle, a small shortfall may be the path's or the measurement's.
-double Baselines::nic_limit(const Baseline& baseline, const Flow& flow) const {
-  const bool precise = fabric_.coverage.several_peers && !flow.unsteady;
-  return limit(baseline, precise ? policy_.slow_nic_share : std::min(policy_.slow_nic_share, policy_.slow_link_share));
+bool Baselines::is_like_its_own_rail(const Flow& flow) const {
+  const Baseline& first = of(port_of(flow.from), 0);
+  return first.borrowed_from != no_port && flow.score >= policy_.slow_link_share * first.own;
 }
 
 double Baselines::share(const Flow& flow, const Baseline& baseline) {

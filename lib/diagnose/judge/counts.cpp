@@ -3,7 +3,7 @@
 #include <map>
 
 #include "base/statistics.hpp"
-#include "judge/outages.hpp"
+#include "judge/events.hpp"
 #include "node/counters.hpp"
 
 namespace rdma_probe::judge {
@@ -40,15 +40,13 @@ void review_link_down_counts(Draft& draft) {
   }
 }
 
-void review_error_bursts(Draft& draft, const PortsByName& ports) {
-  const std::vector<Event>& events = draft.evidence.timeline.events;
+void review_error_bursts(Draft& draft) {
   std::map<PortId, std::vector<Outage>> bursts;
   std::vector<std::uint64_t> totals(draft.fabric.ports.size());
-  for (std::uint32_t index = 0; index < events.size(); ++index) {
-    const PortId port = events[index].is(EventKind::errors) ? ports.of(events[index]) : no_port;
-    if (port == no_port || !draft.good(port)) continue;
-    bursts[port].push_back({{events[index].at_s, events[index].for_s, index}, port});
-    totals[port] += events[index].count.value_or(0);
+  for (const Outage& burst : outages_of(draft, {EventKind::errors})) {
+    if (!draft.good(burst.port)) continue;
+    bursts[burst.port].push_back(burst);
+    totals[burst.port] += draft.evidence.timeline.events[burst.spell.event].count.value_or(0);
   }
   for (const fabric::Rail& rail : draft.fabric.rails) {
     std::vector<std::uint64_t> counts;
@@ -57,13 +55,14 @@ void review_error_bursts(Draft& draft, const PortsByName& ports) {
     const std::uint64_t usual = median_count(std::move(counts));
     for (const PortId port : rail.ports) {
       if (stands_out(draft, totals[port], usual))
-        name_outages(draft, Severity::warning, Part::nic, Cause::error_bursts, bursts[port]);
+        add_spells(draft, conclusion_of(Severity::warning, Part::nic, Cause::error_bursts, bursts[port]));
     }
   }
 }
 
 // InfiniBand is lossless by design, and Ethernet is meant to be where it pauses a priority.
-void review_loss(Draft& draft, const PortsByName& ports, const Soak& soak) {
+void review_loss(Draft& draft, const Soak& soak) {
+  const PortsByName ports(draft.fabric);
   const Fabric& fabric = draft.fabric;
   std::vector<bool> lossless(fabric.rails.size());
   std::vector<std::vector<PortId>> losing(fabric.rails.size());
@@ -92,9 +91,8 @@ void review_counts(Draft& draft) {
   review_link_down_counts(draft);
   const std::optional<Soak>& soak = draft.evidence.timeline.soak;
   if (!soak) return;
-  const PortsByName ports(draft.fabric);
-  review_error_bursts(draft, ports);
-  review_loss(draft, ports, *soak);
+  review_error_bursts(draft);
+  review_loss(draft, *soak);
 }
 
 }  // namespace rdma_probe::judge

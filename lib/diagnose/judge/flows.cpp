@@ -14,25 +14,34 @@ double packet_count(const Outcome& outcome, const Nic& nic) {
   return bytes / outcome.mtu_bytes.value_or(nic.mtu_bytes.value_or(usual_packet_bytes));
 }
 
-double loss_share(const Outcome& outcome, double packets, double forgiven_events) {
-  const auto events = static_cast<double>(
+double loss_events(const Outcome& outcome) {
+  return static_cast<double>(
       std::max(node::loss_events(outcome.client.counters), node::loss_events(outcome.server.counters)));
+}
+
+double loss_share(const Outcome& outcome, double packets, double forgiven_events) {
+  const double events = loss_events(outcome);
   return events <= forgiven_events ? 0 : (events - forgiven_events) / (packets + events);
 }
 
 }  // namespace
 
+bool loses_packets(const Outcome& outcome) { return loss_events(outcome) > 0; }
+
 Flows::Flows(const Fabric& fabric, const RunRecord& evidence)
     : fabric_(fabric),
       evidence_(evidence),
-      sweeps_(fabric, evidence),
+      sweeps_(evidence),
+      leaves_(fabric),
       series_(1),
       links_of_(fabric.ports.size()),
       works_(fabric.ports.size()),
       measured_(fabric.ports.size()),
+      labelled_(fabric.ports.size()),
       lost_(fabric.nodes.size()),
       void_retests_(fabric.ports.size()) {
   link_indexes_.reserve(2 * fabric.ports.size());
+  for (const fabric::Port& port : fabric.ports) arp_flux_.push_back(port.arp_flux);
   update();
 }
 
@@ -43,6 +52,11 @@ void Flows::update() {
 const LinkRecord* Flows::find(const Link& link) const {
   const auto found = link_indexes_.find(link.key());
   return found == link_indexes_.end() ? nullptr : &links_[found->second];
+}
+
+std::size_t Flows::peer_count(PortId port) const {
+  return std::count_if(links_of_[port].begin(), links_of_[port].end(),
+                       [&](auto index) { return links_[index].measured; });
 }
 
 std::uint32_t Flows::link_index(const Link& link) {
@@ -63,9 +77,14 @@ void Flows::add(std::uint32_t index) {
     if (port == no_port || !fabric_.ports[port].live()) return;
   }
   sweeps_.add(index, link);
+  if (outcome.same_leaf == true) leaves_.join(link);
+  if (!outcome.flows.labels.empty()) labelled_[link.server] = labelled_[link.client] = true;
+  if (outcome.failed_as(FailureKind::unreachable) && outcome.failure->side)
+    arp_flux_[outcome.failure->side == Side::server ? link.server : link.client] = true;
   if (made.purpose == Purpose::gpu_path) gpu_paths_.push_back(index);
   const bool says_nothing_of_nics =
-      made.purpose == Purpose::gpu_path || made.purpose == Purpose::path || made.purpose == Purpose::control;
+      made.purpose == Purpose::gpu_path || made.purpose == Purpose::control ||
+      (made.purpose == Purpose::path && outcome.failure && !outcome.failed_as(FailureKind::unreachable));
   if (says_nothing_of_nics && !outcome.failed_as(FailureKind::agent_lost)) return;
   if (made.shares_nic) add_shared_nic(index);
   if (outcome.failure && !outcome.failed_as(FailureKind::unreachable) && !outcome.failed_as(FailureKind::broken)) {
@@ -82,9 +101,11 @@ void Flows::add(std::uint32_t index) {
   }
   const std::uint32_t record = link_index(link);
   ++links_[record].uses;
+  links_[record].on_two_leaves |= outcome.same_leaf == false;
   if (made.purpose == Purpose::reach || !links_[record].reached) add_reach(index, link, record);
-  if (made.purpose == Purpose::reach || !links_[record].reached || made.shares_nic) return;
+  if (made.is_check() || !links_[record].reached || made.shares_nic) return;
 
+  links_[record].measured = true;
   const auto add_score = [&](Metric metric, double score) {
     add_flow(series_of(made, metric), index, link, record, score);
   };
@@ -100,14 +121,14 @@ void Flows::add(std::uint32_t index) {
     const double packets = packet_count(outcome, fabric_.ports[link.client].nic());
     const bool few_packets = outcome.steady == true && packets * evidence_.policy.loss_allowance_share < 1;
     add_inverse(Metric::loss, loss_share(outcome, packets, few_packets && !made.retest ? 0 : 1));
-    series_of(made, Metric::loss).flows.back().few_packets = few_packets;
+    series_of(made, Metric::loss).flows.back().packets = static_cast<float>(packets);
   } else if (outcome.latency_us) {
     add_inverse(Metric::median_latency, outcome.latency_us->median);
     add_inverse(Metric::least_latency, outcome.latency_us->min);
   }
 }
 
-// The first measurement of a link that was never checked is its reach check too.
+// The first measurement or sweep of a link that was never checked is its reach check too.
 void Flows::add_reach(std::uint32_t index, const Link& link, std::uint32_t record) {
   const Trial& trial = evidence_.trials[index];
   const bool is_check = trial.measurement.purpose == Purpose::reach;
@@ -179,7 +200,9 @@ void Flows::add_flow(Series& series, std::uint32_t index, const Link& link, std:
   Flow flow{.from = (series.pulls() ? link.server : link.client) * 2, .trial = index};
   flow.to = series.opposite(flow.from, link.other(port_of(flow.from)));
   flow.path = record * 2 + (series.directed && port_of(flow.from) > port_of(flow.to) ? 1 : 0);
-  flow.round = evidence_.trials[index].round;
+  flow.at_s = static_cast<float>(outcome.at_s.value_or(0));
+  flow.delay_us = static_cast<float>(outcome.delay_us.value_or(0));
+  flow.tried_flows = made.is_check() ? std::min<std::size_t>(outcome.flows.labels.size(), UINT8_MAX) : 0;
   flow.score = score;
   flow.foreign_gbps = static_cast<float>(std::max(sender.foreign_gbps, receiver.foreign_gbps).value_or(0));
   flow.retest = made.retest;

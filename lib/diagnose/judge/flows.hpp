@@ -8,9 +8,6 @@
 
 namespace rdma_probe::judge {
 
-using fabric::Fabric;
-using fabric::Link;
-
 // A NIC's sending or receiving half. Where the metric has no direction, each NIC has only the first.
 using HalfId = std::uint32_t;
 constexpr PortId port_of(HalfId half) { return half / 2; }
@@ -22,9 +19,11 @@ struct Flow {
   HalfId to = 0;
   std::uint32_t path = 0;  // twice its link's index, plus one for the link's second direction
   std::uint32_t trial = 0;
-  std::uint32_t round = 0;
-  float scatter = -1;      // how far it lay from the link's last result, as a share; negative for the first
-  double score = 0;        // greater is better; 0 where the measurement broke down
+  float at_s = 0;
+  float scatter = -1;  // how far it lay from the link's last result, as a share; negative for the first
+  double score = 0;    // greater is better; 0 where the measurement broke down
+  float packets = 0;
+  float delay_us = 0;      // its least round trip
   float foreign_gbps = 0;  // of other traffic, where that made a port busy
   float margin = 0;        // the share by which a figure that is merely good enough may overstate the truth
   std::uint8_t configuration = 0;
@@ -32,11 +31,10 @@ struct Flow {
   bool accuses : 1 = true;  // false for one that can only show a part to be good
   bool repeated : 1 = false;
   bool unsteady : 1 = false;
-  bool few_packets : 1 = false;  // so few that a lossy NIC may well have lost none
   bool limited : 1 = false;
   bool from_busy : 1 = false;
   bool to_busy : 1 = false;
-  bool path_in_doubt : 1 = false;  // some paths of its rail are bad, and it may have taken one
+  std::uint8_t tried_flows = 0;  // of a reach check
 
   HalfId other(HalfId half) const { return half == from ? to : from; }
   bool busy() const { return from_busy || to_busy; }
@@ -73,6 +71,8 @@ struct LinkRecord {
   Link link;
   bool planned = false;  // by the pattern, and not in search of a peer
   bool reached = false;
+  bool measured = false;       // it has a result beyond checks
+  bool on_two_leaves = false;  // a check has found more than one router between them
   std::uint8_t failures = 0;
   std::uint32_t uses = 0;          // how many results it has
   std::uint32_t last_failure = 0;  // a trial
@@ -80,7 +80,9 @@ struct LinkRecord {
   bool failed() const { return failures > 0 && !reached; }
 };
 
-// The evidence's trials in the judge's terms. It holds nothing else, and is kept from round to round only to save time.
+bool loses_packets(const Outcome& outcome);
+
+// The evidence's trials in the judge's terms. It holds nothing else, and is kept from look to look only to save time.
 class Flows {
  public:
   Flows(const Fabric& fabric, const RunRecord& evidence);
@@ -90,6 +92,8 @@ class Flows {
   const std::vector<Series>& series() const { return series_; }  // the first is that of reach
   const std::vector<LinkRecord>& links() const { return links_; }
   const std::vector<std::uint32_t>& links_of(PortId port) const { return links_of_[port]; }
+  // How many other NICs it has been measured with.
+  std::size_t peer_count(PortId port) const;
   const LinkRecord* find(const Link& link) const;
   bool works(PortId port) const { return works_[port]; }
   bool measured(PortId port) const { return measured_[port]; }
@@ -101,6 +105,11 @@ class Flows {
   // The trials of a default run's GPU paths, which are no flows: they say nothing about a NIC on host memory.
   const std::vector<std::uint32_t>& gpu_paths() const { return gpu_paths_; }
   const Sweeps& sweeps() const { return sweeps_; }
+  const Leaves& leaves() const { return leaves_; }
+  // Whether the NIC's flows have labels, so that they can be told apart.
+  bool labelled(PortId port) const { return labelled_[port]; }
+  // Whether another interface of its node may answer ARP requests for it, or has been seen to.
+  bool has_arp_flux(PortId port) const { return arp_flux_[port]; }
 
  private:
   void add(std::uint32_t index);
@@ -113,6 +122,7 @@ class Flows {
   const Fabric& fabric_;
   const RunRecord& evidence_;
   Sweeps sweeps_;
+  Leaves leaves_;
   std::uint32_t taken_ = 0;
   std::optional<std::uint32_t> first_of_two_;  // a trial that shares a NIC, until the other comes
   std::vector<Series> series_;
@@ -121,6 +131,8 @@ class Flows {
   std::vector<std::vector<std::uint32_t>> links_of_;
   std::vector<bool> works_;
   std::vector<bool> measured_;
+  std::vector<bool> labelled_;
+  std::vector<bool> arp_flux_;
   std::vector<bool> lost_;  // per node
   std::vector<std::uint32_t> void_retests_;
   std::vector<std::uint32_t> mishaps_;

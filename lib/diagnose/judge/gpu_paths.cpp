@@ -1,82 +1,155 @@
-// The ways between NICs and GPUs that a default run proves.
+// The ways between NICs and GPUs. Host memory has shown the NICs and their peers to be good, so a result crosses only
+// that one path, and its node.
 
-#include <algorithm>
 #include <map>
+#include <set>
 
 #include "judge/steps.hpp"
 
 namespace rdma_probe::judge {
 namespace {
 
-struct GpuPath {
-  std::vector<std::uint32_t> trials;
-  double host_gbps = 0;  // what the same NIC reached from host memory
-  double gpu_gbps = 0;
+enum GpuPart : std::uint8_t { one_path, all_paths };
+
+struct GpuResult {
+  std::uint32_t trial = 0;
+  PortId port = no_port;
+  std::uint32_t way = 0;  // 1 into the GPU
+  double gbps = 0;
+  double expected_gbps = 0;
+  std::optional<Cause> trouble;
 };
 
-std::map<PortId, GpuPath> gather_gpu_paths(const Draft& draft) {
-  std::map<PortId, GpuPath> paths;
-  for (const std::uint32_t index : draft.flows.gpu_paths()) {
-    const Trial& trial = draft.evidence.trials[index];
-    GpuPath& path = paths[draft.fabric.id_of(trial.measurement.client)];
-    path.trials.push_back(index);
-    path.gpu_gbps = std::max(path.gpu_gbps, trial.outcome.bandwidth_gbps.value_or(0));
-  }
+// Through the CPU a path is slow by design on many machines, so there it is only held against others of its kind.
+std::vector<GpuResult> gather_gpu_results(const Draft& draft) {
+  const Fabric& fabric = draft.fabric;
+  const auto is_near = [&](PortId port) { return fabric.ports[port].entry->gpu_distance == PciDistance::pcie_switch; };
+  std::vector<double> host_gbps(fabric.ports.size());
   for (const Trial& trial : draft.evidence.trials) {
-    if (!is_primary(trial)) continue;
-    for (const NicRef end : {trial.measurement.server, trial.measurement.client}) {
-      const auto path = paths.find(draft.fabric.id_of(end));
-      if (path != paths.end())
-        path->second.host_gbps = std::max(path->second.host_gbps, trial.outcome.bandwidth_gbps.value_or(0));
+    const Link link = fabric.link_of(trial.measurement);
+    for (const PortId port : {link.server, link.client}) {
+      if (is_primary(trial) && port != no_port)
+        host_gbps[port] = std::max(host_gbps[port], trial.outcome.bandwidth_gbps.value_or(0));
     }
   }
-  return paths;
+  std::vector<GpuResult> results;
+  std::array<double, 2> best_through_cpu_gbps{};
+  for (const std::uint32_t index : draft.flows.gpu_paths()) {
+    const Trial& trial = draft.evidence.trials[index];
+    const GpuResult& result = results.emplace_back(GpuResult{index, fabric.id_of(trial.measurement.client),
+                                                             trial.measurement.test == Test::read_bw ? 1U : 0U,
+                                                             trial.outcome.bandwidth_gbps.value_or(0)});
+    if (!is_near(result.port))
+      best_through_cpu_gbps[result.way] = std::max(best_through_cpu_gbps[result.way], result.gbps);
+  }
+  for (GpuResult& result : results) {
+    const Outcome& outcome = draft.evidence.trials[result.trial].outcome;
+    result.expected_gbps =
+        std::min(host_gbps[result.port], is_near(result.port) ? INFINITY : best_through_cpu_gbps[result.way]);
+    if (outcome.failed_as(FailureKind::corrupt)) result.trouble = Cause::corrupt;
+    if (outcome.failed_as(FailureKind::broken) || outcome.failed_as(FailureKind::unreachable))
+      result.trouble = Cause::broken_gpu_path;
+    if (result.gbps > 0 && result.gbps < draft.evidence.policy.slow_link_share * result.expected_gbps)
+      result.trouble = Cause::slow_gpu_path;
+  }
+  return results;
 }
 
-bool is_under_one_switch(const Draft& draft, PortId port) {
-  return draft.fabric.ports[port].entry->gpu_distance == PciDistance::pcie_switch;
+std::vector<Suspect> explain_trouble(const Draft& draft, const std::vector<GpuResult>& results, Cause trouble) {
+  std::map<std::uint32_t, std::set<PortId>> paths_of_node;
+  for (const GpuResult& result : results) paths_of_node[draft.fabric.node_of(result.port)].insert(result.port);
+  Search search = draft.search();
+  for (std::uint32_t index = 0; index < results.size(); ++index) {
+    const GpuResult& result = results[index];
+    if (result.trouble != trouble) continue;
+    const Trial& trial = draft.evidence.trials[result.trial];
+    const bool held_back = result.gbps > 0 && (trial.outcome.client.limit || trial.outcome.client.foreign_gbps ||
+                                               trial.outcome.server.foreign_gbps);
+    search.add_poor({.source = index,
+                     .attempt = index,
+                     .surprise = surprise_of(0),
+                     .retest = trial.measurement.retest,
+                     .rival = held_back ? std::optional(Cause::limited) : std::nullopt});
+    search.crosses({one_path, 2 * result.port + result.way}, {});
+    const auto count = static_cast<std::uint32_t>(paths_of_node[draft.fabric.node_of(result.port)].size());
+    if (count > 1)
+      search.crosses({all_paths, 2 * draft.fabric.node_of(result.port) + result.way},
+                     {.least_members = count, .size = 1}, result.port);
+  }
+  for (const GpuResult& result : results) {
+    if (trouble == Cause::corrupt || result.gbps == 0 || result.trouble == trouble) continue;
+    search.add_good({one_path, 2 * result.port + result.way}, beyond_luck_count);
+    search.add_good({all_paths, 2 * draft.fabric.node_of(result.port) + result.way}, beyond_luck_count);
+  }
+  return search.explain();
 }
 
 // No good result makes up for changed data. Anything else must happen twice.
-void judge_gpu_path(Draft& draft, PortId port, const GpuPath& path, double expected_gbps) {
-  const std::uint32_t last = path.trials.back();
-  const Outcome& outcome = draft.evidence.trials[last].outcome;
-  const auto conclude = [&](Severity severity, Cause cause) {
-    const PortId peer = draft.fabric.id_of(draft.evidence.trials[last].measurement.server);
-    draft.add({severity,
-               Part::nic,
-               cause,
-               port,
-               peer,
-               {},
-               Shortfall{last, Metric::bandwidth, Yardstick::peers, path.gpu_gbps, expected_gbps}});
-    if (severity == Severity::fault) draft.diagnosis.statuses[port] = NicStatus::bad;
+void conclude_of_trouble(Draft& draft, const std::vector<GpuResult>& results, Cause trouble) {
+  std::set<PortId> named;
+  for (const Suspect& suspect : explain_trouble(draft, results, trouble)) {
+    const GpuResult& example = results[suspect.example];
+    std::set<PortId> ports;
+    for (const std::uint32_t source : suspect.sources) ports.insert(results[source].port);
+    if (trouble != Cause::corrupt && suspect.failed_retests + suspect.excused_retests == 0) {
+      for (const std::uint32_t source : suspect.sources)
+        draft.diagnosis.doubtful_gpu_paths.push_back(results[source].trial);
+      continue;
+    }
+    if (suspect.rival || named.contains(example.port) || draft.is_accounted_for(example.port)) continue;
+    named.insert(ports.begin(), ports.end());
+    const PortId peer = draft.fabric.id_of(draft.evidence.trials[example.trial].measurement.server);
+    Conclusion made{trouble == Cause::slow_gpu_path ? Severity::warning : Severity::fault,
+                    suspect.part.kind == all_paths ? Part::node : Part::nic,
+                    trouble,
+                    example.port,
+                    peer,
+                    {},
+                    Shortfall{example.trial, Metric::bandwidth, Yardstick::peers, example.gbps, example.expected_gbps}};
+    if (made.part == Part::node) made.members.assign(ports.begin(), ports.end());
+    draft.name(std::move(made));
+  }
+}
+
+// In a run on GPU memory both ends are on a GPU, so this can only point to the link.
+void warn_of_slow_gpu_memory(Draft& draft) {
+  const std::vector<Trial>& trials = draft.evidence.trials;
+  const auto key_of = [](const Measurement& made) {
+    return std::tuple(made.server, made.client, made.test, made.size_bytes);
   };
-  if (outcome.failed_as(FailureKind::corrupt)) return conclude(Severity::fault, Cause::corrupt);
-  const bool broke =
-      path.gpu_gbps == 0 && (outcome.failed_as(FailureKind::broken) || outcome.failed_as(FailureKind::unreachable));
-  const bool slow = path.gpu_gbps > 0 && path.gpu_gbps < draft.evidence.policy.slow_link_share * expected_gbps;
-  if (!broke && !slow) return;
-  if (path.trials.size() == 1) return draft.diagnosis.doubtful_gpu_paths.push_back(last);
-  if (broke) return conclude(Severity::fault, Cause::broken_gpu_path);
-  const bool excused = outcome.client.limit || outcome.client.foreign_gbps || outcome.server.foreign_gbps;
-  if (!excused) conclude(Severity::warning, Cause::slow_gpu_path);
+  std::map<decltype(key_of({})), double> host_gbps;
+  for (const Trial& trial : trials) {
+    if (trial.measurement.purpose != Purpose::host_baseline || trial.measurement.retest) continue;
+    host_gbps[key_of(trial.measurement)] = trial.outcome.bandwidth_gbps.value_or(0);
+  }
+  std::set<std::uint64_t> warned;
+  for (std::uint32_t index = 0; index < trials.size(); ++index) {
+    const Measurement& made = trials[index].measurement;
+    const std::optional<double> gbps = trials[index].outcome.bandwidth_gbps;
+    const auto host = host_gbps.find(key_of(made));
+    if (!is_primary(trials[index]) || host == host_gbps.end() || !gbps) continue;
+    const Link link = draft.fabric.link_of(made);
+    if (link.server == no_port || link.client == no_port || !draft.good(link.server) || !draft.good(link.client))
+      continue;
+    if (*gbps >= draft.evidence.policy.slow_link_share * host->second || !warned.insert(link.key()).second) continue;
+    draft.add({Severity::warning,
+               link.server == link.client ? Part::nic : Part::link,
+               Cause::slow_gpu_path,
+               link.client,
+               link.server,
+               {},
+               Shortfall{index, Metric::bandwidth, Yardstick::peers, *gbps, host->second}});
+  }
 }
 
 }  // namespace
 
-// Through the CPU a path is slow by design on many machines, so there it is only held against others of its kind.
-void review_gpu_paths(Draft& draft) {
+void explain_gpu_paths(Draft& draft) {
+  if (draft.evidence.settings.gpu_memory) warn_of_slow_gpu_memory(draft);
   if (draft.flows.gpu_paths().empty()) return;
-  const std::map<PortId, GpuPath> paths = gather_gpu_paths(draft);
-  double best_through_cpu_gbps = 0;
-  for (const auto& [port, path] : paths) {
-    if (!is_under_one_switch(draft, port)) best_through_cpu_gbps = std::max(best_through_cpu_gbps, path.gpu_gbps);
-  }
-  for (const auto& [port, path] : paths) {
-    judge_gpu_path(draft, port, path,
-                   is_under_one_switch(draft, port) ? path.host_gbps : std::min(path.host_gbps, best_through_cpu_gbps));
-  }
+  const std::vector<GpuResult> results = gather_gpu_results(draft);
+  for (const Cause trouble : {Cause::corrupt, Cause::broken_gpu_path, Cause::slow_gpu_path})
+    conclude_of_trouble(draft, results, trouble);
 }
 
 }  // namespace rdma_probe::judge

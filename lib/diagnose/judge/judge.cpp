@@ -19,8 +19,8 @@ bool is_headline(const std::vector<Series>& all, const Series& series) {
   });
 }
 
-// Two flows at once also do better where each is held back by itself, as by a processor. So what a NIC carried with
-// both its peers counts only if the other two NICs of its rail had the same chance, and nothing on the rail came near.
+// Two flows at once also do better where each is held back by itself, as by a processor. So a NIC that carried more
+// with both its peers counts only if the other two of its rail had the same chance, and nothing on the rail came near.
 void keep_telling_loads(const Draft& draft, std::vector<Flow>& flows) {
   const auto is_load = [&](const Flow& flow) { return flow.from == flow.to && !draft.fabric.single_node(); };
   if (std::none_of(flows.begin(), flows.end(), is_load)) return;
@@ -28,17 +28,21 @@ void keep_telling_loads(const Draft& draft, std::vector<Flow>& flows) {
   std::erase_if(flows, [&](const Flow& load) {
     if (!is_load(load)) return false;
     std::set<PortId> others_loaded;
+    double best_alone = 0;
+    double best_load = 0;
     for (const Flow& other : all) {
       if (!draft.fabric.on_one_rail({port_of(load.from), port_of(other.from)})) continue;
       if (is_load(other) && port_of(other.from) == port_of(load.from)) continue;
-      if (other.score > load.score * draft.evidence.policy.slow_link_share) return true;
+      double& best = is_load(other) ? best_load : best_alone;
+      if (!other.busy()) best = std::max(best, other.score);
       if (is_load(other)) others_loaded.insert(port_of(other.from));
     }
-    return others_loaded.size() < 2;
+    const bool stands_out = std::max(best_alone, best_load) <= load.score * draft.evidence.policy.slow_link_share;
+    return load.score > best_alone && (!stands_out || others_loaded.size() < 2);
   });
 }
 
-void explain_series(Draft& draft, std::size_t index, bool headline, std::vector<Flow>& flows) {
+void explain_results(Draft& draft, std::size_t index, bool headline, std::vector<Flow>& flows) {
   const PlanSettings& settings = draft.evidence.settings;
   const Series& series = draft.flows.series()[index];
   // The way to a GPU differs from NIC to NIC, so in such a run the NICs are compared on host memory.
@@ -56,11 +60,10 @@ void explain_series(Draft& draft, std::size_t index, bool headline, std::vector<
   flows.clear();
   flows.reserve(series.flows.size());
   std::copy_if(series.flows.begin(), series.flows.end(), std::back_inserter(flows), [&](const Flow& flow) {
-    return draft.good(port_of(flow.from)) && draft.good(port_of(flow.to)) && !draft.blamed_links[flow.path / 2];
+    return !draft.is_accounted_for(port_of(flow.from)) && !draft.is_accounted_for(port_of(flow.to));
   });
   keep_telling_loads(draft, flows);
-  excuse_unproved_flows(draft, flows);
-  explain(draft, index, flows, compared, bound);
+  explain_series(draft, index, flows, compared, bound);
 }
 
 // Bandwidth tells the direction, so it has the first word.
@@ -73,36 +76,18 @@ void explain_measurements(Draft& draft) {
   }
   std::sort(order.begin(), order.end());
   std::vector<Flow> flows;
-  for (const auto& [minor, metric, as_asked, index] : order) explain_series(draft, index, !minor, flows);
+  for (const auto& [minor, metric, as_asked, index] : order) explain_results(draft, index, !minor, flows);
 }
 
-void warn_of_slow_gpu_paths(Draft& draft) {
-  const std::vector<Trial>& trials = draft.evidence.trials;
-  const auto key_of = [](const Measurement& made) {
-    return std::tuple(made.server, made.client, made.test, made.size_bytes);
-  };
-  std::map<decltype(key_of({})), double> host_gbps;
-  for (const Trial& trial : trials) {
-    if (trial.measurement.purpose != Purpose::host_baseline || trial.measurement.retest) continue;
-    host_gbps[key_of(trial.measurement)] = trial.outcome.bandwidth_gbps.value_or(0);
-  }
-  std::set<std::uint64_t> warned;
-  for (std::uint32_t index = 0; index < trials.size(); ++index) {
-    const Measurement& made = trials[index].measurement;
-    const std::optional<double> gbps = trials[index].outcome.bandwidth_gbps;
-    const auto host = host_gbps.find(key_of(made));
-    if (!is_primary(trials[index]) || host == host_gbps.end() || !gbps) continue;
-    const Link link = draft.fabric.link_of(made);
-    if (link.server == no_port || link.client == no_port || !draft.good(link.server) || !draft.good(link.client))
+// A part that has been named since accounts for a doubt, and a NIC gets only one.
+void add_doubts(Draft& draft) {
+  std::set<std::tuple<Part, PortId, PortId>> added;
+  for (Conclusion& doubt : draft.doubts) {
+    const bool of_link = doubt.part == Part::link;
+    if (draft.is_accounted_for(doubt.port) || draft.is_accounted_for(doubt.peer) ||
+        draft.diagnosis.routes.of({doubt.port, doubt.peer}) == Route::bad)
       continue;
-    if (*gbps >= draft.evidence.policy.slow_link_share * host->second || !warned.insert(link.key()).second) continue;
-    draft.add({Severity::warning,
-               link.server == link.client ? Part::nic : Part::link,
-               Cause::slow_gpu_path,
-               link.client,
-               link.server,
-               {},
-               Shortfall{index, Metric::bandwidth, Yardstick::peers, *gbps, host->second}});
+    if (added.emplace(doubt.part, doubt.port, of_link ? doubt.peer : no_port).second) draft.add(std::move(doubt));
   }
 }
 
@@ -111,7 +96,7 @@ void blame_arp_settings(Draft& draft) {
   const Fabric& fabric = draft.fabric;
   std::map<std::uint32_t, Conclusion> by_node;
   for (PortId port = 0; port < fabric.ports.size(); ++port) {
-    if (!fabric.ports[port].arp_flux || !fabric.ports[port].live()) continue;
+    if (!draft.flows.has_arp_flux(port) || !fabric.ports[port].live()) continue;
     by_node.try_emplace(fabric.node_of(port), Conclusion{Severity::warning, Part::node, Cause::misconfigured, port});
   }
   if (by_node.empty()) return;
@@ -120,8 +105,8 @@ void blame_arp_settings(Draft& draft) {
       return false;
     std::vector<PortId> ports = each.members;
     ports.push_back(each.port);
-    if (each.part == Part::link || !fabric.ports[each.port].arp_flux) ports.push_back(each.peer);
-    std::erase_if(ports, [&](PortId port) { return !fabric.ports[port].arp_flux || !fabric.needed(port); });
+    if (each.part == Part::link || !draft.flows.has_arp_flux(each.port)) ports.push_back(each.peer);
+    std::erase_if(ports, [&](PortId port) { return !draft.flows.has_arp_flux(port) || !fabric.needed(port); });
     for (const PortId port : ports) {
       Conclusion& setting = by_node[fabric.node_of(port)];
       if (each.severity < setting.severity)
@@ -173,33 +158,56 @@ void give_verdict(Draft& draft) {
 
 }  // namespace
 
+Conclusion& Draft::name(Conclusion fault) {
+  const Link link{fault.port, fault.peer};
+  std::vector<PortId> nics = fault.part == Part::nic ? std::vector{fault.port} : fault.members;
+  // No result can show which end changes data or loses the link.
+  if (fault.part == Part::link && (fault.cause == Cause::corrupt || fault.cause == Cause::flapping))
+    nics = {fault.port, fault.peer};
+  if (fault.severity != Severity::fault) return add(std::move(fault));
+  // One that is named for want of a better peer must stay open to retests.
+  const bool stands_in =
+      !fault.peer_good && fault.shortfall && fault.shortfall->score > 0 && fabric.rail_of(link.server).ports.size() > 2;
+  if (fault.part == Part::link && !stands_in) diagnosis.routes.cut_link(link);
+  if (fault.part == Part::leaf_pair) diagnosis.routes.cut_leaf_pair(link);
+  const bool lies_between = fault.part == Part::leaf_pair || fault.part == Part::uplinks || fault.part == Part::core;
+  for (const PortId port : nics) {
+    if (lies_between) {
+      if (fault.part != Part::leaf_pair && fault.spells.empty()) diagnosis.routes.cut_uplinks(flows.leaves().of(port));
+      continue;
+    }
+    const bool is_own = fault.part == Part::nic || fault.part == Part::node;
+    diagnosis.accounted_for[port] = true;
+    diagnosis.statuses[port] = std::max(diagnosis.statuses[port], is_own ? NicStatus::bad : NicStatus::unknown);
+  }
+  return add(std::move(fault));
+}
+
 Diagnosis diagnose(const Fabric& fabric, const RunRecord& evidence, const Flows& flows) {
   const std::size_t port_count = fabric.ports.size();
   Draft draft{fabric,
               evidence,
               flows,
-              {.statuses = std::vector(port_count, NicStatus::good)},
-              std::vector<bool>(flows.links().size()),
-              std::vector<bool>(port_count),
-              std::vector<bool>(fabric.rails.size()),
+              {.statuses = std::vector(port_count, NicStatus::good),
+               .accounted_for = std::vector<bool>(port_count),
+               .routes = {fabric, flows.leaves()}},
               std::vector<bool>(port_count)};
   review_inventories(draft);
   review_bonds(draft);
-  review_paths(draft);
-  explain_reach(draft);
   review_mishaps(draft);
-  review_link_downs(draft);
+  explain_corruption(draft);
+  explain_link_downs(draft);
+  explain_paths(draft);
+  explain_reach(draft);
   explain_measurements(draft);
-  review_dips(draft);
-  if (evidence.settings.gpu_memory) warn_of_slow_gpu_paths(draft);
+  explain_dips(draft);
+  add_doubts(draft);
   blame_arp_settings(draft);
-  name_larger_parts(draft);
   for (PortId port = 0; port < port_count; ++port) {
     if (draft.good(port) && (!flows.measured(port) || flows.lost(port)))
       draft.diagnosis.statuses[port] = NicStatus::unknown;
   }
-  review_distant_links(draft);
-  review_gpu_paths(draft);
+  explain_gpu_paths(draft);
   review_nics(draft);
   review_counts(draft);
   review_gpu_links(draft);

@@ -17,40 +17,43 @@ std::string cause_of(const std::string& reason, const std::string& node, const s
   return cause;
 }
 
-// The one exception to the model: no good result makes up for changed data, so nothing is cleared or retested.
-// A NIC is named if it happened with more than one of its peers.
-void name_corrupt_parts(Draft& draft, const std::vector<std::uint32_t>& trials) {
+}  // namespace
+
+// No good result makes up for changed data, so nothing is cleared or retested. A NIC is named if that is any likelier
+// than its peers.
+void explain_corruption(Draft& draft) {
   const auto link_of = [&](std::uint32_t trial) {
     return draft.fabric.link_of(draft.evidence.trials[trial].measurement);
   };
-  std::map<PortId, std::set<PortId>> peers;
-  for (const std::uint32_t trial : trials) {
+  Search search = draft.search();
+  std::set<std::uint64_t> links;
+  for (const std::uint32_t trial : draft.flows.mishaps()) {
     const Link link = link_of(trial);
-    for (const PortId port : {link.server, link.client}) peers[port].insert(link.other(port));
+    if (!draft.evidence.trials[trial].outcome.failed_as(FailureKind::corrupt) || !links.insert(link.key()).second)
+      continue;
+    search.add_poor({.source = trial, .surprise = surprise_of(0)});
+    for (const PortId port : {link.client, link.server}) search.crosses({0, port}, {});
   }
-  std::set<std::uint64_t> named;
-  for (const std::uint32_t trial : trials) {
-    const Link link = link_of(trial);
-    const bool server_repeats = peers[link.server].size() > 1;
-    const bool one_nic = server_repeats != (peers[link.client].size() > 1) || link.server == link.client;
-    const PortId port = one_nic && server_repeats ? link.server : link.client;
-    if (!named.insert(one_nic ? Link{port, port}.key() : link.key()).second) continue;
-    draft.add({Severity::fault, one_nic ? Part::nic : Part::link, Cause::corrupt, port, link.other(port)}).shortfall =
-        Shortfall{trial};
-    draft.diagnosis.statuses[port] = one_nic ? NicStatus::bad : NicStatus::unknown;
-    if (!one_nic) draft.diagnosis.statuses[link.server] = NicStatus::unknown;
+  for (const Suspect& suspect : search.explain()) {
+    const bool of_nic = suspect.margin > 1;
+    for (const std::uint32_t trial : of_nic ? std::vector{suspect.example} : suspect.sources) {
+      const PortId port = of_nic ? suspect.part.index : link_of(trial).client;
+      draft.name({Severity::fault,
+                  of_nic ? Part::nic : Part::link,
+                  Cause::corrupt,
+                  port,
+                  link_of(trial).other(port),
+                  {},
+                  Shortfall{trial}});
+    }
   }
 }
 
-}  // namespace
-
 void review_mishaps(Draft& draft) {
-  std::vector<std::uint32_t> corrupt;
   std::map<std::string, Conclusion> by_cause;
   for (const std::uint32_t index : draft.flows.mishaps()) {
     const Trial& trial = draft.evidence.trials[index];
     const Failure failure = trial.outcome.failure.value_or(Failure{});
-    if (failure.kind == FailureKind::corrupt) corrupt.push_back(index);
     if (failure.kind == FailureKind::corrupt || failure.kind == FailureKind::interrupted) continue;
     const PortId port =
         draft.fabric.id_of(failure.side == Side::server ? trial.measurement.server : trial.measurement.client);
@@ -67,7 +70,6 @@ void review_mishaps(Draft& draft) {
   }
   for (auto& entry : by_cause) draft.add(std::move(entry.second));
   if (draft.evidence.interrupted) draft.add({Severity::untested, Part::fabric, Cause::interrupted});
-  name_corrupt_parts(draft, corrupt);
 }
 
 }  // namespace rdma_probe::judge

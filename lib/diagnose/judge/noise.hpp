@@ -1,54 +1,34 @@
 #pragma once
 
-#include <vector>
-
 #include "judge/flows.hpp"
 
 namespace rdma_probe::judge {
 
-// How much the results of like NICs vary when nothing is wrong.
-class NoiseSample {
+// How the results of parts that are known to be good vary in this very run. Those of real adapters have a tight core
+// and a heavy tail: some dip, and a dip that is a tenth deeper is less than half as likely.
+class Noise {
  public:
-  void add(const Flow& flow);
-  // The standard deviation, as a share. Bad NICs and congestion hardly move it.
-  double deviation();
+  Noise(Metric metric, const Policy& policy);
+  void add(double share);
+
+  // What a result must reach to count as no dip.
+  double strict_limit() const { return strict_limit_; }
+  // Lowers a limit to where good parts seldom miss it.
+  double limit(double share) const;
+  // Of a result at this share of the baseline.
+  double surprise(double share) const;
 
  private:
-  std::vector<float> scatters_;
-  std::vector<float> scores_;
+  const Policy& policy_;
+  Metric metric_;
+  double strict_limit_;
+  double count_ = 0;
+  double squares_ = 0;
+  double dips_ = 0;
+  double depths_ = 0;  // the logarithms of how far the dips lay under the strict limit
 };
 
-// How often good NICs scored low in this very run, from which follows how many retests it takes to blame one.
-class Dips {
- public:
-  // A flow between NICs that are known to be good.
-  struct Sample {
-    double share = 0;
-    bool poor = false;
-    bool retest = false;
-    bool within_leaf = false;
-    bool follows_a_dip = false;  // the last two retests of one of its ends were poor
-  };
-
-  void add(const Sample& sample);
-  void sort();
-  // How many good parts of the run may be expected never to pass this share, through so many retests.
-  double chance(double share, std::uint32_t failed_retests, const Policy& policy) const;
-
- private:
-  struct Rate {
-    double poor = 0;
-    double all = 0;
-
-    void add(bool is_poor) { poor += is_poor ? 1 : 0, ++all; }
-    // Stays near the guess until there are samples enough.
-    double beginning_with(double guess) const;
-  };
-
-  std::vector<float> poor_shares_;
-  Rate at_first_;
-  Rate in_retests_;
-  Rate after_a_dip_;
-};
+// The round trip above which small packets are taken to wait in a queue, given the usual one.
+double queue_limit_us(const Fabric& fabric, double usual_us);
 
 }  // namespace rdma_probe::judge

@@ -1,288 +1,257 @@
-// A fault that follows the flow is a path's. It lies behind the NICs that meet it with peers who otherwise do not.
+// A fault that follows the flow is a path's. It spoils some of the flows of one NIC, of one leaf, or of all leaves.
 
-#include <set>
+#include <map>
 
-#include "judge/hops.hpp"
-#include "judge/steps.hpp"
-#include "node/counters.hpp"
+#include "base/statistics.hpp"
+#include "judge/cables.hpp"
+#include "judge/noise.hpp"
 
 namespace rdma_probe::judge {
 namespace {
 
-// Our own flows collide now and then, so until a bad path is known only the worst few suspects of a rail are retested.
-constexpr std::size_t first_suspects = 8;
-// A link is clean once so many of its suspects, the worst first, have come to nothing.
-constexpr std::size_t most_suspects_of_a_link = 2;
-constexpr std::uint32_t most_retests_of_a_link = 16;
+enum PathPart : std::uint8_t { nic, uplinks, spine };
 
-struct LinkStanding {
-  Link link;
-  const SweptLink* swept = nullptr;
-  std::vector<FlowRef> bad;
-  std::optional<FlowRef> next;  // the suspect to retest
-  std::size_t dismissed = 0;    // suspects that came to nothing
+constexpr std::uint32_t most_retests = 6;
+// One flow in a thousand may meet one of a leaf's cables.
+constexpr PartTraits some_flows{.rarity = 5, .least_hit_share = 1e-3};
 
-  bool clean() const { return bad.empty() && !next && swept->loaded_flows > 1; }
-};
-
-LinkStanding standing_of(const Sweeps& sweeps, const SweptLink& swept) {
-  LinkStanding standing{swept.groups.front().link, &swept};
-  const auto rank = [](const FlowRef& ref) { return std::pair(ref.flow->retests == 0, ref.flow->first_share); };
-  for (const FlowGroup& group : swept.groups) {
-    const bool has_controls = std::any_of(group.flows.begin(), group.flows.end(),
-                                          [](const SweptFlow& flow) { return flow.state <= FlowState::good; });
-    for (const SweptFlow& flow : group.flows) {
-      const FlowRef ref{&group, &flow};
-      if (sweeps.is_bad(group, flow)) {
-        standing.bad.push_back(ref);
-      } else if (flow.state != FlowState::suspect) {
-        standing.dismissed += flow.retests > 0 ? 1 : 0;
-      } else if (has_controls && (!standing.next || rank(ref) < rank(*standing.next))) {
-        standing.next = ref;
-      }
-    }
-  }
-  const bool settled = !standing.bad.empty() || standing.dismissed >= most_suspects_of_a_link;
-  if (settled || swept.retests >= most_retests_of_a_link) standing.next.reset();
-  return standing;
-}
-
-class RailPaths {
+class PathReview {
  public:
-  RailPaths(Draft& draft, std::uint32_t rail, std::vector<LinkStanding> links)
+  PathReview(Draft& draft, Symptom symptom, double queue_limit_us)
       : draft_(draft),
         fabric_(draft.fabric),
-        sweeps_(draft.flows.sweeps()),
-        rail_(rail),
-        links_(std::move(links)),
-        questions_(draft.diagnosis.path_questions) {}
+        leaves_(draft.flows.leaves()),
+        sweeps_(draft.flows.sweeps().all()),
+        symptom_(symptom),
+        queue_limit_us_(queue_limit_us) {}
 
-  void review() {
-    if (!sweeps_.has_bad_path(rail_)) return ask_about_first_suspects();
-    draft_.doubtful_rails[rail_] = true;
-    locate();
-    for (const LinkStanding& each : links_) {
-      const bool explained = behind_.contains(each.link.server) || behind_.contains(each.link.client);
-      if (each.next && !explained && !draft_.flows.lost(each.link)) questions_.retests.push_back(*each.next);
+  void make() {
+    Search search = draft_.search();
+    for (const SweepResult& sweep : sweeps_) accuse(sweep, search);
+    if (poor_.empty()) return;
+    for (const SweepResult& sweep : sweeps_) {
+      const double count = sweep.free_of[static_cast<std::size_t>(symptom_)] - queued_good_[&sweep];
+      visit_parts(sweep.link, [&](PartId id) { search.add_good(id, count, sweep.repeats); });
     }
-    conclude();
+    const std::vector<Suspect> suspects = search.explain();
+    suspect_leaves_.resize(fabric_.ports.size());
+    for (const Suspect& suspect : suspects) {
+      if (suspect.part.kind == uplinks) suspect_leaves_[suspect.part.index] = true;
+    }
+    for (const Suspect& suspect : suspects) review(suspect);
   }
 
  private:
-  void ask_about_first_suspects() {
-    std::size_t dismissed = 0;
-    for (const LinkStanding& each : links_) dismissed += each.dismissed;
-    std::vector<FlowRef> suspects;
-    for (const LinkStanding& each : links_) {
-      if (!each.next || draft_.flows.lost(each.link)) continue;
-      // Where batch after batch comes to nothing the fabric is just busy, which cannot stop a flow.
-      const std::size_t batches = each.next->flow->first_share == 0 ? 5 : 2;
-      if (dismissed < batches * first_suspects || each.next->flow->retests > 0 || each.swept->late)
-        suspects.push_back(*each.next);
+  template <class Visit>
+  void visit_parts(const Link& link, const Visit& visit) const {
+    for (const PortId port : {link.server, link.client}) {
+      if (leaves_.crosses(link)) visit(PartId{uplinks, leaves_.of(port)});
+      if (!leaves_.crosses(link) || leaves_.ports(leaves_.of(port)).size() > 1) visit(PartId{nic, port});
     }
-    if (suspects.empty()) return;
-    draft_.doubtful_rails[rail_] = true;
-    std::stable_sort(suspects.begin(), suspects.end(), [](const FlowRef& a, const FlowRef& b) {
-      return std::pair(a.flow->chance, a.flow->first_share) < std::pair(b.flow->chance, b.flow->first_share);
-    });
-    suspects.resize(std::min(suspects.size(), first_suspects));
-    if (suspects.front().flow->ever_loaded && sweeps_.is_beyond_luck(*suspects.front().flow)) {
-      questions_.lone_retests.push_back(suspects.front());
-    } else {
-      questions_.retests.insert(questions_.retests.end(), suspects.begin(), suspects.end());
-    }
+    if (leaves_.crosses(link)) visit(PartId{spine, fabric_.ports[link.server].rail});
   }
 
-  // A witness has had only good flows with its distant peer. Two bad links with witnesses, and no more good ones, put
-  // a NIC behind the fault.
-  void locate() {
-    std::set<PortId> witnesses;
-    for (const LinkStanding& each : links_) {
-      for (const PortId port : {each.link.server, each.link.client}) {
-        if (each.clean() && fabric_.distant_link(port).key() == each.link.key()) witnesses.insert(port);
-      }
+  // A flow that waits in a queue is poor whatever its rate, since its uplink may be as full as the others. Where
+  // several do, other traffic may explain any flow of the sweep. So may our own, until it is retested alone.
+  void accuse(const SweepResult& sweep, Search& search) {
+    constexpr double queue_surprise = 3;
+    if (sweep.poor_count == 0 && (symptom_ != Symptom::degraded || sweep.longest_delay_us <= queue_limit_us_)) return;
+    const Trial& trial = draft_.evidence.trials[sweep.trial];
+    const std::vector<FlowResult>& results = trial.outcome.flow_results;
+    const auto waits = [&](const FlowResult& flow) { return flow.delay_us > queue_limit_us_; };
+    const auto waiting = std::count_if(results.begin(), results.end(), waits);
+    const bool congested = waiting > 1 && 8 * waiting >= sweep.loaded_count;
+    const bool retest = trial.measurement.retest && trial.measurement.purpose == Purpose::path;
+    const bool crowded = !retest && symptom_ != Symptom::silent && leaves_.is_crowded(sweep.link);
+    // A queue that is long enough also outlasts the wait for a flow to open.
+    const bool excused = crowded || (congested && (symptom_ != Symptom::silent || sweep.longest_delay_us > 50e3));
+    Observation seen{
+        .source = static_cast<std::uint32_t>(poor_.size()), .attempt = sweep.trial, .count = 0, .retest = retest};
+    if (excused) seen.rival = Cause::congested;
+    std::vector<FlowRef> poor;
+    for (std::uint16_t index = 0; index < results.size(); ++index) {
+      const SweptFlow& flow = sweep.flows[index];
+      const bool is_poor = flow.state == SweptFlow::State::poor;
+      const bool queued =
+          symptom_ == Symptom::degraded && congested && waits(results[index]) && leaves_.crosses(sweep.link);
+      if (!queued && !(is_poor && flow.symptom == symptom_)) continue;
+      queued_good_[&sweep] += is_poor ? 0 : 1;
+      seen.surprise += queued ? std::max<double>(flow.surprise, queue_surprise) : flow.surprise;
+      ++seen.count;
+      poor.push_back({&sweep, index});
     }
-    std::map<PortId, std::array<std::size_t, 3>> counts;  // of bad, clean and other links with witnesses
-    for (const LinkStanding& each : links_) {
-      for (const PortId port : {each.link.server, each.link.client}) {
-        if (witnesses.contains(each.link.other(port))) ++counts[port][!each.bad.empty() ? 0 : each.clean() ? 1 : 2];
-      }
+    if (poor.empty()) return;
+    poor_.push_back(std::move(poor));
+    search.add_poor(seen);
+    visit_parts(sweep.link, [&](PartId id) {
+      PartTraits traits = some_flows;
+      // Between leaves, a NIC's own bond is the rarer cause. Two leaves show nothing of a spine.
+      if (id.kind == nic && leaves_.crosses(sweep.link)) traits.rarity += 3;
+      if (id.kind == nic && excused && leaves_.crosses(sweep.link)) return;
+      if (id.kind == spine) traits.least_members = 3;
+      for (const PortId port : {sweep.link.server, sweep.link.client}) search.crosses(id, traits, leaves_.of(port));
+    });
+  }
+
+  const SweepResult& sweep_of(std::uint32_t source) const { return *poor_[source].front().sweep; }
+  std::vector<PortId> members_of(PartId id) const {
+    return id.kind == nic       ? std::vector{id.index}
+           : id.kind == uplinks ? leaves_.ports(id.index)
+                                : fabric_.rails[id.index].ports;
+  }
+  void mark(PartId id, Route route) {
+    Routes& routes = draft_.diagnosis.routes;
+    id.kind == nic       ? routes.mark_nic(id.index, route)
+    : id.kind == uplinks ? routes.mark_uplinks(id.index, route)
+                         : routes.mark_spines(id.index, route);
+  }
+  std::uint32_t count_retests(PartId id) const {
+    std::uint32_t count = 0;
+    for (const SweepResult& sweep : sweeps_) {
+      const Measurement& made = draft_.evidence.trials[sweep.trial].measurement;
+      if (!made.retest || made.purpose != Purpose::path) continue;
+      visit_parts(sweep.link, [&](PartId each) { count += each == id ? 1 : 0; });
     }
-    const std::size_t needed = std::min<std::size_t>(2, witnesses.size());
-    const auto place = [&](PortId port, std::size_t clean_enough) {
-      const auto [bad, clean, other] = counts[port];
-      const std::size_t all = bad + clean + other;
-      if (bad >= needed && bad > clean) return behind_.insert(port).second;
-      if ((bad > 0 || clean < clean_enough) && all <= needed)
-        questions_.unlocated.insert(questions_.unlocated.end(), std::max<std::size_t>(needed - all, 1), port);
-      return false;
+    return count;
+  }
+
+  // The first retest repeats the poor flows. Later ones try the part, and its alternatives, with other peers.
+  bool ask(const Suspect& suspect, bool needs_more) {
+    const std::uint32_t retests = count_retests(suspect.part);
+    const bool repeated =
+        std::any_of(suspect.sources.begin(), suspect.sources.end(), [&](auto each) { return sweep_of(each).repeats; });
+    if (retests >= most_retests || (!needs_more && suspect.distinct)) return false;
+    const auto sweep = static_cast<std::uint32_t>(&sweep_of(suspect.sources.back()) - sweeps_.data());
+    const auto question = [&](PartId id, bool needs_new_peer) -> PathQuestion& {
+      const Part part = id.kind == nic ? Part::nic : id.kind == uplinks ? Part::uplinks : Part::spine;
+      return draft_.diagnosis.path_questions.emplace_back(PathQuestion{
+          part, members_of(id).front(), sweep, repeated || suspect.failed_retests > 0 ? retests : 0, needs_new_peer});
     };
-    const std::vector<PortId>& ports = fabric_.rails[rail_].ports;
-    for (const PortId port : ports) {
-      if (!witnesses.empty() && !witnesses.contains(port) && draft_.flows.works(port)) place(port, 1);
+    // Only a link that avoids the leaf can clear the spines.
+    for (const PartId other :
+         suspect.part.kind == uplinks && !needs_more ? suspect.alternatives : std::vector<PartId>()) {
+      if (other.kind == spine && count_retests(other) < retests + most_retests)
+        question(other, true).rivals = {suspect.part.index};
     }
-    // A NIC's few flows can all miss one of many uplinks. Its neighbours in the job may be on the same unknown leaf.
-    for (std::vector<PortId> found(behind_.begin(), behind_.end()); witnesses.size() > 2 && !found.empty();) {
-      const fabric::Port& port = fabric_.ports[found.back()];
-      found.pop_back();
-      for (const std::uint32_t beside : {port.place - 1, port.place + 1}) {
-        if (beside >= ports.size() || fabric_.leaf_of(ports[beside]) != 0 || !witnesses.contains(ports[beside]))
-          continue;
-        if (place(ports[beside], 2)) found.push_back(ports[beside]);
-      }
+    PathQuestion& own = question(suspect.part, !needs_more);
+    for (const PartId other : suspect.alternatives) {
+      if (other.kind == uplinks) own.rivals.push_back(other.index);
     }
-    std::erase_if(witnesses, [&](PortId port) { return behind_.contains(port); });
-    questions_.witnesses.insert(questions_.witnesses.end(), witnesses.begin(), witnesses.end());
+    for (const PartId other : own.retests > 0 && !suspect.distinct && suspect.part.kind != spine
+                                  ? suspect.alternatives
+                                  : std::vector<PartId>()) {
+      if (other.kind != spine && count_retests(other) < most_retests) question(other, true);
+    }
+    return true;
   }
 
-  void conclude() {
-    std::map<fabric::SwitchId, std::vector<PortId>> by_leaf;
-    for (const PortId port : behind_) by_leaf[fabric_.leaf_of(port)].push_back(port);
-    for (auto& [leaf, ports] : by_leaf) {
-      std::vector<PortId> on_leaf = fabric_.rails[rail_].ports;
-      std::erase_if(on_leaf, [&, leaf = leaf](PortId port) { return fabric_.leaf_of(port) != leaf; });
-      // One NIC among several has a bad path of its own, such as a member of its bond.
-      const bool whole_leaf = leaf != 0 && (ports.size() > 1 || on_leaf.size() == 1);
-      Conclusion& added = add_fault(whole_leaf ? on_leaf : ports);
-      added.peer_good = true;
-      if (whole_leaf) added.switches = {leaf};
+  void review(const Suspect& suspect) {
+    const bool congested = !suspect.proved && suspect.excused_retests > suspect.failed_retests;
+    const bool located = suspect.distinct && suspect.part.kind == uplinks;
+    const Cables cables =
+        suspect.proved && located ? find_cables(draft_, suspect.part.index, symptom_, suspect_leaves_) : Cables{};
+    const bool asks = !congested && ask(suspect, !suspect.proved || cables.more_traces_would_help);
+    const Route route = congested                                       ? Route::congested
+                        : suspect.proved && (suspect.distinct || !asks) ? Route::bad
+                        : asks                                          ? Route::suspect
+                                                                        : Route::doubtful;
+
+    Conclusion made{.part = suspect.part.kind == spine && suspect.distinct ? Part::spine : Part::path,
+                    .failed_retests = suspect.failed_retests,
+                    .peer_good = suspect.distinct};
+    std::set<PortId> members;
+    std::vector<PartId> parts = suspect.distinct ? std::vector<PartId>() : suspect.alternatives;
+    parts.push_back(suspect.part);
+    for (const PartId id : parts) {
+      mark(id, route);
+      for (const PortId port : members_of(id)) members.insert(port);
     }
-    if (!behind_.empty()) return;
-    std::set<PortId> ends;
-    for (const LinkStanding& each : links_) {
-      if (!each.bad.empty()) ends.insert({each.link.server, each.link.client});
+    made.members.assign(members.begin(), members.end());
+    const Link& link = sweep_of(suspect.example).link;
+    made.port = members.contains(link.client) ? link.client : link.server;
+    made.peer = link.other(made.port);
+    if (located && leaves_.is_named(made.port)) made.switches = {fabric_.leaf_of(made.port)};
+    if (symptom_ == Symptom::stalled) made.cause = Cause::small_mtu;
+    Cable whole;
+    for (const std::uint32_t source : suspect.sources) {
+      const bool alone = draft_.evidence.trials[sweep_of(source).trial].measurement.retest;
+      if (alone || suspect.failed_retests == 0)
+        whole.flows.insert(whole.flows.end(), poor_[source].begin(), poor_[source].end());
     }
-    if (!ends.empty()) add_fault({ends.begin(), ends.end()});
+    made.shortfall = shortfall_of(draft_, whole.flows, symptom_);
+    if (suspect.proved) {
+      for (const Cable& cable : cables.found.empty() ? std::vector{whole} : cables.found) name(made, cable);
+    } else if (congested || !suspect.rival) {
+      made.severity = congested ? Severity::warning : Severity::untested;
+      made.cause = congested ? Cause::congested : Cause::unconfirmed;
+      draft_.add(std::move(made));
+    }
   }
 
-  Conclusion& add_fault(const std::vector<PortId>& members) {
-    for (const PortId port : members) draft_.crosses_bad_path[port] = true;
-    const std::set<PortId> inside(members.begin(), members.end());
-    std::vector<FlowRef> flows;
-    for (const LinkStanding& each : links_) {
-      if (inside.contains(each.link.server) || inside.contains(each.link.client))
-        flows.insert(flows.end(), each.bad.begin(), each.bad.end());
+  // Where nothing has shown two neighbours to be on different leaves, their like faults are taken for one.
+  void name(Conclusion made, const Cable& cable) {
+    made.shortfall = shortfall_of(draft_, cable.flows, symptom_);
+    made.hops = cable.hops;
+    made.direction = cable.direction;
+    made.last_router = cable.last_router;
+    draft_.has_lossy_path |= made.shortfall->metric == Metric::loss;
+    for (Conclusion& known : draft_.diagnosis.conclusions) {
+      if (known.part != Part::path || known.cause != made.cause || known.severity != Severity::fault ||
+          !known.switches.empty() || known.shortfall.value_or(Shortfall{}).metric != made.shortfall->metric ||
+          !known.peer_good || !made.peer_good)
+        continue;
+      const Link ends{known.members.back(), made.members.front()};
+      const LinkRecord* between = draft_.flows.find(ends);
+      const bool may_share_a_leaf = leaves_.crosses(ends) &&
+                                    fabric_.ports[ends.server].place + 1 == fabric_.ports[ends.client].place &&
+                                    (between == nullptr || !between->on_two_leaves);
+      if (!may_share_a_leaf || (known.hops != made.hops && !known.hops.empty() && !made.hops.empty())) continue;
+      known.members.insert(known.members.end(), made.members.begin(), made.members.end());
+      if (known.hops.empty()) known.hops = made.hops;
+      return;
     }
-    const FlowRef example = *std::min_element(flows.begin(), flows.end(), [](const FlowRef& a, const FlowRef& b) {
-      return std::pair(!a.flow->proved, a.flow->chance) < std::pair(!b.flow->proved, b.flow->chance);
-    });
-    const Link& link = example.group->link;
-    const PortId port = inside.contains(link.client) ? link.client : link.server;
-    Conclusion added{Severity::fault,  Part::path, Cause::shortfall,           port,
-                     link.other(port), {},         shortfall_of(*example.flow)};
-    if (example.flow->ever_opened && !example.flow->ever_loaded) added.cause = Cause::small_mtu;
-    added.failed_retests = example.flow->retests;
-    added.members = members;
-    added.hops = hops_of(flows, !example.flow->ever_opened);
-    return draft_.add(std::move(added));
-  }
-
-  // The score is a share of what the other flows reached, or of the packets.
-  Shortfall shortfall_of(const SweptFlow& flow) const {
-    if (!flow.ever_loaded) return {flow.last_retest};
-    const Outcome& outcome = draft_.evidence.trials[flow.last_retest].outcome;
-    const Policy& policy = draft_.evidence.policy;
-    double best_gbps = 0;
-    double packets = 0;
-    double resent = 0;
-    for (const Burst& burst : outcome.flow_results.front().bursts) {
-      best_gbps = std::max(best_gbps, burst.gbps);
-      packets += burst.packets;
-      resent += burst.resent_packets;
-    }
-    const double share = best_gbps / std::max(reference_gbps(outcome), 1e-9);
-    // A slow cable is slow every time, and its queue may overflow a little. An RDMA NIC counts losses only for its
-    // port.
-    const bool port_lost = draft_.evidence.trials[flow.last_retest].measurement.transport != Transport::tcp &&
-                           node::loss_events(outcome.client.counters) + node::loss_events(outcome.server.counters) > 0;
-    const bool lossy = share >= policy.noisy_share || port_lost ||
-                       resent > policy.excess_factor * policy.loss_allowance_share * packets;
-    if (lossy) return {flow.last_retest, Metric::loss, Yardstick::peers, 1, resent / std::max(packets, 1.0)};
-    return {flow.last_retest, Metric::bandwidth, Yardstick::peers, std::max(share, 1e-3), 1};
-  }
-
-  std::vector<std::string> hops_of(const std::vector<FlowRef>& flows, bool dead) const {
-    const std::vector<Trial>& trials = draft_.evidence.trials;
-    std::vector<const FlowResult*> bad;
-    std::vector<const FlowResult*> good;
-    for (const FlowRef& ref : flows) {
-      const std::vector<FlowResult>& results = trials[ref.flow->last_retest].outcome.flow_results;
-      bad.push_back(&results.front());
-      for (const SweptFlow& other : ref.group->flows) {
-        for (const FlowResult& result : results) {
-          if (result.label == other.label && other.state == FlowState::good) good.push_back(&result);
-        }
-      }
-    }
-    return dead ? last_hops(bad, good) : shared_hops(bad, good);
+    draft_.add(std::move(made));
   }
 
   Draft& draft_;
   const Fabric& fabric_;
-  const Sweeps& sweeps_;
-  std::uint32_t rail_;
-  std::vector<LinkStanding> links_;
-  PathQuestions& questions_;
-  std::set<PortId> behind_;
+  const Leaves& leaves_;
+  const std::vector<SweepResult>& sweeps_;
+  Symptom symptom_;
+  double queue_limit_us_;
+  std::vector<std::vector<FlowRef>> poor_;         // per sweep that has any
+  std::map<const SweepResult*, int> queued_good_;  // flows that did well, but are poor for their queue
+  std::vector<bool> suspect_leaves_;
 };
 
-}  // namespace
-
-void review_paths(Draft& draft) {
-  const Sweeps& sweeps = draft.flows.sweeps();
-  std::map<std::uint32_t, std::vector<LinkStanding>> by_rail;
-  for (const auto& [key, swept] : sweeps.links()) {
-    if (swept.groups.empty()) continue;
-    by_rail[draft.fabric.ports[swept.groups.front().link.server].rail].push_back(standing_of(sweeps, swept));
-  }
-  for (auto& [rail, links] : by_rail) RailPaths(draft, rail, std::move(links)).review();
-}
-
-void excuse_unproved_flows(const Draft& draft, std::vector<Flow>& flows) {
-  if (std::find(draft.doubtful_rails.begin(), draft.doubtful_rails.end(), true) == draft.doubtful_rails.end()) return;
-  const auto doubtful = [&](HalfId half) { return draft.doubtful_rails[draft.fabric.ports[port_of(half)].rail]; };
-  for (Flow& flow : flows) {
-    if (!doubtful(flow.from) && !doubtful(flow.to)) continue;
-    const Trial& trial = draft.evidence.trials[flow.trial];
-    const std::size_t labels = trial.outcome.flows.labels.size();
-    const bool tried_many = trial.measurement.is_check() && labels > 1;
-    flow.path_in_doubt = labels > 0 && !tried_many &&
-                         !draft.flows.sweeps().on_good_flows(trial, draft.fabric.link_of(trial.measurement));
-  }
-}
-
-void review_distant_links(Draft& draft) {
-  const std::vector<Conclusion>& all = draft.diagnosis.conclusions;
-  const bool faulty = std::any_of(all.begin(), all.end(), [](auto& each) { return each.severity == Severity::fault; });
-  std::map<std::uint32_t, Conclusion> small_mtus;
-  for (const auto& [key, swept] : draft.flows.sweeps().links()) {
-    if (swept.sweeps == 0) continue;
-    const Trial& trial = draft.evidence.trials[swept.last_sweep];
-    const Link link = draft.fabric.link_of(trial.measurement);
-    if (!draft.good(link.server) || !draft.good(link.client)) continue;
-    if (swept.dead_sweeps > 1 && swept.groups.empty() && !faulty) {
-      draft
-          .add({Severity::fault,
-                Part::link,
-                Cause::shortfall,
-                link.client,
-                link.server,
-                {},
-                Shortfall{swept.last_sweep}})
-          .peer_good = true;
-    }
-    const auto peer_mtu = draft.fabric.ports[link.server].nic().mtu_bytes;
-    for (const FlowResult& flow : trial.outcome.flow_results) {
-      if (!flow.path_mtu_bytes || flow.path_mtu_bytes >= peer_mtu) continue;
-      const Shortfall mtu{swept.last_sweep, Metric::reach, Yardstick::peers, static_cast<double>(*flow.path_mtu_bytes)};
+// That costs TCP little, but RoCE could not pass there.
+void warn_of_smaller_packets(Draft& draft) {
+  std::map<std::uint32_t, Conclusion> by_rail;
+  for (const SweepResult& sweep : draft.fabric.tcp ? draft.flows.sweeps().all() : std::vector<SweepResult>()) {
+    const Link& link = sweep.link;
+    for (const FlowResult& flow : draft.evidence.trials[sweep.trial].outcome.flow_results) {
+      if (!flow.path_mtu_bytes || flow.path_mtu_bytes >= draft.fabric.ports[link.server].nic().mtu_bytes) continue;
+      const Shortfall mtu{sweep.trial, Metric::reach, Yardstick::peers, static_cast<double>(*flow.path_mtu_bytes)};
       const Conclusion first{Severity::warning, Part::path, Cause::small_mtu, link.client, link.server, {}, mtu};
       std::vector<PortId>& members =
-          small_mtus.try_emplace(draft.fabric.ports[link.server].rail, first).first->second.members;
+          by_rail.try_emplace(draft.fabric.ports[link.server].rail, first).first->second.members;
       members.insert(members.end(), {link.server, link.client});
       break;
     }
   }
-  for (auto& entry : small_mtus) draft.add(std::move(entry.second));
+  for (auto& entry : by_rail) draft.add(std::move(entry.second));
+}
+
+}  // namespace
+
+void explain_paths(Draft& draft) {
+  std::vector<double> delays_us;
+  for (const SweepResult& sweep : draft.flows.sweeps().all()) {
+    if (sweep.usual_delay_us > 0) delays_us.push_back(sweep.usual_delay_us);
+  }
+  const double limit_us = queue_limit_us(draft.fabric, quantile(delays_us, 0.25));
+  for (const Symptom symptom : all_symptoms) PathReview(draft, symptom, limit_us).make();
+  warn_of_smaller_packets(draft);
 }
 
 }  // namespace rdma_probe::judge

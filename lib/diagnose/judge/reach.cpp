@@ -41,7 +41,7 @@ bool cabled_crosswise(const Draft& draft, const Link& link) {
     });
   };
   // Answers to ARP from the wrong NIC look the same.
-  if (draft.fabric.ports[link.server].arp_flux || draft.fabric.ports[link.client].arp_flux) return false;
+  if (draft.flows.has_arp_flux(link.server) || draft.flows.has_arp_flux(link.client)) return false;
   return !draft.fabric.coverage.across_rails && draft.flows.works(link.server) && draft.flows.works(link.client) &&
          (found_another(link.server) || found_another(link.client));
 }
@@ -78,11 +78,14 @@ void explain_reach(Draft& draft) {
     if (links[index].failed()) expected_to_fail[index] = !review_failed_link(draft, reached, links[index]);
   }
   std::vector<Flow> flows = draft.flows.series().front().flows;
-  std::erase_if(flows, [&](const Flow& flow) { return expected_to_fail[flow.path / 2]; });
-  excuse_unproved_flows(draft, flows);
+  std::erase_if(flows, [&](const Flow& flow) {
+    const bool explained =
+        flow.score == 0 && (draft.is_accounted_for(port_of(flow.from)) || draft.is_accounted_for(port_of(flow.to)));
+    return explained || expected_to_fail[flow.path / 2];
+  });
   std::vector<Conclusion>& conclusions = draft.diagnosis.conclusions;
   const std::size_t first = conclusions.size();
-  explain(draft, 0, flows, false, 0);
+  explain_series(draft, 0, flows, false, 0);
 
   // NICs on different subnets, with no sign of a router, may be on separate networks by design.
   const bool may_be_separate = reached.anything && !reached.routing && !draft.fabric.named_by_user();

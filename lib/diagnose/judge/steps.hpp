@@ -3,8 +3,10 @@
 #include <vector>
 
 #include "judge/diagnosis.hpp"
+#include "judge/search.hpp"
 
-// The steps of a diagnosis, in order.
+// The steps of a diagnosis. Those that rest on measurements only put their evidence to the search, as parts and
+// observations, and its answer into conclusions and questions.
 namespace rdma_probe::judge {
 
 // What they read, and the diagnosis so far.
@@ -13,14 +15,19 @@ struct Draft {
   const RunRecord& evidence;
   const Flows& flows;
   Diagnosis diagnosis;
-  // Per link: an earlier step has blamed it. Later steps pass over it, and over NICs that are no longer good.
-  std::vector<bool> blamed_links;
-  std::vector<bool> unused;            // per port: it reaches nothing, and is taken to be on a network of its own
-  std::vector<bool> doubtful_rails;    // it has a bad path, or a flow that is still suspected of one
-  std::vector<bool> crosses_bad_path;  // per port
+  std::vector<bool> unused;        // per port: it reaches nothing, and is taken to be on a network of its own
+  std::vector<Conclusion> doubts;  // they stand unless a part is named that accounts for them
+  bool has_lossy_path = false;
 
   Conclusion& add(Conclusion conclusion) { return diagnosis.conclusions.emplace_back(std::move(conclusion)); }
+  // Adds a fault, and lets it account for whatever else crosses that part.
+  Conclusion& name(Conclusion fault);
   bool good(PortId port) const { return diagnosis.statuses[port] == NicStatus::good; }
+  bool is_accounted_for(PortId port) const {
+    return diagnosis.accounted_for[port] || diagnosis.statuses[port] == NicStatus::bad;
+  }
+  // Each half of each NIC may be unlucky, at any of about ten looks.
+  Search search() const { return {evidence.policy, 20.0 * static_cast<double>(fabric.ports.size())}; }
 };
 
 // Absent nodes, ports that are down or have no address, NICs that a node lacks, and NICs without a counterpart.
@@ -29,30 +36,25 @@ void review_inventories(Draft& draft);
 void review_bonds(Draft& draft);
 // GPUs that have lost PCIe lanes.
 void review_gpu_links(Draft& draft);
-// A default run's GPU paths: one that loses data is a fault, and a slow one a warning.
-void review_gpu_paths(Draft& draft);
-// Flows that do worse than others between the same NICs, and the NICs that they have in common.
-void review_paths(Draft& draft);
-// On a rail with a bad path, a poor result counts only if its flows are known to be good.
-void excuse_unproved_flows(const Draft& draft, std::vector<Flow>& flows);
-// What only a sweep has met: good NICs that do not reach each other, and routers that make TCP use smaller packets.
-void review_distant_links(Draft& draft);
-// Leaves out the failed checks that are expected, and has the rest explained.
-void explain_reach(Draft& draft);
-// Changed data, and measurements that could not be made.
-void review_mishaps(Draft& draft);
-// Links that went down during the run. No result can clear them, so this comes before the results are explained.
-void review_link_downs(Draft& draft);
-// Stalls and dips, and the part that the flows have in common. No later result clears them either.
-void review_dips(Draft& draft);
-// NICs that have gone down or counted errors far more often than their siblings, and loss where there should be none.
-void review_counts(Draft& draft);
-// The model: which NICs, rails and links account for the poor flows of a series. Without `compared`, flows are held
-// only against `bound`, which is a score.
-void explain(Draft& draft, std::size_t series, const std::vector<Flow>& flows, bool compared, double bound);
-// Replaces conclusions with one about the switch, node or fabric that accounts for them all.
-void name_larger_parts(Draft& draft);
 // NICs whose rate, MTU or PCIe link differs from their counterparts', and nodes with fewer NICs than `rails`.
 void review_nics(Draft& draft);
+// NICs that have gone down or counted errors far more often than their siblings, and loss where there should be none.
+void review_counts(Draft& draft);
+// Measurements that could not be made.
+void review_mishaps(Draft& draft);
+
+// Flows that do worse than others between the same NICs.
+void explain_paths(Draft& draft);
+// Failed checks, but for those that are expected.
+void explain_reach(Draft& draft);
+// Changed data and links that went down. No result can clear these, so they come before the results.
+void explain_corruption(Draft& draft);
+void explain_link_downs(Draft& draft);
+// The poor flows of a series. Without `compared`, flows are held only against `bound`, which is a score.
+void explain_series(Draft& draft, std::size_t series, const std::vector<Flow>& flows, bool compared, double bound);
+// Stalls and dips.
+void explain_dips(Draft& draft);
+// A default run's GPU paths, and a run's GPU memory against its host memory.
+void explain_gpu_paths(Draft& draft);
 
 }  // namespace rdma_probe::judge

@@ -1,216 +1,141 @@
 #include "judge/sweeps.hpp"
 
 #include <cmath>
+#include <numeric>
+
 #include "base/statistics.hpp"
+#include "judge/search.hpp"
 
 namespace rdma_probe::judge {
 namespace {
 
-// Each retest of a bad flow makes luck about ten times less likely. One that falls behind this pace is given up.
-constexpr double slowest_pace = 0.3;
-constexpr int most_flow_retests = 7;
+using State = SweptFlow::State;
 
-struct Samples {
+// Of a flow's bursts.
+struct BurstCounts {
   int all = 0;
   int poor = 0;
+  int lossy = 0;
+  bool first_is_poor = false;
+  bool stalled = false;  // at once
 };
 
-bool loses(const Burst& burst, const Policy& policy) {
-  return burst.resent_packets > policy.loss_allowance_share * burst.packets;
-}
-
-// A flow that did not open is one poor sample.
-template <class IsPoor>
-Samples count_samples(const FlowResult& flow, const IsPoor& is_poor) {
-  if (!flow.opened) return {1, 1};
-  return {static_cast<int>(flow.bursts.size()),
-          static_cast<int>(std::count_if(flow.bursts.begin(), flow.bursts.end(), is_poor))};
-}
-
-Samples stalls_of(const FlowResult& flow) {
-  return count_samples(flow, [](const Burst& burst) { return burst.gbps == 0; });
-}
-
-Samples samples_of(const FlowResult& flow, double least_gbps, const Policy& policy) {
-  return count_samples(
-      flow, [&](const Burst& burst) { return burst.gbps == 0 || burst.gbps < least_gbps || loses(burst, policy); });
-}
-
-float mean_share(const FlowResult& flow, double reference, const Policy& policy) {
-  double sum = 0;
-  for (const Burst& burst : flow.bursts)
-    sum += std::min(burst.gbps / std::max(reference, 1e-9), 1.0) * (loses(burst, policy) ? 0.5 : 1);
-  return static_cast<float>(sum / static_cast<double>(std::max<std::size_t>(flow.bursts.size(), 1)));
-}
-
-// Fisher's exact test: the chance that so many of the poor samples are the suspect's, if they fall on any flow alike.
-double chance_of(Samples suspect, Samples others) {
-  const auto ways = [](int of, int chosen) {
-    double count = 1;
-    for (int i = 0; i < chosen; ++i) count = count * (of - i) / (i + 1);
-    return count;
-  };
-  const int poor = suspect.poor + others.poor;
-  double as_bad = 0;
-  for (int own = suspect.poor; own <= std::min(suspect.all, poor); ++own)
-    as_bad += ways(suspect.all, own) * ways(others.all, poor - own);
-  return as_bad / ways(suspect.all + others.all, poor);
-}
-
-// Of a retest, whose first flow is the suspect.
-template <class Count>
-double chance_in(const std::vector<FlowResult>& flows, const Count& count) {
-  Samples others;
-  for (std::size_t other = 1; other < flows.size(); ++other) {
-    const Samples samples = count(flows[other]);
-    others = {others.all + samples.all, others.poor + samples.poor};
+// RDMA counts losses only for a whole port, so where that has lost any, a slow burst is taken to have lost them.
+BurstCounts count_bursts(const FlowResult& flow, double reference_gbps, bool port_lost, const Policy& policy) {
+  BurstCounts counts{.stalled = !flow.bursts.empty() && flow.bursts.front().gbps == 0};
+  for (const Burst& burst : flow.bursts) {
+    const bool slow = burst.gbps == 0 || burst.gbps < policy.noisy_share * reference_gbps;
+    const bool lossy = burst.resent_packets > policy.loss_allowance_share * burst.packets || (port_lost && slow);
+    const bool poor = lossy || slow;
+    counts.first_is_poor |= counts.all++ == 0 && poor;
+    counts.poor += poor ? 1 : 0;
+    counts.lossy += lossy ? 1 : 0;
   }
-  return chance_of(count(flows.front()), others);
+  return counts;
 }
 
-// The good flows' collisions must not hide a suspect that does far worse, so it is tested at two levels. That is two
-// chances to be wrong.
-double chance_of_slowness(const std::vector<FlowResult>& flows, double reference, const Policy& policy) {
-  const auto chance_under = [&](double share) {
-    return chance_in(flows, [&](const FlowResult& flow) { return samples_of(flow, share * reference, policy); });
+// What the flows of one sweep show about luck. The good ones that took turns with the suspects met the same hosts and
+// the same traffic.
+struct Luck {
+  double of_a_poor_burst = 0;
+  double of_silence = 0;        // where packets are being lost, so may a flow's first be
+  bool slowness_lasts = false;  // in the flows that were repeated, so it is believed of the others
+
+  explicit Luck(const std::vector<BurstCounts>& flows) {
+    constexpr double usual_chance = 0.05;
+    double control_bursts = 0;
+    double poor_control_bursts = 0;
+    int lasted_less_recovered = 0;
+    double loaded = 0;
+    for (const BurstCounts& flow : flows) {
+      loaded += flow.all > 0 ? 1 : 0;
+      of_silence += flow.lossy > 0 || (flow.poor > 1 && flow.poor < flow.all) ? 0.25 : 0;
+      if (flow.all < 2) continue;
+      if (flow.first_is_poor) lasted_less_recovered += flow.poor == flow.all ? 1 : -1;
+      if (!flow.first_is_poor) control_bursts += flow.all - 1, poor_control_bursts += flow.poor;
+    }
+    of_a_poor_burst = (poor_control_bursts + 2 * usual_chance) / (control_bursts + 2);
+    of_silence /= std::max(loaded, 1.0);
+    slowness_lasts = lasted_less_recovered > 0;
+  }
+};
+
+SweptFlow grade(const FlowResult& result, const BurstCounts& flow, const Luck& luck) {
+  const auto poor = [](Symptom symptom, double chance) {
+    return SweptFlow{State::poor, symptom, static_cast<float>(surprise_of(chance))};
   };
-  return std::min(1.0, 2 * std::min(chance_under(policy.noisy_share), chance_under(policy.noisy_share / 2)));
+  if (!result.opened || flow.stalled) return poor(result.opened ? Symptom::stalled : Symptom::silent, luck.of_silence);
+  if (flow.poor == 0) return {flow.all > 0 ? State::good : State::opened};
+  const bool lasts = flow.poor == flow.all && (flow.all > 1 || luck.slowness_lasts);
+  if (!lasts && 2 * flow.lossy < flow.all) return {State::unclear};
+  return poor(Symptom::degraded, std::pow(luck.of_a_poor_burst, flow.poor) * (1 + flow.all - flow.poor));
 }
 
-template <class Group>
-auto* find_flow(Group& group, std::uint16_t label) {
-  const auto found =
-      std::find_if(group.flows.begin(), group.flows.end(), [&](auto& flow) { return flow.label == label; });
-  return found == group.flows.end() ? nullptr : &*found;
-}
-
-bool holds(const FlowGroup& group, const Trial& trial, const fabric::Link& link) {
-  const bool same_listener =
-      (group.client_listens == trial.measurement.client_listens) == (group.link.server == link.server);
-  return group.listener_port == trial.outcome.flows.listener_port && (group.listener_port == 0 || same_listener);
+void note_levels(const std::vector<FlowResult>& results, SweepResult& sweep) {
+  std::vector<double> rates_gbps;
+  std::vector<double> delays_us;
+  for (const FlowResult& flow : results) {
+    for (const Burst& burst : flow.bursts) rates_gbps.push_back(burst.gbps);
+    if (flow.delay_us) delays_us.push_back(*flow.delay_us);
+  }
+  sweep.reference_gbps = quantile(rates_gbps, 0.9);
+  sweep.usual_delay_us = quantile(delays_us, 0.5);
+  sweep.longest_delay_us = quantile(delays_us, 1);
 }
 
 }  // namespace
 
-double reference_gbps(const Outcome& sweep) {
-  std::vector<double> rates;
-  for (const FlowResult& flow : sweep.flow_results) {
-    for (const Burst& burst : flow.bursts) rates.push_back(burst.gbps);
-  }
-  return rates.empty() ? 0 : at_rank(rates, (rates.size() + 7) / 10, std::greater());
-}
-
-Sweeps::Sweeps(const fabric::Fabric& fabric, const RunRecord& evidence)
-    : fabric_(fabric),
-      evidence_(evidence),
-      labelled_(fabric.ports.size()),
-      has_bad_path_(fabric.rails.size()),
-      has_fitful_path_(fabric.rails.size()),
-      late_sweeps_(fabric.rails.size()) {}
-
-const SweptLink* Sweeps::find(const fabric::Link& link) const {
-  const auto found = links_.find(link.key());
-  return found == links_.end() ? nullptr : &found->second;
-}
-
-void Sweeps::add(std::uint32_t index, const fabric::Link& link) {
-  const Trial& trial = evidence_.trials[index];
-  const Measurement& made = trial.measurement;
-  const Outcome& outcome = trial.outcome;
-  measuring_ |= !made.is_check();
-  if (!made.is_check()) return;
-  if (!outcome.flows.labels.empty()) labelled_[link.server] = labelled_[link.client] = true;
-  if (made.purpose == Purpose::reach && outcome.flow_results.empty()) return;
-
-  SweptLink& swept = links_[link.key()];
-  const bool is_retest = made.purpose == Purpose::path && made.retest;
-  swept.retests += is_retest ? 1 : 0;
-  if (made.purpose == Purpose::path && !is_retest) {
-    ++swept.sweeps;
-    swept.last_sweep = index;
-    swept.dead_sweeps += outcome.failed_as(FailureKind::unreachable) ? 1 : 0;
-    swept.late |= measuring_;
-    late_sweeps_[fabric_.ports[link.server].rail] += measuring_ ? 1 : 0;
-  }
-  if (outcome.flow_results.empty()) return;
-  auto group =
-      std::find_if(swept.groups.begin(), swept.groups.end(), [&](auto& each) { return holds(each, trial, link); });
-  if (group == swept.groups.end())
-    group = swept.groups.insert(group, {link, made.client_listens, outcome.flows.listener_port});
-  for (const FlowResult& result : outcome.flow_results) {
-    if (find_flow(*group, result.label) == nullptr) group->flows.push_back({result.label});
-  }
-  SweptFlow& first = *find_flow(*group, outcome.flow_results.front().label);
-  if (is_retest && first.state == FlowState::suspect) add_retest(index, *group, first);
-  add_sweep(outcome, *group, swept);
-}
-
-void Sweeps::add_sweep(const Outcome& outcome, FlowGroup& group, SweptLink& swept) const {
-  const double reference = reference_gbps(outcome);
-  for (const FlowResult& result : outcome.flow_results) {
-    SweptFlow& flow = *find_flow(group, result.label);
-    const Samples samples = samples_of(result, evidence_.policy.noisy_share * reference, evidence_.policy);
-    if (flow.state == FlowState::opened && samples.all > 0) ++swept.loaded_flows, flow.state = FlowState::good;
-    flow.good_bursts += samples.all - samples.poor;
-    if (samples.poor == 0 || flow.state != FlowState::good) continue;
-    flow.first_share = mean_share(result, reference, evidence_.policy);
-    // A sweep repeats its worst flows, but does not know of the packets that the other end had to resend.
-    const bool lost_packets = samples.all == 1 && !result.bursts.empty() && loses(result.bursts[0], evidence_.policy);
-    const bool stands_out = samples.poor > 1 || stalls_of(result).poor > 0 || lost_packets;
-    flow.state = stands_out && flow.retests == 0 ? FlowState::suspect : FlowState::unclear;
-    if (stalls_of(result).poor > 0) flow.first_share = 0;
+void Sweeps::add(std::uint32_t trial, const Link& link) {
+  const Measurement& made = evidence_.trials[trial].measurement;
+  const std::vector<FlowResult>& results = evidence_.trials[trial].outcome.flow_results;
+  if (results.empty()) return;
+  std::vector<std::uint32_t>& earlier = by_link_[link.key()];
+  const bool had_poor_flows =
+      std::any_of(earlier.begin(), earlier.end(), [&](auto each) { return all_[each].poor_count > 0; });
+  earlier.push_back(all_.size());
+  SweepResult& sweep =
+      all_.emplace_back(SweepResult{trial, link, had_poor_flows && made.retest && made.purpose == Purpose::path});
+  note_levels(results, sweep);
+  const bool port_lost = made.transport != Transport::tcp && loses_packets(evidence_.trials[trial].outcome);
+  std::vector<BurstCounts> counts(results.size());
+  std::transform(results.begin(), results.end(), counts.begin(), [&](const FlowResult& flow) {
+    return count_bursts(flow, sweep.reference_gbps, port_lost, evidence_.policy);
+  });
+  sweep.loaded_count = std::count_if(counts.begin(), counts.end(), [](auto& flow) { return flow.all > 0; });
+  // What nearly every flow suffers is the NICs' own.
+  const auto unharmed =
+      std::count_if(counts.begin(), counts.end(), [](auto& flow) { return flow.all > 0 && !flow.first_is_poor; });
+  const bool tells_flows_apart = 8 * unharmed >= sweep.loaded_count;
+  const Luck luck(counts);
+  for (std::size_t index = 0; index < results.size(); ++index) {
+    const SweptFlow& flow = sweep.flows.emplace_back(tells_flows_apart ? grade(results[index], counts[index], luck)
+                                                                       : SweptFlow{State::unclear});
+    sweep.poor_count += flow.state == State::poor ? 1 : 0;
+    for (const Symptom symptom : all_symptoms) {
+      const bool free = flow.state == State::poor     ? symptom < flow.symptom
+                        : flow.state == State::opened ? symptom == Symptom::silent
+                                                      : true;
+      sweep.free_of[static_cast<std::size_t>(symptom)] += free ? 1 : 0;
+    }
   }
 }
 
-// The suspect and some good flows take turns, so whatever is wrong with the NICs or the hosts meets them all alike.
-void Sweeps::add_retest(std::uint32_t index, FlowGroup& group, SweptFlow& suspect) {
-  const std::vector<Trial>& trials = evidence_.trials;
-  const std::vector<FlowResult>& results = trials[index].outcome.flow_results;
-  const double reference = reference_gbps(trials[index].outcome);
-  const Policy& policy = evidence_.policy;
-  const Samples own = samples_of(results.front(), policy.noisy_share * reference, policy);
-  retested_flows_ += suspect.retests++ == 0 ? 1 : 0;
-  suspect.last_retest = index;
-  suspect.ever_opened |= results.front().opened;
-  suspect.ever_loaded |= !results.front().bursts.empty() && results.front().bursts.front().gbps > 0;
-  if (own.poor == 0) return void(suspect.state = FlowState::good);
-
-  const bool stays_silent = suspect.first_share == 0 && !suspect.ever_loaded;
-  const double chance = stays_silent ? chance_in(results, stalls_of) : chance_of_slowness(results, reference, policy);
-  const auto in_same_round = [&](std::size_t other) {
-    return other < trials.size() && trials[other].round == trials[index].round;
-  };
-  suspect.chance *= chance;
-  if (!in_same_round(index - 1) && !in_same_round(index + 1)) suspect.chance_alone *= chance;
-  // Our own traffic can slow a flow, but cannot stop it.
-  suspect.proved =
-      is_beyond_luck(suspect) && (suspect.chance_alone < policy.false_alarm_chance || !suspect.ever_loaded);
-  const std::uint32_t rail = fabric_.ports[group.link.server].rail;
-  if (suspect.proved) has_bad_path_[rail] = true;
-  if (suspect.proved && own.poor < own.all) has_fitful_path_[rail] = true;
-  const bool falls_behind = suspect.chance > std::pow(slowest_pace, suspect.retests - 1);
-  if (!suspect.proved && (falls_behind || suspect.retests == most_flow_retests)) suspect.state = FlowState::unclear;
+const std::vector<std::uint32_t>& Sweeps::of(const Link& link) const {
+  static const std::vector<std::uint32_t> none;
+  const auto found = by_link_.find(link.key());
+  return found == by_link_.end() ? none : found->second;
 }
 
-// Each suspect is another chance to be wrong, and they are retested a few at a time.
-bool Sweeps::is_beyond_luck(const SweptFlow& flow) const {
-  constexpr std::uint32_t few = 8;
-  return flow.chance * std::max(retested_flows_, few) < evidence_.policy.false_alarm_chance;
-}
-
-bool Sweeps::is_bad(const FlowGroup& group, const SweptFlow& flow) const {
-  return flow.state == FlowState::suspect && has_bad_path_[fabric_.ports[group.link.server].rail] &&
-         flow.chance < std::sqrt(evidence_.policy.false_alarm_chance);
-}
-
-bool Sweeps::on_good_flows(const Trial& trial, const fabric::Link& link) const {
-  const SweptLink* swept = find(link);
-  const std::vector<std::uint16_t>& labels = trial.outcome.flows.labels;
-  return swept != nullptr && std::any_of(swept->groups.begin(), swept->groups.end(), [&](const FlowGroup& group) {
-           return holds(group, trial, link) && std::all_of(labels.begin(), labels.end(), [&](std::uint16_t label) {
-                    const SweptFlow* flow = find_flow(group, label);
-                    return flow != nullptr && flow->state == FlowState::good;
-                  });
+bool Sweeps::on_good_flows(const Trial& trial, const Link& link) const {
+  const FlowLabels& used = trial.outcome.flows;
+  return used.listener_port != 0 && std::any_of(of(link).begin(), of(link).end(), [&](std::uint32_t index) {
+           const Outcome& swept = evidence_.trials[all_[index].trial].outcome;
+           std::size_t good = 0;
+           for (std::size_t flow = 0; flow < all_[index].flows.size(); ++flow) {
+             if (all_[index].flows[flow].state == State::good)
+               good += std::count(used.labels.begin(), used.labels.end(), swept.flow_results[flow].label);
+           }
+           return swept.flows.listener_port == used.listener_port && good == used.labels.size();
          });
 }
 

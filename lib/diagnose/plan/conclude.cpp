@@ -67,7 +67,7 @@ void separate_checks(RunRecord& run, const std::vector<std::uint32_t>& dead_link
                             !trial.outcome.failed_as(FailureKind::broken);
       const bool stays =
           trial.measurement.purpose == Purpose::reach && (shown[index] || (not_made && !trial.measurement.retest));
-      run.checks.push_back(trial);
+      run.checks.push_back(stays ? Trial(trial) : std::move(trial));
       if (!stays) continue;
       trial.measurement.retest = false;
     }
@@ -106,19 +106,35 @@ void Probe::record_diagnosis() {
 
 Extent Probe::extent() const {
   Extent covered{workload.adaptations(), diagnosis.recabled};
+  covered.nic_limit = diagnosis.nic_limit;
+  const judge::Leaves& leaves = flows.leaves();
+  std::vector<bool> swept(fabric.ports.size());
+  std::set<std::uint64_t> swept_links;
+  for (const judge::SweepResult& sweep : flows.sweeps().all()) {
+    if (sweep.loaded_count == 0) continue;
+    covered.swept_flows += sweep.loaded_count;
+    swept_links.insert(sweep.link.key());
+    swept[leaves.of(sweep.link.server)] = swept[leaves.of(sweep.link.client)] = true;
+  }
+  covered.swept_links = swept_links.size();
+  std::unordered_set<std::uint64_t> leaf_pairs;
+  for (const judge::LinkRecord& record : flows.links()) {
+    const Link& link = record.link;
+    if (leaves.crosses(link) && flows.works(link.server) && flows.works(link.client))
+      leaf_pairs.insert(Link{leaves.of(link.server), leaves.of(link.client)}.key());
+  }
+  covered.tried_leaf_pairs = leaf_pairs.size();
   for (const fabric::Rail& rail : fabric.rails) {
-    if (!wants_sweep(fabric, rail)) continue;
-    for (const Link& link : fabric.distant_links(rail)) {
-      const judge::SweptLink* swept = flows.sweeps().find(link);
-      const std::size_t loaded = swept != nullptr ? swept->loaded_flows : 0;
-      covered.swept_flows += loaded;
-      covered.swept_links += loaded > 0 ? 1 : 0;
-      if (loaded == 0) covered.unswept.insert(covered.unswept.end(), {link.server, link.client});
+    std::set<judge::LeafId> working;
+    const bool wanted = wants_sweep(fabric, rail);
+    for (const PortId port : rail.ports) {
+      if (flows.works(port)) working.insert(leaves.of(port));
+      if (wanted && !swept[leaves.of(port)]) covered.unswept.push_back(port);
     }
+    covered.leaf_pairs += fabric.coverage.several_peers ? working.size() * (working.size() - 1) / 2 : 0;
   }
   if (!covered.unswept.empty())
-    covered.can_choose_paths =
-        flows.sweeps().labelled(covered.unswept.front()) || !flows.works(covered.unswept.front());
+    covered.can_choose_paths = flows.labelled(covered.unswept.front()) || !flows.works(covered.unswept.front());
   return covered;
 }
 

@@ -1,67 +1,13 @@
-#include <set>
-#include <span>
-
 #include "node/rates.hpp"
 #include "plan/steps.hpp"
 
 namespace rdma_probe::plan {
 namespace {
 
-// Later than any phase of a pattern.
-constexpr std::uint32_t last_phase = UINT32_MAX;
-
-bool reached(const Situation& now, const Link& link) {
-  const judge::LinkRecord* record = now.flows.find(link);
-  return record != nullptr && record->reached;
-}
-
-// The links that work. One that fails gives way to a link that was found crosswise between the same two nodes.
-PlannedLinks working_links(const Situation& now) {
-  const Fabric& fabric = now.fabric;
-  PlannedLinks links;
-  PlannedLinks failed;
-  std::set<std::pair<PortId, std::uint32_t>> unpaired;  // a NIC, and the node on which it lacks a peer
-  for (const PlannedLink& planned : now.links) {
-    const Link& link = planned.link;
-    (reached(now, link) ? links : failed).push_back(planned);
-    if (!reached(now, link) && now.diagnosis.recabled) {
-      unpaired.insert({{link.server, fabric.node_of(link.client)}, {link.client, fabric.node_of(link.server)}});
-    }
-  }
-  for (const auto& [link, round, phase] : unpaired.empty() ? PlannedLinks{} : failed) {
-    for (const PortId client : fabric.ports_of[fabric.node_of(link.client)]) {
-      if (!reached(now, {link.server, client}) || unpaired.erase({client, fabric.node_of(link.server)}) == 0) continue;
-      links.push_back({{link.server, client}, round, phase});
-      break;
-    }
-  }
-  std::erase_if(links, [&](const PlannedLink& planned) { return now.flows.lost(planned.link); });
-  return links;
-}
-
-// The neighbours of a dead NIC take each other, or the nearest that work.
-void add_new_peers(const Situation& now, PlannedLinks& links) {
-  std::vector<std::size_t> peers(now.fabric.ports.size());
-  for (const PlannedLink& planned : links) ++peers[planned.link.server], ++peers[planned.link.client];
-  std::set<std::uint64_t> added;
-  const auto usable = [&](PortId port) { return now.flows.works(port) && !now.flows.lost(port); };
-  for (PortId port = 0; port < peers.size(); ++port) {
-    if (peers[port] >= now.pattern.least_peers || !usable(port)) continue;
-    visit_rail_mates(now.fabric, port, [&](PortId peer) {
-      const judge::LinkRecord* known = now.flows.find({peer, port});
-      const bool is_new = known == nullptr || (!known->planned && known->reached);
-      if (!usable(peer) || !is_new || !added.insert(Link{peer, port}.key()).second) return false;
-      links.push_back({{peer, port}, 0, last_phase});
-      ++peers[peer];
-      return ++peers[port] >= now.pattern.least_peers;
-    });
-  }
-}
-
-bool has_step(const Situation& now, const Link& link, const Step& step) {
-  const std::vector<Step>& steps = now.workload.steps_of(link);
-  return std::find(steps.begin(), steps.end(), step) != steps.end();
-}
+// Later than any round of a pattern.
+constexpr std::uint32_t round_of_new_peers = UINT32_MAX - 2;
+constexpr std::uint32_t round_of_last_resorts = UINT32_MAX - 1;
+constexpr std::uint32_t round_of_baselines = UINT32_MAX;
 
 // A port's two directions have their own wires. They meet on the PCIe link, where each one's requests travel against
 // the other's data, and in the CPU where that does the work.
@@ -75,112 +21,213 @@ bool bears_both_ways(const Fabric& fabric, PortId port) {
 bool runs_duplex(const Situation& now, const Link& link, const Measurement& made) {
   const PlanSettings& settings = now.fabric.settings;
   return made.quick && made.test == Test::write_bw && now.fabric.coverage.several_peers && !settings.bidirectional &&
-         !settings.gpu_memory && !settings.hand_tuned && !now.flows.sweeps().has_bad_path() &&
-         bears_both_ways(now.fabric, link.server) && bears_both_ways(now.fabric, link.client);
-}
-
-// In an order that lets everything within a phase and direction run at once.
-void add_phase(const Situation& now, std::span<const PlannedLink> links, Round& round) {
-  const PlanSettings& settings = now.fabric.settings;
-  const bool checks_reverse = now.pattern.checks_reverse && settings.tests.empty();
-  for (const Step& step : std::vector(now.workload.distinct_steps())) {
-    const bool one_way = is_latency(step.test) || settings.bidirectional;
-    const bool on_host = !settings.gpu_memory || step.purpose == Purpose::host_baseline;
-    std::vector<Link> to_reverse;
-    for (const PlannedLink& planned : links) {
-      const Link& link = planned.link;
-      if (!has_step(now, link, step)) continue;
-      Measurement& made = round.measurements.emplace_back(now.workload.measurement(link, step));
-      made.duplex = runs_duplex(now, link, made);
-      if (made.duplex) {
-        round.measurements.push_back(now.workload.measurement({link.client, link.server}, step));
-      } else {
-        to_reverse.push_back(link);
-      }
-    }
-    if (one_way || !(now.fabric.coverage.several_peers || (checks_reverse && step.headline && on_host))) continue;
-    for (const Link& link : to_reverse) {
-      Measurement& back = round.measurements.emplace_back(now.workload.measurement({link.client, link.server}, step));
-      if (now.fabric.coverage.several_peers) continue;
-      back.purpose = Purpose::reverse;
-      back.client_listens = true;
-      back.quick = now.workload.is_quick(back.purpose);
-    }
-  }
+         !settings.gpu_memory && !settings.hand_tuned && bears_both_ways(now.fabric, link.server) &&
+         bears_both_ways(now.fabric, link.client);
 }
 
 std::optional<Measurement> baseline_measurement(const Situation& now, const Link& link) {
-  for (const PortId port : {link.server, link.client}) {
-    if (!now.flows.works(port) || now.flows.lost(port)) return std::nullopt;
-  }
   for (const Step& step : now.workload.steps_of(link)) {
-    if (!step.headline || is_latency(step.test)) continue;
-    return now.workload.measurement(link, {step.test, step.size_bytes, Purpose::baseline});
+    if (step.headline && !is_latency(step.test))
+      return now.workload.measurement(link, {step.test, step.size_bytes, Purpose::baseline});
   }
   return std::nullopt;
 }
 
-// Without a line rate, only a better result can show that the others are slow.
-void add_baseline_search(const Situation& now, std::vector<Round>& rounds) {
-  const Fabric& fabric = now.fabric;
-  if (now.pattern.baseline_links != nullptr) {
-    for (const PlannedLink& planned : now.pattern.baseline_links(fabric)) {
-      const judge::LinkRecord* known = now.flows.find(planned.link);
-      const auto made = known != nullptr && known->failed() ? std::nullopt : baseline_measurement(now, planned.link);
-      if (made) rounds.back().measurements.push_back(*made);
-    }
+}  // namespace
+
+// Without a line rate, only a better result can show that the others are slow, so the pattern may have links for that.
+FirstPass::FirstPass(const Situation& now, ReachChecks& checks, Sweeper& sweeper)
+    : now_(now),
+      checks_(checks),
+      sweeper_(sweeper),
+      peers_(now.fabric.ports.size()),
+      first_peers_(now.fabric.ports.size(), {no_port, no_port}),
+      loaded_(now.fabric.rails.size()) {
+  for (const PlannedLink& planned : now.pattern.links(now.fabric)) {
+    waiting_.push_back({planned});
+    for (const PortId port : {planned.link.server, planned.link.client})
+      first_peers_[port][peers_[port]++ % 2] = planned.link.other(port);
   }
-  std::vector<Round> loads;
-  for (const fabric::Rail& rail : fabric.rails) {
-    const std::vector<PortId>& ports = rail.ports;
-    if (!fabric.coverage.several_peers || !is_triangle(now, rail) || fabric.has_line_rate(ports[0])) continue;
-    const std::optional<Measurement> like = baseline_measurement(now, {ports[0], ports[1]});
-    if (!like) continue;
-    for (const PortId port : ports) load_with_both_peers(fabric, port, Side::server, *like, loads);
+  // Node by node within a phase, so that each pass over a large job fetches a node's data once, not once per rail.
+  const auto place = [&](const Waiting& each) {
+    return std::tuple(each.planned.round, each.planned.phase, now.fabric.node_of(each.planned.link.server));
+  };
+  std::stable_sort(waiting_.begin(), waiting_.end(),
+                   [&](const Waiting& a, const Waiting& b) { return place(a) < place(b); });
+  for (const PlannedLink& planned :
+       now.pattern.baseline_links != nullptr ? now.pattern.baseline_links(now.fabric) : PlannedLinks())
+    waiting_.push_back({{planned.link, round_of_baselines}, true});
+  // A test that a link cannot run is refused before anything is sent.
+  for (const Waiting& each : waiting_) now.workload.steps_of(each.planned.link);
+  for (const auto& [planned, for_baseline, counts] : waiting_) {
+    // One node's matrix has each pair of NICs twice.
+    if (!now.fabric.single_node() || planned.link.server <= planned.link.client) checks.check(planned.link);
   }
-  rounds.insert(rounds.end(), loads.begin(), loads.end());
 }
 
-}  // namespace
+// A link that fails gives way to one that was found crosswise between the same two nodes. One over a bad path gives way
+// to another peer, or else is measured on good flows.
+FirstPass::Fate FirstPass::fate_of(Waiting& waiting, bool at_last) {
+  Link& link = waiting.planned.link;
+  const Agenda& agenda = now_.agenda;
+  const auto awaits = [&](Engine engine) {
+    return !at_last && (agenda.awaits(link.server, engine) || agenda.awaits(link.client, engine) ||
+                        agenda.has_added(link.server, engine) || agenda.has_added(link.client, engine));
+  };
+  if (now_.flows.lost(link)) return Fate::drop;
+  if (!now_.has_reached(link)) {
+    if (awaits(Engine::reach)) return Fate::wait;
+    for (const PortId client :
+         now_.diagnosis.recabled ? now_.fabric.ports_of[now_.fabric.node_of(link.client)] : std::vector<PortId>()) {
+      if (!now_.has_reached({link.server, client}) || now_.fabric.on_one_rail({link.server, client}) ||
+          !taken_.insert(Link{link.server, client}.key()).second)
+        continue;
+      ++peers_[link.server], ++peers_[client];
+      link.client = client;
+      return Fate::measure;
+    }
+    return Fate::drop;
+  }
+  const Route route = now_.diagnosis.routes.of(link);
+  if (awaits(Engine::sweep) || (route == Route::suspect && !at_last)) return Fate::wait;
+  if (route != Route::bad) return Fate::measure;
+  const bool is_needed = now_.pattern.least_peers == 0 || waiting.planned.round == round_of_last_resorts;
+  if (!is_needed || now_.diagnosis.routes.is_cut(link)) return Fate::drop;
+  return !at_last && sweeper_.look_for_good_flows(link) ? Fate::wait : Fate::measure;
+}
+
+// The neighbours of a dead NIC take each other, or the nearest that work. A NIC that is alone behind a bad path has
+// only the links that were swept.
+void FirstPass::find_new_peer(PortId port) {
+  const auto take_link = [&](const Link& link, std::uint32_t round) {
+    if (!taken_.insert(link.key()).second) return false;
+    waiting_.push_back({{link, round}});
+    ++peers_[link.server], ++peers_[link.client];
+    checks_.check_once(link, false);
+    return peers_[port] >= now_.pattern.least_peers;
+  };
+  const auto is_new = [&](const Link& link) {
+    const judge::LinkRecord* known = now_.flows.find(link);
+    const std::array<PortId, 2>& first = first_peers_[port];
+    return std::count(first.begin(), first.end(), link.server) == 0 && (known == nullptr || !known->failed());
+  };
+  visit_rail_mates(now_.fabric, port, [&](PortId peer) {
+    const Link link{peer, port};
+    return now_.is_usable(peer) && is_new(link) && now_.diagnosis.routes.of(link) != Route::bad &&
+           take_link(link, round_of_new_peers);
+  });
+  for (const std::uint32_t index : now_.flows.links_of(port)) {
+    const Link link = now_.flows.links()[index].link;
+    if (peers_[port] == 0 && now_.is_usable(link.other(port)) && !now_.flows.sweeps().of(link).empty() &&
+        now_.has_reached(link))
+      take_link(link, round_of_last_resorts);
+  }
+}
+
+void FirstPass::add(const Link& link, Measurement made) {
+  if (now_.diagnosis.routes.of(link) == Route::bad && !sweeper_.choose_good_flows(made)) return;
+  Planned planned = now_.agenda.plan(std::move(made));
+  take && !is_latency(planned.measurement.test) ? take(std::move(planned)) : void(now_.agenda.add(std::move(planned)));
+}
+
+// In an order that lets everything within a phase and direction run at once.
+void FirstPass::add_phase(std::span<const Waiting> links, bool latency) {
+  const PlanSettings& settings = now_.fabric.settings;
+  const bool checks_reverse = now_.pattern.checks_reverse && settings.tests.empty();
+  for (const Step& step : std::vector(now_.workload.distinct_steps())) {
+    if (is_latency(step.test) != latency) continue;
+    std::vector<Link> to_reverse;
+    for (const auto& [planned, for_baseline, counts] : links) {
+      const std::vector<Step>& steps = now_.workload.steps_of(planned.link);
+      if (for_baseline || std::find(steps.begin(), steps.end(), step) == steps.end()) continue;
+      Measurement made = now_.workload.measurement(planned.link, step);
+      made.duplex = runs_duplex(now_, planned.link, made);
+      if (!made.duplex) to_reverse.push_back({planned.link.client, planned.link.server});
+      add(planned.link, std::move(made));
+    }
+    const bool on_host = !settings.gpu_memory || step.purpose == Purpose::host_baseline;
+    if (latency || settings.bidirectional ||
+        !(now_.fabric.coverage.several_peers || (checks_reverse && step.headline && on_host)))
+      continue;
+    for (const Link& link : to_reverse) {
+      Measurement back = now_.workload.measurement(link, step);
+      if (!now_.fabric.coverage.several_peers) {
+        back.purpose = Purpose::reverse;
+        back.client_listens = true;
+        back.quick = now_.workload.is_quick(back.purpose);
+      }
+      add(link, std::move(back));
+    }
+  }
+  for (const auto& [planned, for_baseline, counts] : links) {
+    if (const auto made = for_baseline && !latency ? baseline_measurement(now_, planned.link) : std::nullopt)
+      add(planned.link, *made);
+  }
+}
+
+void FirstPass::add_loads_of_triangles() {
+  for (std::size_t index = 0; index < loaded_.size() && now_.fabric.coverage.several_peers && !take; ++index) {
+    const std::vector<PortId>& ports = now_.fabric.rails[index].ports;
+    if (loaded_[index] || !is_triangle(now_, now_.fabric.rails[index]) || now_.fabric.has_line_rate(ports[0])) continue;
+    loaded_[index] = true;
+    const std::optional<Measurement> like = baseline_measurement(now_, {ports[0], ports[1]});
+    for (const PortId port : like ? ports : std::vector<PortId>())
+      now_.agenda.add(load_with_both_peers(now_.fabric, port, Side::server, like.value_or(Measurement{})));
+  }
+}
+
+void FirstPass::advance(bool at_last) {
+  std::vector<Waiting> ready;
+  std::erase_if(waiting_, [&](Waiting& each) {
+    const Fate fate = fate_of(each, at_last);
+    if (fate == Fate::measure) ready.push_back(each);
+    // New peers do not wait for a failed link's second chance.
+    const judge::LinkRecord* known = fate == Fate::wait ? now_.flows.find(each.planned.link) : nullptr;
+    const bool is_lost = fate == Fate::drop || (known != nullptr && known->failed());
+    if (is_lost && !each.for_baseline && std::exchange(each.counts, false)) {
+      for (const PortId port : {each.planned.link.server, each.planned.link.client})
+        --peers_[short_of_peers_.emplace_back(port)];
+    }
+    return fate != Fate::wait;
+  });
+  for (const bool latency : {true, false}) {
+    for (auto first = ready.begin(); first != ready.end();) {
+      const auto last = std::find_if(first, ready.end(), [&](const Waiting& each) {
+        return each.planned.round != first->planned.round || each.planned.phase != first->planned.phase;
+      });
+      add_phase({first, last}, latency);
+      first = last;
+    }
+  }
+  if (waiting_.empty()) add_loads_of_triangles();
+  // A NIC that has reached none so far may yet do so.
+  std::erase_if(short_of_peers_, [&](PortId port) {
+    if (peers_[port] < now_.pattern.least_peers && now_.is_usable(port)) find_new_peer(port);
+    return now_.flows.works(port);
+  });
+}
 
 bool is_triangle(const Situation& now, const fabric::Rail& rail) {
   const std::vector<PortId>& ports = rail.ports;
-  return ports.size() == 3 && reached(now, {ports[0], ports[1]}) && reached(now, {ports[1], ports[2]}) &&
-         reached(now, {ports[0], ports[2]});
+  const auto is_sound = [&](const Link& link) {
+    return now.has_reached(link) && now.diagnosis.routes.of(link) == Route::clear;
+  };
+  return ports.size() == 3 && is_sound({ports[0], ports[1]}) && is_sound({ports[1], ports[2]}) &&
+         is_sound({ports[0], ports[2]});
 }
 
-void load_with_both_peers(const Fabric& fabric, PortId port, Side side, Measurement like, std::vector<Round>& rounds) {
-  rounds.resize(std::max<std::size_t>(rounds.size(), 3 * both_sides.size()));
+Planned load_with_both_peers(const Fabric& fabric, PortId port, Side side, Measurement like) {
+  std::vector<NicRef> peers;
+  for (const PortId peer : fabric.rail_of(port).ports) {
+    if (peer != port) peers.push_back(fabric.ports[peer].ref);
+  }
   like.purpose = Purpose::baseline;
   like.shares_nic = true;
   like.duplex = false;
-  for (const PortId peer : fabric.rail_of(port).ports) {
-    like.server = fabric.ports[side == Side::server ? port : peer].ref;
-    like.client = fabric.ports[side == Side::server ? peer : port].ref;
-    if (peer != port) rounds[fabric.ports[port].place * 2 + static_cast<int>(side)].measurements.push_back(like);
-  }
-}
-
-std::vector<Round> first_pass(const Situation& now) {
-  PlannedLinks links = working_links(now);
-  add_new_peers(now, links);
-  const auto runs_before = [](const PlannedLink& a, const PlannedLink& b) {
-    return std::tie(a.round, a.phase) < std::tie(b.round, b.phase);
-  };
-  std::stable_sort(links.begin(), links.end(), runs_before);
-  for (const PlannedLink& planned : links) now.workload.steps_of(planned.link);
-
-  std::vector<Round> rounds;
-  for (auto first = links.begin(); first != links.end();) {
-    if (first == links.begin() || first->round != first[-1].round) {
-      rounds.push_back({.max_concurrent = now.fabric.max_concurrent()});
-    }
-    const auto last = std::upper_bound(first, links.end(), *first, runs_before);
-    add_phase(now, {first, last}, rounds.back());
-    first = last;
-  }
-  if (!rounds.empty()) add_baseline_search(now, rounds);
-  return rounds;
+  like.limit_gbps = 0;
+  like.server = side == Side::server ? fabric.ports[port].ref : peers.front();
+  like.client = side == Side::server ? peers.front() : fabric.ports[port].ref;
+  return {.measurement = std::move(like), .more_ends = {peers.back()}, .shared_side = side};
 }
 
 }  // namespace rdma_probe::plan

@@ -26,28 +26,28 @@ std::map<PortId, const Trial*> best_host_results(const Situation& now) {
 }  // namespace
 
 // Only the client's end is on a GPU, so whatever goes wrong beyond what host memory showed is that one path's doing.
-Round gpu_path_checks(const Situation& now) {
+std::vector<Measurement> gpu_path_checks(const Situation& now) {
   const Fabric& fabric = now.fabric;
-  Round round{.max_concurrent = fabric.settings.max_concurrent};
+  std::vector<Measurement> checks;
   for (const std::uint32_t trial : now.diagnosis.doubtful_gpu_paths) {
-    round.measurements.emplace_back(now.evidence.trials[trial].measurement).retest = true;
+    checks.emplace_back(now.evidence.trials[trial].measurement).retest = true;
   }
   const auto has_gpus = [](const Inventory& node) { return node.proves_gpu_paths; };
   if (fabric.tcp || !now.flows.gpu_paths().empty() ||
       std::none_of(fabric.nodes.begin(), fabric.nodes.end(), has_gpus)) {
-    return round;
+    return checks;
   }
   for (const auto& [port, trial] : best_host_results(now)) {
     if (!has_gpus(fabric.nodes[fabric.node_of(port)]) || !fabric.ports[port].entry->gpu_distance ||
         !fabric.needed(port))
       continue;
-    Measurement& check = round.measurements.emplace_back(trial->measurement);
+    Measurement& check = checks.emplace_back(trial->measurement);
     if (check.client != fabric.ports[port].ref) std::swap(check.client, check.server);
     check.purpose = Purpose::gpu_path;
     check.quick = now.workload.is_quick(check.purpose);
     check.duplex = false;
   }
-  return round;
+  return checks;
 }
 
 }  // namespace rdma_probe::plan

@@ -1,77 +1,139 @@
 #include "plan/probe.hpp"
 
-#include "base/error.hpp"
 #include "judge/judge.hpp"
 #include "plan/steps.hpp"
 
 namespace rdma_probe::plan {
 namespace {
 
-// The second round may be the first to find anything that works on a rail.
-constexpr std::uint32_t most_reach_rounds = 3;
-// Each suspect's retests are limited, so this is met only where many must wait for the same uplinks.
-constexpr int most_looks = 128;
-
-std::vector<Round> next_rounds(const Situation& now) {
-  const std::vector<Trial>& trials = now.evidence.trials;
-  if (now.evidence.interrupted) return {};
-  if (trials.empty()) return {first_reach_checks(now)};
-  if (trials.back().measurement.purpose == Purpose::reach && now.evidence.rounds < most_reach_rounds) {
-    if (Round checks = more_reach_checks(now); !checks.measurements.empty()) return {std::move(checks)};
+// One run's measurements, from the first check until the judge has no more questions.
+class ProbeRun {
+ public:
+  ProbeRun(Probe& probe, Stream& stream, const RunSoak& run_soak)
+      : probe_(probe),
+        evidence_(probe.evidence),
+        stream_(stream),
+        run_soak_(run_soak),
+        agenda_(probe.fabric, probe.flows, stream),
+        now_{probe.fabric, probe.pattern, evidence_, probe.flows, probe.diagnosis, probe.workload, agenda_},
+        checks_(now_),
+        sweeper_(now_),
+        first_pass_(now_, checks_, sweeper_),
+        retests_(now_, checks_, sweeper_),
+        must_soak_(evidence_.settings.soak.has_value()) {
+    if (soak_measures_nics(evidence_.settings) || probe.fabric.coverage.across_rails)
+      first_pass_.take = [this](Planned planned) { put_off_.push_back(std::move(planned)); };
   }
-  if (std::vector<Round> rounds = path_checks(now); !rounds.empty()) return rounds;
-  const auto is_check = [](const Trial& trial) { return trial.measurement.is_check(); };
-  if (std::all_of(trials.rbegin(), trials.rend(), is_check)) return first_pass(now);
-  std::vector<Round> rounds = retests(now);
-  const auto is_empty = [](const Round& round) { return round.measurements.empty(); };
-  if (std::all_of(rounds.begin(), rounds.end(), is_empty)) rounds.push_back(gpu_path_checks(now));
-  return rounds;
-}
 
-void append_round(RunRecord& evidence, const Round& round, std::vector<Outcome> outcomes) {
-  if (outcomes.size() != round.measurements.size()) {
-    throw Error("a round of {} measurements gave {} outcomes", round.measurements.size(), outcomes.size());
+  void run() {
+    for (;;) {
+      const std::size_t known = evidence_.trials.size();
+      const bool was_under_way = stream_.collect(evidence_.trials);
+      agenda_.take(std::span(evidence_.trials).subspan(known));
+      if (was_under_way) take_results(known);
+      if (!evidence_.interrupted) plan_next();
+      if (agenda_.is_idle() && (evidence_.interrupted || !go_on_when_idle())) return;
+    }
   }
-  for (std::size_t i = 0; i < outcomes.size(); ++i) {
-    const bool stopped = outcomes[i].failed_as(FailureKind::interrupted);
-    evidence.interrupted |= stopped;
-    if (!stopped) evidence.trials.push_back({round.measurements[i], std::move(outcomes[i]), evidence.rounds});
-  }
-  ++evidence.rounds;
-}
 
-bool is_first_pass(const Situation& now, const std::vector<Round>& rounds) {
-  const std::vector<Trial>& trials = now.evidence.trials;
-  return !rounds.empty() && !rounds.front().measurements.empty() && !rounds.front().measurements.front().is_check() &&
-         std::all_of(trials.rbegin(), trials.rend(), [](const Trial& trial) { return trial.measurement.is_check(); });
-}
-
-// Leaves the latency tests in the rounds.
-Round take_loads(std::vector<Round>& rounds) {
-  Round loads;
-  for (Round& round : rounds) {
-    std::erase_if(round.measurements, [&](const Measurement& made) {
-      if (!is_latency(made.test) && made.purpose == Purpose::measure) loads.measurements.push_back(made);
-      return !is_latency(made.test);
+ private:
+  // Checks go first, as they do when a saved run is judged again.
+  void take_results(std::size_t first) {
+    std::vector<Trial>& trials = evidence_.trials;
+    const auto stopped = std::remove_if(trials.begin() + first, trials.end(), [](const Trial& trial) {
+      return trial.outcome.failed_as(FailureKind::interrupted);
     });
-    loads.max_concurrent = round.max_concurrent;
+    evidence_.interrupted |= stopped != trials.end();
+    trials.erase(stopped, trials.end());
+    const auto is_check = [](const Trial& trial) { return trial.measurement.is_check(); };
+    if (!std::is_partitioned(trials.begin() + first, trials.end(), is_check))
+      std::stable_partition(trials.begin() + first, trials.end(), is_check);
+    for (Trial& trial : std::span(trials).subspan(first)) trial.round = evidence_.rounds;
+    ++evidence_.rounds;
+    probe_.flows.update();
+    probe_.judge_again();
   }
-  return loads;
-}
 
-// Keeps the measurements of the NICs that the soak has not shown to send, or to receive.
-void keep_unmeasured(Round& loads, const std::vector<Trial>& trials) {
-  std::set<NicRef> clients;
-  std::set<NicRef> servers;
-  for (const Trial& trial : trials) {
-    if (!trial.outcome.bandwidth_gbps) continue;
-    clients.insert(trial.measurement.client);
-    servers.insert(trial.measurement.server);
+  // A matrix's cells wait for all its checks, whose time-outs would otherwise run into their figures.
+  void plan_next() {
+    const judge::Diagnosis& diagnosis = probe_.diagnosis;
+    checks_.answer(diagnosis.questions.front());
+    sweeper_.answer(diagnosis.path_questions);
+    sweeper_.sweep_rails();
+    if (!probe_.fabric.coverage.across_rails) first_pass_.advance(false);
+    checks_.check_leaf_pairs();
+    for (const judge::Questions& questions : std::span(diagnosis.questions).subspan(1)) {
+      if (put_off_.empty()) retests_.answer(questions);
+    }
   }
-  std::erase_if(loads.measurements, [&](const Measurement& made) {
-    return clients.contains(made.client) && servers.contains(made.server);
-  });
-}
+
+  // False when the run is over.
+  bool go_on_when_idle() {
+    if (!first_pass_.is_done()) {
+      first_pass_.advance(true);
+    } else if (!put_off_.empty() && probe_.fabric.coverage.across_rails) {
+      measure_cells();
+    } else if (must_soak_ && !put_off_.empty()) {
+      soak();
+    } else {
+      for (Measurement& check : gpu_path_checks(now_))
+        agenda_.add({.measurement = std::move(check), .max_concurrent = evidence_.settings.max_concurrent});
+      if (!agenda_.is_idle()) return true;
+      if (!must_soak_) return false;
+      soak();
+    }
+    return true;
+  }
+
+  void append(std::vector<Trial> trials) {
+    const std::size_t known = evidence_.trials.size();
+    std::move(trials.begin(), trials.end(), std::back_inserter(evidence_.trials));
+    take_results(known);
+  }
+
+  void measure_cells() {
+    first_pass_.take = nullptr;
+    std::vector<Measurement> cells;
+    for (Planned& planned : std::exchange(put_off_, {})) cells.push_back(std::move(planned.measurement));
+    if (cells_may_overlap(probe_.fabric, cells)) return append(run_cells_together(probe_.fabric, cells, stream_));
+    for (Measurement& cell : cells) agenda_.add(std::move(cell));
+  }
+
+  // Where the soak's own flows measure the NICs, only those that it has not shown to send, or to receive, are measured
+  // after it.
+  void soak() {
+    must_soak_ = false;
+    std::vector<Trial> trials = run_soak_(SoakPlan(now_));
+    if (!std::exchange(first_pass_.take, nullptr))
+      std::erase_if(trials, [](const Trial& trial) { return !trial.outcome.failure; });
+    std::set<NicRef> clients;
+    std::set<NicRef> servers;
+    for (const Trial& trial : trials) {
+      if (trial.outcome.bandwidth_gbps)
+        clients.insert(trial.measurement.client), servers.insert(trial.measurement.server);
+    }
+    append(std::move(trials));
+    for (Planned& planned : std::exchange(put_off_, {})) {
+      const Measurement& made = planned.measurement;
+      const auto is_shown = [&](NicRef from, NicRef to) { return clients.contains(from) && servers.contains(to); };
+      const bool shown = is_shown(made.client, made.server) && (!made.duplex || is_shown(made.server, made.client));
+      if (made.purpose == Purpose::measure && !shown && !evidence_.interrupted) agenda_.add(std::move(planned));
+    }
+  }
+
+  Probe& probe_;
+  RunRecord& evidence_;
+  Stream& stream_;
+  const RunSoak& run_soak_;
+  Agenda agenda_;
+  const Situation now_;
+  ReachChecks checks_;
+  Sweeper sweeper_;
+  FirstPass first_pass_;
+  Retests retests_;
+  bool must_soak_;
+  std::vector<Planned> put_off_;  // bandwidth tests that wait for a soak, or are a matrix's cells
+};
 
 }  // namespace
 
@@ -85,65 +147,11 @@ Probe::Probe(RunRecord given)
 
 void Probe::judge_again() { diagnosis = judge::diagnose(fabric, evidence, flows); }
 
-void Probe::run(const RunRound& run_round, const RunSoak& run_soak) {
-  PlannedLinks links = pattern.links(fabric);
-  // Node by node within a phase, so that each pass over a large job fetches a node's data once, not once per rail.
-  std::stable_sort(links.begin(), links.end(), [&](const PlannedLink& a, const PlannedLink& b) {
-    return std::tuple(a.round, a.phase, fabric.node_of(a.link.server)) <
-           std::tuple(b.round, b.phase, fabric.node_of(b.link.server));
-  });
+void Probe::run(Stream& stream, const RunSoak& run_soak) {
   // Moving the trials of a large job would briefly double their memory, and room that is never used costs none.
-  constexpr std::size_t trials_per_link = 6;
-  evidence.trials.reserve(links.size() * trials_per_link);
-  const Situation now{fabric, pattern, links, evidence, flows, diagnosis, workload};
-  const auto measure = [&](Round round) {
-    const auto is_lost = [&](const Measurement& made) { return flows.lost(fabric.link_of(made)); };
-    if (!flows.mishaps().empty()) std::erase_if(round.measurements, is_lost);
-    if (round.measurements.empty() || evidence.interrupted) return;
-    if (cells_may_overlap(fabric, round)) {
-      round.max_concurrent = evidence.settings.max_concurrent;
-      std::vector<Outcome> outcomes = run_cells_together(round, run_round);
-      append_round(evidence, round, std::move(outcomes));
-    } else {
-      append_round(evidence, round, run_round(round));
-    }
-    flows.update();
-  };
-  bool must_soak = evidence.settings.soak.has_value();
-  const auto soak = [&](bool measures_nics) {
-    must_soak = false;
-    if (evidence.interrupted) return;
-    Round round;
-    std::vector<Outcome> outcomes;
-    for (Trial& trial : run_soak(SoakPlan(now))) {
-      if (!measures_nics && !trial.outcome.failure) continue;
-      round.measurements.push_back(std::move(trial.measurement));
-      outcomes.push_back(std::move(trial.outcome));
-    }
-    append_round(evidence, round, std::move(outcomes));
-    flows.update();
-  };
-  for (int look = 0; look < most_looks; ++look) {
-    const std::uint32_t rounds_before = evidence.rounds;
-    std::vector<Round> rounds = next_rounds(now);
-    const bool soaks_now = must_soak && soak_measures_nics(evidence.settings) && !flows.sweeps().has_bad_path() &&
-                           is_first_pass(now, rounds);
-    Round loads = soaks_now ? take_loads(rounds) : Round{};
-    for (Round& round : rounds) {
-      if (flows.sweeps().has_bad_path()) {
-        measure(search_for_good_flows(now, round));
-        choose_good_flows(now, round);
-      }
-      measure(std::move(round));
-    }
-    if (soaks_now || (must_soak && evidence.rounds == rounds_before)) {
-      soak(soaks_now);
-      keep_unmeasured(loads, evidence.trials);
-      measure(std::move(loads));
-    }
-    if (evidence.rounds == rounds_before) return;
-    judge_again();
-  }
+  constexpr std::size_t trials_per_nic = 8;
+  evidence.trials.reserve(fabric.ports.size() * trials_per_nic);
+  ProbeRun(*this, stream, run_soak).run();
 }
 
 }  // namespace rdma_probe::plan

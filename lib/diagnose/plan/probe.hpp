@@ -18,7 +18,7 @@ struct Probe {
 
   // Measures until the judge has no more questions. Whatever cannot be tested is a verdict with reasons; it throws
   // UsageError only for settings that cannot apply.
-  void run(const RunRound& run_round, const RunSoak& run_soak = {});
+  void run(Stream& stream, const RunSoak& run_soak = {});
   // After the timeline has changed.
   void judge_again();
   // Enters the verdict, and the standing of each NIC and node, in the evidence.

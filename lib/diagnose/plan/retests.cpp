@@ -1,4 +1,4 @@
-#include <unordered_set>
+#include <map>
 
 #include "plan/steps.hpp"
 
@@ -8,129 +8,141 @@ namespace {
 using judge::HalfId;
 using judge::port_of;
 
-// Retests that need the same uplinks take turns. Those that find no turn wait for the judge's next look.
-constexpr std::size_t most_turns = 8;
 // Where the switches are unknown, peers beyond so many places may well lie behind an uplink that other retests use.
 constexpr std::uint32_t near_places = 4;
+// One good NIC among many suspects serves only so many at a look, since others may turn out good meanwhile.
+constexpr std::uint32_t most_retests_of_a_node = 16;
+
+}  // namespace
 
 // Why one peer is worse than another for a retest, the weightiest first.
 struct Drawbacks {
+  Route route = Route::clear;
   bool no_witness = false;  // it is not known to do better, although a good result would still clear both
+  bool never_good = false;  // in either direction
   bool slower_kind = false;
-  bool same_again = false;  // it is the only peer that the suspect has had
   bool far = false;
+  bool wrong_age = false;   // it has been met although a new peer is wanted, or the other way round
   bool wrong_side = false;  // a suspect at the edge of an unknown leaf must look both ways in turn
+  std::uint32_t load = 0;   // retests that its node has got at this look
   std::uint32_t uses = 0;
-  std::uint32_t load = 0;  // retests planned on its node
   std::uint32_t places_away = 0;
 
   friend auto operator<=>(const Drawbacks&, const Drawbacks&) = default;
 };
 
-// Rounds in which no two measurements share a known uplink.
-class QuietRounds {
+class Retests::OfSeries {
  public:
-  explicit QuietRounds(const Fabric& fabric) : fabric_(fabric), turns_taken_(fabric.switches.size()) {}
-
-  void add(const Link& link, const Measurement& measurement) {
-    const std::vector<fabric::SwitchId> uplinks = fabric_.uplinks_of(link);
-    std::size_t turn = 0;
-    for (const fabric::SwitchId id : uplinks) turn = std::max(turn, turns_taken_[id]);
-    if (turn == most_turns) return;
-    for (const fabric::SwitchId id : uplinks) turns_taken_[id] = turn + 1;
-    rounds.resize(std::max(rounds.size(), turn + 1), {.max_concurrent = fabric_.max_concurrent()});
-    rounds[turn].measurements.push_back(measurement);
-  }
-
-  std::vector<Round> rounds;
-
- private:
-  const Fabric& fabric_;
-  std::vector<std::size_t> turns_taken_;
-};
-
-// Answers the questions about one series.
-class Retests {
- public:
-  Retests(const Situation& now, const judge::Questions& questions, QuietRounds& quiet, std::vector<Round>& loads)
-      : now_(now),
-        fabric_(now.fabric),
+  OfSeries(Retests& all, const judge::Questions& questions)
+      : all_(all),
+        now_(all.now_),
+        fabric_(now_.fabric),
         questions_(questions),
-        series_(now.flows.series()[questions.series]),
-        quiet_(quiet),
-        loads_(loads),
-        load_on_node_(fabric_.nodes.size()) {}
+        series_(now_.flows.series()[questions.series]) {}
 
   void plan() {
-    for (const judge::Flow& flow : questions_.outliers) repeat(flow);
-    // Cases that have come far go first, so that some are settled while others wait for an uplink.
-    std::vector<judge::Questions::Suspect> suspects = questions_.suspects;
-    std::stable_sort(suspects.begin(), suspects.end(), [](auto a, auto b) { return a.retests > b.retests; });
-    for (const judge::Flow& flow : questions_.links) add(flow.from, flow.to, &now_.evidence.trials[flow.trial]);
-    // The ends of a poor link can be cleared only with other peers.
-    covered_.clear();
-    for (const auto& suspect : suspects) {
-      if (!covered_.contains(suspect.half)) retest(suspect);
+    for (const judge::Flow& flow : questions_.outliers) repeat_outlier(flow);
+    for (const judge::Questions::OfLink& question : questions_.links) retest_link(question);
+    for (const judge::Questions::OfHalf& question : questions_.halves) {
+      if (!covered_.contains(question.half) && !now_.agenda.awaits_a_load(port_of(question.half)))
+        retest_half(question);
     }
-    if (covered_.empty() && questions_.links.empty()) return;
+    if (!first_due_s_) return;
     for (const judge::Flow& flow : questions_.controls) {
-      add(flow.from, flow.to);
+      if (!is_free(flow)) continue;
+      add(flow.from, flow.to, *first_due_s_, true);
       // A new configuration needs two good results for its baseline.
-      if (measurement(flow.from, flow.to).qps != series_.example.qps)
-        add(port_of(flow.to) * 2, series_.opposite(0, port_of(flow.from)));
+      if (series_.configurations.size() == 1 && measurement(flow.from, flow.to).qps != series_.example.qps)
+        add(flow.from, flow.to, *first_due_s_, true);
     }
   }
 
  private:
+  bool is_free(const judge::Flow& flow) const {
+    return !now_.agenda.awaits_a_load(port_of(flow.from)) && !now_.agenda.awaits_a_load(port_of(flow.to));
+  }
+
   Measurement measurement(HalfId from, HalfId to) const {
-    const bool raised = series_.metric == Metric::bandwidth && !questions_.expected.empty();
+    const bool raised = series_.metric == Metric::bandwidth;
     const double expected_gbps = raised ? questions_.expected[fabric_.ports[port_of(from)].peer_group] : 0;
     Measurement made = now_.workload.retest(series_.link_of(from, to), series_.example, expected_gbps);
     made.counts_losses = series_.metric == Metric::loss;
     return made;
   }
 
-  // A link is retested on the flows that it had, since new ones would pass or fail by the luck of their paths.
-  void add(HalfId from, HalfId to, const Trial* repeated = nullptr) {
+  void add(HalfId from, HalfId to, double due_s, bool is_control = false, bool alone_on_rail = false) {
     Measurement made = measurement(from, to);
-    if (repeated != nullptr) {
-      made.flows = repeated->outcome.flows;
-      made.client_listens = repeated->measurement.client_listens;
-    }
-    quiet_.add(series_.link_of(from, to), made);
+    if (series_.metric == Metric::bandwidth && !is_control)
+      made.limit_gbps = static_cast<float>(questions_.limits[fabric_.ports[port_of(from)].peer_group]);
+    if (now_.diagnosis.routes.of(series_.link_of(from, to)) == Route::bad) all_.sweeper_.choose_good_flows(made);
+    Planned planned = now_.agenda.plan(std::move(made), alone_on_rail);
+    planned.not_before_s = due_s;
+    if (!now_.agenda.add(std::move(planned))) return;
+    first_due_s_ = std::min(due_s, first_due_s_.value_or(due_s));
     for (const HalfId half : {from, to}) {
       covered_.insert(half);
       ++load_on_node_[fabric_.node_of(port_of(half))];
     }
   }
 
-  void repeat(const judge::Flow& flow) {
-    const Link link = series_.link_of(flow.from, flow.to);
+  void repeat_outlier(const judge::Flow& flow) {
+    if (!is_free(flow)) return;
     Measurement again = now_.evidence.trials[flow.trial].measurement;
     again.purpose = Purpose::baseline;
     again.duplex = false;
-    if (now_.flows.lost(link)) return;
-    if (!again.shares_nic) return quiet_.add(link, again);
-    const bool served = again.server == fabric_.ports[link.server].ref;
-    load_with_both_peers(fabric_, link.server, served ? Side::client : Side::server, again, loads_);
+    if (!again.shares_nic) return void(now_.agenda.add(std::move(again)));
+    const bool served = again.server == fabric_.ports[port_of(flow.from)].ref;
+    now_.agenda.add(load_with_both_peers(fabric_, port_of(flow.from), served ? Side::client : Side::server, again));
   }
 
-  void retest(const judge::Questions::Suspect& suspect) {
-    const HalfId half = suspect.half;
-    const PortId peer = choose_peer(suspect);
-    if (peer == no_port) return;
-    const HalfId other = series_.opposite(half, peer);
-    const HalfId from = judge::receives(half) ? other : half;
-    const HalfId to = judge::receives(half) ? half : other;
-    add(from, to);
-    // Among three NICs, two slow ones leave no good link. Only both at once can show what the third can do.
-    const bool among_three = is_triangle(now_, fabric_.rail_of(peer)) && fabric_.on_one_rail({port_of(half), peer});
-    const bool slow = series_.metric == Metric::bandwidth && questions_.standing[half] > 0;
-    if (!among_three || !slow || is_witness(other, half) || suspect.retests == 0 || suspect.retests > 2) return;
-    if (!loaded_rails_.insert(fabric_.ports[peer].rail).second) return;
-    for (const PortId port : fabric_.rail_of(peer).ports) {
-      for (const Side side : both_sides) load_with_both_peers(fabric_, port, side, measurement(from, to), loads_);
+  // A link that stays poor may have a bad path, or be one of many through a bad switch.
+  void retest_link(const judge::Questions::OfLink& question) {
+    const judge::Flow& flow = question.flow;
+    if (!is_free(flow)) return;
+    const bool stays_poor = question.retests > 0 || flow.score == 0;
+    if (stays_poor) all_.sweeper_.sweep_poor_link(now_.evidence.trials[flow.trial]);
+    if (question.needs_repeat) add(flow.from, flow.to, question.due_s, false, question.retests > 0);
+    for (const Link& link : stays_poor ? links_beside(now_, {port_of(flow.to), port_of(flow.from)}, all_.explored_)
+                                       : std::vector<Link>()) {
+      if (now_.diagnosis.routes.of(link) == Route::clear) add(link.client * 2, series_.opposite(0, link.server), 0);
     }
+  }
+
+  void retest_half(const judge::Questions::OfHalf& question) {
+    const HalfId half = question.half;
+    const PortId peer = choose_peer(question);
+    if (questions_.standing[half] == 0 && series_.metric != Metric::least_latency) sweep_last_failure(half);
+    if (peer != no_port && load_on_node_[fabric_.node_of(peer)] < most_retests_of_a_node) {
+      const HalfId other = series_.opposite(half, peer);
+      judge::receives(half) ? add(other, half, question.due_s) : add(half, other, question.due_s);
+    }
+    if (series_.metric == Metric::bandwidth && questions_.standing[half] > 0 &&
+        (peer == no_port || question.retests > 0) && is_triangle(now_, fabric_.rail_of(port_of(half))))
+      load_triangle(half, peer == no_port);
+  }
+
+  // Three NICs have too few links to tell a NIC from them, and two slow ones leave no good link at all. Only both peers
+  // at once can show what a NIC can do.
+  void load_triangle(HalfId suspect, bool lacks_peers) {
+    const std::vector<PortId>& rail = fabric_.rail_of(port_of(suspect)).ports;
+    const bool has_a_witness = std::any_of(rail.begin(), rail.end(), [&](PortId each) {
+      return each != port_of(suspect) && questions_.standing[series_.opposite(suspect, each)] >= 1;
+    });
+    for (const PortId port : rail) {
+      for (const HalfId half : {2 * port, series_.opposite(0, port)}) {
+        if ((has_a_witness && (half != suspect || !lacks_peers)) || !all_.loaded_.insert(half).second) continue;
+        const Side side = judge::receives(half) != series_.pulls() ? Side::server : Side::client;
+        now_.agenda.add(load_with_both_peers(fabric_, port, side, measurement(2 * port, series_.opposite(0, port))));
+      }
+    }
+  }
+
+  // One dead flow among several stops a whole measurement.
+  void sweep_last_failure(HalfId half) {
+    if (swept_++ >= 2) return;
+    const auto last = std::find_if(series_.flows.rbegin(), series_.flows.rend(),
+                                   [&](auto& flow) { return flow.from == half || flow.to == half; });
+    if (last != series_.flows.rend()) all_.sweeper_.sweep_poor_link(now_.evidence.trials[last->trial]);
   }
 
   bool is_witness(HalfId other, HalfId half) const {
@@ -138,88 +150,100 @@ class Retests {
     return standing >= 1 || standing * now_.evidence.policy.slow_link_share > questions_.standing[half];
   }
 
+  bool has_met(HalfId half, const judge::LinkRecord& record) const {
+    const bool downwards = judge::receives(half) == (port_of(half) < record.link.other(port_of(half)));
+    const std::size_t path = 2 * (&record - now_.flows.links().data()) + (series_.directed && downwards ? 1 : 0);
+    return path < series_.last_on_path.size() && series_.last_on_path[path] != 0;
+  }
+
   // After a NIC that works has failed to reach it, it keeps to those that it has reached.
   bool keeps_to_known_peers(PortId port) const {
     const std::vector<std::uint32_t>& links = now_.flows.links_of(port);
-    return std::any_of(links.begin(), links.end(), [&](std::uint32_t index) {
-      const judge::LinkRecord& record = now_.flows.links()[index];
-      return record.failed() && now_.flows.works(record.link.other(port));
-    });
+    return now_.diagnosis.recabled && std::any_of(links.begin(), links.end(), [&](std::uint32_t index) {
+             const judge::LinkRecord& record = now_.flows.links()[index];
+             return record.failed() && now_.flows.works(record.link.other(port));
+           });
   }
 
-  Drawbacks drawbacks_of(PortId peer, const judge::Questions::Suspect& suspect, const judge::LinkRecord* known) const {
-    const HalfId half = suspect.half;
+  // A first retest takes a link that has been poor, since that needs a good result too.
+  Drawbacks drawbacks_of(PortId peer, const judge::Questions::OfHalf& question, const judge::LinkRecord* known) {
+    const HalfId other = series_.opposite(question.half, peer);
+    const PortId port = port_of(question.half);
+    const judge::Leaves& leaves = now_.flows.leaves();
     // Where most NICs are suspects, they were held back together. They first try each other, two at a time.
-    const bool needs_witness = suspect.retests > 0 || questions_.suspects.size() <= fabric_.ports.size();
-    const PortId port = port_of(half);
+    const bool needs_witness = question.retests > 0 || questions_.halves.size() <= fabric_.ports.size();
     const auto [low, high] = std::minmax(fabric_.ports[port].place, fabric_.ports[peer].place);
-    const bool unknown_switches = fabric_.switches.size() == 1 && fabric_.rail_of(port).ports.size() > 2 * near_places;
-    return {.no_witness = needs_witness && !is_witness(series_.opposite(half, peer), half),
+    const bool unknown_leaves = leaves.are_unknown(port) && fabric_.rail_of(port).ports.size() > 2 * near_places;
+    const bool is_new = known == nullptr || !has_met(question.half, *known);
+    const bool no_witness = needs_witness && !is_witness(other, question.half);
+    return {.route = now_.diagnosis.routes.of({port, peer}),
+            .no_witness = no_witness,
+            .never_good = no_witness && questions_.standing[other ^ 1] < 1,
             .slower_kind = fabric_.peer_group_of(peer).line_gbps < fabric_.peer_group_of(port).line_gbps,
-            .same_again = known != nullptr && now_.flows.links_of(port).size() < 2,
-            .far = unknown_switches ? high - low > near_places : fabric_.leaf_of(peer) != fabric_.leaf_of(port),
-            .wrong_side = unknown_switches && (peer > port) != (suspect.retests % 2 == 0),
-            .uses = known != nullptr ? known->uses : 0,
+            .far = unknown_leaves ? high - low > near_places : leaves.crosses({port, peer}),
+            .wrong_age = is_new != (no_witness || (question.retests > 0 && question.wants_new_peer)),
+            .wrong_side = unknown_leaves && is_new && (peer > port) != (question.retests % 2 == 0),
             .load = load_on_node_[fabric_.node_of(peer)],
+            .uses = known != nullptr ? known->uses : 0,
             .places_away = high - low};
   }
 
-  PortId choose_peer(const judge::Questions::Suspect& suspect) const {
-    const HalfId half = suspect.half;
-    const PortId port = port_of(half);
+  bool can_measure(const Link& link) const {
+    const Route route = now_.diagnosis.routes.of(link);
+    Measurement made = now_.workload.retest(link, series_.example, 0);
+    return route < Route::suspect ||
+           (route == Route::bad && !now_.diagnosis.routes.is_cut(link) && all_.sweeper_.choose_good_flows(made));
+  }
+
+  PortId choose_peer(const judge::Questions::OfHalf& question) {
+    const PortId port = port_of(question.half);
     const bool only_known = keeps_to_known_peers(port);
     PortId chosen = no_port;
     Drawbacks least;
     std::uint32_t seen = 0;
     const auto consider = [&](PortId peer) {
-      const HalfId other = series_.opposite(half, peer);
-      if (questions_.standing[other] < 0 || now_.flows.lost(peer)) return false;
-      if (++seen > 2 * near_places && chosen != no_port && !is_witness(other, half)) return false;
+      const HalfId other = series_.opposite(question.half, peer);
+      if (!now_.is_usable(peer) && peer != port) return false;
+      if (++seen > 2 * near_places && chosen != no_port && least.route == Route::clear &&
+          !is_witness(other, question.half))
+        return false;
       const judge::LinkRecord* known = now_.flows.find({port, peer});
-      if (known != nullptr ? !known->reached : only_known) return false;
-      const Drawbacks found = drawbacks_of(peer, suspect, known);
-      if (chosen == no_port || found < least) chosen = peer, least = found;
-      return seen >= 2 * near_places && !least.no_witness && (!least.far || fabric_.switches.size() == 1);
+      if (known != nullptr ? !known->reached || (question.needs_new_peer && has_met(question.half, *known))
+                           : only_known)
+        return false;
+      const Drawbacks found = drawbacks_of(peer, question, known);
+      if ((chosen == no_port || found < least) && can_measure({port, peer})) chosen = peer, least = found;
+      return seen >= 2 * near_places && chosen != no_port && least.route == Route::clear && !least.no_witness &&
+             (!least.far || seen > 16 * near_places);
     };
     if (!fabric_.coverage.across_rails) visit_rail_mates(fabric_, port, consider);
+    PortId partner = no_port;
     for (const std::uint32_t index : now_.flows.links_of(port)) {
       const PortId peer = now_.flows.links()[index].link.other(port);
+      if (partner == no_port) partner = peer;
       if ((peer != port || fabric_.single_node()) && consider(peer)) break;
     }
-    if (chosen == no_port || !least.no_witness || fabric_.single_node()) return chosen;
+    if ((chosen != no_port && !least.no_witness) || fabric_.single_node()) return chosen;
     // With no witness on its rail, its peer's other NICs may serve.
-    for (const PortId peer : fabric_.ports_of[fabric_.node_of(chosen)]) {
-      if (fabric_.may_share_network({port, peer}) && is_witness(series_.opposite(half, peer), half)) consider(peer);
+    for (const PortId peer : fabric_.ports_of[fabric_.node_of(partner)]) {
+      if (!fabric_.may_share_network({port, peer}) || questions_.standing[series_.opposite(question.half, peer)] < 1)
+        continue;
+      now_.has_reached({port, peer}) ? consider(peer) : all_.checks_.check_once({port, peer}, true);
     }
     return chosen;
   }
 
+  Retests& all_;
   const Situation& now_;
   const Fabric& fabric_;
   const judge::Questions& questions_;
   const judge::Series& series_;
-  QuietRounds& quiet_;
-  std::vector<Round>& loads_;
-  std::vector<std::uint32_t> load_on_node_;
+  std::unordered_map<std::uint32_t, std::uint32_t> load_on_node_;
   std::unordered_set<HalfId> covered_;
-  std::unordered_set<std::uint32_t> loaded_rails_;
+  std::optional<double> first_due_s_;
+  int swept_ = 0;
 };
 
-}  // namespace
-
-std::vector<Round> retests(const Situation& now) {
-  QuietRounds quiet(now.fabric);
-  std::vector<Round> loads;
-  for (const judge::Questions& questions : now.diagnosis.questions) {
-    if (questions.series > 0) Retests(now, questions, quiet, loads).plan();
-  }
-  if (const std::vector<Measurement> sweeps = sweeps_of_poor_links(now); !sweeps.empty()) {
-    quiet.rounds.resize(std::max<std::size_t>(quiet.rounds.size(), 1), {.max_concurrent = now.fabric.max_concurrent()});
-    std::vector<Measurement>& first = quiet.rounds.front().measurements;
-    first.insert(first.begin(), sweeps.begin(), sweeps.end());
-  }
-  quiet.rounds.insert(quiet.rounds.end(), loads.begin(), loads.end());
-  return std::move(quiet.rounds);
-}
+void Retests::answer(const judge::Questions& questions) { OfSeries(*this, questions).plan(); }
 
 }  // namespace rdma_probe::plan

@@ -1,6 +1,7 @@
 #include "plan/soak_plan.hpp"
 
 #include <cmath>
+#include <map>
 #include <numeric>
 
 namespace rdma_probe::plan {
@@ -76,9 +77,16 @@ SoakPlan::SoakPlan(const Situation& now)
       settings_(now.fabric.settings.soak.value_or(SoakSettings{})),
       turns_(turns_in(settings_.duration_s)),
       best_gbps_(now.fabric.rails.size()) {
+  // The NICs behind a bad path load each other, so that no flow fails for that.
+  const judge::Leaves& leaves = now.flows.leaves();
   for (const fabric::Rail& rail : now.fabric.rails) {
-    std::copy_if(rail.ports.begin(), rail.ports.end(), std::back_inserter(rails_.emplace_back()),
-                 [&](PortId port) { return now.flows.works(port) && !now.flows.lost(port); });
+    std::map<PortId, std::vector<PortId>> groups;
+    for (const PortId port : rail.ports) {
+      const judge::Routes& routes = now.diagnosis.routes;
+      if (now.flows.works(port) && !now.flows.lost(port) && routes.of_nic(port) != Route::bad)
+        groups[routes.from_leaf(port) == Route::bad ? leaves.of(port) : no_port].push_back(port);
+    }
+    for (auto& entry : groups) groups_.push_back(std::move(entry.second));
   }
   for (const Trial& trial : now.evidence.trials) {
     double& best = best_gbps_[now.fabric.ports[now.fabric.id_of(trial.measurement.client)].rail];
@@ -88,7 +96,7 @@ SoakPlan::SoakPlan(const Situation& now)
 
 std::optional<SoakFlow> SoakPlan::flow_between(PortId from, PortId to) const {
   const judge::LinkRecord* known = now_.flows.find({to, from});
-  if (known != nullptr && known->failed()) return std::nullopt;
+  if ((known != nullptr && known->failed()) || now_.diagnosis.routes.is_cut({to, from})) return std::nullopt;
   std::optional<SoakFlow> flow;
   std::optional<Step> latency;
   for (Step step : now_.workload.steps_of({to, from})) {
@@ -106,8 +114,8 @@ std::optional<SoakFlow> SoakPlan::flow_between(PortId from, PortId to) const {
 
 std::vector<SoakFlow> SoakPlan::flows_of(std::uint32_t turn, const std::function<bool(std::uint32_t)>& is_lost) const {
   std::vector<SoakFlow> flows;
-  for (std::size_t rail = 0; rail < rails_.size(); ++rail) {
-    std::vector<PortId> ports = rails_[rail];
+  for (std::vector<PortId> ports : groups_) {
+    const std::uint32_t rail = now_.fabric.ports[ports.front()].rail;
     std::erase_if(ports, [&](PortId port) { return is_lost(now_.fabric.node_of(port)); });
     const auto count = static_cast<std::uint32_t>(ports.size());
     const bool loopback = count == 1 && now_.fabric.single_node();

@@ -32,8 +32,8 @@ class SoakPlan {
   const Situation& now_;
   SoakSettings settings_;
   std::uint32_t turns_;
-  std::vector<std::vector<PortId>> rails_;
-  std::vector<double> best_gbps_;  // per rail, before the soak
+  std::vector<std::vector<PortId>> groups_;  // of NICs that load each other
+  std::vector<double> best_gbps_;            // per rail, before the soak
 };
 
 // Carries out the plan. It gives the latest results of each NIC's flows that had no event, and failures that say

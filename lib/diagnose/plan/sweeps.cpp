@@ -1,152 +1,24 @@
-// Which flows to try: the sweep of distant peers, the retests of single flows, and the flows for a measurement.
-
-#include <set>
+// Which flows to try: the sweep of distant peers, its retests, and good flows for a measurement.
 
 #include "plan/steps.hpp"
 
 namespace rdma_probe::plan {
 namespace {
 
-using judge::FlowGroup;
-using judge::FlowState;
-using judge::SweptFlow;
-using judge::SweptLink;
+using judge::LeafId;
+using State = judge::SweptFlow::State;
 
 // Each flow draws one of a leaf's uplinks in each direction. So many miss one of 64 in one run of a hundred.
 constexpr std::size_t flows_per_leaf = 148;
 constexpr std::size_t most_flows = 128;
-// Where the switches are unknown, a job is taken to have so many NICs on each leaf.
+// In each burst, shared among the NICs of a leaf. Even 24 flows then lose a dozen on one of four cables that loses 2%.
+constexpr std::size_t packets_per_leaf = 64;
+constexpr std::size_t fewest_packets = 16;
+// Until the checks are in, a job is taken to have so many NICs on each leaf.
 constexpr std::size_t nics_on_an_unknown_leaf = 4;
-constexpr std::size_t good_flows_in_a_retest = 3;
-// The first retest is short, because most suspects of a healthy fabric have only met another of our flows.
-constexpr std::uint8_t first_turns = 2;
-constexpr std::uint8_t later_turns = 6;
-// A flow that loses packets gets through one burst unharmed about as often as not.
-constexpr std::uint8_t turns_against_losses = 3;
-constexpr std::uint32_t most_sweeps_of_a_link = 3;
-// So many poor links of a rail are swept to see whether their fault follows the flow, and fewer poor NICs.
+constexpr std::size_t most_repeated_flows = 3;
+// So many poor links of a rail are swept to see whether their fault follows the flow.
 constexpr std::uint32_t most_poor_links = 12;
-constexpr std::uint32_t most_poor_nics = 2;
-
-bool can_sweep(const Situation& now, const Link& link) {
-  const auto usable = [&](PortId port) { return now.flows.sweeps().labelled(port) && now.flows.works(port); };
-  return link.server != link.client && usable(link.server) && usable(link.client) && !now.flows.lost(link);
-}
-
-Measurement sweep_of(const Situation& now, const Link& link, std::size_t flow_count, std::uint8_t turns = 1) {
-  const Test test = now.fabric.tcp ? Test::send_bw : Test::write_bw;
-  Measurement sweep = now.workload.measurement(link, {test, default_size_bytes(test), Purpose::path});
-  sweep.qps = flow_count;
-  sweep.sweep = {static_cast<std::uint16_t>(flow_count), turns};
-  return sweep;
-}
-
-// Keeps the listener where the flows had it.
-void use_flows(const Situation& now, const FlowGroup& group, std::vector<std::uint16_t> labels, Measurement& made) {
-  if (group.listener_port != 0)
-    made.client_listens = group.client_listens == (now.fabric.id_of(made.server) == group.link.server);
-  made.flows = {std::move(labels), group.listener_port};
-}
-
-std::size_t flows_to_meet_every_uplink(const Fabric& fabric, const Link& link,
-                                       const std::vector<std::size_t>& on_leaf) {
-  if (fabric.settings.paths > 0) return *fabric.settings.paths;
-  const auto sharing = [&](PortId port) {
-    const fabric::SwitchId leaf = fabric.leaf_of(port);
-    return leaf != 0 ? on_leaf[leaf] : std::clamp<std::size_t>(on_leaf[leaf] / 2, 1, nics_on_an_unknown_leaf);
-  };
-  return std::clamp<std::size_t>(flows_per_leaf / std::min(sharing(link.server), sharing(link.client)),
-                                 flows_of_a_poor_link, most_flows);
-}
-
-std::vector<std::size_t> nics_on_each_leaf(const Fabric& fabric, const fabric::Rail& rail) {
-  std::vector<std::size_t> counts(fabric.switches.size());
-  for (const PortId port : rail.ports) ++counts[fabric.leaf_of(port)];
-  return counts;
-}
-
-// A link on which no flow opened gets a second chance.
-Round distant_sweeps(const Situation& now) {
-  const Fabric& fabric = now.fabric;
-  Round round{.max_concurrent = fabric.max_concurrent()};
-  for (std::uint32_t index = 0; index < fabric.rails.size(); ++index) {
-    const fabric::Rail& rail = fabric.rails[index];
-    if (!wants_sweep(fabric, rail) && !now.flows.sweeps().has_bad_path(index)) continue;
-    const std::vector<std::size_t> on_leaf = nics_on_each_leaf(fabric, rail);
-    for (const Link& link : fabric.distant_links(rail)) {
-      const SweptLink* swept = now.flows.sweeps().find(link);
-      const judge::LinkRecord* known = now.flows.find(link);
-      if (!can_sweep(now, link) || (known != nullptr && known->failed())) continue;
-      if (swept != nullptr && (swept->sweeps > swept->dead_sweeps || swept->sweeps > 1)) continue;
-      round.measurements.push_back(sweep_of(now, link, flows_to_meet_every_uplink(fabric, link, on_leaf)));
-    }
-  }
-  return round;
-}
-
-Measurement flow_retest(const Situation& now, const judge::FlowRef& suspect) {
-  const FlowGroup& group = *suspect.group;
-  std::vector<SweptFlow> others = group.flows;
-  std::erase_if(others, [](const SweptFlow& flow) { return flow.state > FlowState::good; });
-  std::stable_sort(others.begin(), others.end(), [](auto& a, auto& b) { return a.good_bursts > b.good_bursts; });
-  std::vector<std::uint16_t> labels{suspect.flow->label};
-  for (std::size_t i = 0; i < std::min(others.size(), good_flows_in_a_retest); ++i) labels.push_back(others[i].label);
-  const bool thorough =
-      suspect.flow->retests > 0 || now.flows.sweeps().has_bad_path(now.fabric.ports[group.link.server].rail);
-  Measurement retest = sweep_of(now, group.link, labels.size(), thorough ? later_turns : first_turns);
-  retest.retest = true;
-  retest.sweep.traces = thorough;
-  use_flows(now, group, std::move(labels), retest);
-  return retest;
-}
-
-// Witnesses are taken in turn, from other leaves where those are known.
-Round witness_sweeps(const Situation& now) {
-  const Fabric& fabric = now.fabric;
-  const judge::PathQuestions& questions = now.diagnosis.path_questions;
-  Round round{.max_concurrent = fabric.max_concurrent()};
-  std::set<std::uint64_t> planned;
-  std::size_t next = 0;
-  for (const PortId port : questions.unlocated) {
-    for (std::size_t tried = 0; tried < questions.witnesses.size(); ++tried) {
-      const Link link{questions.witnesses[next++ % questions.witnesses.size()], port};
-      const SweptLink* swept = now.flows.sweeps().find(link);
-      const bool same_leaf = fabric.leaf_of(port) != 0 && fabric.leaf_of(port) == fabric.leaf_of(link.server);
-      if (!fabric.on_one_rail(link) || !can_sweep(now, link) || (swept != nullptr && swept->sweeps > 0)) continue;
-      if ((same_leaf && tried + 1 < questions.witnesses.size()) || !planned.insert(link.key()).second) continue;
-      const std::size_t flow_count =
-          flows_to_meet_every_uplink(fabric, link, nics_on_each_leaf(fabric, fabric.rail_of(port)));
-      round.measurements.push_back(sweep_of(now, link, flow_count));
-      break;
-    }
-  }
-  return round;
-}
-
-std::uint8_t bursts_to_trust(const Situation& now, const Link& link) {
-  return now.flows.sweeps().has_fitful_path(now.fabric.ports[link.server].rail) ? turns_against_losses : 1;
-}
-
-bool must_avoid_bad_paths(const Situation& now, const Measurement& made) {
-  const Link link = now.fabric.link_of(made);
-  const auto has_bad_path = [&](PortId port) { return now.flows.sweeps().has_bad_path(now.fabric.ports[port].rail); };
-  return !made.is_check() && (has_bad_path(link.server) || has_bad_path(link.client)) && can_sweep(now, link);
-}
-
-// Of the link's group that has the most.
-std::pair<const FlowGroup*, std::vector<std::uint16_t>> good_flows(const Situation& now, const Link& link) {
-  std::pair<const FlowGroup*, std::vector<std::uint16_t>> most;
-  const SweptLink* swept = now.flows.sweeps().find(link);
-  if (swept == nullptr) return most;
-  for (const FlowGroup& group : swept->groups) {
-    std::vector<std::uint16_t> labels;
-    for (const SweptFlow& flow : group.flows) {
-      if (flow.state == FlowState::good && flow.good_bursts >= bursts_to_trust(now, link)) labels.push_back(flow.label);
-    }
-    if (labels.size() > most.second.size()) most = {&group, std::move(labels)};
-  }
-  return most;
-}
 
 }  // namespace
 
@@ -156,76 +28,215 @@ bool wants_sweep(const Fabric& fabric, const fabric::Rail& rail) {
   return fabric.tcp || fabric.ports[rail.ports.front()].nic().is_rdma_on_ethernet();
 }
 
-std::vector<Round> path_checks(const Situation& now) {
-  if (Round distant = distant_sweeps(now); !distant.measurements.empty()) return {std::move(distant)};
-  const judge::PathQuestions& questions = now.diagnosis.path_questions;
-  std::vector<Round> rounds;
-  for (const judge::FlowRef& suspect : questions.lone_retests) rounds.push_back({{flow_retest(now, suspect)}});
-  Round together{.max_concurrent = now.fabric.max_concurrent()};
-  for (const judge::FlowRef& suspect : questions.retests) together.measurements.push_back(flow_retest(now, suspect));
-  if (together.measurements.empty() && rounds.empty()) together = witness_sweeps(now);
-  if (!together.measurements.empty()) rounds.push_back(std::move(together));
-  return rounds;
+Sweeper::Sweeper(const Situation& now)
+    : now_(now),
+      counts_(now.fabric.ports.size()),
+      covered_(now.fabric.ports.size()),
+      of_poor_links_(now.fabric.rails.size()) {
+  for (const fabric::Rail& rail : now.fabric.rails) {
+    for (const Link& link : wants_sweep(now.fabric, rail) ? now.fabric.distant_links(rail) : std::vector<Link>())
+      distant_.push_back(link);
+  }
 }
 
-std::vector<Measurement> sweeps_of_poor_links(const Situation& now) {
-  std::vector<Measurement> sweeps;
-  std::vector<std::uint32_t> planned(now.fabric.rails.size());
-  std::set<std::uint64_t> links;
-  for (const bool of_links : {true, false}) {
-    for (const Conclusion& each : now.diagnosis.conclusions) {
-      const bool accuses = each.cause == Cause::shortfall || each.cause == Cause::unconfirmed;
-      if (!accuses || !each.shortfall || each.failed_retests == 0 || each.part == Part::path) continue;
-      const Metric metric = each.shortfall->metric;
-      const bool sweep_would_show = metric == Metric::bandwidth || metric == Metric::loss || each.shortfall->score == 0;
-      if (!sweep_would_show || metric == Metric::reach || (each.part == Part::link) != of_links) continue;
-      const Trial& poor = now.evidence.trials[each.shortfall->trial];
-      const Link link = now.fabric.link_of(poor.measurement);
-      const std::uint32_t rail = now.fabric.ports[link.server].rail;
-      const bool room =
-          now.flows.sweeps().late_sweeps(rail) + planned[rail] < (of_links ? most_poor_links : most_poor_nics);
-      const SweptLink* swept = now.flows.sweeps().find(link);
-      if (!room || !can_sweep(now, link) || now.flows.sweeps().has_bad_path(rail) ||
-          (swept != nullptr && swept->sweeps > 0))
-        continue;
-      if (!links.insert(link.key()).second) continue;
-      Measurement& sweep = sweeps.emplace_back(sweep_of(now, link, flows_of_a_poor_link));
-      sweep.client_listens = poor.measurement.client_listens;
-      sweep.flows = poor.outcome.flows;
-      sweep.flows.labels.resize(std::min<std::size_t>(sweep.flows.labels.size(), flows_of_a_poor_link / 2));
-      ++planned[rail];
+bool Sweeper::can_sweep(const Link& link) const {
+  const auto usable = [&](PortId port) { return now_.flows.labelled(port) && now_.is_usable(port); };
+  const judge::LinkRecord* known = now_.flows.find(link);
+  return link.server != link.client && usable(link.server) && usable(link.client) && now_.fabric.on_one_rail(link) &&
+         now_.fabric.settings.paths != 0 && (known == nullptr || !known->failed());
+}
+
+Measurement Sweeper::sweep_of(const Link& link, bool retest) const {
+  const judge::Leaves& leaves = now_.flows.leaves();
+  const auto sharing = [&](PortId port) {
+    const bool may_grow = !leaves.is_named(port) && now_.agenda.awaits(port, Engine::reach);
+    const std::size_t known = std::max(leaves.ports(leaves.of(port)).size(), may_grow ? nics_on_an_unknown_leaf : 1);
+    return retest ? 1 : std::min(known, now_.fabric.rail_of(port).ports.size() / 2);
+  };
+  const std::size_t nics = std::min(sharing(link.server), sharing(link.client));
+  const Test test = now_.fabric.tcp ? Test::send_bw : Test::write_bw;
+  Measurement sweep = now_.workload.measurement(link, {test, default_size_bytes(test), Purpose::path});
+  sweep.qps = now_.fabric.settings.paths.value_or(
+      std::clamp<std::size_t>(flows_per_leaf / nics, flows_of_a_poor_link, most_flows));
+  if (retest) sweep.qps = std::max<std::uint32_t>(sweep.qps, flows_of_a_poor_link);
+  sweep.retest = retest;
+  sweep.sweep = {.flow_count = static_cast<std::uint16_t>(sweep.qps),
+                 .packets = static_cast<std::uint8_t>(retest ? 2 * packets_per_leaf
+                                                             : std::max(packets_per_leaf / nics, fewest_packets)),
+                 .traces = retest && leaves.crosses(link)};
+  return sweep;
+}
+
+void Sweeper::add(Planned planned) {
+  const Link link = now_.fabric.link_of(planned.measurement);
+  swept_.insert(link.key());
+  ++counts_[link.server], ++counts_[link.client];
+  now_.agenda.add(std::move(planned));
+}
+
+void Sweeper::sweep_rails() {
+  std::erase_if(distant_, [&](const Link& link) {
+    if (!now_.flows.works(link.server) || !now_.flows.works(link.client)) return false;
+    if (can_sweep(link) && !swept_.contains(link.key())) add(now_.agenda.plan(sweep_of(link, false)));
+    return true;
+  });
+  for (const fabric::Rail& rail : now_.fabric.rails) {
+    if (wants_sweep(now_.fabric, rail) && !now_.agenda.awaits_on(rail, Engine::sweep) &&
+        !now_.agenda.awaits_on(rail, Engine::reach))
+      cover_leaves(rail);
+  }
+}
+
+// A leaf's own bad cable can hide behind its peer's, and its peer may be dead or on the same leaf.
+void Sweeper::cover_leaves(const fabric::Rail& rail) {
+  const judge::Leaves& leaves = now_.flows.leaves();
+  const judge::Routes& routes = now_.diagnosis.routes;
+  std::vector<LeafId> open = leaves.of_rail(rail);
+  if (open.size() < 2 ||
+      std::any_of(open.begin(), open.end(), [&](LeafId leaf) { return routes.from_leaf(leaf) == Route::suspect; }))
+    return;
+  std::vector<std::size_t> flows(now_.fabric.ports.size());
+  std::vector<std::size_t> lost(flows.size());
+  for (const judge::SweepResult& sweep : now_.flows.sweeps().all()) {
+    for (const PortId port : {sweep.link.server, sweep.link.client}) {
+      if (leaves.crosses(sweep.link))
+        (routes.of(sweep.link) == Route::clear ? flows : lost)[leaves.of(port)] += sweep.loaded_count;
     }
   }
-  return sweeps;
-}
-
-Round search_for_good_flows(const Situation& now, const Round& round) {
-  Round search{.max_concurrent = now.fabric.max_concurrent()};
-  std::set<std::uint64_t> planned;
-  for (const Measurement& made : round.measurements) {
-    if (!must_avoid_bad_paths(now, made)) continue;
-    const Link link = now.fabric.link_of(made);
-    const SweptLink* swept = now.flows.sweeps().find(link);
-    const bool hopeless = swept != nullptr && (swept->sweeps >= most_sweeps_of_a_link || swept->dead_sweeps > 0);
-    if (hopeless || good_flows(now, link).second.size() >= made.qps || !planned.insert(link.key()).second) continue;
-    const std::size_t flow_count = std::clamp<std::size_t>(std::size_t{4} * made.qps, flows_of_a_poor_link, most_flows);
-    search.measurements.emplace_back(sweep_of(now, link, flow_count, bursts_to_trust(now, link))).client_listens =
-        made.client_listens;
+  for (const LeafId leaf : open) {
+    if (flows[leaf] > lost[leaf] || routes.from_leaf(leaf) != Route::clear || covered_[leaf]) continue;
+    covered_[leaf] = true;
+    if (const auto link = new_link_for({.port = leaf})) {
+      Measurement sweep = sweep_of(*link, true);
+      sweep.sweep.traces = false;
+      add(now_.agenda.plan(std::move(sweep)));
+    }
   }
-  return search;
 }
 
-// Each round takes others, in case one that seemed good is not.
-void choose_good_flows(const Situation& now, Round& round) {
-  for (Measurement& made : round.measurements) {
-    if (!must_avoid_bad_paths(now, made)) continue;
-    auto [group, labels] = good_flows(now, now.fabric.link_of(made));
-    if (group == nullptr) continue;
-    std::rotate(labels.begin(), labels.begin() + std::size_t{now.evidence.rounds} * made.qps % labels.size(),
+PortId Sweeper::least_swept(LeafId leaf) const {
+  const std::vector<PortId>& ports = now_.flows.leaves().ports(leaf);
+  const auto rank = [&](PortId port) {
+    return std::tuple(!now_.is_usable(port), now_.diagnosis.routes.of_nic(port),
+                      !now_.flows.measured(port) || now_.diagnosis.statuses[port] != NicStatus::good, counts_[port]);
+  };
+  return *std::min_element(ports.begin(), ports.end(), [&](PortId a, PortId b) { return rank(a) < rank(b); });
+}
+
+// It crosses the part, and if it can nothing else that is in doubt. Far peers come first, since near ones may share a
+// leaf that is unknown.
+std::optional<Link> Sweeper::new_link_for(const judge::PathQuestion& question) const {
+  const judge::Leaves& leaves = now_.flows.leaves();
+  const judge::Routes& routes = now_.diagnosis.routes;
+  const std::vector<PortId>& rail = now_.fabric.rail_of(question.port).ports;
+  const auto is_rival = [&](PortId port) {
+    return std::count(question.rivals.begin(), question.rivals.end(), leaves.of(port)) > 0;
+  };
+  PortId own = question.part == Part::nic ? question.port : least_swept(leaves.of(question.port));
+  if (question.part == Part::spine) {
+    const auto rank = [&](PortId port) { return std::tuple(!now_.is_usable(port), is_rival(port), counts_[port]); };
+    own = *std::min_element(rail.begin(), rail.end(), [&](PortId a, PortId b) { return rank(a) < rank(b); });
+  }
+  std::unordered_set<LeafId> met;
+  for (const PortId port : question.part == Part::nic ? std::vector<PortId>() : leaves.ports(leaves.of(own))) {
+    for (const std::uint32_t index : now_.flows.links_of(port)) {
+      const Link& link = now_.flows.links()[index].link;
+      if (swept_.contains(link.key())) met.insert(leaves.of(link.other(port)));
+    }
+  }
+  std::optional<std::pair<std::tuple<bool, bool, Route, bool, bool, std::uint32_t>, Link>> best;
+  for (std::size_t step = 0; step < rail.size(); ++step) {
+    const PortId peer = rail[(now_.fabric.ports[own].place + rail.size() / 2 + step) % rail.size()];
+    const Link link{peer, own};
+    const Route route =
+        std::max(routes.of_nic(peer),
+                 leaves.crosses(link) && question.part != Part::spine ? routes.from_leaf(peer) : Route::clear);
+    const std::tuple rank(question.part == Part::nic && leaves.crosses(link), is_rival(peer), route,
+                          met.contains(leaves.of(peer)), now_.diagnosis.statuses[peer] != NicStatus::good,
+                          counts_[peer]);
+    if ((best && best->first <= rank) || (question.part != Part::nic && !leaves.crosses(link)) ||
+        swept_.contains(link.key()) || !can_sweep(link) || routes.is_cut(link))
+      continue;
+    best = {rank, link};
+  }
+  return best ? std::optional(best->second) : std::nullopt;
+}
+
+// Over TCP a flow is the same only with the same listener.
+void Sweeper::repeat_flows(const judge::SweepResult& earlier, Measurement& sweep) const {
+  const Trial& trial = now_.evidence.trials[earlier.trial];
+  std::vector<std::size_t> poor;
+  for (std::size_t flow = 0; flow < earlier.flows.size(); ++flow) {
+    if (earlier.flows[flow].state == State::poor) poor.push_back(flow);
+  }
+  std::stable_sort(poor.begin(), poor.end(),
+                   [&](auto a, auto b) { return earlier.flows[a].surprise > earlier.flows[b].surprise; });
+  poor.resize(std::min(poor.size(), most_repeated_flows));
+  for (const std::size_t flow : poor) sweep.flows.labels.push_back(trial.outcome.flow_results[flow].label);
+  sweep.sweep.suspects = poor.size();
+  sweep.flows.listener_port = trial.outcome.flows.listener_port;
+  sweep.client_listens = trial.measurement.client_listens;
+}
+
+// Once a first retest has failed, nothing else of ours loads the rail, since the leaves may not be what they seem.
+void Sweeper::answer(const std::vector<judge::PathQuestion>& questions) {
+  const judge::Leaves& leaves = now_.flows.leaves();
+  for (const judge::PathQuestion& question : questions) {
+    const judge::SweepResult& earlier = now_.flows.sweeps().all()[question.sweep];
+    const std::vector<PortId> nics = question.part == Part::nic       ? std::vector{question.port}
+                                     : question.part == Part::uplinks ? leaves.ports(leaves.of(question.port))
+                                                                      : now_.fabric.rail_of(question.port).ports;
+    const auto is_being_swept = [&](PortId port) {
+      return now_.agenda.awaits(port, Engine::sweep) || now_.agenda.has_added(port, Engine::sweep);
+    };
+    if (std::any_of(nics.begin(), nics.end(), is_being_swept)) continue;
+    std::optional<Link> link = question.retests > 0 || !can_sweep(earlier.link) ? new_link_for(question) : std::nullopt;
+    if (!link && (question.needs_new_peer || !can_sweep(earlier.link))) continue;
+    Measurement sweep = sweep_of(link.value_or(earlier.link), true);
+    if (!link) repeat_flows(earlier, sweep);
+    add(now_.agenda.plan(std::move(sweep), question.retests > 0));
+  }
+}
+
+void Sweeper::sweep_poor_link(const Trial& poor) {
+  const Link link = now_.fabric.link_of(poor.measurement);
+  std::uint32_t& count = of_poor_links_[now_.fabric.ports[link.server].rail];
+  if (count >= most_poor_links || !can_sweep(link) || swept_.contains(link.key())) return;
+  ++count;
+  Measurement sweep = sweep_of(link, false);
+  sweep.qps = sweep.sweep.flow_count = flows_of_a_poor_link;
+  sweep.client_listens = poor.measurement.client_listens;
+  sweep.flows = poor.outcome.flows;
+  sweep.flows.labels.resize(std::min<std::size_t>(sweep.flows.labels.size(), flows_of_a_poor_link / 2));
+  add(now_.agenda.plan(std::move(sweep)));
+}
+
+bool Sweeper::look_for_good_flows(const Link& link) {
+  if (!can_sweep(link) || swept_.contains(link.key())) return false;
+  add(now_.agenda.plan(sweep_of(link, false)));
+  return true;
+}
+
+// Each look takes others, in case one that seemed good is not.
+bool Sweeper::choose_good_flows(Measurement& made) const {
+  const Link link = now_.fabric.link_of(made);
+  for (const std::uint32_t index : now_.flows.sweeps().of(link)) {
+    const judge::SweepResult& sweep = now_.flows.sweeps().all()[index];
+    const Trial& trial = now_.evidence.trials[sweep.trial];
+    std::vector<std::uint16_t> labels;
+    for (std::size_t flow = 0; flow < sweep.flows.size(); ++flow) {
+      if (sweep.flows[flow].state == State::good) labels.push_back(trial.outcome.flow_results[flow].label);
+    }
+    if (labels.size() < made.qps) continue;
+    std::rotate(labels.begin(), labels.begin() + std::size_t{now_.evidence.rounds} * made.qps % labels.size(),
                 labels.end());
-    labels.resize(std::min<std::size_t>(labels.size(), made.qps));
-    use_flows(now, *group, std::move(labels), made);
+    labels.resize(made.qps);
+    made.flows = {std::move(labels), trial.outcome.flows.listener_port};
+    made.client_listens =
+        made.flows.listener_port != 0 && trial.measurement.client_listens == (link.server == sweep.link.server);
+    return true;
   }
+  return false;
 }
 
 }  // namespace rdma_probe::plan

@@ -81,7 +81,7 @@ class TaskRun {
         .flows = &outcome_.flows,
         .opening_limit = sweeps_ ? std::optional(from_seconds(bench_.timeout_s)) : std::nullopt};
     bench::run_end({settings, spec, node_.device(task_.nic), *region, rendezvous_, verify, task_.shares_core, outcome_,
-                    task_.sweep, std::move(hooks)});
+                    task_.sweep, std::move(hooks), task_.finds_leaf});
   }
 
   // After the traffic, however that ended.
@@ -115,6 +115,7 @@ class TaskRun {
     settings.brisk = bench_.brisk && !task_.retest;
     settings.quick = task_.quick;
     settings.retest = task_.retest;
+    settings.limit_gbps = settings.bidirectional ? 0 : task_.limit_gbps;
     if (!settings.iterations && !settings.duration_s && (task_.shares_nic || task_.counts_losses))
       settings.duration_s = task_.shares_nic ? shared_nic_duration_s : loss_count_duration_s;
     if (task_.window && is_latency(task_.test)) settings.duration_s = task_.window->end_s - task_.window->start_s;
@@ -205,6 +206,8 @@ Outcome perform_task(const protocol::Task& task, Clock::time_point arrived_at, L
   std::optional<TaskRun> run;
   try {
     run.emplace(task, arrived_at, node, rendezvous, outcome).run(deliver_samples);
+  } catch (const transport::WrongNicAnswered& error) {
+    outcome.failure = {error.kind(), task.side == Side::client ? Side::server : Side::client, error.what()};
   } catch (const transport::MeasurementError& error) {
     const bool one_end = error.kind() == FailureKind::setup || error.kind() == FailureKind::unsupported;
     outcome.failure = {error.kind(), one_end ? std::optional(task.side) : std::nullopt, error.what()};

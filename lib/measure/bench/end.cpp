@@ -3,6 +3,7 @@
 #include "bench/pattern.hpp"
 #include "bench/sweep.hpp"
 #include "bench/tests.hpp"
+#include "transport/trace.hpp"
 
 namespace rdma_probe::bench {
 namespace {
@@ -26,6 +27,7 @@ void check_verbs_reach(const End& end, transport::VerbsLink& link, Waiter& waite
   link.post(link.lanes()[0], chain, 1, true);
   while (link.completed() == 0) waiter.step();
   end.outcome.messages = 1;
+  if (end.finds_leaf) end.report_leaf(transport::ip_of_gid(link.connection().peer.gid));
 }
 
 void run_verbs_end(const End& end) {
@@ -77,6 +79,10 @@ void End::report_bandwidth(const Rate& rate, std::uint64_t unit_bytes) const {
   outcome.bandwidth_gbps = bytes * 8 / rate.elapsed_s / 1e9;
   if (rate.uncertainty) outcome.uncertainty_percent = 100 * *rate.uncertainty;
   outcome.steady = rate.steady;
+}
+
+void End::report_leaf(const std::string& peer_ip) const {
+  if (finds_leaf && is_client()) outcome.same_leaf = transport::Tracer(spec, peer_ip).is_on_the_same_leaf();
 }
 
 void End::report_cpu_limit(std::string_view advice) const {

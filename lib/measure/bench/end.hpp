@@ -29,6 +29,7 @@ struct End {
   Outcome& outcome;
   Sweep sweep = {};
   Hooks hooks = {};
+  bool finds_leaf = false;
 
   bool is_client() const { return spec.side == Side::client; }
   bool both_ways() const { return sweep.flow_count == 0 && settings.both_ways(spec.test); }
@@ -42,6 +43,8 @@ struct End {
   bool verified_enough(std::uint64_t messages, Duration elapsed) const;
   // Of something that is `unit_bytes` long: messages, or bytes.
   void report_bandwidth(const Rate& rate, std::uint64_t unit_bytes) const;
+  // Of a link that has been reached, if the planner wants to know.
+  void report_leaf(const std::string& peer_ip) const;
   // For a rate that the processor held back.
   void report_cpu_limit(std::string_view advice) const;
 };

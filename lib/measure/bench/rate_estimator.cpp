@@ -25,11 +25,18 @@ bool RateEstimator::observe(std::uint64_t count, Clock::time_point now) {
     // To ask after every look would stop at the one where the uncertainty is understated by chance.
     if (++looks_ >= next_review_ && count_ >= min_count_ && pace_.goal > 0) {
       next_review_ = looks_ + looks_ / 2;
-      steady_ = uncertainty().value_or(1) <= pace_.goal;
+      steady_ = is_precise_enough();
     }
   }
   const bool had_its_chance = count_ >= pace_.early_count && elapsed_ >= pace_.early_limit;
   return count_ >= min_count_ && (steady_ || had_its_chance || elapsed_ >= pace_.limit);
+}
+
+bool RateEstimator::is_precise_enough() const {
+  constexpr double roughest = 0.1;
+  const double share = uncertainty().value_or(1);
+  const double gap = std::abs(pace_.question_per_s * to_seconds(elapsed_) / static_cast<double>(count_) - 1);
+  return share <= pace_.goal || (pace_.question_per_s > 0 && share <= std::min(roughest, gap / 2));
 }
 
 // From how far the count strayed from the straight line between the span's two ends. This is the self-normalised

@@ -25,7 +25,15 @@ struct Pace {
   Duration limit = Duration::max();        // when to give up on that
   Duration early_limit = Duration::max();  // the same, once `early_count` have been counted
   std::uint64_t early_count = 0;
+  double question_per_s = 0;  // a rough figure will do if it lies clearly on one side of this rate
 
+  Pace asking(double rate_per_s) const {
+    constexpr std::uint32_t looks_for_a_rough_figure = 6;
+    Pace pace = *this;
+    pace.question_per_s = rate_per_s;
+    if (rate_per_s > 0) pace.least_looks = std::min(least_looks, looks_for_a_rough_figure);
+    return pace;
+  }
   Pace fixed_at(std::optional<double> seconds) const {
     return seconds ? Pace{.slice = slice, .limit = from_seconds(*seconds)} : *this;
   }
@@ -44,6 +52,7 @@ class RateEstimator {
 
  private:
   std::optional<double> uncertainty() const;
+  bool is_precise_enough() const;
 
   Pace pace_;
   std::uint64_t min_count_;

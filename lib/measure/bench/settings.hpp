@@ -27,9 +27,10 @@ struct BenchSettings {
   double timeout_s = 1;
   bool bidirectional = false;
   bool verify = false;
-  bool brisk = false;   // many measurements wait their turn, so give up early on a figure that does not settle
-  bool quick = false;   // of one measurement: a rough figure will do
-  bool retest = false;  // of one measurement: it is for the judge, whose limits lie 12% and more from the baseline
+  bool brisk = false;     // many measurements wait their turn, so give up early on a figure that does not settle
+  bool quick = false;     // of one measurement: a rough figure will do
+  bool retest = false;    // of one measurement: it is for the judge, whose limits lie 12% and more from the baseline
+  double limit_gbps = 0;  // of one retest: the judge asks only on which side of this the rate lies
   RDMA_PROBE_FIELDS(link, duration_s, iterations, warmup_messages, warmup_s, post_list, signal_every, semantic,
                     timeout_s, bidirectional, verify, brisk, quick, retest)
 

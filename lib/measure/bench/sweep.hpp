@@ -3,23 +3,25 @@
 #include <functional>
 
 #include "bench/end.hpp"
+#include "transport/trace.hpp"
 
 // A sweep opens many flows between two NICs and loads them in turn, so that they never meet each other.
 namespace rdma_probe::bench {
 
-// A burst lasts for at least `least` and one message of the sweep's size. It stalls after `silence`.
-struct BurstLimits {
-  Duration least;
-  Duration silence;
-};
-BurstLimits burst_limits(const End& end, Duration least);
-
 // Fills in the outcome's flows from the link's labels.
 void list_flows(const End& end, const std::function<bool(std::size_t flow)>& opened);
-// The few whose only burst did worst. They get two more, since most have just met another flow or a busy host.
-std::vector<std::size_t> flows_to_repeat(const std::vector<FlowResult>& flows);
-// The client's part. A flow that has stalled gets no more bursts.
-void load_flows(const End& end, const std::function<Burst(std::size_t flow)>& burst);
+
+// The client's part: a burst on each flow, and then more on the worst, by turns with the best. They keep their queue
+// pairs or streams throughout, so each stays on its path whatever the switches choose that by.
+void load_flows(std::vector<FlowResult>& flows, const Sweep& sweep, const std::function<Burst(std::size_t flow)>& burst,
+                const std::function<double()>& elapsed_s);
+// The worst first, and then enough good ones to clear the healthy cables.
+std::vector<std::uint16_t> flows_to_trace(const std::vector<FlowResult>& flows, const Sweep& sweep);
+
+// Both ends call these: the first once the client has loaded the flows, and the second once their ports are free.
+std::vector<std::uint16_t> agree_on_flows_to_trace(const End& end);
+void trace_flows(const End& end, const std::string& peer_ip, const std::vector<std::uint16_t>& chosen,
+                 const std::function<transport::Tracer::Flow(std::uint16_t label)>& flow_of);
 
 void sweep_tcp(const End& end);
 void sweep_verbs(const End& end);

@@ -17,6 +17,7 @@ constexpr std::uint64_t largest_packet_bytes = 64 << 10;  // that the kernel bui
 
 Pace tcp_pace(const BenchSettings& settings) {
   return (settings.quick ? Pace{3ms, 6, quick_goal, 400ms} : Pace{5ms, 16, settings.goal(), 600ms})
+      .asking(settings.limit_gbps * 1e9 / 8)
       .fixed_at(settings.duration_s);
 }
 
@@ -220,6 +221,8 @@ void drive_streams(const End& end, transport::TcpLink& link, StreamPump& pump) {
     throw;
   }
   note_troubles();
+  for (std::size_t stream = 0; stream < link.streams(); ++stream)
+    end.outcome.delay_us = std::max(end.outcome.delay_us, link.state_of(stream).least_round_trip_us);
   if (end.both_ways()) end.rendezvous.barrier();
   // What is queued along the path still arrives, and must not take the next measurement's share of the link.
   constexpr double longest_drain_s = 2;

@@ -3,14 +3,12 @@
 #include "bench/sweep.hpp"
 #include "transport/failure.hpp"
 #include "transport/tcp_link.hpp"
-#include "transport/trace.hpp"
 
 namespace rdma_probe::bench {
 namespace {
 
 // Long enough for a window to open on a fast link.
 constexpr Duration least_tcp_burst = 4ms;
-constexpr std::uint64_t pieces_per_window = 16;
 
 class Echoes {
  public:
@@ -43,41 +41,57 @@ class Echoes {
 
  private:
   void begin(std::size_t stream) {
-    sent_ = received_ = 0;
+    sent_ = received_ = packets_ = 0;
     before_ = link_.state_of(stream);
   }
 
+  // The first packet is of the full size, which a path must pass. Then small ones show loss within few bytes.
   void send_up_to(std::size_t stream, std::uint64_t total) {
     const std::uint64_t segment_bytes = std::max(before_.segment_bytes, 1U);
-    const std::uint64_t segments = std::max(received_, message_.size()) / pieces_per_window / segment_bytes;
-    const std::uint64_t piece_bytes = std::min(std::max<std::uint64_t>(segments, 1) * segment_bytes, message_.size());
+    std::uint64_t piece_bytes = std::max(received_, message_.size()) / std::max<int>(end_.sweep.packets, 1);
+    if (piece_bytes > segment_bytes) piece_bytes -= piece_bytes % segment_bytes;
     while (sent_ < total) {
-      const std::size_t count = link_.send_piece(stream, message_.first(std::min(piece_bytes, total - sent_)));
+      const std::uint64_t wanted = std::min(sent_ == 0 ? segment_bytes : piece_bytes, message_.size());
+      const std::size_t count = link_.send_piece(stream, message_.first(std::min(wanted, total - sent_)));
       if (count == 0) return;
       sent_ += count;
+      packets_ += (count + segment_bytes - 1) / segment_bytes;
     }
   }
 
-  // No more is under way than has come back, so the end of the burst takes no longer than the rest did.
+  // No more is under way than has come back, so the end of the burst takes no longer than the rest did. A flow that
+  // needs far longer than the best for half of it is spared the other half, and one that stays silent is soon given up.
   Burst time_burst(std::size_t stream) {
-    const BurstLimits limits = burst_limits(end_, least_tcp_burst);
+    const Duration stall_limit = from_seconds(end_.settings.timeout_s / 2);
+    const Duration first_limit = std::clamp(8 * shortest_.value_or(stall_limit), stall_limit / 4, stall_limit);
     const Clock::time_point began = Clock::now();
     Clock::time_point moved_at = began;
     begin(stream);
-    for (std::uint64_t total = message_.size(); received_ < total;) {
+    note_delay(stream);
+    for (std::uint64_t total = message_.size() / 2; received_ < total;) {
       send_up_to(stream, total);
       link_.wait(POLLIN, 2ms);
       const std::size_t count = link_.discard(stream);
       received_ += count;
       if (count > 0) moved_at = Clock::now();
-      if (Clock::now() - moved_at > limits.silence) link_.throw_stalled(limits.silence);
-      if (received_ >= message_.size() && moved_at - began < limits.least && count > 0) total = 2 * received_;
+      const Duration limit = received_ == 0 ? first_limit : 2 * stall_limit;
+      if (Clock::now() - moved_at > limit) link_.throw_stalled(limit);
+      const Duration elapsed = moved_at - began;
+      if (received_ == total && total < message_.size() && elapsed <= 2 * shortest_.value_or(elapsed))
+        total = message_.size();
+      if (received_ >= message_.size() && elapsed < least_tcp_burst && count > 0) total = 2 * received_;
     }
+    shortest_ = std::min(moved_at - began, shortest_.value_or(Duration::max()));
+    note_delay(stream);
     const transport::StreamState after = link_.state_of(stream);
     if (after.path_mtu_bytes < end_.spec.nic.mtu_bytes)
       end_.outcome.flow_results[stream].path_mtu_bytes = after.path_mtu_bytes;
     return {static_cast<double>(received_) * 8 / to_seconds(moved_at - began) / 1e9,
-            static_cast<std::uint32_t>(2 * received_ / std::max(after.segment_bytes, 1U)), after.resent_since(before_)};
+            static_cast<std::uint32_t>(2 * packets_), after.resent_since(before_)};
+  }
+
+  void note_delay(std::size_t stream) {
+    end_.outcome.flow_results[stream].delay_us = link_.state_of(stream).least_round_trip_us;
   }
 
   void echo(std::size_t stream, std::size_t& current) {
@@ -105,6 +119,8 @@ class Echoes {
   transport::StreamState before_;
   std::uint64_t sent_ = 0;
   std::uint64_t received_ = 0;
+  std::uint64_t packets_ = 0;
+  std::optional<Duration> shortest_;  // of the bursts so far
 };
 
 }  // namespace
@@ -115,19 +131,21 @@ void sweep_tcp(const End& end) {
   end.wait_for_start();
   Echoes echoes(end, link);
   if (end.is_client()) {
-    load_flows(end, [&](std::size_t stream) { return echoes.burst(stream); });
+    const Clock::time_point began = Clock::now();
+    load_flows(
+        end.outcome.flow_results, end.sweep, [&](std::size_t stream) { return echoes.burst(stream); },
+        [&] { return to_seconds(Clock::now() - began); });
   } else {
     echoes.serve();
   }
-  end.rendezvous.barrier();
-  if (!end.sweep.traces) return;
+  const std::vector<std::uint16_t> chosen = agree_on_flows_to_trace(end);
   for (std::size_t stream = 0; stream < link.streams(); ++stream) link.drop(stream);
-  const transport::Tracer tracer(end.spec, link.peer_ip());
+  end.report_leaf(link.peer_ip());
   const std::uint16_t listener_port = end.outcome.flows.listener_port;
-  for (FlowResult& flow : end.outcome.flow_results) {
-    flow.hops = end.is_client() == end.spec.client_listens ? tracer.trace_tcp(listener_port, flow.label)
-                                                           : tracer.trace_tcp(flow.label, listener_port);
-  }
+  trace_flows(end, link.peer_ip(), chosen, [&](std::uint16_t label) {
+    return end.is_client() == end.spec.client_listens ? transport::Tracer::tcp_flow(listener_port, label)
+                                                      : transport::Tracer::tcp_flow(label, listener_port);
+  });
 }
 
 }  // namespace rdma_probe::bench

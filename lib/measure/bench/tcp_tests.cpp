@@ -90,6 +90,7 @@ void run_tcp_end(const End& end) {
   }
   end.wait_for_start();
   if (end.spec.reach_only) {
+    end.report_leaf(link.peer_ip());
     if (!end.is_client()) end.rendezvous.wait_until_peer_ends();
   } else if (is_latency(end.spec.test)) {
     measure_tcp_latency(end, link);

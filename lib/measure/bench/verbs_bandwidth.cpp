@@ -11,11 +11,11 @@ constexpr Duration max_queue_time = 200ms;
 constexpr Duration min_warmup = 2ms;
 constexpr std::uint64_t unlimited = UINT64_MAX;
 
-Pace verbs_pace(const BenchSettings& settings) {
+Pace verbs_pace(const BenchSettings& settings, std::uint64_t size_bytes) {
   const Pace pace = settings.quick   ? Pace{250us, 5, quick_goal, 500ms, 80ms, 64}
                     : settings.brisk ? Pace{250us, 12, precise_goal, 500ms, 80ms, 64}
                                      : Pace{500us, 16, settings.goal(), 500ms, 250ms, 64};
-  return pace.fixed_at(settings.duration_s);
+  return pace.asking(settings.limit_gbps * 1e9 / 8 / static_cast<double>(size_bytes)).fixed_at(settings.duration_s);
 }
 
 SendWindow make_window(const End& end, std::uint64_t lanes, std::uint64_t most, Clock::time_point now) {
@@ -166,7 +166,8 @@ Clock::time_point warm_up(const End& end, const transport::VerbsLink& link, Pump
 
 Rate estimate_rate(const End& end, const transport::VerbsLink& link, Pump& pump, Clock::time_point start) {
   // Completions seen late at the start would count for too much in a span that is short beside the window.
-  RateEstimator estimator(verbs_pace(end.settings), 2 * pump.window().size(), link.completed(), start);
+  RateEstimator estimator(verbs_pace(end.settings, end.spec.size_bytes), 2 * pump.window().size(), link.completed(),
+                          start);
   if (end.hooks.sampler != nullptr) end.hooks.sampler->begin(link.completed() * end.spec.size_bytes, start);
   pump.set_budget(unlimited);
   pump.run([&](Clock::time_point now) { return estimator.observe(link.completed(), now); });
@@ -231,7 +232,22 @@ void finish_both_ways(const End& end, Pump& pump) {
   meet();
 }
 
+// Before any load of ours, a small write waits only where other traffic fills a queue.
+void note_delay(const End& end, transport::VerbsLink& link, Waiter& waiter) {
+  transport::Request small = link.test_request();
+  small.size_bytes = 8;
+  transport::RequestChain chain(link.connection(), small, 1);
+  for (int left = 4; left > 0; --left) {
+    const Clock::time_point began = Clock::now();
+    for (link.post(link.lanes()[0], chain, 1, true); link.lanes()[0].outstanding > 0;) waiter.step();
+    const double delay_us = to_seconds(Clock::now() - began) * 1e6;
+    end.outcome.delay_us = std::min(delay_us, end.outcome.delay_us.value_or(delay_us));
+  }
+}
+
 void drive(const End& end, transport::VerbsLink& link, Waiter& waiter) {
+  const bool judged = (end.settings.quick || end.settings.brisk) && !end.hooks.window_start;
+  if (judged && end.spec.test == Test::write_bw && !end.device->efa()) note_delay(end, link, waiter);
   Pump pump(end, link, waiter);
   const Clock::time_point began = Clock::now();
   const Duration cpu_before = thread_cpu_time();

@@ -1,11 +1,8 @@
 // The client reads and writes at once, so one burst loads both directions of a flow and the server has nothing to do.
 
-#include <arpa/inet.h>
-
 #include <thread>
 
 #include "bench/sweep.hpp"
-#include "transport/trace.hpp"
 #include "transport/verbs_link.hpp"
 
 namespace rdma_probe::bench {
@@ -14,11 +11,18 @@ namespace {
 // Hundreds of round trips on a real fabric.
 constexpr Duration least_verbs_burst = 500us;
 
+transport::Request small_request(const transport::VerbsLink& link) {
+  transport::Request small = link.test_request();
+  small.size_bytes = 8;
+  return small;
+}
+
 class Bursts {
  public:
   Bursts(const End& end, transport::VerbsLink& link)
       : end_(end),
         link_(link),
+        small_(link.connection(), small_request(link), 1),
         write_(link.connection(), link.test_request(), 1),
         read_(link.connection(),
               {IBV_WR_RDMA_READ, end.region.target_offset(), link.connection().peer.source_address,
@@ -26,10 +30,7 @@ class Bursts {
               1) {}
 
   void open_lanes() {
-    transport::Request small = link_.test_request();
-    small.size_bytes = 8;
-    transport::RequestChain chain(link_.connection(), small, 1);
-    for (transport::Lane& lane : link_.lanes()) link_.post(lane, chain, 1, true);
+    for (transport::Lane& lane : link_.lanes()) link_.post(lane, small_, 1, true);
     const Duration limit = end_.spec.opening_limit.value_or(end_.spec.patience);
     const Clock::time_point began = Clock::now();
     const auto is_waiting = [](const transport::Lane& lane) { return lane.outstanding > 0 && !lane.failed; };
@@ -44,29 +45,46 @@ class Bursts {
   }
 
   // No more is under way than has completed, so the end of the burst takes no longer than the rest did.
-  Burst burst(transport::Lane& lane) {
-    const BurstLimits limits = burst_limits(end_, least_verbs_burst);
+  Burst burst(std::size_t flow) {
+    transport::Lane& lane = link_.lanes()[flow];
+    if (!note_delay(flow) || !note_delay(flow)) return {};
     const Clock::time_point began = Clock::now();
     Clock::time_point moved_at = began;
     std::uint64_t posted = 0;
     do {
       const std::uint64_t room =
           std::clamp<std::uint64_t>(posted - lane.outstanding, 2, std::max(link_.send_depth(), 2U));
-      for (; moved_at - began < limits.least && lane.outstanding + 2 <= room; posted += 2) {
+      for (; moved_at - began < least_verbs_burst && lane.outstanding + 2 <= room; posted += 2) {
         link_.post(lane, read_, 1, false);
         link_.post(lane, write_, 1, true);
       }
       const std::uint32_t outstanding = lane.outstanding;
       poll(moved_at);
       if (lane.outstanding != outstanding) moved_at = Clock::now();
-      if (lane.failed || Clock::now() - moved_at > limits.silence) return {};
-    } while (lane.outstanding > 0 || moved_at - began < limits.least);
+      if (lane.failed || Clock::now() - moved_at > stall_limit()) return {};
+    } while (lane.outstanding > 0 || moved_at - began < least_verbs_burst);
     const std::uint64_t bytes = posted * end_.spec.size_bytes;
     return {static_cast<double>(bytes) / 2 * 8 / to_seconds(moved_at - began) / 1e9,
             static_cast<std::uint32_t>(bytes / link_.connection().mtu_bytes)};
   }
 
  private:
+  // A retest must tell a stall from a few losses in a row.
+  Duration stall_limit() const { return from_seconds(end_.settings.timeout_s / (end_.sweep.traces ? 1 : 2)); }
+
+  // False if a small packet gets no answer.
+  bool note_delay(std::size_t flow) {
+    transport::Lane& lane = link_.lanes()[flow];
+    const Clock::time_point began = Clock::now();
+    for (link_.post(lane, small_, 1, true); lane.outstanding > 0 && !lane.failed; poll(began)) {
+      if (Clock::now() - began > stall_limit()) return false;
+    }
+    std::optional<double>& delay_us = end_.outcome.flow_results[flow].delay_us;
+    const double now_us = to_seconds(Clock::now() - began) * 1e6;
+    delay_us = std::min(now_us, delay_us.value_or(now_us));
+    return !lane.failed;
+  }
+
   // Spins at first, and sleeps through a small part of a long silence.
   bool poll(Clock::time_point quiet_since) {
     if (link_.poll_each_lane()) return true;
@@ -78,17 +96,10 @@ class Bursts {
 
   const End& end_;
   transport::VerbsLink& link_;
+  transport::RequestChain small_;
   transport::RequestChain write_;
   transport::RequestChain read_;
 };
-
-// A RoCE v2 GID is an IPv6 address, or an IPv4 one mapped into that form.
-std::string ip_of(const std::string& gid) {
-  const bool v4 = gid.starts_with(std::string(10, '\0') + "\xff\xff");
-  std::array<char, INET6_ADDRSTRLEN> text{};
-  inet_ntop(v4 ? AF_INET : AF_INET6, gid.data() + (v4 ? 12 : 0), text.data(), text.size());
-  return text.data();
-}
 
 }  // namespace
 
@@ -99,11 +110,19 @@ void sweep_verbs(const End& end) {
   Bursts bursts(end, link);
   if (end.is_client()) bursts.open_lanes();
   list_flows(end, [&](std::size_t lane) { return link.lanes()[lane].outstanding == 0; });
-  if (end.is_client()) load_flows(end, [&](std::size_t lane) { return bursts.burst(link.lanes()[lane]); });
-  end.rendezvous.barrier();
-  if (!end.sweep.traces) return;
-  const transport::Tracer tracer(end.spec, ip_of(link.connection().peer.gid));
-  for (FlowResult& flow : end.outcome.flow_results) flow.hops = tracer.trace_roce(flow.label);
+  const Clock::time_point began = Clock::now();
+  if (end.is_client()) {
+    load_flows(
+        end.outcome.flow_results, end.sweep, [&](std::size_t flow) { return bursts.burst(flow); },
+        [&] { return to_seconds(Clock::now() - began); });
+  }
+  // A first packet that was lost has been sent again by now.
+  for (std::size_t flow = 0; flow < end.outcome.flow_results.size(); ++flow)
+    end.outcome.flow_results[flow].opened |= link.lanes()[flow].outstanding == 0 && !link.lanes()[flow].failed;
+  const std::vector<std::uint16_t> chosen = agree_on_flows_to_trace(end);
+  const std::string peer_ip = transport::ip_of_gid(link.connection().peer.gid);
+  end.report_leaf(peer_ip);
+  trace_flows(end, peer_ip, chosen, transport::Tracer::roce_flow);
 }
 
 }  // namespace rdma_probe::bench

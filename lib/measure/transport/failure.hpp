@@ -18,4 +18,10 @@ class MeasurementError : public Error {
   FailureKind kind_;
 };
 
+// Another of the peer's NICs has answered for the address of the one that was called.
+class WrongNicAnswered : public MeasurementError {
+ public:
+  using MeasurementError::MeasurementError;
+};
+
 }  // namespace rdma_probe::transport

@@ -1,6 +1,10 @@
 // The part of TcpLink that opens its streams.
 
+#include <net/ethernet.h>
+#include <net/if.h>
+#include <net/if_arp.h>
 #include <netinet/in.h>
+#include <sys/ioctl.h>
 
 #include <algorithm>
 
@@ -16,7 +20,8 @@ struct TcpInvitation {
   std::uint16_t port = 0;
   std::string token;
   std::vector<std::uint16_t> source_ports;  // from the end that dials
-  RDMA_PROBE_FIELDS(ip, port, token, source_ports)
+  std::string mac;                          // from the end that listens
+  RDMA_PROBE_FIELDS(ip, port, token, source_ports, mac)
 };
 
 // A connection that has not yet shown the token.
@@ -44,6 +49,20 @@ void tune_stream(const Descriptor& socket, const LinkSpec& spec) {
   if (!v4) set_option(socket, IPPROTO_IPV6, IPV6_AUTOFLOWLABEL, 0);
   if (spec.traffic_class() == 0) return;
   set_option(socket, v4 ? IPPROTO_IP : IPPROTO_IPV6, v4 ? IP_TOS : IPV6_TCLASS, spec.traffic_class());
+}
+
+std::string own_mac(const Descriptor& socket, const std::string& interface) {
+  ifreq request{};
+  interface.copy(request.ifr_name, sizeof request.ifr_name - 1);
+  return ioctl(socket.get(), SIOCGIFHWADDR, &request) == 0 ? std::string(request.ifr_hwaddr.sa_data, ETH_ALEN) : "";
+}
+
+// What ARP has found for a peer on the same subnet.
+std::string known_mac(const Descriptor& socket, SocketAddress peer, const std::string& interface) {
+  arpreq request{.arp_pa = *peer.get()};
+  interface.copy(request.arp_dev, sizeof request.arp_dev - 1);
+  const bool found = peer.family() == AF_INET && ioctl(socket.get(), SIOCGARP, &request) == 0;
+  return found && (request.arp_flags & ATF_COM) != 0 ? std::string(request.arp_ha.sa_data, ETH_ALEN) : "";
 }
 
 // On the port that it had before, if that is free, since the flows' paths depend on it.
@@ -82,7 +101,8 @@ TcpLink::TcpLink(const LinkSpec& spec, Rendezvous& rendezvous)
 void TcpLink::accept_streams(Rendezvous& rendezvous) {
   const Descriptor listener = make_listener(spec_, flows_.listener_port);
   tune_stream(listener, spec_);
-  const TcpInvitation own{spec_.address.text, local_port(listener), random_hex(16)};
+  const TcpInvitation own{
+      spec_.address.text, local_port(listener), random_hex(16), {}, own_mac(listener, spec_.nic.name)};
   const TcpInvitation dialler = rendezvous.exchange(own);
   if (dialler.source_ports.size() != streams_.size()) throw DecodeError();
   peer_ip_ = dialler.ip;
@@ -130,6 +150,12 @@ void TcpLink::dial_streams(Rendezvous& rendezvous) {
   for (std::size_t stream = 0; stream < streams_.size(); ++stream) {
     const Deadline deadline(spec_.patience);
     if (const int code = connect_socket(streams_[stream], address, deadline)) {
+      if (const std::string known = known_mac(streams_[stream], address, spec_.nic.name);
+          !known.empty() && !server.mac.empty() && known != server.mac) {
+        throw WrongNicAnswered(FailureKind::unreachable,
+                               "TCP from {} to {}: another NIC answered the ARP request for that address",
+                               spec_.address.text, server.ip);
+      }
       fail(FailureKind::unreachable, fmt::format("no connection to port {} ({})", server.port, errno_text(code)));
     }
     write_all(streams_[stream].get(), stream_greeting(server.token, stream), deadline);

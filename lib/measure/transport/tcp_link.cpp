@@ -47,7 +47,9 @@ StreamState TcpLink::state_of(std::size_t stream) const {
   socklen_t size = sizeof segment_bytes;
   getsockopt(streams_[stream].get(), IPPROTO_TCP, TCP_MAXSEG, &segment_bytes, &size);
   return {info.tcpi_total_retrans - std::min(info.tcpi_total_retrans, info.tcpi_dsack_dups), segment_bytes,
-          static_cast<int>(info.tcpi_pmtu)};
+          static_cast<int>(info.tcpi_pmtu),
+          info.tcpi_min_rtt > 0 && info.tcpi_min_rtt < UINT32_MAX ? std::optional<double>(info.tcpi_min_rtt)
+                                                                  : std::nullopt};
 }
 
 std::size_t TcpLink::moved(ssize_t count, std::uint64_t& total) const {

@@ -14,6 +14,7 @@ struct StreamState {
   std::uint32_t resent_packets = 0;  // without the needless ones
   std::uint32_t segment_bytes = 0;
   int path_mtu_bytes = 0;
+  std::optional<double> least_round_trip_us;
 
   std::uint32_t resent_since(const StreamState& earlier) const {
     return resent_packets - std::min(resent_packets, earlier.resent_packets);

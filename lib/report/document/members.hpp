@@ -164,6 +164,8 @@ auto result_members(SomeTrial& trial, ResultKind& kind, ResultNames& names) {
     member("latency_us", outcome.latency_us);
     member("uncertainty_percent", outcome.uncertainty_percent);
     member("steady", outcome.steady);
+    member("same_leaf", outcome.same_leaf);
+    member("delay_us", outcome.delay_us);
     member("worst_interval", outcome.worst_interval);
     member("verified_bytes", outcome.verified_bytes);
     member("mtu_bytes", outcome.mtu_bytes);

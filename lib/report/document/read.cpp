@@ -279,7 +279,7 @@ class ReportReader {
   std::string_view origin_;
   Keep keep_;
   const TakeResult& take_result_;
-  RunRecord run_;
+  RunRecord run_{.policy = policy_before_reading()};
   RunNames names_;
   std::size_t inventory_count_ = 0;
   std::set<std::string, std::less<>> seen_;  // the document's members so far

@@ -19,12 +19,13 @@ void upgrade_for_the_judge(RunRecord& run, bool has_settings, std::string_view o
   run.settings.devices.clear();
   run.settings.netdevs.clear();
   run.settings.gid_index.reset();
-  // It took retests for independent draws, and stopped after two, or after one in a large job.
-  run.policy.dip_chance = std::clamp(0.25 / static_cast<double>(run.trials.size() + 1), 0.001, 0.02);
   if (std::count(run.notes.begin(), run.notes.end(), lacking_note) == 0) run.notes.emplace_back(lacking_note);
 }
 
 }  // namespace
+
+// Up to release 1.1.0, each retest counted as a new draw, however soon it came.
+Policy policy_before_reading() { return {.dip_length_s = 1e-3}; }
 
 bool has_nic_figures(const RunRecord& run) {
   const std::vector<NicRef> nics = run.nics();

@@ -94,6 +94,7 @@ void identify_cards(const fabric::Fabric& fabric, const Conclusion& conclusion, 
 std::string larger_part_reason(const fabric::Fabric& fabric, const Conclusion& conclusion, const std::string& own) {
   const std::size_t count = conclusion.members.size();
   const std::string example = fmt::format("for {}, {}", fabric.label(conclusion.port), own);
+  const std::size_t links = conclusion.link_count;
   switch (conclusion.part) {
     case Part::node:
       return fmt::format("all {} of its NICs fail alike; {}", count, example);
@@ -101,11 +102,16 @@ std::string larger_part_reason(const fabric::Fabric& fabric, const Conclusion& c
       return fmt::format("every NIC under it fails on a rail, {} in all, on {}; {}", count,
                          nodes_of(fabric, conclusion.members), example);
     case Part::core:
-      return fmt::format("all {} paths between the switches below it are bad{}; {}", count,
+      return fmt::format("all {} paths between the switches below it are bad{}; {}", links,
                          conclusion.severity == Severity::fault ? "" : ", which may be by design", example);
+    case Part::leaf_pair:
+      return fmt::format("{} paths between it and {} are bad, while both reach other leaves; {}", links,
+                         conclusion.switches.size() > 1 ? fabric.switches.name(conclusion.switches[1])
+                                                        : "the leaf of " + nodes_of(fabric, conclusion.far_members),
+                         example);
     case Part::uplinks:
-      return fmt::format("{} paths through its uplinks are bad, while the NICs at their ends are good{}; {}", count,
-                         conclusion.switches.size() == 1
+      return fmt::format("{} paths through its uplinks are bad, while the NICs at their ends are good{}; {}", links,
+                         conclusion.switches.size() < 2
                              ? ""
                              : "; the same paths pass " + fabric.switches.name(conclusion.switches[1]) +
                                    ", and the evidence cannot tell which is at fault",
@@ -129,8 +135,12 @@ std::string nodes_of(const fabric::Fabric& fabric, const std::vector<PortId>& po
 Finding describe_conclusion(const fabric::Fabric& fabric, const Conclusion& conclusion) {
   Finding finding{kind_of(conclusion.part), code_of(fabric, conclusion)};
   name_place(fabric, conclusion, finding);
-  if (conclusion.part == Part::path) {
+  // A switch without a name is known by the nodes whose traffic crosses it.
+  if (finding.kind == FindingKind::network_switch && !finding.switch_name)
     finding.nodes = nodes_of(fabric, conclusion.members);
+  if (conclusion.part == Part::path || conclusion.part == Part::spine) {
+    finding.nodes = nodes_of(fabric, conclusion.members);
+    finding.direction = conclusion.direction;
     finding.hops = conclusion.hops;
     finding.reason = path_reason(fabric, conclusion);
     return finding;

@@ -116,7 +116,7 @@ std::string inventory_reason(const Fabric& fabric, const Conclusion& conclusion)
     case Cause::narrow_gpu_link:
       return join(node::narrow_gpu_links(fabric.nodes[conclusion.node]), "; ");
     case Cause::misconfigured:
-      return "two of its interfaces are in one subnet and answer each other's ARP requests, so traffic can arrive on "
+      return "two of its interfaces are in one network and answer each other's ARP requests, so traffic can arrive on "
              "the wrong one; set net.ipv4.conf.all.arp_ignore=1 and arp_announce=2 with sysctl";
     default:
       return oddity_reason(fabric, conclusion);

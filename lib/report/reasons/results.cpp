@@ -35,7 +35,7 @@ class ResultReason {
       case Cause::transient:
         return against() + "; it did well when measured again";
       case Cause::congested:
-        return against() + "; both NICs do well with other peers, and like links recovered when measured alone";
+        return against() + "; other traffic, or the scan's own, shared an uplink with it";
       case Cause::isolated:
         return "the job is taken not to use it; name it with dev if it does: " + error();
       case Cause::partly_reachable:
@@ -105,7 +105,8 @@ class ResultReason {
       if (of_nic)
         return fmt::format("it reaches no peer, not even {}, which reaches others: {}", fabric_.label(conclusion_.peer),
                            error());
-      if (conclusion_.peer_good) return "both NICs reach other peers, but not each other: " + error();
+      if (conclusion_.peer_good && part == Part::link)
+        return "both NICs reach other peers, but not each other: " + error();
       return fmt::format("nothing gets through{}: {}",
                          undecided ? ", and the evidence cannot tell which end is at fault" : "", error());
     }

@@ -93,6 +93,10 @@ void add_sweep_notes(const fabric::Fabric& fabric, const Extent& extent, std::ve
     notes.push_back(fmt::format("The sweep of paths tried {} between {} of distant NICs.",
                                 counted(extent.swept_flows, "flow"), counted(extent.swept_links, "pair")));
   }
+  if (extent.tried_leaf_pairs < extent.leaf_pairs) {
+    notes.push_back(
+        fmt::format("Of {} of leaves, {} were tried.", counted(extent.leaf_pairs, "pair"), extent.tried_leaf_pairs));
+  }
   if (extent.unswept.empty()) return;
   notes.push_back(
       fmt::format("The paths between switches were not swept from {}{}.", nodes_of(fabric, extent.unswept),
@@ -110,6 +114,11 @@ std::vector<std::string> run_notes(const fabric::Fabric& fabric, const Extent& e
   add_management_notes(fabric, notes);
   add_gpu_path_notes(fabric, notes);
   add_sweep_notes(fabric, extent, notes);
+  if (fabric.coverage.several_peers && extent.nic_limit < fabric.run.policy.slow_nic_share - 0.01) {
+    notes.push_back(
+        fmt::format("Results of good NICs varied so much that a NIC had to reach only {:.0f}% of the usual rate.",
+                    100 * extent.nic_limit));
+  }
   std::set<std::string> left_alone;
   for (const fabric::Port& port : fabric.ports) {
     if (port.left_alone) left_alone.insert(node::device_label(port.nic().name, port.nic().port));

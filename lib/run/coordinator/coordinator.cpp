@@ -6,10 +6,10 @@
 #include "base/process.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "coordinator/agent_stream.hpp"
 #include "coordinator/conclusion.hpp"
 #include "coordinator/ending.hpp"
 #include "coordinator/nic_places.hpp"
-#include "coordinator/round_runner.hpp"
 #include "coordinator/soak_runner.hpp"
 #include "nodeconf/running_config.hpp"
 #include "report/document/document.hpp"
@@ -50,8 +50,8 @@ std::string why_agents_are_missing(const Launcher& launcher, const Fleet& fleet,
 void measure(plan::Probe& probe, const options::RunSettings& settings, Fleet& fleet, Progress& progress) {
   timeline::Recorder recorder(probe.evidence);
   Dispatcher dispatcher(fleet, probe.evidence.nodes, settings, recorder);
-  RoundRunner rounds(dispatcher, probe.evidence.nodes, settings, progress);
-  probe.run([&](const Round& round) { return rounds.run(round); },
+  AgentStream stream(dispatcher, probe.evidence.nodes, settings, progress);
+  probe.run(stream,
             [&](const plan::SoakPlan& plan) { return SoakRunner(fleet, dispatcher, recorder, progress).run(plan); });
   recorder.finish(dispatcher.now_s());
   if (recorder.event_count() > 0) probe.judge_again();

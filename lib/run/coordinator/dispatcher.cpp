@@ -133,6 +133,8 @@ void Dispatcher::start_end(Id id, Side side) {
                       .counts_losses = planned.counts_losses,
                       .duplex = running.order.opposite != nullptr,
                       .held = running.order.held,
+                      .finds_leaf = planned.finds_leaf,
+                      .limit_gbps = planned.limit_gbps,
                       .sweep = planned.sweep,
                       .flows = planned.flows};
   if (const Window* window = running.order.window)

@@ -43,6 +43,7 @@ class Dispatcher {
   void abandon();
   // The tags of those that have finished since the last call.
   std::vector<std::uint32_t> take_finished() { return std::exchange(finished_, {}); }
+  bool interrupted() const { return fleet_.interrupted(); }
   bool has_finished() const { return !finished_.empty(); }
   std::size_t running_count() const { return running_count_; }
   // Since the run's traffic began.

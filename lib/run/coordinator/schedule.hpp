@@ -1,50 +1,74 @@
 #pragma once
 
-#include <functional>
-#include <optional>
+#include <deque>
 #include <queue>
-#include <vector>
 
-#include "model/measurement.hpp"
+#include "model/inventory.hpp"
+#include "model/planned.hpp"
+#include "options/settings.hpp"
 
 namespace rdma_probe::coordinator {
 
-// Which measurement may start next: the earliest whose NICs are idle and whose nodes have the cores for it.
+// Which measurement may start next: the earliest that is due, and that neither disturbs nor is disturbed by those under
+// way. Each claims a part of some resources, and waits for the first that has too little left.
 class Schedule {
  public:
-  static constexpr std::uint8_t whole_core = 8;  // parts
+  using Id = std::uint32_t;                                   // counts up
+  static constexpr std::uint32_t most_checks_per_node = 128;  // each end is a thread
 
-  struct Need {
-    NicRef client;
-    NicRef server;
-    std::uint8_t client_parts = whole_core;
-    std::uint8_t server_parts = 0;
-    bool whole_nodes = false;  // nothing else may run on its nodes, whose NICs can share a PCIe uplink
-    bool at_once = false;      // it is meant to share a NIC, and waits for nothing
-  };
+  Schedule(const std::vector<Inventory>& nodes, const options::RunSettings& settings);
 
-  // `cores` is per node. A need that exceeds a node's cores takes all of them.
-  Schedule(std::vector<Need> needs, std::vector<std::uint32_t> cores, std::optional<std::uint32_t> max_concurrent);
+  Id add(Planned planned);
+  std::optional<Id> start_next(double now_s);
+  void finish(Id id);
 
-  std::optional<std::size_t> start_next();
-  void finish(std::size_t index);
+  // Until it has finished.
+  const Planned& operator[](Id id) const { return entries_[id - first_id_].planned; }
+  bool is_waiting(Id id) const { return id >= first_id_ && entries_[id - first_id_].state == State::waiting; }
+  Id next_id() const { return first_id_ + static_cast<Id>(entries_.size()); }
+  bool empty() const { return entries_.empty(); }
+  std::optional<double> next_due_s() const;
+  // The agent spreads its threads over all the cores.
   bool has_idle_core(std::uint32_t node) const;
 
  private:
-  struct Node {
-    std::uint32_t cores = 0;
-    std::uint32_t busy_parts = 0;
-    std::vector<std::uint32_t> busy_nics;
-    std::vector<std::size_t> waiting;
+  template <class T>
+  using LeastFirst = std::priority_queue<T, std::vector<T>, std::greater<>>;
+  using ResourceId = std::uint32_t;
+  enum class State : std::uint8_t { not_due, waiting, running, finished };
+  enum OfNode : std::uint8_t { whole_node, cores, threads, latency_tests, loads, first_nic };
+  struct Entry {
+    Planned planned;
+    State state = State::not_due;
+  };
+  struct Claim {
+    ResourceId resource = 0;
+    std::uint64_t needed = 0;  // to be free before it starts
+    std::uint64_t held = 0;
+  };
+  struct Resource {
+    std::uint64_t used = 0;
+    LeastFirst<Id> waiting;
   };
 
-  static std::uint32_t parts_needed(const Need& need, std::uint32_t node);
-  bool has_room(const Need& need, NicRef end) const;
+  void admit(Id id);
+  void wake_first(ResourceId resource);
+  const std::vector<Claim>& claims_of(const Planned& planned);
+  void claim(ResourceId resource, std::uint64_t needed, std::uint64_t held);
+  void claim_end(const Measurement& made, NicRef end, Side side);
+  std::uint64_t core_share(const Measurement& made, NicRef end) const;
+  ResourceId resource_of(NicRef nic);
 
-  std::vector<Need> needs_;
-  std::vector<Node> nodes_;
-  std::priority_queue<std::size_t, std::vector<std::size_t>, std::greater<>> candidates_;
-  std::size_t free_slots_;
+  const std::vector<Inventory>& nodes_;
+  const options::RunSettings& settings_;
+  std::vector<ResourceId> first_resources_;                 // per node, and after them that of the whole fabric
+  std::vector<std::vector<std::uint32_t>> sharing_groups_;  // per node and NIC
+  std::vector<Resource> resources_;
+  std::deque<Entry> entries_;
+  Id first_id_ = 0;
+  LeastFirst<std::pair<double, Id>> not_due_;
+  LeastFirst<std::pair<Id, std::optional<ResourceId>>> candidates_;  // with the resource that woke it
+  std::vector<Claim> claims_;
 };
 
 }  // namespace rdma_probe::coordinator

@@ -38,11 +38,13 @@ struct Task {
   bool counts_losses = false;
   bool duplex = false;  // both ends send
   bool held = false;    // it connects, and then waits to be released
+  bool finds_leaf = false;
+  double limit_gbps = 0;
   Sweep sweep;
   FlowLabels flows;
   std::optional<Window> window;  // in a soak
   RDMA_PROBE_FIELDS(side, test, transport, purpose, nic, address, qps, size_bytes, shares_core, retest, shares_nic,
-                    client_listens, quick, counts_losses, duplex, held, sweep, flows, window)
+                    client_listens, quick, counts_losses, duplex, held, finds_leaf, limit_gbps, sweep, flows, window)
 };
 
 }  // namespace rdma_probe::protocol

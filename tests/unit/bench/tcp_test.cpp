@@ -14,7 +14,8 @@ struct SeenInvitation {
   std::uint16_t port = 0;
   std::string token;
   std::vector<std::uint16_t> source_ports;
-  RDMA_PROBE_FIELDS(ip, port, token, source_ports)
+  std::string mac;
+  RDMA_PROBE_FIELDS(ip, port, token, source_ports, mac)
 };
 
 // Both ends of a TCP measurement in this process, on the loopback interface.

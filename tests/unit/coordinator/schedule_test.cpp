@@ -4,77 +4,110 @@
 #include <set>
 
 #include "coordinator/merge_ends.hpp"
-#include "coordinator/reach_queue.hpp"
 #include "support/catch.hpp"
 
 using namespace rdma_probe;
 using namespace rdma_probe::coordinator;
 
-TEST_CASE("a schedule runs everything once, within the NICs, the cores and the cap") {
+namespace {
+
+std::vector<Inventory> nodes_with(const std::vector<std::uint32_t>& cores, std::size_t nic_count, const Nic& nic = {}) {
+  std::vector<Inventory> nodes;
+  for (const std::uint32_t count : cores)
+    nodes.push_back({.cores = count, .nics = std::vector(nic_count, InventoryNic{nic})});
+  return nodes;
+}
+
+bool disturb_each_other(const Planned& one, const Planned& other) {
+  const Measurement& ours = one.measurement;
+  const Measurement& theirs = other.measurement;
+  for (const NicRef end : {ours.server, ours.client}) {
+    for (const NicRef their_end : {theirs.server, theirs.client}) {
+      const bool needs_the_node = ours.retest || theirs.retest || ours.engine() != theirs.engine();
+      if (end == their_end || (needs_the_node && end.node == their_end.node)) return true;
+    }
+  }
+  return one.cables[0].id == other.cables[0].id && (one.cables[0].alone || other.cables[0].alone);
+}
+
+}  // namespace
+
+TEST_CASE(
+    "a schedule runs everything once and in its time, within the NICs, the nodes, the cores, the cables and the cap") {
   std::mt19937 random(4);
   const auto pick = [&](std::uint32_t count) { return static_cast<std::uint32_t>(random() % count); };
+  const options::RunSettings settings;
   for (int trial = 0; trial < 100; ++trial) {
-    const std::vector<std::uint32_t> cores{2 + pick(2), 2 + pick(2), 2, 8};
+    const std::vector<Inventory> nodes = nodes_with({1 + pick(2), 2 + pick(2), 2, 8}, 3);
     const std::uint32_t cap = 1 + pick(6);
-    std::vector<Schedule::Need> needs(40);
-    for (auto& need : needs) {
-      const auto parts = static_cast<std::uint8_t>(1 << pick(4));
-      need = {{pick(4), pick(3)}, {pick(4), pick(3)}, parts, static_cast<std::uint8_t>(parts * pick(2))};
-    }
-    Schedule schedule(needs, cores, cap);
-    std::vector<std::size_t> running;
-    std::set<std::size_t> started;
+    Schedule schedule(nodes, settings);
+    std::vector<Schedule::Id> running;
+    std::set<Schedule::Id> started;
     bool within_limits = true;
-    do {
-      while (const auto next = schedule.start_next()) {
-        within_limits &= started.insert(*next).second;
+    for (double now_s = 0; schedule.next_id() < 40 || !schedule.empty(); ++now_s) {
+      for (std::uint32_t count = pick(4); count > 0 && schedule.next_id() < 40; --count) {
+        schedule.add(
+            {.measurement = {{pick(4), pick(3)}, {pick(4), pick(3)}, pick(3) == 0 ? Test::read_lat : Test::write_bw},
+             .cables = {{pick(3), pick(5) == 0}},
+             .max_concurrent = cap,
+             .not_before_s = now_s + pick(2) * pick(9)});
+      }
+      while (const auto next = schedule.start_next(now_s)) {
+        within_limits &= started.insert(*next).second && schedule[*next].not_before_s <= now_s;
+        for (const Schedule::Id other : running) within_limits &= !disturb_each_other(schedule[*next], schedule[other]);
         running.push_back(*next);
       }
-      std::set<NicRef> nics;
-      std::vector<std::uint32_t> busy(4);
-      for (const std::size_t index : running) {
-        const auto& need = needs[index];
-        for (const NicRef end : std::set{need.client, need.server}) within_limits &= nics.insert(end).second;
-        within_limits &=
-            (busy[need.client.node] += need.client_parts) <= cores[need.client.node] * Schedule::whole_core;
-        within_limits &=
-            (busy[need.server.node] += need.server_parts) <= cores[need.server.node] * Schedule::whole_core;
+      std::vector<std::uint32_t> busy(nodes.size());
+      for (const Schedule::Id id : running) {
+        const std::uint32_t node = schedule[id].measurement.client.node;
+        within_limits &= ++busy[node] <= nodes[node].cores && running.size() <= cap;
       }
-      within_limits &= running.size() <= cap;
+      REQUIRE(now_s < 1000);
+      if (running.empty()) continue;
       const auto ending = running.begin() + pick(running.size());
       schedule.finish(*ending);
       running.erase(ending);
-    } while (started.size() < needs.size());
-    REQUIRE(within_limits);
+    }
+    REQUIRE((within_limits && started.size() == 40));
   }
 }
 
+TEST_CASE("nothing starts on the nodes of a retest") {
+  const std::vector<Inventory> nodes = nodes_with({8, 8, 8}, 2);
+  const options::RunSettings settings;
+  Schedule schedule(nodes, settings);
+  schedule.add({{.server = {0, 0}, .client = {1, 0}, .retest = true}});
+  schedule.add({{.server = {0, 1}, .client = {2, 1}}});
+  CHECK(schedule.start_next(0) == 0U);
+  CHECK_FALSE(schedule.start_next(0));
+  schedule.finish(0);
+  CHECK(schedule.start_next(0) == 1U);
+}
+
 TEST_CASE("reach checks between all nodes run once each, and only so many on a node") {
-  constexpr std::uint32_t nodes = 48;
-  std::vector<ReachQueue::Ends> checks;
-  for (std::uint32_t client = 0; client < nodes; ++client) {
-    for (std::uint32_t server = 0; server < client; ++server) checks.insert(checks.end(), 8, {client, server});
+  const std::vector<Inventory> nodes = nodes_with(std::vector<std::uint32_t>(48, 1), 1);
+  const options::RunSettings settings;
+  Schedule schedule(nodes, settings);
+  for (std::uint32_t client = 0; client < nodes.size(); ++client) {
+    for (std::uint32_t each = 0; each < 8 * client; ++each)
+      schedule.add({{.server = {each / 8}, .client = {client}, .purpose = Purpose::reach}});
   }
-  ReachQueue queue(checks, nodes);
   std::mt19937 random(5);
-  std::vector<std::size_t> running;
-  std::vector<int> starts(checks.size());
-  std::vector<std::uint32_t> threads(nodes);
+  std::vector<Schedule::Id> running;
+  std::vector<int> starts(schedule.next_id());
+  std::vector<std::uint32_t> threads(nodes.size());
   std::uint32_t most_threads = 0;
-  for (;;) {
-    while (const auto next = queue.start_next()) {
+  while (!schedule.empty()) {
+    while (const auto next = schedule.start_next(0)) {
       ++starts[running.emplace_back(*next)];
-      most_threads =
-          std::max({most_threads, ++threads[checks[*next].client_node], ++threads[checks[*next].server_node]});
+      schedule[*next].visit_ends([&](NicRef end, Side) { most_threads = std::max(most_threads, ++threads[end.node]); });
     }
-    if (running.empty()) break;
-    std::swap(running[random() % running.size()], running.back());
-    --threads[checks[running.back()].client_node];
-    --threads[checks[running.back()].server_node];
-    queue.finish(running.back());
+    std::swap(running.at(random() % running.size()), running.back());
+    schedule[running.back()].visit_ends([&](NicRef end, Side) { --threads[end.node]; });
+    schedule.finish(running.back());
     running.pop_back();
   }
-  CHECK(most_threads == ReachQueue::most_checks_per_node);
+  CHECK(most_threads == Schedule::most_checks_per_node);
   CHECK(std::count(starts.begin(), starts.end(), 1) == std::ssize(starts));
 }
 
@@ -91,11 +124,13 @@ TEST_CASE("two ends make one outcome") {
 }
 
 TEST_CASE("one core carries eight NICs that each need an eighth of it") {
-  std::vector<Schedule::Need> needs;
-  for (std::uint32_t nic = 0; nic < 9; ++nic) needs.push_back({{0, nic}, {1, nic}, 1});
-  Schedule schedule(needs, {1, 1}, std::nullopt);
+  const std::vector<Inventory> nodes = nodes_with({1, 1}, 9, {.kind = NicKind::infiniband, .rate_gbps = 400});
+  const options::RunSettings settings;
+  Schedule schedule(nodes, settings);
+  for (std::uint32_t nic = 0; nic < 9; ++nic)
+    schedule.add({{.server = {0, nic}, .client = {1, nic}, .size_bytes = 65536}});
   int started = 0;
-  while (schedule.start_next()) ++started;
+  while (schedule.start_next(0)) ++started;
   CHECK(started == 8);
 }
 

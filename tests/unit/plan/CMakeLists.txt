@@ -1,5 +1,5 @@
 add_library(simulated_fabric STATIC real_noise.cpp scoring.cpp simulated_fabric.cpp simulated_paths.cpp
-            simulated_soak.cpp)
+            simulated_soak.cpp simulated_stream.cpp)
 target_link_libraries(simulated_fabric PUBLIC plan report timeline PRIVATE coordinator)
 target_compile_definitions(simulated_fabric PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 

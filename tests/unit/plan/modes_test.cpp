@@ -18,6 +18,7 @@ Lines links_measured(const RunRecord& result, Test test = Test::write_bw) {
     if (made.test != test || made.purpose != Purpose::measure || made.retest) continue;
     links.push_back(fmt::format("{}.{}<{}.{}", made.server.node, made.server.nic, made.client.node, made.client.nic));
   }
+  std::sort(links.begin(), links.end());
   return links;
 }
 
@@ -35,7 +36,9 @@ std::size_t fewest_peers(const RunRecord& result, std::size_t nic_count) {
   return fewest;
 }
 
-TEST_CASE("a healthy pair takes one round to check and one to measure, and a routed one a third to sweep") {
+long turns_of(const SimulatedFabric& fabric) { return std::lround(fabric.elapsed_s / fabric.measurement_s); }
+
+TEST_CASE("a healthy pair takes three measurements' time, and a routed one a fourth to sweep") {
   const Addressing addressing =
       GENERATE(Addressing::subnet_per_rail, Addressing::flat, Addressing::routed, Addressing::infiniband);
   SimulatedFabric fabric(2, 2, addressing);
@@ -43,7 +46,7 @@ TEST_CASE("a healthy pair takes one round to check and one to measure, and a rou
   CHECK(result.mode == Mode::pair);
   CHECK(result.verdict == Verdict::healthy);
   CHECK(result.warnings.empty());
-  CHECK(result.rounds == (addressing == Addressing::routed ? 3 : 2));
+  CHECK(turns_of(fabric) == (addressing == Addressing::routed ? 4 : 3));
   CHECK(links_measured(result) == Lines{"0.0<1.0", "0.1<1.1"});
   CHECK(result.trials.size() == 2 * 3);
 }
@@ -53,7 +56,7 @@ TEST_CASE("rails follow subnets before names and slots") {
   std::swap(fabric.nic(1, 0).addresses, fabric.nic(1, 1).addresses);
   std::swap(fabric.truth[1][0], fabric.truth[1][1]);
   CHECK(links_measured(fabric.assess()) == Lines{"0.0<1.1", "0.1<1.0"});
-  CHECK(fabric.rounds_with_a_timeout == 0);
+  CHECK(fabric.waits_for_a_timeout == 0);
 }
 
 TEST_CASE("InfiniBand nodes that are cabled in another order are paired as cabled") {
@@ -65,18 +68,17 @@ TEST_CASE("InfiniBand nodes that are cabled in another order are paired as cable
   const RunRecord result = fabric.assess();
   CHECK(result.verdict == Verdict::healthy);
   CHECK(result.warnings.empty());
-  CHECK(result.rounds == 3);
+  CHECK(fabric.waits_for_a_timeout == (node_count == 8 ? 3 : 2));
   if (node_count == 2) CHECK(links_measured(result) == Lines{"0.0<1.2", "0.1<1.0", "0.2<1.1"});
-  if (node_count > 2) CHECK(fewest_peers(result, node_count * 3) == 2);
+  if (node_count > 2) CHECK(fewest_peers(result, node_count * 3) >= 2);
 
   fabric.truth[node_count - 1][0].send_share = 0.5;
   if (node_count == 8) CHECK(summaries(fabric.assess().findings) == Lines{"nic slow n7 nic0 send"});
 }
 
-TEST_CASE("pair mode gives an odd last node a second round") {
+TEST_CASE("pair mode gives an odd last node a peer too") {
   const RunRecord result = SimulatedFabric(5, 1).assess({.mode = Mode::pair});
-  CHECK(links_measured(result) == Lines{"0.0<1.0", "2.0<3.0", "0.0<4.0"});
-  CHECK(result.rounds == 3);
+  CHECK(links_measured(result) == Lines{"0.0<1.0", "0.0<4.0", "2.0<3.0"});
 }
 
 TEST_CASE("a single node tests each NIC against itself") {
@@ -91,16 +93,17 @@ TEST_CASE("a single node tests each NIC against itself") {
   CHECK(summaries(fabric.assess().findings) == Lines{"nic unreachable n0 nic1"});
 }
 
-TEST_CASE("in a scan every NIC sends to and receives from two peers, in two rounds at any size") {
+TEST_CASE("in a scan every NIC sends to and receives from two peers, in the same time at any size") {
   const std::uint32_t node_count = GENERATE(3, 4, 5, 6, 7, 33, 200);
   SimulatedFabric fabric(node_count, 2);
   if (GENERATE(false, true)) fabric.add_switches(3, 2);
-  const RunRecord result = fabric.assess({.max_concurrent = 5});
+  const RunRecord result = fabric.assess();
   CHECK(result.mode == Mode::scan);
   CHECK(result.verdict == Verdict::healthy);
-  CHECK(result.rounds == 2);
+  CHECK(turns_of(fabric) <= 6);
   CHECK(fewest_peers(result, node_count * 2) >= 2);
-  CHECK(fabric.rounds[1].max_concurrent == 5);
+  CHECK(fabric.assess({.max_concurrent = 2}).verdict == Verdict::healthy);
+  CHECK(fabric.most_at_once == 2);
 }
 
 TEST_CASE("a scan gives each NIC a peer on its own leaf and one across the top switch") {
@@ -124,17 +127,14 @@ TEST_CASE("the neighbours of dead NICs get new peers") {
   CHECK(fabric.measurements_known_dead == 0);
 }
 
-TEST_CASE("full mode measures every pair of nodes in N-1 rounds") {
+TEST_CASE("full mode measures every pair of nodes in N-1 turns for each test") {
   const std::uint32_t node_count = GENERATE(2, 5, 8);
   SimulatedFabric fabric(node_count, 1);
   const RunRecord result = fabric.assess({.mode = Mode::full});
   const Lines links = links_measured(result);
   CHECK(links.size() == node_count * (node_count - 1));
   CHECK(std::set(links.begin(), links.end()).size() == links.size());
-  CHECK(result.rounds == 1 + node_count - 1 + node_count % 2);
-  for (const Round& round : fabric.rounds) {
-    if (round.measurements[0].purpose == Purpose::measure) CHECK(round.measurements.size() == node_count / 2 * 3);
-  }
+  CHECK(turns_of(fabric) <= 2 * (node_count + node_count % 2 * 2));
 }
 
 TEST_CASE("a matrix of separate rails is healthy, keeps its dead cells, and waits for them once") {
@@ -142,8 +142,7 @@ TEST_CASE("a matrix of separate rails is healthy, keeps its dead cells, and wait
   const RunRecord result = fabric.assess({.mode = Mode::matrix});
   CHECK(result.verdict == Verdict::healthy);
   CHECK(result.warnings.empty());
-  CHECK(fabric.rounds_with_a_timeout == 1);
-  CHECK(fabric.rounds.at(1).max_concurrent == 1);
+  CHECK(fabric.waits_for_a_timeout == 1);
   CHECK(result.trials.size() == 6 + 3 * 2 + 1);
   for (const Trial& trial : result.trials) {
     const bool same_rail = trial.measurement.server.nic == trial.measurement.client.nic;
@@ -181,7 +180,7 @@ TEST_CASE("nodes with nothing in common are untested, and it says why") {
   const RunRecord result = fabric.assess({.mode = GENERATE(Mode::pair, Mode::matrix)});
   CHECK(result.verdict == Verdict::untested);
   CHECK(result.warnings.at(0).code == Cause::no_peer);
-  CHECK(fabric.rounds.empty());
+  CHECK(fabric.looks == 0);
 }
 
 TEST_CASE("the matrix's matching avoids delayed pairs") {

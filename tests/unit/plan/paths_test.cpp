@@ -72,7 +72,7 @@ TEST_CASE("a bad NIC behind a bad cable is named too") {
     CAPTURE(seed);
     CHECK(summaries(fabric.assess().findings) ==
           Lines{fmt::format("nic {} n{} nic0{}", dead ? "unreachable" : "slow", node, dead ? "" : " send"),
-                fmt::format("path {} leaf2 n[8-11]", cable_faults[seed % 3].code)});
+                fmt::format("path {} leaf2 n[8-11]{}", cable_faults[seed % 3].code, seed % 3 == 0 ? "" : " both")});
   }
 }
 

@@ -48,12 +48,11 @@ TEST_CASE(
     const std::vector<NicRef> bad = spoil_at_random(fabric, random);
     if (random() % 5 == 0) fabric.nodes[random() % node_count].absence = Absence{"no-agent", "it never came"};
     const std::uint32_t lost_node = random() % (5 * node_count);
-    const std::size_t lost_in_round = 1 + random() % 5;
-    const std::size_t stopped_in_round = 1 + random() % 30;
+    const std::size_t lost_at_look = 1 + random() % 5;
+    const std::size_t stopped_at_look = 1 + random() % 30;
     fabric.tamper = [&](const Measurement& made, Outcome& outcome) {
-      if (fabric.rounds.size() >= stopped_in_round) return fail(outcome, FailureKind::interrupted);
-      if (fabric.rounds.size() < lost_in_round || (made.server.node != lost_node && made.client.node != lost_node))
-        return;
+      if (fabric.looks + 1 >= stopped_at_look) return fail(outcome, FailureKind::interrupted);
+      if (fabric.looks + 1 < lost_at_look || (made.server.node != lost_node && made.client.node != lost_node)) return;
       fail(outcome, FailureKind::agent_lost, made.server.node == lost_node ? Side::server : Side::client);
     };
     PlanSettings settings{.mode = static_cast<Mode>(random() % 4)};

@@ -49,13 +49,13 @@ std::set<NicRef> spoil_a_rail(SimulatedFabric& fabric, unsigned seed) {
 bool count_errors(std::uint32_t node_count, bool real_noise, unsigned runs) {
   std::size_t with_a_finding = 0;
   std::size_t untested = 0;
-  std::size_t slots = 0;
+  double turns = 0;
   for (unsigned seed = 0; seed < runs; ++seed) {
     SimulatedFabric fabric = noisy_fabric(node_count, real_noise, seed);
     const Verdict verdict = run_and_score(fabric, {}).verdict;
     with_a_finding += verdict == Verdict::faulty ? 1 : 0;
     untested += verdict == Verdict::untested ? 1 : 0;
-    slots += fabric.time_slots;
+    turns += fabric.elapsed_s / fabric.measurement_s;
   }
   Score total;
   std::size_t bad_count = 0;
@@ -68,12 +68,13 @@ bool count_errors(std::uint32_t node_count, bool real_noise, unsigned runs) {
     total.named += score.named;
     total.falsely_accused += score.falsely_accused;
   }
-  const bool passed = with_a_finding * 1000 <= runs + 999 && total.named * 100 >= bad_count * 99;
+  const bool passed = with_a_finding * 1000 <= runs + 999 && untested * 100 <= runs &&
+                      total.named * 100 >= bad_count * 99 && total.falsely_accused * 1000 <= faulty_runs + 999;
   fmt::print(
-      "{:<4} {} nodes, {} noise: of {} healthy runs {} had a finding and {} were untested, in {:.1f} measurements' "
+      "{:<4} {} nodes, {}: of {} healthy runs {} had a finding and {} were untested, in {:.1f} measurements' "
       "time; in {} faulty runs {} of {} bad NICs were named, with {} other findings\n",
-      passed ? "ok" : "FAIL", node_count, real_noise ? "real" : "Gaussian", runs, with_a_finding, untested,
-      static_cast<double>(slots) / runs, faulty_runs, total.named, bad_count, total.falsely_accused);
+      passed ? "ok" : "FAIL", node_count, real_noise ? noise_origin() : "Gaussian noise", runs, with_a_finding,
+      untested, turns / runs, faulty_runs, total.named, bad_count, total.falsely_accused);
   return passed;
 }
 

@@ -50,16 +50,16 @@ TEST_CASE("another job's bursts never convict a NIC, on host or on GPU memory") 
 TEST_CASE("a rate that was only estimated beside other traffic is neither a yardstick for retests nor printed") {
   SimulatedFabric fabric(GENERATE(2, 3, 6), 1, GENERATE(Addressing::tcp, Addressing::subnet_per_rail));
   // The other job is gone while our span is timed, so the two rates add up to more than the link carries.
-  std::size_t busy_rounds = 0;
+  std::size_t busy_looks = 0;
   fabric.tamper = [&](const Measurement& made, Outcome& outcome) {
-    if (!outcome.bandwidth_gbps || (made.retest && fabric.rounds.size() > busy_rounds)) return;
+    if (!outcome.bandwidth_gbps || (made.retest && fabric.looks >= busy_looks)) return;
     outcome.client.foreign_gbps = outcome.server.foreign_gbps = 0.8 * *outcome.bandwidth_gbps;
   };
   const RunRecord briefly = fabric.assess();
   CHECK(summaries(briefly.findings) == no_lines);
   CHECK(briefly.verdict == Verdict::healthy);
 
-  busy_rounds = SIZE_MAX;
+  busy_looks = SIZE_MAX;
   const RunRecord always = fabric.assess();
   CHECK(always.verdict == Verdict::untested);
   REQUIRE(!always.warnings.empty());

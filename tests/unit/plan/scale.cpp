@@ -13,12 +13,10 @@ namespace rdma_probe::plan {
 namespace {
 
 constexpr std::uint32_t rails = 8;
-constexpr std::uint32_t most_calm_rounds = 8;
-constexpr double least_named_share = 0.999;
 
 struct Scenario {
   std::string_view name;
-  bool calm;  // then nearly all bad NICs must be named, in few rounds
+  double least_named_share;
   double bad_share;
   void (*prepare)(SimulatedFabric&);
 };
@@ -32,18 +30,18 @@ void congest(SimulatedFabric& fabric) {
 }
 
 constexpr Scenario scenarios[] = {
-    {"healthy", true, 0, [](SimulatedFabric&) {}},
-    {"plain", true, 0.05, [](SimulatedFabric&) {}},
-    {"switches", true, 0.05, [](SimulatedFabric& fabric) { fabric.add_switches(32, 16); }},
-    {"storage", true, 0.05,
+    {"healthy", 1, 0, [](SimulatedFabric&) {}},
+    {"plain", 0.999, 0.05, [](SimulatedFabric&) {}},
+    {"switches", 0.999, 0.05, [](SimulatedFabric& fabric) { fabric.add_switches(32, 16); }},
+    {"storage", 0.999, 0.05,
      [](SimulatedFabric& fabric) {
        fabric.add_rail(Addressing::infiniband, 200);
        fabric.add_rail(Addressing::flat, 100);
      }},
-    {"tapered", false, 0.05, [](SimulatedFabric& fabric) { fabric.add_switches(32, 16), fabric.taper = 3; }},
-    {"background", false, 0.05, [](SimulatedFabric& fabric) { fabric.background_chance = 0.2; }},
-    {"congested", false, 0.05, [](SimulatedFabric& fabric) { fabric.add_switches(32, 16), congest(fabric); }},
-    {"congested-unmapped", false, 0.05,
+    {"tapered", 0.99, 0.05, [](SimulatedFabric& fabric) { fabric.add_switches(32, 16), fabric.taper = 3; }},
+    {"background", 0.3, 0.05, [](SimulatedFabric& fabric) { fabric.background_chance = 0.2; }},
+    {"congested", 0.3, 0.05, [](SimulatedFabric& fabric) { fabric.add_switches(32, 16), congest(fabric); }},
+    {"congested-unmapped", 0.3, 0.05,
      [](SimulatedFabric& fabric) { fabric.add_switches(32, 16, false), congest(fabric); }},
 };
 
@@ -70,14 +68,14 @@ bool run_scenario(const Scenario& scenario, std::uint32_t node_count, unsigned s
   const std::set<NicRef> bad = spoil_nics(fabric, scenario.bad_share, seed + 1000);
   const Score score = run_and_score(fabric, bad);
 
-  const bool thorough = static_cast<double>(score.named) >= least_named_share * static_cast<double>(bad.size());
-  const bool passed = score.falsely_accused == 0 && fabric.disturbed_retests == 0 &&
-                      fabric.measurements_known_dead == 0 &&
-                      (!scenario.calm || (thorough && score.rounds <= most_calm_rounds));
+  const bool thorough =
+      static_cast<double>(score.named) >= scenario.least_named_share * static_cast<double>(bad.size());
+  const bool passed =
+      score.falsely_accused == 0 && fabric.disturbed_retests == 0 && fabric.measurements_known_dead == 0 && thorough;
   fmt::print(
-      "{:<4} {:<18} seed {}: {} of {} named, {} falsely, {} rounds, {} measurements in {} turns, {:.3f} s of CPU\n",
+      "{:<4} {:<18} seed {}: {} of {} named, {} falsely, {} looks, {} measurements in {:.0f} turns, {:.3f} s of CPU\n",
       passed ? "ok" : "FAIL", scenario.name, seed, score.named, bad.size(), score.falsely_accused, score.rounds,
-      score.measurements, fabric.time_slots, score.cpu_s);
+      score.measurements, fabric.elapsed_s / fabric.measurement_s, score.cpu_s);
   return passed;
 }
 

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "base/json_writer.hpp"
 #include "report/standing.hpp"
 
 namespace rdma_probe::plan {
@@ -12,6 +11,11 @@ using Nodes = std::set<std::uint32_t>;
 
 // How well a finding describes a fault.
 enum class Fit : std::uint8_t { none, vague, exact };
+
+std::string describe(const Fault& fault) {
+  return fmt::format("{} {} {}/{} on rail {}, {} {:.2f}", name_of(fault.harm), name_of(fault.place), fault.at,
+                     fault.other, fault.rail, name_of(fault.direction), fault.size);
+}
 
 class Scorer {
  public:
@@ -298,9 +302,9 @@ void score_report(const Scenario& scenario, Stage stage, const RunRecord& report
     ++(measurable ? score.measurable : score.not_measurable);
     if (!measurable) continue;
     score.named_exactly += best == Fit::exact ? 1 : 0;
-    if (best != Fit::exact) complain(nullptr, best == Fit::none ? "missed" : "named vaguely", json_text(fault));
-    if (best != Fit::none && !scorer.is_avoided(fault)) complain(&score.wrong_exclude, "not avoided", json_text(fault));
-    if (report.verdict == Verdict::healthy) complain(&score.falsely_healthy, "healthy", json_text(fault));
+    if (best != Fit::exact) complain(nullptr, best == Fit::none ? "missed" : "named vaguely", describe(fault));
+    if (best != Fit::none && !scorer.is_avoided(fault)) complain(&score.wrong_exclude, "not avoided", describe(fault));
+    if (report.verdict == Verdict::healthy) complain(&score.falsely_healthy, "healthy", describe(fault));
   }
   if (!scenario.faults.empty() || scenario.has_traffic()) return;
   ++score.quiet;

@@ -33,7 +33,7 @@ int simulate_all(std::uint32_t first_seed, std::uint32_t count, bool healthy) {
     score_report(scenario, Stage::simulator, play(scenario), score);
   }
   for (const std::string& line : std::exchange(score.complaints, {})) fmt::print("{}\n", line);
-  fmt::print("With {}: {}\n", noise_origin(), json_text(score));
+  fmt::print("With {}: {}", noise_origin(), json_text(score, json_on_one_line));
   const auto at_most = [](std::uint32_t some, std::uint32_t of, std::uint32_t one_in) {
     return some <= (of + one_in - 1) / one_in;
   };
@@ -56,13 +56,13 @@ int run_command(const std::vector<std::string_view>& words) {
     return simulate_all(seed, number(2).value_or(0), command == "healthy");
   if (command == "report") {
     const Scenario scenario = draw_scenario(seed, Stage::simulator);
-    fmt::print("{}\n{}", json_text(scenario), report::render_json(play(scenario)));
+    fmt::print("{}{}", json_text(scenario, json_on_one_line), report::render_json(play(scenario)));
   } else if (command == "draw") {
-    fmt::print("{}\n", json_text(draw_scenario(seed, Stage::lab)));
+    fmt::print("{}", json_text(draw_scenario(seed, Stage::lab)));
   } else if (command == "score" && words.size() == 3) {
     ScenarioScore score;
     score_report(draw_scenario(seed, Stage::lab), Stage::lab, report::read_report(Path(words[2])), score);
-    fmt::print("{}\n", json_text(score));
+    fmt::print("{}", json_text(score, json_on_one_line));
   } else {
     fmt::print(stderr, "{}", usage);
     return 2;

@@ -22,6 +22,7 @@ Lines steps_run(const RunRecord& result) {
     steps.push_back(
         fmt::format("{} {} {} x{}", name_of(made.transport), name_of(made.test), made.size_bytes, made.qps));
   }
+  std::stable_partition(steps.begin(), steps.end(), [](auto& step) { return step.find("_lat") == std::string::npos; });
   return steps;
 }
 
@@ -163,7 +164,7 @@ TEST_CASE("tests and sizes follow what the devices can do") {
   CHECK(steps_run(fabric.assess({.tests = {Test::send_bw}, .sizes_bytes = {4096, 8192, 16384}, .qps = 2})) ==
         Lines{"srd send_bw 4096 x2", "srd send_bw 8192 x2"});
   CHECK_THROWS_WITH(fabric.assess({.tests = {Test::send_bw}, .sizes_bytes = {16384}}), Mentions("at most 8 KiB"));
-  CHECK(fabric.rounds.empty());
+  CHECK(fabric.looks == 0);
 
   CHECK(steps_run(SimulatedFabric(2, 1).assess({.tests = {Test::atomic_bw}, .sizes_bytes = {64, 128}})) ==
         Lines{"rc atomic_bw 8 x1"});
@@ -186,8 +187,9 @@ TEST_CASE("every mode takes 32 EFAs a node, and never pairs one with another kin
   CHECK(result.verdict == Verdict::healthy);
   CHECK(statuses(result).size() == 99);
   std::size_t wrong = 0;
-  for (const Round& round : fabric.rounds) {
-    for (const Measurement& made : round.measurements) {
+  for (const std::vector<Trial>* trials : {&result.checks, &result.trials}) {
+    for (const Trial& trial : *trials) {
+      const Measurement& made = trial.measurement;
       const bool efa = made.transport == Transport::srd;
       if ((made.server.nic < 32) != efa || (made.client.nic < 32) != efa) ++wrong;
     }

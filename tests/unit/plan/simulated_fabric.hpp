@@ -34,7 +34,7 @@ struct NicTruth {
   bool dead = false;
   double fault_chance = 1;    // that its slowness shows in any one measurement
   double foreign_chance = 1;  // that the other traffic meets any one measurement
-  // With real noise it plays one adapter's results after another's, or always those of this one.
+  // With real noise it plays one adapter's results after another's, each for 0.5 s, or always those of this one.
   std::optional<std::size_t> own_noise_row;
 };
 
@@ -48,7 +48,7 @@ struct SimulatedOutage {
   bool link_down = false;
 };
 
-// Nodes n0, n1, ... with NICs nic0, nic1, ..., and a stand-in for the agents that run the rounds on them.
+// Nodes n0, n1, ... with NICs nic0, nic1, ..., and a stand-in for the agents that measure on them.
 // The judge sees only what agents would: figures, failures, and how the ports' counters moved.
 class SimulatedFabric {
  public:
@@ -87,9 +87,9 @@ class SimulatedFabric {
   Policy policy;
   SimulatedPaths paths;
 
-  std::vector<Round> rounds;
-  std::size_t time_slots = 0;  // how many measurements the run took, one after another
-  std::size_t rounds_with_a_timeout = 0;
+  std::size_t looks = 0;  // how often the planner has taken results
+  std::size_t waits_for_a_timeout = 0;
+  std::size_t most_at_once = 0;
   // Retests that ran beside another measurement on one of their nodes or leaf uplinks.
   std::size_t disturbed_retests = 0;
   std::size_t measurements_known_dead = 0;
@@ -97,25 +97,25 @@ class SimulatedFabric {
   double elapsed_s = 0;
 
  private:
-  std::vector<Outcome> run(const Round& round, bool gpu_memory);
+  friend class SimulatedStream;
+
   std::vector<Trial> soak(const SoakPlan& plan, timeline::Recorder& recorder);
-  void run_together(const Round& round, const std::vector<std::size_t>& slot, std::vector<Outcome>& outcomes);
-  void share_nic(const Round& round, std::vector<Outcome>& outcomes);
   Outcome alone(const Measurement& measurement, bool gpu_memory);
   void follow_paths(const Measurement& measurement, bool has_company, Outcome& outcome);
   void measure_bandwidth(const Measurement& measurement, bool gpu_memory, Outcome& outcome);
   void count_own_traffic(const Measurement& measurement, Outcome& outcome);
   double capacity_gbps(NicRef ref, bool sending);
-  double next_real_noise(NicRef ref);
+  double real_noise_now(NicRef ref) const;
+  bool is_behind_a_queue(NicRef one, NicRef other) const;
   double uniform() { return static_cast<double>(random_()) / 4294967296.0; }
   double gaussian();
 
   std::mt19937 random_;
   std::uint32_t nodes_per_leaf_ = 0;
-  std::vector<std::vector<std::size_t>> noise_places_;  // per NIC: a row times its length, plus a column
-  std::set<std::pair<NicRef, NicRef>> found_dead_;
+  unsigned seed_;
 };
 
+std::pair<NicRef, NicRef> sender_and_receiver(const Measurement& made);
 // "nic slow n3 nic1 send", "link unreachable n0 nic0 n1 nic0", "switch slow leaf2": sorted, and so are a link's ends.
 std::vector<std::string> summaries(const std::vector<Finding>& findings);
 std::vector<std::pair<NicRef, NicStatus>> statuses(const RunRecord& result);

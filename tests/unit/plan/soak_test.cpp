@@ -140,10 +140,10 @@ TEST_CASE("a matrix's cells that disturbed each other are measured again alone")
     return least;
   };
   const double undisturbed_gbps = slowest_gbps();
-  const std::size_t undisturbed_slots = std::exchange(fabric.time_slots, 0);
+  const double undisturbed_s = fabric.elapsed_s;
   fabric.pcie_uplink_share = 1.2;
   CHECK(slowest_gbps() == undisturbed_gbps);
-  CHECK(fabric.time_slots >= undisturbed_slots + 16);
+  CHECK(fabric.elapsed_s > undisturbed_s + 15 * fabric.measurement_s);
 }
 
 }  // namespace

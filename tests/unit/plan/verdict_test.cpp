@@ -113,7 +113,7 @@ TEST_CASE("between two nodes a bad end is named only where other rails can tell"
   const RunRecord dead = separate.assess();
   REQUIRE(summaries(dead.findings) == Lines{"link unreachable n0 nic1 n1 nic1"});
   CHECK_THAT(dead.findings[0].reason, Mentions("cannot tell which end") && Mentions("no answer"));
-  CHECK(separate.rounds_with_a_timeout == 2);
+  CHECK(separate.waits_for_a_timeout == 2);
   CHECK(dead.trials.size() == 1 + 2 * 3);
   separate.truth[1][1] = {.network = 1, .send_share = 0.5};
   CHECK(findings_of(separate) == Lines{"link slow n0 nic1 n1 nic1 send"});
@@ -123,7 +123,7 @@ TEST_CASE("between two nodes a bad end is named only where other rails can tell"
   CHECK(findings_of(flat) == Lines{"nic slow n0 nic1 receive"});
   flat.truth[0][1].dead = true;
   CHECK(findings_of(flat) == Lines{"nic unreachable n0 nic1"});
-  CHECK(flat.rounds_with_a_timeout == 2);
+  CHECK(flat.waits_for_a_timeout == 2);
 }
 
 TEST_CASE("a degraded PCIe link corroborates a finding, and settles which end it is") {
@@ -154,8 +154,6 @@ TEST_CASE("a fabric that carries small messages only is one finding, whatever th
     if (made.size_bytes > 1024) fail(outcome, FailureKind::broken);
   };
   CHECK(findings_of(fabric, {.sizes_bytes = {64, 4096, 65536}}) == Lines{"fabric broken"});
-  // The last looks whether the fault follows the flow.
-  CHECK(fabric.rounds.size() == 4);
 }
 
 TEST_CASE("queue pairs and size are raised before anything is called slow") {
@@ -219,7 +217,7 @@ TEST_CASE("what vanishes on retest is a warning") {
   };
   CHECK(warnings() == on_links_of_n3("busy"));
   fabric.tamper = [&](const Measurement& made, Outcome& outcome) {
-    if (fabric.rounds.size() == 1 && joins(made, {2, 0}, {3, 0})) fail(outcome, FailureKind::unreachable);
+    if (fabric.looks == 0 && joins(made, {2, 0}, {3, 0})) fail(outcome, FailureKind::unreachable);
   };
   CHECK(warnings() == Lines{"link transient n2 nic0 n3 nic0"});
 }
@@ -281,9 +279,9 @@ TEST_CASE("where all distant paths are slower, that is no fault; where all are d
 TEST_CASE("absent and lost nodes are named once, and the others finish") {
   SimulatedFabric fabric(8, 2);
   fabric.nodes[2] = {.name = "n2", .absence = Absence{"no-agent", "its agent never arrived"}};
-  const std::size_t lost_in_round = GENERATE(1, 2);
+  const std::size_t lost_at_look = GENERATE(1, 2);
   fabric.tamper = [&](const Measurement& made, Outcome& outcome) {
-    if (fabric.rounds.size() < lost_in_round || (made.server.node != 5 && made.client.node != 5)) return;
+    if (fabric.looks + 1 < lost_at_look || (made.server.node != 5 && made.client.node != 5)) return;
     fail(outcome, FailureKind::agent_lost, made.server.node == 5 ? Side::server : Side::client);
   };
   const RunRecord result = fabric.assess();

@@ -1,4 +1,4 @@
-#include "coordinator/round_runner.hpp"
+#include "coordinator/agent_stream.hpp"
 
 #include <poll.h>
 
@@ -51,7 +51,7 @@ void play_agent(const Descriptor& socket, Quirk quirk) {
   }
 }
 
-std::vector<Outcome> run_round(std::uint32_t links, Side odd_side, Quirk quirk) {
+std::vector<Outcome> check_links(std::uint32_t links, Side odd_side, Quirk quirk) {
   std::vector<std::jthread> agents;
   RunSettings settings;
   // Takes away the minute that any measurement is allowed.
@@ -66,23 +66,24 @@ std::vector<Outcome> run_round(std::uint32_t links, Side odd_side, Quirk quirk) 
   }
   for (const Deadline deadline(30s); !fleet.complete() && !deadline.expired();) fleet.turn(100ms);
   const std::vector<Inventory> nodes = fleet.number_nodes({"server", "client"}, {});
-  Round round;
-  for (std::uint32_t nic = 0; nic < links; ++nic) {
-    round.measurements.push_back({.server = {0, nic}, .client = {1, nic}, .purpose = Purpose::reach});
-  }
   Progress progress;
   RunRecord evidence{nodes};
   timeline::Recorder recorder(evidence);
   Dispatcher dispatcher(fleet, nodes, settings, recorder);
-  std::vector<Outcome> outcomes = RoundRunner(dispatcher, nodes, settings, progress).run(round);
+  AgentStream stream(dispatcher, nodes, settings, progress);
+  for (std::uint32_t nic = 0; nic < links; ++nic)
+    stream.submit({{.server = {0, nic}, .client = {1, nic}, .purpose = Purpose::reach}});
+  while (stream.collect(evidence.trials)) continue;
+  std::vector<Outcome> outcomes(evidence.trials.size());
+  for (Trial& trial : evidence.trials) outcomes.at(trial.measurement.server.nic) = std::move(trial.outcome);
   fleet.announce(0);
   return outcomes;
 }
 
 }  // namespace
 
-TEST_CASE("each measurement of a wide round gets its own outcome") {
-  const std::vector<Outcome> outcomes = run_round(link_count, Side::client, Quirk::none);
+TEST_CASE("each measurement of many gets its own outcome") {
+  const std::vector<Outcome> outcomes = check_links(link_count, Side::client, Quirk::none);
   REQUIRE(outcomes.size() == link_count);
   for (std::uint32_t nic = 0; nic < link_count; ++nic) {
     CHECK_FALSE(outcomes[nic].failure);
@@ -90,9 +91,10 @@ TEST_CASE("each measurement of a wide round gets its own outcome") {
   }
 }
 
-TEST_CASE("an agent that dies in a wide round is blamed for all of it, whether or not its peer had been started") {
+TEST_CASE(
+    "an agent that dies among many measurements is blamed for them all, whether or not its peer had been started") {
   const Side dying = GENERATE(Side::client, Side::server);
-  for (const Outcome& outcome : run_round(link_count, dying, Quirk::dies)) {
+  for (const Outcome& outcome : check_links(link_count, dying, Quirk::dies)) {
     const Failure failure = outcome.failure.value_or(Failure{});
     CHECK(failure.kind == FailureKind::agent_lost);
     CHECK(failure.side == dying);
@@ -101,16 +103,16 @@ TEST_CASE("an agent that dies in a wide round is blamed for all of it, whether o
 
 TEST_CASE("of two ends that wait for each other, the one that hung is named") {
   const Side hanging = GENERATE(Side::client, Side::server);
-  const Failure failure = run_round(1, hanging, Quirk::hangs).at(0).failure.value_or(Failure{});
+  const Failure failure = check_links(1, hanging, Quirk::hangs).at(0).failure.value_or(Failure{});
   CHECK(failure.kind == FailureKind::agent_lost);
   CHECK(failure.side == hanging);
 }
 
 TEST_CASE("a measurement during which either end was suspended is made again, but not for ever") {
   const Side suspended = GENERATE(Side::client, Side::server);
-  const Outcome second_attempt = run_round(1, suspended, Quirk::resumes_once).at(0);
+  const Outcome second_attempt = check_links(1, suspended, Quirk::resumes_once).at(0);
   CHECK_FALSE(second_attempt.failure);
   CHECK(second_attempt.duration_s == 2);
-  const Failure failure = run_round(1, suspended, Quirk::resumes_always).at(0).failure.value_or(Failure{});
+  const Failure failure = check_links(1, suspended, Quirk::resumes_always).at(0).failure.value_or(Failure{});
   CHECK(failure.kind == FailureKind::interrupted);
 }

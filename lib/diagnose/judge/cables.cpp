@@ -1,0 +1,170 @@
+// A router answers a trace from the port that the packet came in by. So the second address from a leaf is the far end
+// of the uplink taken, and the last one towards it is the near end of the downlink. Only these two are the leaf's own.
+
+#include "judge/cables.hpp"
+
+#include <cmath>
+#include <map>
+
+#include "base/statistics.hpp"
+#include "base/text.hpp"
+
+namespace rdma_probe::judge {
+namespace {
+
+enum Way : std::uint8_t { up, down };
+
+struct TracedFlow {
+  FlowRef ref;
+  std::array<std::string, 2> hops;  // by way
+};
+
+const FlowResult& result_of(const Draft& draft, const FlowRef& flow) {
+  return draft.evidence.trials[flow.sweep->trial].outcome.flow_results[flow.index];
+}
+
+// Nothing answers over a dead cable, so for silent flows it is the address before: that of the spine, on the way from
+// one other leaf. A path through as many tiers down as up has an odd number of routers.
+std::vector<TracedFlow> traced_flows(const Draft& draft, LeafId leaf, Symptom symptom,
+                                     const std::vector<bool>& suspect_leaves) {
+  const Leaves& leaves = draft.flows.leaves();
+  std::vector<TracedFlow> traced;
+  std::optional<LeafId> only_peer;
+  for (const SweepResult& sweep : draft.flows.sweeps().all()) {
+    const bool is_client = leaves.of(sweep.link.client) == leaf;
+    const LeafId peer = leaves.of(is_client ? sweep.link.server : sweep.link.client);
+    if ((!is_client && leaves.of(sweep.link.server) != leaf) || suspect_leaves[peer] || peer == leaf) continue;
+    for (std::uint16_t index = 0; index < sweep.flows.size(); ++index) {
+      const FlowResult& result = result_of(draft, {&sweep, index});
+      if (!result.hops || !result.hops_back) continue;
+      const std::vector<std::string>& out = is_client ? *result.hops : *result.hops_back;
+      const std::vector<std::string>& in = is_client ? *result.hops_back : *result.hops;
+      if (symptom == Symptom::silent) {
+        if (in.size() >= 2 && peer == only_peer.value_or(peer))
+          only_peer = peer, traced.push_back({{&sweep, index}, {"", in[1]}});
+      } else if (out.size() >= 3 && in.size() >= 3 && in.size() % 2 == 1) {
+        traced.push_back({{&sweep, index}, {out[1], in.back()}});
+      }
+    }
+  }
+  return traced;
+}
+
+// Both directions of a cable have neighbouring addresses, so in order they pair up.
+void join_directions(std::vector<Cable>& cables, const Draft& draft, Symptom symptom) {
+  std::map<Metric, std::array<std::vector<Cable>, 2>> alike;
+  for (Cable& cable : cables)
+    alike[shortfall_of(draft, cable.flows, symptom).metric][cable.direction == Direction::send ? up : down].push_back(
+        std::move(cable));
+  cables.clear();
+  for (auto& [metric, ways] : alike) {
+    for (std::vector<Cable>& way : ways)
+      std::sort(way.begin(), way.end(), [](auto& a, auto& b) { return natural_less(a.hops[0], b.hops[0]); });
+    for (std::size_t index = 0; ways[up].size() == ways[down].size() && index < ways[up].size(); ++index) {
+      Cable& cable = ways[up][index];
+      const Cable& back = ways[down][index];
+      cable.flows.insert(cable.flows.end(), back.flows.begin(), back.flows.end());
+      if (back.hops != cable.hops) cable.hops.push_back(back.hops[0]);
+      cable.direction = Direction::both;
+    }
+    if (ways[up].size() == ways[down].size()) ways[down].clear();
+    for (std::vector<Cable>& way : ways) std::move(way.begin(), way.end(), std::back_inserter(cables));
+  }
+}
+
+}  // namespace
+
+Cables find_cables(const Draft& draft, LeafId leaf, Symptom symptom, const std::vector<bool>& suspect_leaves) {
+  const std::vector<TracedFlow> traced = traced_flows(draft, leaf, symptom, suspect_leaves);
+  std::array<std::vector<std::string>, 2> addresses;
+  const auto part_of = [&](const TracedFlow& flow, Way way) {
+    auto known = std::find(addresses[way].begin(), addresses[way].end(), flow.hops[way]);
+    if (known == addresses[way].end()) known = addresses[way].insert(known, flow.hops[way]);
+    return PartId{way, static_cast<std::uint32_t>(known - addresses[way].begin())};
+  };
+  const auto visit_hops = [&](const TracedFlow& flow, const auto& visit) {
+    for (const Way way : {up, down}) {
+      if (!flow.hops[way].empty()) visit(part_of(flow, way));
+    }
+  };
+  for (const TracedFlow& flow : traced) visit_hops(flow, [](PartId) {});
+  // That the leaf has a bad cable is proved. Luck would only have to send its bad flows the same way.
+  const double surprise =
+      surprise_of(1.0 / static_cast<double>(std::max({addresses[up].size(), addresses[down].size(), std::size_t{2}})));
+  Search search(draft.evidence.policy, 0.2);
+  std::vector<FlowRef> poor;
+  for (const TracedFlow& flow : traced) {
+    const SweptFlow& graded = flow.ref.sweep->flows[flow.ref.index];
+    const bool both_answered = !flow.hops[down].empty() && (symptom == Symptom::silent || !flow.hops[up].empty());
+    if (graded.state != SweptFlow::State::poor || graded.symptom != symptom || !both_answered) continue;
+    const auto source = static_cast<std::uint32_t>(poor.size());
+    poor.push_back(flow.ref);
+    search.add_poor({.source = source, .attempt = source, .surprise = surprise, .retest = true});
+    visit_hops(flow, [&](PartId hop) { search.crosses(hop, {.rarity = 0, .least_members = 3}, source); });
+  }
+  if (poor.empty()) return {};
+  // A burst may pass a lossy cable unharmed.
+  const bool lossy = shortfall_of(draft, poor, symptom).metric == Metric::loss;
+  for (const TracedFlow& flow : traced) {
+    if (flow.ref.sweep->flows[flow.ref.index].state == SweptFlow::State::good)
+      visit_hops(flow, [&](PartId hop) { search.add_good(hop, lossy ? 0.25 : 1); });
+  }
+  Cables cables;
+  for (const Suspect& suspect : search.explain()) {
+    if (!suspect.proved || suspect.margin < surprise) continue;
+    Cable& cable = cables.found.emplace_back();
+    for (const std::uint32_t source : suspect.sources) cable.flows.push_back(poor[source]);
+    const std::string& address = addresses[suspect.part.kind][suspect.part.index];
+    if (symptom == Symptom::silent) {
+      cable.last_router = address;
+      continue;
+    }
+    cable.hops = {address};
+    cable.direction = suspect.part.kind == up ? Direction::send : Direction::receive;
+  }
+  if (symptom == Symptom::silent) return cables;
+  const auto is_explained = [&](const TracedFlow& flow) {
+    return std::any_of(cables.found.begin(), cables.found.end(), [&](const Cable& cable) {
+      return cable.hops[0] == flow.hops[cable.direction == Direction::send ? up : down];
+    });
+  };
+  const auto explained_count = std::count_if(traced.begin(), traced.end(), [&](const TracedFlow& flow) {
+    const SweptFlow& graded = flow.ref.sweep->flows[flow.ref.index];
+    return graded.state == SweptFlow::State::poor && graded.symptom == symptom && is_explained(flow);
+  });
+  // Where traces take other paths than their flows, bad flows share an address only now and then.
+  const double explained_share = static_cast<double>(explained_count) / static_cast<double>(poor.size());
+  cables.more_traces_would_help = explained_share < 0.85;
+  if (explained_share < 0.5) cables.found.clear();
+  join_directions(cables.found, draft, symptom);
+  for (Cable& cable : cables.found) {
+    if (cables.more_traces_would_help && cable.direction != Direction::both) cable.direction.reset();
+  }
+  return cables;
+}
+
+// A slow cable is slow also in bursts that lose nothing, or only a packet that came late.
+Shortfall shortfall_of(const Draft& draft, const std::vector<FlowRef>& flows, Symptom symptom) {
+  const std::uint32_t trial = flows.back().sweep->trial;
+  if (symptom != Symptom::degraded) return {trial};
+  const Policy& policy = draft.evidence.policy;
+  std::vector<double> shares;
+  std::size_t slow_without_loss = 0;
+  double packets = 0;
+  double resent = 0;
+  for (const FlowRef& flow : flows) {
+    for (const Burst& burst : result_of(draft, flow).bursts) {
+      shares.push_back(burst.gbps / std::max(flow.sweep->reference_gbps, 1e-9));
+      slow_without_loss += shares.back() < policy.noisy_share && burst.resent_packets <= 1 ? 1 : 0;
+      packets += burst.packets;
+      resent += burst.resent_packets;
+    }
+  }
+  const Trial& example = draft.evidence.trials[trial];
+  const bool port_lost = example.measurement.transport != Transport::tcp && loses_packets(example.outcome);
+  if (2 * slow_without_loss > shares.size() && !port_lost)
+    return {trial, Metric::bandwidth, Yardstick::peers, std::max(quantile(shares, 0.5), 1e-3), 1};
+  return {trial, Metric::loss, Yardstick::peers, 1, resent / std::max(packets, 1.0)};
+}
+
+}  // namespace rdma_probe::judge
