@@ -39,7 +39,8 @@ ExitStatus fabric_command(const cli::Arguments& arguments) {
   cli::CommandLine line("rdma-probe fabric",
                         "Finds swapped cables, missing uplinks and NICs, and links that trained low, by comparing each "
                         "part of a saved fabric map with the parts like it. It sends no traffic.");
-  line.required("FILE", file, "The output of ibnetdiscover, or CSV with the columns node, device, switch, port");
+  line.required("FILE", file,
+                "The output of ibnetdiscover, also with --ports, or CSV with the columns node, device, switch, port");
   line.flag("--json", json, "Print JSON");
   line.parse(arguments);
   const cabling::Wiring wiring = cabling::read_wiring(file);

@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "coordinator/coordinator.hpp"
+#include "options/perftest.hpp"
 #include "report/wording.hpp"
 #include "site/probe_process.hpp"
 
@@ -44,6 +45,7 @@ ExitStatus run_command(const cli::Arguments& arguments) {
   options::Options options = options::site_options();
   options.declare(command_line);
   command_line.parse(arguments);
+  for (const std::string& word : mode) options::refuse_unless_mode(word);
 
   const std::string name = to_lower(launcher_name.value_or("srun"));
   options::RunSettings settings = checked_settings(options, join(mode, " "), options::Spelling::run, name == "srun");

@@ -138,14 +138,15 @@ struct Finding {
   std::optional<PortName> peer;  // the other end of a link
   std::optional<std::string> switch_name;
   std::string reason;
-  std::vector<std::string> evidence;             // corroborating facts, a sentence each
-  std::optional<int> switch_port;                // of a NIC, on the switch `switch_name`
+  std::vector<std::string> evidence;  // corroborating facts, a sentence each
+  std::optional<int> switch_port;     // of a NIC, on the switch `switch_name`
+  std::optional<std::string> switch_port_name;
   std::optional<std::string> nodes;              // a host list of those whose traffic crosses a path
   std::optional<std::vector<std::string>> hops;  // the routers at a path's fault, as far as they answered
   std::optional<double> at_s;  // of a fault that came and went: its longest spell, from the start of the traffic
   std::optional<double> for_s;
-  RDMA_PROBE_FIELDS(kind, code, node, device, port, direction, peer, switch_name, switch_port, nodes, hops, at_s, for_s,
-                    reason, evidence)
+  RDMA_PROBE_FIELDS(kind, code, node, device, port, direction, peer, switch_name, switch_port, switch_port_name, nodes,
+                    hops, at_s, for_s, reason, evidence)
 };
 
 }  // namespace model

@@ -22,8 +22,9 @@ struct NicAbilities {
 // Where the fabric map has a NIC's cable end.
 struct SwitchPort {
   std::vector<std::string> switches;  // top first, the NIC's own leaf last
-  int port = 0;
-  RDMA_PROBE_FIELDS(switches, port)
+  std::optional<int> port;            // unless its name has several numbers
+  std::optional<std::string> name;    // where the map gives more than a number
+  RDMA_PROBE_FIELDS(switches, port, name)
 };
 
 // What a run has shown of a NIC, or of a node.

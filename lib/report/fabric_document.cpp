@@ -28,7 +28,7 @@ CablingFinding describe(const Wiring& wiring, const SwappedCables& fault) {
   for (const auto& [link, usual_leaf] : fault.cables) {
     finding.devices->push_back(link->label());
     places.push_back(fmt::format("{} is on {} port {} and belongs on {}", link->label(),
-                                 wiring.switches[link->leaf].name, link->switch_port,
+                                 wiring.switches[link->leaf].name, link->switch_port_label(),
                                  wiring.switches[usual_leaf].name));
   }
   if (finding.peer_node) places.push_back(fmt::format("{} has the other cable", fault.other_node));
@@ -109,6 +109,9 @@ std::vector<std::string> fabric_notes(const Wiring& wiring, const Audit& audit) 
   note(audit.hosts_with_unnamed_nics, "these hosts lack a NIC, unless it is one of the unnamed adapters");
   note(audit.hosts_with_fewer_nics,
        "these hosts have fewer NICs than their namesakes, and were taken for another kind");
+  note(audit.slower_hosts, "these hosts are slower than their neighbours on every link, and were taken to be older");
+  note(switch_names(wiring, audit.hanging_switches),
+       "these switches hang from leaves and have no uplinks, and were taken to be built so");
   note(switch_names(wiring, audit.switches_with_fewer_uplinks),
        "these switches have far fewer uplinks than their peers, and were taken to be built so");
   note(switch_names(wiring, audit.slower_switches),

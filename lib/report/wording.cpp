@@ -62,8 +62,10 @@ std::string finding_label(const Finding& finding) {
     label +=
         fmt::format(" <-> {} {}", finding.peer->node, node::device_label(finding.peer->device, finding.peer->port));
   }
-  if (finding.switch_name && finding.switch_port) {
-    label += fmt::format(" on port {} of {}", *finding.switch_port, *finding.switch_name);
+  if (finding.switch_name && (finding.switch_port || finding.switch_port_name)) {
+    label += fmt::format(" on port {} of {}",
+                         finding.switch_port_name.value_or(std::to_string(finding.switch_port.value_or(0))),
+                         *finding.switch_name);
   } else if (finding.switch_name || finding.nodes) {
     label +=
         (finding.kind == FindingKind::path ? " of " : " ") + finding.switch_name.value_or(finding.nodes.value_or(""));

@@ -28,5 +28,8 @@ def run(bench: Bench) -> None:
         print(f"skipped the real fabric: {SAMPLE} is absent")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "map"
-        path.write_text(fat_tree(4, 32, 8, spines=32, bundle=1, pods=32).dump())
-        bench.record("fabric, 2,112 switches and 32,768 adapters (ms)", [_ms(bench, path, 0) for _ in range(10)])
+        fabric = fat_tree(4, 32, 8, spines=32, bundle=1, pods=32)
+        for form, text in (("", fabric.dump()), (" of --ports", fabric.ports())):
+            path.write_text(text)
+            bench.record(f"fabric, 2,112 switches and 32,768 adapters{form} (ms)",
+                         [_ms(bench, path, 0) for _ in range(10)], at_most=1000)

@@ -12,6 +12,14 @@ def _three_tiers_with_hosts_on_spines() -> Fabric:
     return fabric
 
 
+def _three_tiers_with_an_empty_pod() -> Fabric:
+    fabric = fat_tree(2, 8, 2, rails=False, pods=3, bundle=1)
+    for name in list(fabric.hosts)[32:]:
+        for nic in fabric.hosts.pop(name):
+            fabric.unplug(nic)
+    return fabric
+
+
 DESIGNS: dict[str, Callable[[], Fabric]] = {
     "one_switch": lambda: fat_tree(1, 8, 4, rails=False, spines=0),
     "one_switch_for_each_rail": lambda: fat_tree(1, 8, 4, spines=0),
@@ -23,6 +31,7 @@ DESIGNS: dict[str, Callable[[], Fabric]] = {
     "three_tiers_of_rails": lambda: fat_tree(2, 8, 4, pods=3),
     "three_tiers": lambda: fat_tree(4, 8, 2, rails=False, pods=4, bundle=1),
     "three_tiers_with_hosts_on_spines": _three_tiers_with_hosts_on_spines,
+    "three_tiers_with_an_empty_pod": _three_tiers_with_an_empty_pod,
 }
 
 
@@ -69,6 +78,18 @@ def storage_and_management(fabric: Fabric) -> None:
     fabric.host("ufm1", fabric.leaves[2:4])
     fabric.host("backup", fabric.leaves[4:7])
     fabric.host("ufm2", fabric.spines[:2], "4xEDR", CONNECTX_6)
+
+
+@design
+def side_switches(fabric: Fabric) -> None:
+    login, older = fabric.switch(), fabric.switch()
+    for leaf in fabric.leaves[:5]:
+        fabric.uplink(leaf, [login])
+    fabric.uplink(login, [older], 2)
+    for number in range(3):
+        fabric.host(f"login{number}", [login])
+    for number in range(12):
+        fabric.host(f"old{number}", [older])
 
 
 @design

@@ -32,6 +32,84 @@ def refusal(programs, path):
     return words
 
 
+def faulty_fabric():
+    fabric = fat_tree(2, 6, 4, rate="4xHDR")  # the fastest that ibsim knows
+    fabric.add_aggregation_nodes()
+    leaf = fabric.leaves[1]
+    fabric.swap(*fabric.hosts["gpu002"][2:])
+    fabric.unplug(leaf, leaf.ports_to(fabric.spines[0])[0])
+    fabric.unplug(fabric.hosts["gpu009"][0])
+    fabric.train(fabric.hosts["gpu011"][3], 1, "4xEDR")
+    return fabric
+
+
+def each_line(text, change):
+    return "".join(change(number, line) + "\n" for number, line in enumerate(text.splitlines()))
+
+
+def in_a_log(text):
+    return ("==== log 2026.01.05 10:00:00 ====\nLast login: Mon Jan  5\n[admin@ufm ~]$ sudo ibnetdiscover\n"
+            "[sudo] password for admin:\nibwarn: [71] mad_rpc: _do_madrpc failed\n"
+            f"{text}[1]+  Done  sleep 1\n[admin@ufm ~]$ ibstat\nCA 'mlx5_0'\n\tCA type: MT4129\n[admin@ufm ~]$ ")
+
+
+TERMINALS = {
+    "plain": lambda text: text,
+    "crlf": lambda text: text.replace("\n", "\r\r\n"),
+    "no tabs": lambda text: text.replace("\t", ""),
+    "spaces for tabs": lambda text: text.expandtabs(),
+    "times": lambda text: each_line(text, lambda _, line: f"[2026-01-05 10:00:00.123] {line}"),
+    "pdsh": lambda text: each_line(text, lambda _, line: f"ufm1: {line}"),
+    "less": lambda text: each_line(text, lambda n, line: "\x1b[7mlines 1-23\x1b[27m\x1b[K" * (n % 23 == 22) + line
+                                   + "\x1b[m"),
+    "more": lambda text: each_line(text, lambda n, line: ("--More--" + "\b \b" * 8) * (n % 23 == 22) + line),
+    "messages": lambda text: each_line(text, lambda n, line: line + "\nMessage from syslogd@ufm" * (n % 7 == 0)),
+}
+
+
+@pytest.mark.parametrize("form", ["dump", "ports"])
+@pytest.mark.parametrize("terminal", TERMINALS)
+def test_a_terminals_log_reads_like_the_map_in_it_and_is_refused_if_that_is_cut(programs, path, form, terminal):
+    fabric = faulty_fabric()
+    path.write_text(fabric.dump())
+    plain = programs.json("fabric", path, status=1)
+    text = getattr(fabric, form)()
+    path.write_text(TERMINALS[terminal](in_a_log(text)))
+    assert len(plain["findings"]) == 4 and programs.json("fabric", path, status=1) == plain
+    for part in (text[:len(text) // 2] + "^C\n", text[len(text) // 2:]):
+        path.write_text(TERMINALS[terminal](in_a_log(part)))
+        assert "cut short" in programs.probe("fabric", path, status=2).stderr
+
+
+@pytest.mark.parametrize("form, columns", [("dump", 40), ("dump", 60), ("dump", 80), ("ports", 80)])
+def test_lines_that_the_terminal_wrapped_are_refused(programs, path, form, columns):
+    text = getattr(faulty_fabric(), form)().expandtabs()
+    path.write_text(re.sub(rf"(.{{{columns}}})(?=.)", "\\1\n", text))
+    assert "the terminal wrapped it" in refusal(programs, path)
+
+
+@pytest.mark.parametrize("form", ["dump", "ports"])
+def test_a_log_of_two_runs_is_refused(programs, path, form):
+    path.write_text(2 * in_a_log(getattr(faulty_fabric(), form)()))
+    assert "may hold two maps" in refusal(programs, path)
+
+
+def test_a_log_with_both_forms_has_each_cable_once(programs, path):
+    fabric = fat_tree(2, 4, 2)
+    path.write_text(in_a_log(fabric.ports()) + in_a_log(fabric.dump()))
+    assert programs.json("fabric", path)["host_links"] == 16
+
+
+@pytest.mark.parametrize("form", ["swp{}s{}", "Ethernet{}/{}", "FourHundredGigE1/{}/{}", "et-0/0/{}:{}", "1/{}/{}"])
+def test_a_finding_gives_a_port_as_the_switch_names_it(programs, path, form):
+    fabric = fat_tree(1, 8, 4)
+    fabric.swap(*fabric.hosts["gpu003"][:2])
+    rows = [",".join([*row[:3], form.format(17, row[3])]) for row in fabric.rows()]
+    path.write_text("\n".join(["node,device,switch,port", *rows]))
+    finding, = programs.json("fabric", path, status=1)["findings"]
+    assert f"mlx5_0 is on {fabric.leaves[1].description} port {form.format(17, 3)} and" in finding["reason"]
+
+
 @pytest.mark.parametrize("share", [0.2, 0.5, 0.9, 0.999])
 @pytest.mark.parametrize("at_a_gap", [False, True])
 def test_a_truncated_dump_is_refused_with_its_last_line(programs, path, share, at_a_gap):
@@ -48,7 +126,7 @@ def test_a_truncated_dump_is_refused_with_its_last_line(programs, path, share, a
     (b'{"schema": "rdma-probe/1"}', 1),
     (b"PK\x03\x04\x14\0\0\0\x1b[2J\xff", 1),
     (b'Switch\t: 0x0002c90300000010 ports 36 "leaf" enhanced port 0 lid 1 lmc 0\n', 1),
-    (b"CA     4  1 0x0002c90300000020 4x HDR - SW     1  7 0x0002c90300000010 ( 'n1 mlx5_0' - 'leaf' )\n", 1),
+    (b'\n< Ca\t1 "H-0002c90300000020"\t\t# "n1 mlx5_0"\n', 2),
 ])
 def test_a_foreign_file_is_refused_with_its_line_and_the_formats(programs, path, content, line):
     path.write_bytes(content)
@@ -136,17 +214,12 @@ def discover(tmp_path):
     return run
 
 
-@pytest.mark.parametrize("options", [[], ["--grouping"], ["--full"]])
+@pytest.mark.parametrize("options", [[], ["--grouping"], ["--full"], ["--show"], ["--ports"], ["--ports", "--show"]])
 def test_what_the_real_ibnetdiscover_prints(programs, path, discover, options):
-    fabric = fat_tree(2, 6, 4, rate="4xHDR")  # the fastest that ibsim knows
-    fabric.add_aggregation_nodes()
+    fabric = faulty_fabric()
     leaf = fabric.leaves[1]
-    fabric.swap(*fabric.hosts["gpu002"][2:])
-    fabric.unplug(leaf, leaf.ports_to(fabric.spines[0])[0])
-    fabric.unplug(fabric.hosts["gpu009"][0])
-    fabric.train(fabric.hosts["gpu011"][3], 1, "4xEDR")
     path.write_text(discover(fabric, *options))
-    assert "Initiated from node" in path.read_text()
+    assert ("Initiated from node" in path.read_text()) == ("--ports" not in options)
     document = programs.json("fabric", path, status=1)
     assert (document["switches_in_tier"], document["hosts"], document["host_links"]) == ([8, 4], 12, 47)
     assert [(each["code"], each.get("node") or each["switch_name"]) for each in document["findings"]] == [

@@ -78,6 +78,11 @@ def test_hosts_that_spill_over_do_not_join_leaves(generate):
         "gpu[900-904]", "gpu[905-908]", "gpu[909-913]", "gpu[914-917]"]
 
 
+def test_switches_that_hang_from_leaves_are_under_their_spines(generate):
+    result = generate(DESIGNS["side_switches"]().dump())
+    assert tree(result.stdout)[3:] == ["login[0-2]", "old[0-11]"] and "was added" not in result.stderr
+
+
 def test_a_csv_map_gets_a_top_switch(generate):
     result = generate(fat_tree(2, 4, 2).csv())
     assert tree(result.stdout) == ["gpu[001-004]", "gpu[005-008]"] and "'fabric' was added" in result.stderr

@@ -112,14 +112,14 @@ def test_an_aggregate_that_drops_some_flows_on_one_subnet_is_a_path(namespaces):
 
 
 def test_a_map_names_the_switch_port_and_a_stale_one_is_a_note(namespaces):
-    rows = "".join(f"N{number};rail1;<b>leaf</b>{number // 3};{10 + number}\r\n" for number in range(1, 5))
+    rows = "".join(f"N{number};rail1;<b>leaf</b>{number // 3};swp{10 + number}\r\n" for number in range(1, 5))
     (namespaces.scratch / "map.csv").write_text("\ufeffNode;Device;Switch;Port\r\n" + rows)
     namespaces.shape_all(20)
     namespaces.cut("n3", 1)
     run = probe(namespaces, "-N5", "--rdma-dev=rail1", "--rdma-args=--fabric-map map.csv").expect(1)
-    assert [(each["kind"], each["node"], each["switch_name"], each["switch_port"])
-            for each in run.report["findings"]] == [("nic", "n3", "<b>leaf</b>1", 13)]
-    assert "on port 13 of <b>leaf</b>1" in run.text and "The fabric map lacks NICs of n5" in run.text
+    assert [(each["kind"], each["node"], each["switch_name"], each["switch_port"], each["switch_port_name"])
+            for each in run.report["findings"]] == [("nic", "n3", "<b>leaf</b>1", 13, "swp13")]
+    assert "on port swp13 of <b>leaf</b>1" in run.text and "The fabric map lacks NICs of n5" in run.text
     namespaces.run(["rdma-probe", "judge", next(namespaces.scratch.glob("*.json")), "--output", "page.html"])
     page = (namespaces.scratch / "page.html").read_text()
     assert "&lt;b&gt;leaf" in page and "<b>leaf" not in page

@@ -12,7 +12,7 @@ void fuzz(std::string_view input) {
   const cabling::Wiring wiring = cabling::parse_wiring(clean_text(std::string(input), "map"), "map");
   const cabling::FabricMap map(wiring);
   for (const cabling::HostLink& link : wiring.host_links) {
-    const std::string names = link.node + link.device + wiring.switches[link.leaf].name;
+    const std::string names = link.node + link.device + link.switch_port_name + wiring.switches[link.leaf].name;
     if (printable(names) != names) std::abort();
     map.find_by_guid(link.guid);
     map.find_by_name(link.node, link.device, link.port);

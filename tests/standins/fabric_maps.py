@@ -1,4 +1,4 @@
-"""Made-up InfiniBand fabrics, written as ibnetdiscover and as a CSV map would give them."""
+"""Made-up InfiniBand fabrics, written as ibnetdiscover, its --ports and a CSV map would give them."""
 
 import random
 from collections.abc import Sequence
@@ -32,11 +32,27 @@ class Chip:
     def ports_to(self, peer: "Chip") -> list[int]:
         return [port for port, cable in self.cables.items() if cable[0] is peer]
 
+    def port_count(self) -> int:
+        return max(65, *self.cables) if self.is_switch else 1
+
+    def port_end(self, port: int) -> str:
+        return f'{"SW" if self.is_switch else "CA"} {0:5} {port:2} {self.guid:#018x}'
+
+    def port_lines(self) -> str:
+        lines = []
+        for port in range(self.port_count(), 0, -1):
+            if port in self.cables:
+                peer, peer_port, rate = self.cables[port]
+                lines.append(f"{self.port_end(port)} {rate.replace('x', 'x ')} - {peer.port_end(peer_port)} "
+                             f"( '{self.description}' - '{peer.description}' )\n")
+            else:
+                lines.append(f"{self.port_end(port)} 4x ???{'':36}'{self.description}'\n")
+        return "".join(lines)
+
     def dump(self) -> str:
-        ports = max(65, *self.cables) if self.is_switch else 1
         lines = ["vendid=0x2c9", f"devid={self.model:#x}", f"sysimgguid={self.guid:#x}",
                  f"switchguid={self.guid:#x}({self.guid:x})" if self.is_switch else f"caguid={self.guid:#x}",
-                 f'{"Switch" if self.is_switch else "Ca"}\t{ports} {self.id}\t\t# "{self.description}"'
+                 f'{"Switch" if self.is_switch else "Ca"}\t{self.port_count()} {self.id}\t\t# "{self.description}"'
                  + (" enhanced port 0 lid 0 lmc 0" if self.is_switch else "")]
         for port, (peer, peer_port, rate) in sorted(self.cables.items()):
             lines.append(f"{self.port_text(port)}\t{peer.id}{peer.port_text(peer_port)}\t\t# "
@@ -115,6 +131,17 @@ class Fabric:
         random.Random(seed).shuffle(chips)
         chips.sort(key=lambda chip: not chip.is_switch)
         return "#\n# Topology file: generated for a test\n#\n\n" + "\n".join(chip.dump() for chip in chips)
+
+    def ports(self) -> str:
+        """As --ports lists it on the first host: in the reverse of the order in which the chips were found."""
+        found = [next(iter(self.hosts.values()))[0]]
+        known = set(found)
+        for chip in found:
+            for _, (peer, _, _) in sorted(chip.cables.items()):
+                if peer not in known:
+                    known.add(peer)
+                    found.append(peer)
+        return "".join(chip.port_lines() for chip in reversed(found))
 
     def rows(self) -> list[list[str]]:
         """Each NIC's node, device, switch and port."""

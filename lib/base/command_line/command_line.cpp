@@ -56,6 +56,8 @@ Arguments with_declared_names(const CLI::App& app, const Resolver& resolve, Argu
     is_value = argument.starts_with("--") ? resolve_long_option(app, resolve, argument)
                                           : resolve_short_options(app, resolve, argument);
   }
+  // CLI11's own refusal lacks the name of an option that --help hides.
+  if (is_value) throw UsageError("'{}' needs a value after it", arguments.back());
   return arguments;
 }
 

@@ -15,6 +15,7 @@ Audit audit_wiring(const Wiring& wiring) {
   for (std::size_t tier = 1; tier < members.size(); ++tier) {
     audit.switches_in_tier.push_back(static_cast<int>(members[tier].size()));
   }
+  for (const auto& hanging : survey.tiers.hanging) audit.hanging_switches.push_back(hanging.first);
   find_swapped_cables(survey, audit);
   find_missing_uplinks(survey, audit);
   find_missing_nics(survey, audit);

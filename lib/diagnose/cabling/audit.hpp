@@ -58,6 +58,8 @@ struct Audit {
   // Departures that may well be meant.
   std::vector<std::string> hosts_with_fewer_nics;
   std::vector<std::string> hosts_with_unnamed_nics;
+  std::vector<std::string> slower_hosts;
+  std::vector<SwitchIndex> hanging_switches;
   std::vector<SwitchIndex> switches_with_fewer_uplinks;
   std::vector<SwitchIndex> slower_switches;
 };

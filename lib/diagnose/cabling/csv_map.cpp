@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "cabling/descriptions.hpp"
 #include "cabling/formats.hpp"
+#include "cabling/map_lines.hpp"
 
 namespace rdma_probe::cabling {
 namespace {
@@ -70,13 +71,26 @@ CsvHeader read_header(std::string_view line, char separator) {
   return header;
 }
 
-// "12", a spreadsheet's "12.0", or a name with one number such as "swp12".
-std::optional<int> parse_switch_port(std::string_view cell) {
+struct PortCell {
+  int number = unnumbered_port;
+  std::string_view name;
+};
+
+// "12", "port 12" or a spreadsheet's "12.0"; or any name that a switch gives, such as "swp12" or "et-0/0/17:2".
+std::optional<PortCell> parse_switch_port(std::string_view cell) {
+  constexpr std::string_view digits = "0123456789";
   const auto is_letter = [](char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); };
-  while (!cell.empty() && is_letter(cell.front())) cell.remove_prefix(1);
-  const std::size_t point = cell.find_first_of(".,");
-  if (point != std::string_view::npos && cell.find_first_not_of('0', point + 1) != std::string_view::npos) return {};
-  return parse_number<std::uint16_t>(trim(cell.substr(0, point)));
+  const std::string_view word(cell.begin(), std::find_if_not(cell.begin(), cell.end(), is_letter));
+  const std::string_view rest = trim(cell.substr(word.size()));
+  const std::size_t point = std::min(rest.find_first_of(".,"), rest.size());
+  const bool is_whole = rest.find_first_not_of('0', point + 1) == std::string_view::npos;
+  const auto number = is_whole ? parse_number<std::uint16_t>(rest.substr(0, point)) : std::nullopt;
+  if (number) return PortCell{*number, word.empty() || to_lower(word) == "port" ? "" : cell};
+  // A figure that is no port's number, a word such as "n/a", or a name that breaks off.
+  if (cell.find_first_not_of("0123456789.,-") == std::string_view::npos) return std::nullopt;
+  if (cell.find_first_of(digits) == std::string_view::npos) return std::nullopt;
+  if (std::string_view("/:.-").find(cell.back()) != std::string_view::npos) return std::nullopt;
+  return PortCell{.name = cell};
 }
 
 class CsvMapReader {
@@ -131,7 +145,8 @@ class CsvMapReader {
     for (std::size_t column = 0; column < cells.size(); ++column) {
       const std::size_t place = header_.places[column];
       if (place >= row.size() || row[place].empty()) {
-        refuse(fmt::format("the row has no {}; complete it or remove it", map_columns[column]));
+        refuse(fmt::format("the row has no {}{}; complete it or remove it", map_columns[column],
+                           rest_.empty() && place >= row.size() ? ", so the table may be cut short" : ""));
       }
       if (row[place].size() > max_name_bytes) {
         refuse(fmt::format("the {} is over {} bytes; shorten it", map_columns[column], max_name_bytes));
@@ -146,12 +161,16 @@ class CsvMapReader {
       refuse(fmt::format("'{}' is no device; write it like mlx5_0, or mlx5_0:2 for a second port", excerpt(device)));
     }
     const auto switch_port = parse_switch_port(port);
-    if (!switch_port) refuse(fmt::format("'{}' is no port; give the switch port's number, like 7", excerpt(port)));
+    if (!switch_port) {
+      refuse(fmt::format("'{}' is no port; give the switch port's number or its whole name, like 7 or Ethernet17/2",
+                         excerpt(port)));
+    }
     add_link({.node = printable(short_host_name(node)),
               .device = printable(device.substr(0, colon)),
               .port = *nic_port,
               .leaf = switch_named(printable(leaf)),
-              .switch_port = *switch_port});
+              .switch_port = switch_port->number,
+              .switch_port_name = printable(switch_port->name)});
   }
 
   SwitchIndex switch_named(const std::string& name) {
@@ -165,7 +184,10 @@ class CsvMapReader {
         nics_.try_emplace(to_lower(link.node + '\n' + link.label()), wiring_.host_links.size(), line_);
     if (!is_new) {
       const HostLink& first = wiring_.host_links[known->second.first];
-      if (first.leaf == link.leaf && first.switch_port == link.switch_port) return;
+      const bool is_same_port = link.switch_port == unnumbered_port
+                                    ? to_lower(first.switch_port_name) == to_lower(link.switch_port_name)
+                                    : first.switch_port == link.switch_port;
+      if (first.leaf == link.leaf && is_same_port) return;
       refuse(fmt::format("line {} has {} {} on another switch port; remove one, or write a second port like {}:2",
                          known->second.second, link.node, link.label(), link.device));
     }

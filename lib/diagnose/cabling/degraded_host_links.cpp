@@ -33,6 +33,9 @@ class HostRates {
       leaves_with_rate_[{link.model, link.rate}].insert(link.leaf);
       by_leaf_port_[{link.leaf, link.switch_port}] = link.rate;
     }
+    for (const HostLink& link : wiring_.host_links) {
+      if (is_its_familys_rate(link)) family_rates_.emplace(link.leaf, link.rate);
+    }
   }
 
   // What the link should have, if that is more than it has.
@@ -44,6 +47,17 @@ class HostRates {
       return rate;
     }
     return link.rate.is_last_resort() ? on_leaf_[link.leaf].outnumbering(link.rate) : std::nullopt;
+  }
+
+  // Whether the host of a link that is slower than expected may just be older.
+  bool may_be_older(const HostLink& link) const {
+    if (owner(link) == nullptr || faster_sibling(link)) return false;
+    if (link.rate.is_last_resort())
+      return family_rates_.contains({link.leaf, link.rate}) && !expected_of_named(link, {});
+    // Without models, only this tells an older card from a bad cable: a host's cables do not all fail alike.
+    const auto is_alike = [&](const HostLink* other) { return other->rate == link.rate; };
+    const std::vector<const HostLink*>& links = owner(link)->links;
+    return link.model == 0 && links.size() > 1 && std::all_of(links.begin(), links.end(), is_alike);
   }
 
  private:
@@ -64,6 +78,13 @@ class HostRates {
       if (other->model == link.model && leaf_model(*other) == leaf_model(link)) siblings.add(other->rate);
     }
     return siblings.faster_than(link.rate);
+  }
+
+  // The lowest speed on all lanes is also that of the oldest cards, if a whole family of hosts has it.
+  bool is_its_familys_rate(const HostLink& link) const {
+    if (!link.rate.is_last_resort() || link.rate.lanes == 1 || owner(link) == nullptr) return false;
+    const RateTally& family = role_anywhere_.at(role(link, leaf_model(link)));
+    return family.total() >= links_for_a_vote && family.at(link.rate) == family.total();
   }
 
   // The halves of a split port are numbered 2n - 1 and 2n, and have two lanes each.
@@ -100,6 +121,7 @@ class HostRates {
   std::map<std::uint32_t, std::set<SwitchIndex>> leaves_with_model_;
   std::map<std::pair<std::uint32_t, LinkRate>, std::set<SwitchIndex>> leaves_with_rate_;
   std::map<std::pair<SwitchIndex, int>, LinkRate> by_leaf_port_;
+  std::set<std::pair<SwitchIndex, LinkRate>> family_rates_;
 };
 
 }  // namespace
@@ -107,7 +129,11 @@ class HostRates {
 void find_degraded_host_links(const Survey& survey, Audit& audit) {
   const HostRates rates(survey);
   for (const HostLink& link : survey.wiring.host_links) {
-    if (const auto expected = rates.expected(link)) {
+    const auto expected = rates.expected(link);
+    if (!expected) continue;
+    if (rates.may_be_older(link)) {
+      audit.slower_hosts.push_back(link.node);
+    } else {
       audit.degraded_links.push_back(
           {.place = {link.leaf, link.switch_port}, .host = &link, .rate = link.rate, .expected = *expected});
     }

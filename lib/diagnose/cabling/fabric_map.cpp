@@ -37,6 +37,7 @@ FabricMap::FabricMap(const Wiring& wiring) : paths_(wiring.switches.size()) {
   const Tiers tiers = find_tiers(wiring);
   const auto members = tiers.members();
   DisjointSets joined(paths_.size());
+  for (const auto& [side, leaf] : tiers.hanging) joined.unite(side, leaf);
   for (std::size_t tier = 2; tier < members.size(); ++tier) {
     for (const SwitchIndex at : members[tier]) {
       for (const auto& cables : tiers.below(at)) joined.unite(at, cables.first);
@@ -54,14 +55,15 @@ FabricMap::FabricMap(const Wiring& wiring) : paths_(wiring.switches.size()) {
     }
   }
   for (const HostLink& link : wiring.host_links) {
-    const LeafPort leaf_port{link.leaf, link.switch_port};
+    const LeafPort leaf_port{link.leaf, link.switch_port, link.switch_port_name};
     if (wiring.format == MapFormat::csv) by_name_.emplace(nic_key(link.node, link.device, link.port), leaf_port);
     if (link.guid != 0) by_guid_.emplace(link.guid, leaf_port);
   }
 }
 
-NicPlace FabricMap::place_of(LeafPort leaf_port) const {
-  NicPlace place{.switch_port = leaf_port.port};
+NicPlace FabricMap::place_of(const LeafPort& leaf_port) const {
+  NicPlace place{.switch_port_name = unless_empty(leaf_port.name)};
+  if (leaf_port.port != unnumbered_port) place.switch_port = leaf_port.port;
   const std::vector<std::uint32_t>& path = paths_[leaf_port.at];
   for (auto name = path.rbegin(); name != path.rend(); ++name) place.switches.push_back(names_[*name]);
   return place;

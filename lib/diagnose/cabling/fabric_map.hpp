@@ -17,7 +17,8 @@ struct NicPlace {
   // Top first, and the NIC's own switch last. A level of parallel switches is one entry, a folded host list as in
   // SLURM_TOPOLOGY_ADDR, or "FIRST+N" where that would be long. The last entry is unique in the map. All are printable.
   std::vector<std::string> switches;
-  int switch_port = 0;
+  std::optional<int> switch_port;
+  std::optional<std::string> switch_port_name;
 };
 
 // Where each NIC is plugged in.
@@ -35,8 +36,9 @@ class FabricMap {
   struct LeafPort {
     std::uint32_t at = 0;
     int port = 0;
+    std::string name;
   };
-  NicPlace place_of(LeafPort leaf_port) const;
+  NicPlace place_of(const LeafPort& leaf_port) const;
 
   std::vector<std::string> names_;                 // of each switch, and then of each level of parallel switches
   std::vector<std::vector<std::uint32_t>> paths_;  // for each switch, itself and the levels above it, in `names_`

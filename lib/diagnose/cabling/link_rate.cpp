@@ -36,13 +36,18 @@ std::string LinkRate::text() const {
 
 bool LinkRate::is_last_resort() const { return lanes == 1 || lane_mbps == lane_speeds.front().mbps; }
 
+int parse_link_lanes(std::string_view word) {
+  const std::string_view width = word.substr(0, word.find_first_of("xX"));
+  const int lanes = width.size() < word.size() ? parse_number<int>(width).value_or(0) : 0;
+  return lanes >= 1 && lanes <= max_lanes ? lanes : 0;
+}
+
 LinkRate parse_link_rate(std::string_view word) {
-  const std::size_t times = word.find_first_of("xX");
-  if (times == std::string_view::npos) return {};
-  const int lanes = parse_number<int>(word.substr(0, times)).value_or(0);
-  if (lanes < 1 || lanes > max_lanes) return {};
+  const int lanes = parse_link_lanes(word);
+  if (lanes == 0) return {};
+  word.remove_prefix(word.find_first_of("xX") + 1);
   for (const LaneSpeed& speed : lane_speeds) {
-    if (speed.name == word.substr(times + 1)) return {lanes, speed.mbps};
+    if (speed.name == word) return {lanes, speed.mbps};
   }
   return {};
 }

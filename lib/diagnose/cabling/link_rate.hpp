@@ -22,5 +22,7 @@ struct LinkRate {
 
 // A word that is no known rate gives one of 0 Mb/s.
 LinkRate parse_link_rate(std::string_view word);
+// The 4 of "4xNDR", whatever its speed, or 0.
+int parse_link_lanes(std::string_view word);
 
 }  // namespace rdma_probe::cabling

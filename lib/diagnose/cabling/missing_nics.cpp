@@ -1,5 +1,6 @@
 // A map shows what is there, so a host with fewer NICs than others is either damaged or of another kind. It is taken
-// for damaged only when it is like the fuller hosts in every other way, and no unnamed adapter could be its own.
+// for damaged only when it is like the fuller hosts in every other way, and no unnamed adapter of its model
+// is on the leaf where its NIC belongs.
 
 #include <algorithm>
 #include <bit>
@@ -23,7 +24,7 @@ struct HostKind {
   std::map<std::pair<std::string, int>, int> families_at_mbps;
   std::map<std::vector<std::string>, int> labels;
   std::vector<std::string> usual_labels;
-  std::set<SwitchIndex> leaves;
+  std::map<SwitchIndex, std::vector<const Host*>> hosts_on;  // each leaf
 };
 
 bool has_label(const Host& host, const std::string& label) {
@@ -51,7 +52,7 @@ std::vector<SwitchIndex> absent_leaves(const Host& host, const Host& example) {
 
 class NicCensus {
  public:
-  explicit NicCensus(const Survey& survey) : survey_(survey), unnamed_ports_(survey.wiring.switches.size()) {
+  explicit NicCensus(const Survey& survey) : survey_(survey) {
     for (const Host& host : survey.hosts) {
       HostKind& kind = kinds_[host.model][host.links.size()];
       kind.nics = static_cast<int>(host.links.size());
@@ -59,16 +60,13 @@ class NicCensus {
       ++kind.families[host.family];
       ++kind.families_at_mbps[{host.family, host.fastest_mbps}];
       ++kind.labels[host.labels];
-      kind.leaves.insert(host.leaves.begin(), host.leaves.end());
+      for (const SwitchIndex leaf : host.leaves) kind.hosts_on[leaf].push_back(&host);
     }
     for (auto& of_model : kinds_) {
       for (auto& [nics, kind] : of_model.second) kind.usual_labels = commonest(kind.labels);
     }
     for (const HostLink& link : survey.wiring.host_links) {
-      if (!link.node.empty()) continue;
-      unnamed_ports_[link.leaf].insert(link.switch_port);
-      unnamed_models_.insert(link.model);
-      if (survey.layouts.usual_on(link.leaf).empty()) models_on_unknown_leaves_.insert(link.model);
+      if (link.node.empty()) unnamed_ports_[{link.leaf, link.model}].insert(link.switch_port);
     }
   }
 
@@ -89,7 +87,7 @@ class NicCensus {
       if (is_damaged(host, kind)) {
         const bool no_leaf = lacks_a_leaf(host, kind);
         return add(host, kind.usual_labels, {.leaf_is_absent = no_leaf},
-                   (no_leaf ? models_on_unknown_leaves_ : unnamed_models_).contains(host.model), audit);
+                   no_leaf ? may_have_an_unnamed_leaf(host, kind) : may_be_unnamed_nearby(host, kind), audit);
       }
       has_fuller_namesakes |= votes_for(kind.families, host.family) > votes_for(kind_of(host).families, host.family);
     }
@@ -104,7 +102,7 @@ class NicCensus {
     const std::set<SwitchIndex> leaves(host.leaves.begin(), host.leaves.end());
     return std::ssize(leaves) + 1 == fuller.nics && leaves.size() == host.leaves.size() &&
            survey_.layouts.of(host).hosts > 1 &&
-           std::none_of(leaves.begin(), leaves.end(), [&](SwitchIndex leaf) { return fuller.leaves.contains(leaf); });
+           std::none_of(leaves.begin(), leaves.end(), [&](SwitchIndex leaf) { return fuller.hosts_on.contains(leaf); });
   }
 
   bool is_damaged(const Host& host, const HostKind& fuller) const {
@@ -123,14 +121,59 @@ class NicCensus {
     return nics + 1 == fuller.nics ? fuller.hosts >= twins : outnumber(fuller.hosts, twins);
   }
 
+  // Of adapters like the one that `example` has on that leaf.
+  const std::set<int>& unnamed_ports(SwitchIndex leaf, const Host& example) const {
+    const auto place = std::find(example.leaves.begin(), example.leaves.end(), leaf) - example.leaves.begin();
+    const auto found = unnamed_ports_.find({leaf, example.links.at(place)->model});
+    return found == unnamed_ports_.end() ? no_ports_ : found->second;
+  }
+
   // Where hosts keep one port number on all their leaves, wholly unnamed hosts are on the host's other leaves too.
   bool may_be_unnamed_on(SwitchIndex leaf, const Host& host, const Layout& usual) const {
-    const std::set<int>& unnamed = unnamed_ports_[leaf];
+    const std::set<int>& unnamed = unnamed_ports(leaf, *usual.example);
     if (unnamed.empty()) return false;
     if (2 * usual.aligned_hosts <= usual.hosts) return true;
     return std::any_of(host.links.begin(), host.links.end(), [&](const HostLink* link) {
-      return unnamed.contains(link->switch_port) || unnamed_ports_[link->leaf].size() < unnamed.size();
+      return unnamed.contains(link->switch_port) || unnamed_ports(link->leaf, host).size() < unnamed.size();
     });
+  }
+
+  // Without a usual layout, the NIC belongs where a fuller host with the same leaves has its other NICs. Failing that,
+  // it belongs on one of the host's own leaves, or of the fuller hosts that share one with it.
+  bool may_be_unnamed_nearby(const Host& host, const HostKind& fuller) const {
+    if (unnamed_ports_.empty()) return false;
+    const auto has_unnamed = [&](const std::vector<SwitchIndex>& leaves, const Host& example) {
+      return std::any_of(leaves.begin(), leaves.end(),
+                         [&](SwitchIndex leaf) { return !unnamed_ports(leaf, example).empty(); });
+    };
+    bool has_a_twin = false;
+    bool is_beside_a_neighbour = has_unnamed(host.leaves, host);
+    for (const SwitchIndex leaf : std::set(host.leaves.begin(), host.leaves.end())) {
+      const auto neighbours = fuller.hosts_on.find(leaf);
+      if (neighbours == fuller.hosts_on.end()) continue;
+      for (const Host* neighbour : neighbours->second) {
+        const std::vector<SwitchIndex> absent = absent_leaves(host, *neighbour);
+        if (has_unnamed(absent, *neighbour)) return true;
+        has_a_twin |= !absent.empty();
+        is_beside_a_neighbour |= has_unnamed(neighbour->leaves, *neighbour);
+      }
+    }
+    return !has_a_twin && is_beside_a_neighbour;
+  }
+
+  // The rail's leaf would have an unnamed adapter for each host of the group, and no more hosts than the other rails'.
+  // Such leaves in whole sets are other groups, which have no names at all.
+  bool may_have_an_unnamed_leaf(const Host& host, const HostKind& fuller) const {
+    const std::vector<int>& host_links = survey_.tiers.host_links;
+    const int group = survey_.layouts.of(host).hosts;
+    int most = 0;
+    for (const SwitchIndex leaf : host.leaves) most = std::max(most, host_links[leaf]);
+    const auto fits = [&](const auto& unnamed) {
+      const auto [leaf, model] = unnamed.first;
+      const auto count = std::ssize(unnamed.second);
+      return model == host.model && count >= group && count <= most && survey_.layouts.usual_on(leaf).empty();
+    };
+    return std::count_if(unnamed_ports_.begin(), unnamed_ports_.end(), fits) % fuller.nics != 0;
   }
 
   static void add(const Host& host, const std::vector<std::string>& usual_labels, MissingNics finding,
@@ -144,10 +187,9 @@ class NicCensus {
   }
 
   const Survey& survey_;
-  std::map<std::uint32_t, std::map<std::size_t, HostKind>> kinds_;  // by model, and then by number
-  std::vector<std::set<int>> unnamed_ports_;                        // of each switch
-  std::set<std::uint32_t> unnamed_models_;
-  std::set<std::uint32_t> models_on_unknown_leaves_;
+  std::map<std::uint32_t, std::map<std::size_t, HostKind>> kinds_;                // by model, and then by number
+  std::map<std::pair<SwitchIndex, std::uint32_t>, std::set<int>> unnamed_ports_;  // by switch and adapter's model
+  const std::set<int> no_ports_;
 };
 
 }  // namespace

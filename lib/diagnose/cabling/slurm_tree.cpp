@@ -65,6 +65,7 @@ class TreeBuilder {
   }
 
   void join_by(const std::vector<SwitchIndex>& members, const Tiers& tiers) {
+    for (const auto& [side, leaf] : tiers.hanging) joined_.unite(side, leaf);
     for (const SwitchIndex at : members) {
       for (const auto& cables : tiers.below(at)) joined_.unite(at, cables.first);
     }

@@ -1,5 +1,6 @@
 // A leaf is a switch with hosts, but for two exceptions: management and storage hosts may hang from a higher switch,
-// and a leaf may have no hosts yet.
+// and a leaf may have no hosts yet. The tiers rise from the leaves for as long as they join something. Whatever lies
+// beyond the top, such as a pod that has no hosts yet, is on the way down again.
 
 #include "cabling/tiers.hpp"
 
@@ -7,11 +8,12 @@
 #include <set>
 
 #include "cabling/disjoint_sets.hpp"
+#include "cabling/side_switches.hpp"
 
 namespace rdma_probe::cabling {
 namespace {
 
-// A long chain of switches is no tree, and its far end is not judged.
+// A long chain of switches is no tree.
 constexpr int max_tier = 8;
 
 // Most of its ports go to switches, and most of those have more hosts than it has.
@@ -62,9 +64,9 @@ class Pods {
   bool joins_several(SwitchIndex at) { return reached(at).size() > 1; }
   bool is_cabled_like_a_leaf(SwitchIndex at) {
     const auto pods = reached(at);
-    if (pods.size() != 1 || sizes_[sets_.find(at)] > 0) return false;
+    if (pods.size() != 1) return false;
     const auto [pod, spines] = *pods.begin();
-    return spines == tiers_.neighbours[at].size() && 2 * spines > sizes_[pod];
+    return pod != sets_.find(at) && 2 * spines > std::max(sizes_[pod], tiers_.neighbours[at].size());
   }
 
  private:
@@ -99,12 +101,92 @@ void mark_leaves(Tiers& tiers) {
     }
   }
   Pods of_full_leaves(tiers);
-  std::erase_if(sparse,
-                [&](SwitchIndex at) { return is_beside_a_leaf(tiers, at) || of_full_leaves.joins_several(at); });
+  std::erase_if(sparse, [&](SwitchIndex at) {
+    return is_beside_a_leaf(tiers, at) ? !of_full_leaves.is_cabled_like_a_leaf(at) : of_full_leaves.joins_several(at);
+  });
   for (const SwitchIndex at : sparse) tiers.tier[at] = 1;
   Pods pods(tiers);
   std::erase_if(empty, [&](SwitchIndex at) { return !pods.is_cabled_like_a_leaf(at); });
   for (const SwitchIndex at : empty) tiers.tier[at] = 1;
+}
+
+// Gives the switches their distance from the leaves, and leaves out those at the side.
+void climb(Tiers& tiers) {
+  constexpr int at_the_side = -1;
+  for (int tier = 1; tier < max_tier; ++tier) {
+    for (const SwitchIndex at : find_side_switches(tiers, tier)) tiers.tier[at] = at_the_side;
+    for (SwitchIndex at = 0; at < tiers.tier.size(); ++at) {
+      if (tiers.tier[at] != tier) continue;
+      for (const auto& cables : tiers.neighbours[at]) {
+        if (tiers.tier[cables.first] == 0) tiers.tier[cables.first] = tier + 1;
+      }
+    }
+  }
+  std::replace(tiers.tier.begin(), tiers.tier.end(), at_the_side, 0);
+}
+
+// The highest tier that joins what the lower ones do not. The way down from it is no longer than the way up.
+int top_tier(const Tiers& tiers) {
+  const auto members = tiers.members();
+  const int farthest = static_cast<int>(members.size()) - 1;
+  int top = farthest / 2 + 1;
+  DisjointSets joined(tiers.tier.size());
+  for (int tier = 1; tier <= farthest; ++tier) {
+    for (const SwitchIndex at : members[tier]) {
+      std::set<std::uint32_t> parts;
+      for (const auto& cables : tiers.below(at)) parts.insert(joined.find(cables.first));
+      if (parts.size() > 1) top = std::max(top, tier);
+    }
+    for (const SwitchIndex at : members[tier]) {
+      for (const auto& cables : tiers.below(at)) joined.unite(at, cables.first);
+    }
+  }
+  if (farthest != top + 1) return top;
+  // The cores over a single pod join nothing, and nor do a director's inner chips, but most switches go up to them.
+  std::set<SwitchIndex> going_up;
+  for (const SwitchIndex at : members[farthest]) {
+    for (const auto& cables : tiers.below(at)) going_up.insert(cables.first);
+  }
+  return 2 * going_up.size() > members[top].size() ? farthest : top;
+}
+
+// Puts each switch that is left one tier under its highest neighbour.
+void descend(Tiers& tiers, int top) {
+  std::replace_if(
+      tiers.tier.begin(), tiers.tier.end(), [&](int tier) { return tier > top; }, 0);
+  auto members = tiers.members();
+  for (int tier = static_cast<int>(members.size()) - 1; tier >= 1; --tier) {
+    const int lower = std::max(tier - 1, 1);
+    while (!members[tier].empty()) {
+      const SwitchIndex at = members[tier].back();
+      members[tier].pop_back();
+      for (const auto& cables : tiers.neighbours[at]) {
+        if (tiers.tier[cables.first] != 0) continue;
+        tiers.tier[cables.first] = lower;
+        members[lower].push_back(cables.first);
+      }
+    }
+  }
+}
+
+void find_hanging(Tiers& tiers) {
+  std::vector<bool> is_placed(tiers.tier.size());
+  std::vector<std::pair<SwitchIndex, SwitchIndex>> placed;
+  const auto is_a_spine = [&](const auto& cables) { return tiers.tier[cables.first] > 1; };
+  for (SwitchIndex at = 0; at < tiers.tier.size(); ++at) {
+    const CableCounts& neighbours = tiers.neighbours[at];
+    is_placed[at] = tiers.tier[at] != 1 || std::any_of(neighbours.begin(), neighbours.end(), is_a_spine);
+    if (tiers.tier[at] == 1 && is_placed[at]) placed.emplace_back(at, at);
+  }
+  for (std::size_t next = 0; next < placed.size(); ++next) {
+    const auto [at, leaf] = placed[next];
+    for (const auto& cables : tiers.neighbours[at]) {
+      if (is_placed[cables.first]) continue;
+      is_placed[cables.first] = true;
+      placed.emplace_back(cables.first, leaf);
+      tiers.hanging.insert(placed.back());
+    }
+  }
 }
 
 }  // namespace
@@ -132,14 +214,9 @@ Tiers find_tiers(const Wiring& wiring) {
     ++tiers.neighbours[link.other.at][link.one.at];
   }
   mark_leaves(tiers);
-  for (int tier = 1; tier < max_tier; ++tier) {
-    for (SwitchIndex at = 0; at < count; ++at) {
-      if (tiers.tier[at] != tier) continue;
-      for (const auto& cables : tiers.neighbours[at]) {
-        if (tiers.tier[cables.first] == 0) tiers.tier[cables.first] = tier + 1;
-      }
-    }
-  }
+  climb(tiers);
+  descend(tiers, top_tier(tiers));
+  find_hanging(tiers);
   return tiers;
 }
 

@@ -15,6 +15,8 @@ struct Tiers {
   std::vector<int> tier;  // 1 for a leaf, 2 for a spine and so on; 0 for a switch that reaches no host
   std::vector<int> host_links;
   std::vector<CableCounts> neighbours;
+  // The switches of tier 1 that reach the spines only through another, and that other leaf.
+  std::map<SwitchIndex, SwitchIndex> hanging;
 
   // The cables to switches of the next tier down.
   CableCounts below(SwitchIndex at) const;

@@ -5,27 +5,38 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "cabling/formats.hpp"
+#include "cabling/map_lines.hpp"
 
 namespace rdma_probe::cabling {
+namespace {
+
+[[noreturn]] void refuse_foreign(std::string_view text, std::string_view origin) {
+  std::size_t number = 0;
+  std::string_view line;
+  const auto says_nothing = [&] { return line.empty() || line.starts_with('#'); };
+  for (; !text.empty() && says_nothing(); ++number) line = trim(take_line(text));
+  const std::string problem =
+      says_nothing() ? "the file ends without a switch or an adapter"
+                     : fmt::format("'{}' does not begin a fabric map, and no later line does", excerpt(line));
+  throw UsageError(
+      "{}: line {}: {}; a fabric map is the output of `ibnetdiscover` or `ibnetdiscover --ports`, or CSV with the "
+      "columns node, device, switch, port",
+      origin, std::max<std::size_t>(number, 1), problem);
+}
+
+}  // namespace
 
 std::string HostLink::label() const { return port == 1 ? device : fmt::format("{}:{}", device, port); }
 
-std::string_view take_line(std::string_view& text) {
-  const std::string_view line = text.substr(0, text.find('\n'));
-  text.remove_prefix(std::min(line.size() + 1, text.size()));
-  return line;
-}
-
-std::string excerpt(std::string_view line) {
-  constexpr std::size_t max_bytes = 60;
-  std::string shown(line.substr(0, max_bytes));
-  std::replace(shown.begin(), shown.end(), '\t', ' ');
-  return printable(shown) + (line.size() > max_bytes ? "..." : "");
+std::string HostLink::switch_port_label() const {
+  return switch_port_name.empty() ? std::to_string(switch_port) : switch_port_name;
 }
 
 Wiring parse_wiring(std::string_view text, std::string_view origin) {
-  if (auto wiring = parse_csv_map(text, origin)) return std::move(*wiring);
-  return parse_ibnetdiscover(text, origin);
+  for (const auto parse : {parse_csv_map, parse_ibnetdiscover, parse_ibnetdiscover_ports}) {
+    if (auto wiring = parse(text, origin)) return std::move(*wiring);
+  }
+  refuse_foreign(text, origin);
 }
 
 Wiring read_wiring(const Path& path) { return parse_wiring(read_text_file(path, max_map_bytes), path.string()); }

@@ -17,11 +17,13 @@ inline constexpr std::size_t max_map_bytes = std::size_t{256} << 20;
 inline constexpr std::size_t max_map_entries = std::size_t{1} << 19;
 
 using SwitchIndex = std::uint32_t;
+// Of a switch port whose name has several numbers, such as "Ethernet17/2".
+inline constexpr int unnumbered_port = -1;
 
 struct Switch {
   std::string name;  // unique in the map
   std::uint64_t guid = 0;
-  std::uint32_t model = 0;  // the PCI device id
+  std::uint32_t model = 0;  // the PCI device id; 0 where the map does not say
 };
 
 // One cabled port of a host's adapter.
@@ -34,10 +36,12 @@ struct HostLink {
   std::string description;
   SwitchIndex leaf = 0;
   int switch_port = 0;
+  std::string switch_port_name;  // where a CSV map gives more than a number
   LinkRate rate;
 
   // "mlx5_0", or "mlx5_0:2" for a later port.
   std::string label() const;
+  std::string switch_port_label() const;
 };
 
 struct SwitchPort {
@@ -52,7 +56,7 @@ struct SwitchLink {
   LinkRate rate;
 };
 
-enum class MapFormat { ibnetdiscover, csv };
+enum class MapFormat { ibnetdiscover, ibnetdiscover_ports, csv };
 
 struct Wiring {
   MapFormat format = MapFormat::ibnetdiscover;

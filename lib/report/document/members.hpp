@@ -68,6 +68,7 @@ struct DeviceNames : NicName {
   std::string_view pci;
   std::string_view switch_name;
   std::optional<int> switch_port;
+  std::optional<std::string> switch_port_name;
   std::optional<std::string> guid;
   std::optional<AddressType> address_type;
 };
@@ -91,6 +92,7 @@ auto device_members(Entry& entry, DeviceNames& names) {
     member("line_rate_gbps", entry.summary.line_rate_gbps);
     member("switch_name", IfSet{names.switch_name});
     member("switch_port", names.switch_port);
+    member("switch_port_name", names.switch_port_name);
     member("guid", names.guid);
     member("send_gbps", entry.summary.send_gbps);
     member("receive_gbps", entry.summary.receive_gbps);

@@ -211,7 +211,8 @@ class ReportReader {
     if (!nic.pci && !names.pci.empty()) nic.pci = PciFunction{.address = std::string(names.pci)};
     if (!nic.card && names.guid) nic.card = CardIdentity{.guid = names.guid};
     if (!entry.switch_port && !names.switch_name.empty())
-      entry.switch_port = model::SwitchPort{{std::string(names.switch_name)}, names.switch_port.value_or(0)};
+      entry.switch_port =
+          model::SwitchPort{{std::string(names.switch_name)}, names.switch_port, names.switch_port_name};
     has_switch_ports_ |= entry.switch_port.has_value();
     if (const auto address = used_address(ref, names); address && names.address_type)
       nic.addresses[*address].type = *names.address_type;

@@ -20,8 +20,11 @@ void write_device(JsonWriter& json, const RunRecord& run, NicRef ref) {
   if (nic.kind != NicKind::other) names.kind = nic.kind;
   if (nic.pci) names.pci = nic.pci->address;
   if (nic.card) names.guid = nic.card->guid;
-  if (entry.switch_port)
-    names.switch_name = entry.switch_port->switches.back(), names.switch_port = entry.switch_port->port;
+  if (const auto& place = entry.switch_port) {
+    names.switch_name = place->switches.back();
+    names.switch_port = place->port;
+    names.switch_port_name = place->name;
+  }
   // A GID is never a plain IP address, so there the type is unknown.
   if (address != nullptr && !(address->gid_index && address->type == AddressType::ip))
     names.address_type = address->type;

@@ -48,6 +48,7 @@ void name_place(const fabric::Fabric& fabric, const Conclusion& conclusion, Find
       place && part == Part::nic && conclusion.port != no_port) {
     finding.switch_name = place->switches.back();
     finding.switch_port = place->port;
+    finding.switch_port_name = place->name;
   }
   if (part != Part::link) return;
   const Nic& peer = fabric.ports[conclusion.peer].nic();
@@ -82,8 +83,9 @@ void identify_cards(const fabric::Fabric& fabric, const Conclusion& conclusion, 
   for (const PortId port : {conclusion.port, conclusion.part == Part::link ? conclusion.peer : no_port}) {
     if (port == no_port) continue;
     if (const auto& place = fabric.ports[port].entry->switch_port) {
-      finding.evidence.push_back(
-          fmt::format("{}: its cable goes to port {} of {}", fabric.label(port), place->port, place->switches.back()));
+      finding.evidence.push_back(fmt::format("{}: its cable goes to port {} of {}", fabric.label(port),
+                                             place->name.value_or(std::to_string(place->port.value_or(0))),
+                                             place->switches.back()));
     }
     if (!fabric.ports[port].nic().card) continue;
     finding.evidence.push_back(fabric.label(port) + ": its card is " + node::describe_card(fabric.ports[port].nic()));

@@ -38,7 +38,8 @@ std::optional<std::string> place_nics(const cabling::FabricMap& map, std::vector
     for (InventoryNic& entry : node.nics) {
       std::optional<cabling::NicPlace> place = find_place(map, node.name, entry.nic);
       if (!place) continue;
-      entry.switch_port = SwitchPort{std::move(place->switches), place->switch_port};
+      entry.switch_port =
+          SwitchPort{std::move(place->switches), place->switch_port, std::move(place->switch_port_name)};
       mapped_devices.insert(entry.nic.name);
     }
   }

@@ -83,7 +83,10 @@ void Options::declare(cli::CommandLine& command_line) {
 void Options::read_argument_string(const std::string& text) {
   cli::CommandLine command_line("rdma-probe run", "The options that srun --rdma-args takes");
   declare(command_line);
+  std::vector<std::string> words;
+  command_line.remaining("WORD", words, "Refused; every argument is an option");
   command_line.parse(split_shell_words(text));
+  if (!words.empty()) refuse_perftest_word(words.front(), fmt::format("unexpected argument '{}'", words.front()));
 }
 
 Options site_options() {

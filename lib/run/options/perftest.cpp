@@ -1,10 +1,13 @@
 #include "options/perftest.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <string_view>
 #include <vector>
 
 #include "base/text.hpp"
+#include "model/settings.hpp"
 
 namespace rdma_probe::options {
 namespace {
@@ -88,6 +91,15 @@ std::string resolve_perftest_name(const std::string& given) {
   return name;
 }
 
+// Older releases took no number, so a pasted line has its next word here.
+std::string gpu_memory(std::string_view runtime, const std::string& number) {
+  if (parse_number<std::uint16_t>(number)) return fmt::format("{}:{}", runtime, number);
+  throw UsageError(
+      "'--use_{0}' takes a GPU's number, and '{1}' is none; write '--use_{0}=0', or use --memory={0} for each NIC's "
+      "nearest GPU",
+      runtime, printable(number));
+}
+
 }  // namespace
 
 // An empty help text keeps an option out of --help.
@@ -104,8 +116,8 @@ void declare_perftest_options(cli::CommandLine& command_line, const SetOption& s
   flag("--use_old_post_send", "post-api", "list");
   flag("--data_validation", "verify", "true");
   option("-T,--tos", [=](const std::string& tos) { set("tclass", tos); });
-  option("--use_cuda", [=](const std::string& gpu) { set("memory", "cuda:" + gpu); });
-  option("--use_rocm", [=](const std::string& gpu) { set("memory", "rocm:" + gpu); });
+  option("--use_cuda", [=](const std::string& gpu) { set("memory", gpu_memory("cuda", gpu)); });
+  option("--use_rocm", [=](const std::string& gpu) { set("memory", gpu_memory("rocm", gpu)); });
   option("-A,--atomic_type", [=](const std::string& type) {
     set("atomic", type == "CMP_AND_SWAP" ? "compare-swap" : type == "FETCH_AND_ADD" ? "fetch-add" : type);
   });
@@ -118,6 +130,19 @@ void declare_perftest_options(cli::CommandLine& command_line, const SetOption& s
       "-F,--CPU-freq,--report_gbits,--perform_warm_up,-N,--noPeak,--use_cuda_dmabuf,--use_rocm_dmabuf", [](bool) {},
       "");
   command_line.other_spellings(resolve_perftest_name);
+}
+
+void refuse_perftest_word(const std::string& word, std::string_view problem) {
+  const std::string program = word.substr(word.rfind('/') + 1);
+  if (program.starts_with("ib_") && enum_named<Test>(program.substr(3)))
+    throw UsageError("{}; in place of perftest's program, give --test={}", problem, program.substr(3));
+  throw UsageError("{}; if it is perftest's server, leave it out and name both nodes with -w SERVER,CLIENT", problem);
+}
+
+void refuse_unless_mode(const std::string& word) {
+  if (word.empty() || enum_named<Mode>(to_lower(word))) return;
+  refuse_perftest_word(word,
+                       fmt::format("unknown mode '{}'; choose from {}", word, fmt::join(enum_names(Mode{}), ", ")));
 }
 
 void refuse_perftest_output(const std::string& value) {

@@ -1,3 +1,5 @@
+#include "options/perftest.hpp"
+
 #include "options/options.hpp"
 #include "support/catch.hpp"
 
@@ -39,6 +41,17 @@ TEST_CASE("perftest's other options are followed, or their counterpart is named"
   CHECK_THROWS_WITH(value_given("-Fu14", ""), Mentions("'-u'") && Mentions("--timeout"));
   CHECK_THROWS_WITH(value_given("-w 90", ""), Mentions("--min-gbps"));
   CHECK_THROWS_WITH(value_given("--odp", ""), Mentions("no counterpart"));
+}
+
+TEST_CASE("the refusal of a pasted line names the word, and what to give instead") {
+  CHECK_THROWS_WITH(value_given("-F --use_cuda", ""), Mentions("'--use_cuda' needs a value"));
+  CHECK_THROWS_WITH(value_given("-Fp", ""), Mentions("'-Fp' needs a value"));
+  CHECK_THROWS_WITH(value_given("--use_cuda --report_gbits", ""), Mentions("--use_cuda=0"));
+  CHECK_THROWS_WITH(value_given("--use_rocm 192.0.2.1", ""), Mentions("--use_rocm=0"));
+  CHECK_THROWS_WITH(value_given("-q 1 -a gpu02", ""), Mentions("'gpu02'") && Mentions("-w SERVER,CLIENT"));
+  CHECK_THROWS_WITH(value_given("./ib_read_bw -a", ""), Mentions("--test=read_bw"));
+  CHECK_THROWS_WITH(refuse_unless_mode("192.0.2.1"), Mentions("choose from pair") && Mentions("-w SERVER,CLIENT"));
+  CHECK_NOTHROW(refuse_unless_mode("Scan"));
 }
 
 }  // namespace
