@@ -8,7 +8,7 @@ import pytest
 
 from fabric_designs import DESIGNS
 from node_programs import NodePrograms
-from standins.fabric_maps import CONNECTX_6, UNNAMED, fat_tree
+from standins.fabric_maps import CONNECTX_6, UNNAMED, Fabric, fat_tree
 
 
 @pytest.fixture
@@ -62,7 +62,7 @@ def test_tiers_follow_from_the_cables(audit, design, tiers):
 
 @pytest.mark.parametrize("leaves, bundle, reached, cables, hosts", [
     (4, 9, 2, 1, 6), (4, 9, 3, 1, 1), (3, 9, 2, 2, 0), (4, 9, 1, 1, 30), (4, 9, 2, 1, 30), (4, 1, 2, 1, 1),
-    (4, 1, 1, 1, 0), (8, 4, 2, 4, 3), (2, 9, 2, 1, 6)])
+    (4, 1, 1, 1, 0), (8, 4, 2, 4, 3), (2, 9, 2, 1, 6), (5, 1, 3, 1, 6)])
 def test_a_switch_that_hangs_from_leaves_is_no_spine(audit, leaves, bundle, reached, cables, hosts):
     fabric = fat_tree(leaves, 16, 1, spines=2, bundle=bundle)
     side = fabric.switch()
@@ -80,8 +80,22 @@ def test_a_switch_that_hangs_from_leaves_is_no_spine(audit, leaves, bundle, reac
             (leaf.description, 2 * bundle)]
 
 
-def test_a_leaf_with_few_hosts_stays_one_beside_a_full_switch_that_hangs_from_it(audit):
-    fabric = fat_tree(3, 16, 1, spines=2)
+def test_a_switch_that_hangs_from_two_pods_does_not_make_them_one(audit):
+    fabric = Fabric()
+    cores = [fabric.switch(), fabric.switch()]
+    for _ in range(2):
+        spines = [fabric.switch(), fabric.switch()]
+        for spine in spines:
+            fabric.uplink(spine, cores, 4)
+        for _ in range(3):
+            fabric.add_group(16, 1, spines=spines, bundle=4)
+    fabric.add_group(4, 1, spines=fabric.leaves[::3], bundle=1, family="login")
+    assert audit(fabric.dump(), 0)["switches_in_tier"] == [7, 4, 2]
+
+
+@pytest.mark.parametrize("hosts", [4, 16])
+def test_a_leaf_with_few_hosts_stays_one_beside_a_full_switch_that_hangs_from_it(audit, hosts):
+    fabric = fat_tree(3, hosts, 1, spines=2)
     leaf, = fabric.add_group(4, 1, spines=fabric.spines)
     fabric.add_group(20, 1, spines=[leaf], family="old")
     assert audit(fabric.dump(), 0)["switches_in_tier"] == [5, 2]

@@ -58,6 +58,7 @@ TERMINALS = {
     "crlf": lambda text: text.replace("\n", "\r\r\n"),
     "no tabs": lambda text: text.replace("\t", ""),
     "spaces for tabs": lambda text: text.expandtabs(),
+    "web page": lambda text: text.expandtabs().replace("  ", "\u00a0 "),
     "times": lambda text: each_line(text, lambda _, line: f"[2026-01-05 10:00:00.123] {line}"),
     "pdsh": lambda text: each_line(text, lambda _, line: f"ufm1: {line}"),
     "less": lambda text: each_line(text, lambda n, line: "\x1b[7mlines 1-23\x1b[27m\x1b[K" * (n % 23 == 22) + line

@@ -33,7 +33,7 @@ class Chip:
         return [port for port, cable in self.cables.items() if cable[0] is peer]
 
     def port_count(self) -> int:
-        return max(65, *self.cables) if self.is_switch else 1
+        return max([65 if self.is_switch else 1, *self.cables])
 
     def port_end(self, port: int) -> str:
         return f'{"SW" if self.is_switch else "CA"} {0:5} {port:2} {self.guid:#018x}'

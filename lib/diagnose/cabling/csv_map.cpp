@@ -19,14 +19,6 @@ constexpr std::size_t max_name_bytes = 255;
 
 using CsvRow = std::vector<std::string>;
 
-// Text pasted from a web page brings no-break spaces.
-std::string trim_cell(std::string_view cell) {
-  constexpr std::string_view no_break_space = "\xC2\xA0";
-  for (cell = trim(cell); cell.starts_with(no_break_space);) cell = trim(cell.substr(2));
-  while (cell.ends_with(no_break_space)) cell = trim(cell.substr(0, cell.size() - 2));
-  return std::string(cell);
-}
-
 // Removes one row from `text`; a quoted cell may span lines. Absent when a quote is not closed or the row is too long.
 std::optional<CsvRow> take_row(std::string_view& text, char separator) {
   CsvRow row(1);
@@ -47,7 +39,7 @@ std::optional<CsvRow> take_row(std::string_view& text, char separator) {
   }
   if (quoted) return std::nullopt;
   text.remove_prefix(std::min(at + 1, text.size()));
-  for (std::string& cell : row) cell = trim_cell(cell);
+  for (std::string& cell : row) cell = std::string(trim(cell));
   return row;
 }
 
@@ -120,7 +112,7 @@ class CsvMapReader {
   Wiring read_rows() {
     for (std::size_t next_line = line_ + 1; !rest_.empty();) {
       line_ = next_line++;
-      if (rest_.starts_with('#') || rest_.starts_with('\n')) {
+      if (rest_.starts_with('#') || rest_.starts_with('\n') || rest_.starts_with("```")) {
         take_line(rest_);
         continue;
       }

@@ -40,7 +40,7 @@ std::optional<CableEnd> take_cable_end(std::string_view& rest) {
 std::optional<std::string_view> own_description(std::string_view both) {
   const std::size_t open = both.find('\'');
   const std::size_t close = both.find("' - '", open + 1);
-  if (!both.ends_with("' )") || close == std::string_view::npos) return std::nullopt;
+  if (close == std::string_view::npos || both.find("' )", close + 1) == std::string_view::npos) return std::nullopt;
   return both.substr(open + 1, close - open - 1);
 }
 
@@ -71,7 +71,7 @@ class PortsReader {
     rest = skip_blanks(rest);
     if (own->type == NodeType::switch_chip) switch_ports_[own->id].push_back(own->port);
     last_ = *own;
-    if (rest.size() > 1 && rest.starts_with('\'') && rest.ends_with('\'')) return true;
+    if (rest.starts_with('\'') && rest.rfind('\'') > 0) return true;
     const auto peer = take_word(rest) == "-" ? take_cable_end(rest) : std::nullopt;
     const auto description = own_description(rest);
     if (!peer || !description) found_.refuse_broken(line_, line);

@@ -60,12 +60,15 @@ class Spines {
     return onward >= down_[at];
   }
 
-  // A spine may have hosts, or fewer cables to each leaf than the others, or have lost its cables to some leaves. So it
-  // takes two such signs, in a switch with at most half of a spine's cables. Uplinks are dealt out about evenly, so a
-  // quarter of the others' cables to each leaf counts twice.
+  // A spine may have a few hosts, or fewer cables to each leaf than the others, or have lost its cables to some leaves.
+  // So it takes several such signs, in a switch with at most half of a spine's cables. Uplinks are dealt out about
+  // evenly, so a quarter of the others' cables to each leaf counts twice.
   bool is_unlike_a_spine(SwitchIndex at) const {
     const SwitchIndex model = model_for(at);
-    if (2 * down_[at] > down_[model] || leads_further_up(at)) return false;
+    const int hosts = tiers_.host_links[at];
+    const bool is_small = 2 * down_[at] <= down_[model];
+    const bool is_for_hosts = hosts > down_[at];
+    if ((!is_small && !is_for_hosts) || leads_further_up(at)) return false;
     const CableCounts own = leaves_of(at);
     const CableCounts usual = leaves_of(model);
     std::size_t reached = 0;
@@ -76,11 +79,11 @@ class Spines {
       is_thinner &= votes_for(own, leaf) < count;
       is_far_thinner &= 4 * votes_for(own, leaf) <= count;
     }
-    const int hosts = tiers_.host_links[at];
-    if (hosts > down_[at]) return true;
+    const bool reaches_all = reached == usual.size();
+    if (is_for_hosts) return is_small || !reaches_all;
     const auto signs = {hosts > 0, is_thinner, is_far_thinner, 2 * reached <= usual.size(),
                         own.size() == 1 && usual.size() > 2};
-    return reached < usual.size() && std::count(signs.begin(), signs.end(), true) >= 2;
+    return std::count(signs.begin(), signs.end(), true) >= (reaches_all ? 3 : 2);
   }
 
   int sure_uplinks(SwitchIndex leaf) const {

@@ -15,6 +15,8 @@ namespace {
 
 // A long chain of switches is no tree.
 constexpr int max_tier = 8;
+// The tier of a switch that hangs from others, until the way down gives it one.
+constexpr int at_the_side = -1;
 
 // Most of its ports go to switches, and most of those have more hosts than it has.
 bool is_above_leaves(const Tiers& tiers, SwitchIndex at) {
@@ -53,7 +55,7 @@ class Pods {
     for (SwitchIndex leaf = 0; leaf < tiers.tier.size(); ++leaf) {
       if (tiers.tier[leaf] != 1) continue;
       for (const auto& cables : tiers.neighbours[leaf]) {
-        if (tiers.tier[cables.first] == 1) continue;
+        if (tiers.tier[cables.first] != 0) continue;
         sets_.unite(cables.first, leaf);
         spines.insert(cables.first);
       }
@@ -88,31 +90,31 @@ class Pods {
 void mark_leaves(Tiers& tiers) {
   const int usual = usual_host_links(tiers.host_links);
   std::vector<SwitchIndex> sparse;
-  std::vector<SwitchIndex> empty;
   for (SwitchIndex at = 0; at < tiers.tier.size(); ++at) {
-    if (tiers.host_links[at] == 0) {
-      empty.push_back(at);
-    } else if (is_above_leaves(tiers, at)) {
-      continue;
-    } else if (2 * tiers.host_links[at] > usual) {
+    if (tiers.host_links[at] == 0 || is_above_leaves(tiers, at)) continue;
+    if (2 * tiers.host_links[at] > usual) {
       tiers.tier[at] = 1;
     } else {
       sparse.push_back(at);
     }
   }
   Pods of_full_leaves(tiers);
-  std::erase_if(sparse, [&](SwitchIndex at) {
-    return is_beside_a_leaf(tiers, at) ? !of_full_leaves.is_cabled_like_a_leaf(at) : of_full_leaves.joins_several(at);
-  });
+  std::erase_if(sparse,
+                [&](SwitchIndex at) { return is_beside_a_leaf(tiers, at) || of_full_leaves.joins_several(at); });
   for (const SwitchIndex at : sparse) tiers.tier[at] = 1;
+  // One that hangs from two pods does not make them one.
+  for (const SwitchIndex at : find_side_switches(tiers, 1)) tiers.tier[at] = at_the_side;
+  // The rest are empty, or have a fuller switch hanging from them.
   Pods pods(tiers);
-  std::erase_if(empty, [&](SwitchIndex at) { return !pods.is_cabled_like_a_leaf(at); });
-  for (const SwitchIndex at : empty) tiers.tier[at] = 1;
+  std::vector<SwitchIndex> rest;
+  for (SwitchIndex at = 0; at < tiers.tier.size(); ++at) {
+    if (tiers.tier[at] != 1 && pods.is_cabled_like_a_leaf(at)) rest.push_back(at);
+  }
+  for (const SwitchIndex at : rest) tiers.tier[at] = 1;
 }
 
 // Gives the switches their distance from the leaves, and leaves out those at the side.
 void climb(Tiers& tiers) {
-  constexpr int at_the_side = -1;
   for (int tier = 1; tier < max_tier; ++tier) {
     for (const SwitchIndex at : find_side_switches(tiers, tier)) tiers.tier[at] = at_the_side;
     for (SwitchIndex at = 0; at < tiers.tier.size(); ++at) {

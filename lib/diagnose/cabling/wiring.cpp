@@ -10,6 +10,18 @@
 namespace rdma_probe::cabling {
 namespace {
 
+constexpr std::string_view no_break_space = "\xC2\xA0";
+
+// Text pasted from a web page or a mail brings no-break spaces.
+std::string with_plain_spaces(std::string_view text) {
+  std::string plain;
+  for (std::size_t at = text.find(no_break_space); at != std::string_view::npos; at = text.find(no_break_space)) {
+    plain.append(text.substr(0, at)) += ' ';
+    text.remove_prefix(at + no_break_space.size());
+  }
+  return plain.append(text);
+}
+
 [[noreturn]] void refuse_foreign(std::string_view text, std::string_view origin) {
   std::size_t number = 0;
   std::string_view line;
@@ -33,6 +45,8 @@ std::string HostLink::switch_port_label() const {
 }
 
 Wiring parse_wiring(std::string_view text, std::string_view origin) {
+  const std::string plain = text.find(no_break_space) == std::string_view::npos ? "" : with_plain_spaces(text);
+  if (!plain.empty()) text = plain;
   for (const auto parse : {parse_csv_map, parse_ibnetdiscover, parse_ibnetdiscover_ports}) {
     if (auto wiring = parse(text, origin)) return std::move(*wiring);
   }

@@ -102,6 +102,7 @@ TEST_CASE("a CSV map reads the same however it was saved") {
       GENERATE(as<std::string>{}, "node,device,switch,port\ngpu01,mlx5_0:2,leaf 1,7\n",
                "\xEF\xBB\xBFNode;Device;Switch;Port\r\nGPU01;MLX5_0:2;leaf 1;7,0\r\n;;;\r\n",
                "PORT\tSWITCH\tRack\tNODE\tDEVICE\r7.0\tleaf 1\t\tgpu01.example.org\tmlx5_0:2",
+               "```csv\nnode,device,switch,port\ngpu01\xC2\xA0,mlx5_0:2,leaf 1,7\n```\n",
                "sep=;\n\"node\";\"device\";\"switch\";\"port\"\n\"gpu01\";\"mlx5_0:2\";\"leaf 1\";\"7\"\n",
                "Hall 2,,,,\n\nnode, device, switch, port, remark\n"
                " gpu01 , mlx5_0:2, leaf 1, swp7,\"new, \"\"long\"\"\ncable\"\n");
