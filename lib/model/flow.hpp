@@ -22,7 +22,8 @@ struct Burst {
   double gbps = 0;  // each way, start-up included, so only good for comparing flows; 0 where it stalled
   std::uint32_t packets = 0;
   std::uint32_t resent_packets = 0;  // only TCP counts them for each flow
-  RDMA_PROBE_FIELDS(gbps, packets, resent_packets)
+  std::optional<double> forth_gbps;  // over TCP, at which its first half reached the server
+  RDMA_PROBE_FIELDS(gbps, packets, resent_packets, forth_gbps)
 };
 
 // One flow of a sweep.

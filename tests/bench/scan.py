@@ -10,7 +10,7 @@ from .harness import Bench
 PAIRS = 3
 
 
-def _added_time(bench: Bench, node_count: int, at_most_s: float) -> None:
+def _added_time(bench: Bench, node_count: int, at_most_s: float, faulty_at_most_s: float) -> None:
     lab = bench.lab("namespaces", node_count)
     lab.shape_all(10)
 
@@ -29,10 +29,11 @@ def _added_time(bench: Bench, node_count: int, at_most_s: float) -> None:
                          PAIRS, at_most_s)
     lab.cut("n5", 1)
     lab.shape("n11", 2, mbit=5)
-    bench.beside_release("with a dead and a half-speed NIC (s)", lambda build: added_s(build, 1), PAIRS, at_most_s + 3)
+    bench.beside_release("with a dead and a half-speed NIC (s)", lambda build: added_s(build, 1), PAIRS,
+                         faulty_at_most_s)
     lab.install(bench.build_dir)
 
 
 def run(bench: Bench) -> None:
-    _added_time(bench, 16, 1.5)
-    _added_time(bench, 128, 3.5)
+    _added_time(bench, 16, 1.5, 3)
+    _added_time(bench, 128, 3.5, 5)

@@ -6,7 +6,6 @@ import pytest
 
 from lab import USER
 from lab.leaf_spine import Uplink
-from lab.network import Nic
 from lab.sandbox import finish
 from probing import probe, report_path, with_report
 
@@ -48,14 +47,14 @@ class Site:
         return paths[0]
 
     def expect_cable(self, run, fault, cable):
-        hops = set(self.expect_path(run, fault, cable)["hops"])
+        found = self.expect_path(run, fault, cable)
         if fault == "dead":
-            # Nothing answers over a dead cable, so the last routers to answer are its leaf and its spine.
-            at_leaf = {Nic(node, "rail1").address(254) for node in self.fabric.nodes_of(cable.leaf)}
-            at_spine = {Uplink(leaf, cable.spine).address(at_spine=True) for leaf in range(1, self.fabric.leaves + 1)}
-            assert len(hops) == 2 and hops & at_leaf and hops & at_spine, run.text
+            # Nothing answers over a dead cable, so only the reason names its spine, by the address of another.
+            at_spine = [Uplink(leaf, cable.spine).address(at_spine=True) for leaf in range(1, self.fabric.leaves + 1)]
+            assert found["hops"] == [] and any(address in found["reason"] for address in at_spine), run.text
         else:
-            assert hops & {cable.address(at_spine=True), cable.address(at_spine=False)}, run.text
+            ends = {cable.address(at_spine=True), cable.address(at_spine=False)}
+            assert found["hops"] and set(found["hops"]) <= ends, run.text
 
     def find(self, fault, leaf, spine):
         cable = self.plant(fault, leaf, spine)

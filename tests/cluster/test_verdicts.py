@@ -6,7 +6,8 @@ import json
 import pytest
 
 from lab import USER
-from probing import eventually, probe
+from other_jobs import other_job
+from probing import probe
 
 pytestmark = pytest.mark.verdicts
 
@@ -38,24 +39,6 @@ def on_nodes(lab, nodes, change, undo):
         yield
     finally:
         lab.on_each(dict.fromkeys(nodes, undo))
-
-
-@contextlib.contextmanager
-def other_job(lab, sender, receiver, rail, script):
-    """Runs the script on the sender, with $SERVER the address of an iperf3 server."""
-    def in_background(node, command):
-        lab.on(node, f"setsid sh -c 'echo $$ >/run/other-job-{node == sender}; {command}' >/dev/null 2>&1 </dev/null &")
-
-    address = lab.address(receiver, rail)
-    in_background(receiver, f"exec iperf3 -s -B {address}")
-    try:
-        eventually(lambda: "5201" in lab.on(receiver, "ss -Hltn").stdout, "iperf3 listening")
-        in_background(sender, f"SERVER={address}; {script}")
-        eventually(lambda: lab.on(receiver, "ss -Htn sport 5201").stdout.count("\n") > 1, "the other job's traffic")
-        yield
-    finally:
-        for node in (sender, receiver):
-            lab.on(node, f"kill -KILL -$(cat /run/other-job-{node == sender})", check=False)
 
 
 @pytest.mark.parametrize("first_cut", [1, 2])

@@ -25,6 +25,7 @@ class Cable:
     delay_to_ms: dict[Nic, float] = field(default_factory=dict)
     cut: bool = False
     dead_flows_percent: int = 0
+    cut_from: set[Nic] = field(default_factory=set)
 
 
 def tc_batch(lines: list[str]) -> str:
@@ -81,6 +82,8 @@ def drops_script(cables: dict[Nic, Cable]) -> str:
             if cable.dead_flows_percent:
                 rules += [f"{port} jhash {protocol} sport . {protocol} dport mod 100 seed 1 "
                           f"< {cable.dead_flows_percent} drop" for protocol in ("tcp", "udp")]
+            for peer in cable.cut_from if direction == "send" else ():
+                rules += [f"{port} ip daddr {peer.address()} drop", f"{port} ip6 daddr {peer.address6()} drop"]
             if cable.cut:
                 rules.append(f"{port} drop")
             elif loss_percent:

@@ -103,7 +103,8 @@ class LeafSpine:
         bridges = [f"link delete {device}{leaf}" for leaf in self._leaves for device in ("router", "leaf")]
         return f"{' '.join(IN_SWITCH)} {ip_batch(bridges)}" + "".join(f"ip netns del {n}\n" for n in self._routers)
 
-    def impair_script(self, uplink: Uplink, loss_percent: float, mbit: float | None, most_bytes: int | None) -> str:
+    def impair_script(self, uplink: Uplink, loss_percent: float, up_mbit: float | None, down_mbit: float | None,
+                      most_bytes: int | None) -> str:
         losses = f"numgen random mod 1000000 < {round(loss_percent * 10000)}" if loss_percent < 100 else ""
         self.drops[uplink] = f"meta length > {most_bytes}" if most_bytes else losses
         chains = []
@@ -113,8 +114,11 @@ class LeafSpine:
             chains += [f"chain {hook} {{", f"type filter hook {hook} priority 0;", *rules, "}"]
         leaf, spine = f"leaf{uplink.leaf}", f"spine{uplink.spine}"
         return (on_router(spine, faults.replace_table("inet faults", "\n".join(chains))
-                          + faults.tc_batch(faults.token_bucket(leaf, mbit, self.mtu)))
-                + on_router(leaf, faults.tc_batch(faults.token_bucket(spine, mbit, self.mtu))))
+                          + faults.tc_batch(faults.token_bucket(leaf, down_mbit, self.mtu)))
+                + on_router(leaf, faults.tc_batch(faults.token_bucket(spine, up_mbit, self.mtu))))
+
+    def limit_script(self) -> str:
+        return "".join(on_router(name, "echo 6168 >/proc/sys/net/ipv4/icmp_ratemask") for name in self._routers)
 
     def silence_script(self) -> str:
         chain = ["chain output {", "type filter hook output priority 0;", "icmp type time-exceeded drop",

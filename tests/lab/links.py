@@ -1,5 +1,6 @@
 """Shaping, cutting and rewiring a lab's links."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Literal
@@ -78,6 +79,14 @@ class Links(Hosts):
         self._cable(self._nic(node, rail)).cut = True
         self._apply_drops()
 
+    def cut_between(self, ones: Iterable[str], others: Iterable[str], rail: Rail) -> None:
+        """Nothing passes between the two sets of nodes, and everything else does."""
+        for one, other in itertools.product(ones, others):
+            first, second = self._nic(one, rail), self._nic(other, rail)
+            self._cable(first).cut_from.add(second)
+            self._cable(second).cut_from.add(first)
+        self._apply_drops()
+
     def mend(self, node: str, rail: Rail) -> None:
         """Ends a cut, and keeps the shaping."""
         self._cable(self._nic(node, rail)).cut = False
@@ -128,14 +137,20 @@ class Links(Hosts):
         return self._state.leaf_spine
 
     def set_uplink(self, leaf: int, spine: int, loss_percent: float = 0, mbit: float | None = None,
-                   most_bytes: int | None = None) -> Uplink:
-        """In both directions, and in place of what was set before. Larger packets are dropped in silence."""
-        self._sandbox.shell(self._leaf_spine.impair_script(Uplink(leaf, spine), loss_percent, mbit, most_bytes))
+                   most_bytes: int | None = None, direction: Direction = "both") -> Uplink:
+        """In place of what was set before. Larger packets are dropped in silence. Only the rate has a direction, in
+        which the leaf sends or receives."""
+        up, down = (None if direction == spared else mbit for spared in ("receive", "send"))
+        self._sandbox.shell(self._leaf_spine.impair_script(Uplink(leaf, spine), loss_percent, up, down, most_bytes))
         self._save()
         return Uplink(leaf, spine)
 
     def silence_routers(self) -> None:
         self._sandbox.shell(self._leaf_spine.silence_script())
+
+    def limit_routers(self) -> None:
+        """Gives them the kernel's usual limit on ICMP errors: six at once for each host, then one a second."""
+        self._sandbox.shell(self._leaf_spine.limit_script())
 
     def set_firewall(self, rules: str) -> None:
         """nftables rules for what arrives on the login side, such as "tcp dport 60001-60100 drop"."""

@@ -72,10 +72,40 @@ void join_directions(std::vector<Cable>& cables, const Draft& draft, Symptom sym
   }
 }
 
+// Some switches send both directions of a flow the same way. Its two addresses then say no more than one.
+bool is_symmetric(const std::vector<TracedFlow>& traced) {
+  constexpr std::size_t telling_repeats = 8;
+  std::map<std::string_view, std::string_view> far_ends;
+  std::size_t flows = 0;
+  for (const TracedFlow& flow : traced) {
+    if (flow.hops[up].empty() || flow.hops[down].empty()) continue;
+    if (far_ends.try_emplace(flow.hops[up], flow.hops[down]).first->second != flow.hops[down]) return false;
+    ++flows;
+  }
+  return flows >= far_ends.size() + telling_repeats;
+}
+
+// A retest's burst first goes to the server, and only then comes back.
+std::optional<Direction> direction_by_echoes(const Draft& draft, LeafId leaf, const std::vector<FlowRef>& flows) {
+  std::array<int, 2> slow_less_quick{};
+  for (const FlowRef& flow : flows) {
+    const bool is_client = draft.flows.leaves().of(flow.sweep->link.client) == leaf;
+    const double longest = 1 / (draft.evidence.policy.noisy_share * flow.sweep->reference_gbps);
+    for (const Burst& burst : result_of(draft, flow).bursts) {
+      if (!burst.forth_gbps || burst.gbps == 0) continue;
+      slow_less_quick[is_client ? up : down] += 1 / *burst.forth_gbps > longest ? 1 : -1;
+      slow_less_quick[is_client ? down : up] += 1 / burst.gbps - 1 / *burst.forth_gbps > longest ? 1 : -1;
+    }
+  }
+  if (slow_less_quick[up] > 0) return slow_less_quick[down] > 0 ? Direction::both : Direction::send;
+  return slow_less_quick[down] > 0 ? std::optional(Direction::receive) : std::nullopt;
+}
+
 }  // namespace
 
 Cables find_cables(const Draft& draft, LeafId leaf, Symptom symptom, const std::vector<bool>& suspect_leaves) {
   const std::vector<TracedFlow> traced = traced_flows(draft, leaf, symptom, suspect_leaves);
+  const bool symmetric = is_symmetric(traced);
   std::array<std::vector<std::string>, 2> addresses;
   const auto part_of = [&](const TracedFlow& flow, Way way) {
     auto known = std::find(addresses[way].begin(), addresses[way].end(), flow.hops[way]);
@@ -84,7 +114,7 @@ Cables find_cables(const Draft& draft, LeafId leaf, Symptom symptom, const std::
   };
   const auto visit_hops = [&](const TracedFlow& flow, const auto& visit) {
     for (const Way way : {up, down}) {
-      if (!flow.hops[way].empty()) visit(part_of(flow, way));
+      if (!flow.hops[way].empty() && !(symmetric && way == down)) visit(part_of(flow, way));
     }
   };
   for (const TracedFlow& flow : traced) visit_hops(flow, [](PartId) {});
@@ -138,6 +168,14 @@ Cables find_cables(const Draft& draft, LeafId leaf, Symptom symptom, const std::
   if (explained_share < 0.5) cables.found.clear();
   join_directions(cables.found, draft, symptom);
   for (Cable& cable : cables.found) {
+    if (symmetric) {
+      const auto passes = [&](const TracedFlow& flow) {
+        return flow.hops[up] == cable.hops[0] && !flow.hops[down].empty();
+      };
+      const std::string& other_end = std::find_if(traced.begin(), traced.end(), passes)->hops[down];
+      if (other_end != cable.hops[0]) cable.hops.push_back(other_end);
+      cable.direction = lossy ? std::nullopt : direction_by_echoes(draft, leaf, cable.flows);
+    }
     if (cables.more_traces_would_help && cable.direction != Direction::both) cable.direction.reset();
   }
   return cables;

@@ -38,7 +38,8 @@ void keep_telling_loads(const Draft& draft, std::vector<Flow>& flows) {
       if (is_load(other)) others_loaded.insert(port_of(other.from));
     }
     const bool stands_out = std::max(best_alone, best_load) <= load.score * draft.evidence.policy.slow_link_share;
-    return load.score > best_alone && (!stands_out || others_loaded.size() < 2);
+    constexpr double scatter = 1.05;
+    return load.score > scatter * best_alone && (!stands_out || others_loaded.size() < 2);
   });
 }
 

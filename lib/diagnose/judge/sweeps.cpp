@@ -114,7 +114,7 @@ void Sweeps::add(std::uint32_t trial, const Link& link) {
     for (const Symptom symptom : all_symptoms) {
       const bool free = flow.state == State::poor     ? symptom < flow.symptom
                         : flow.state == State::opened ? symptom == Symptom::silent
-                                                      : true;
+                                                      : tells_flows_apart || symptom != Symptom::degraded;
       sweep.free_of[static_cast<std::size_t>(symptom)] += free ? 1 : 0;
     }
   }

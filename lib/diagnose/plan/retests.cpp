@@ -38,7 +38,9 @@ class Retests::OfSeries {
         now_(all.now_),
         fabric_(now_.fabric),
         questions_(questions),
-        series_(now_.flows.series()[questions.series]) {}
+        series_(now_.flows.series()[questions.series]) {
+    for (const judge::Questions::OfHalf& question : questions.halves) asked_.insert(question.half);
+  }
 
   void plan() {
     for (const judge::Flow& flow : questions_.outliers) repeat_outlier(flow);
@@ -153,7 +155,8 @@ class Retests::OfSeries {
   bool has_met(HalfId half, const judge::LinkRecord& record) const {
     const bool downwards = judge::receives(half) == (port_of(half) < record.link.other(port_of(half)));
     const std::size_t path = 2 * (&record - now_.flows.links().data()) + (series_.directed && downwards ? 1 : 0);
-    return path < series_.last_on_path.size() && series_.last_on_path[path] != 0;
+    return path < series_.last_on_path.size() && series_.last_on_path[path] != 0 &&
+           series_.flows[series_.last_on_path[path] - 1].accuses;
   }
 
   // After a NIC that works has failed to reach it, it keeps to those that it has reached.
@@ -203,7 +206,7 @@ class Retests::OfSeries {
     std::uint32_t seen = 0;
     const auto consider = [&](PortId peer) {
       const HalfId other = series_.opposite(question.half, peer);
-      if (!now_.is_usable(peer) && peer != port) return false;
+      if (!now_.is_usable(peer) && peer != port && !asked_.contains(other)) return false;
       if (++seen > 2 * near_places && chosen != no_port && least.route == Route::clear &&
           !is_witness(other, question.half))
         return false;
@@ -239,6 +242,7 @@ class Retests::OfSeries {
   const judge::Questions& questions_;
   const judge::Series& series_;
   std::unordered_map<std::uint32_t, std::uint32_t> load_on_node_;
+  std::unordered_set<HalfId> asked_;  // these may try each other even after a set of them has been named
   std::unordered_set<HalfId> covered_;
   std::optional<double> first_due_s_;
   int swept_ = 0;

@@ -79,7 +79,8 @@ class TaskRun {
         .notes = outcome_.notes,
         .client_listens = task_.client_listens,
         .flows = &outcome_.flows,
-        .opening_limit = sweeps_ ? std::optional(from_seconds(bench_.timeout_s)) : std::nullopt};
+        .opening_limit = sweeps_ ? std::optional(from_seconds(bench_.timeout_s)) : std::nullopt,
+        .is_retest = task_.sweep.traces};
     bench::run_end({settings, spec, node_.device(task_.nic), *region, rendezvous_, verify, task_.shares_core, outcome_,
                     task_.sweep, std::move(hooks), task_.finds_leaf});
   }

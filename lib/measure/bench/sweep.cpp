@@ -13,7 +13,7 @@ constexpr double last_limit_s = 2;
 constexpr std::size_t fewest_good_flows = 8;
 // A bad flow takes long. A first sweep need only find some, and a retest enough for their traces to agree.
 constexpr std::size_t enough_bad_flows = 2;
-constexpr std::size_t enough_bad_flows_to_trace = 8;
+constexpr std::size_t enough_bad_flows_to_trace = 6;
 constexpr std::size_t most_repeated_flows = 3;
 constexpr std::size_t most_traced_bad_flows = 12;
 constexpr std::size_t most_traced_flows = 32;
@@ -73,7 +73,7 @@ void repeat_worst(std::vector<FlowResult>& flows, const Sweep& sweep, const std:
       repeat(suspect);
       if (does_well(suspect) && flows[suspect].bursts.front().resent_packets == 0 && !did_badly_before) break;
     }
-    if (!does_well(suspect) && !sweep.traces) return;
+    if (!does_well(suspect) && place >= (sweep.traces ? 1 : 0)) return;
   }
 }
 

@@ -51,7 +51,7 @@ class Echoes {
     std::uint64_t piece_bytes = std::max(received_, message_.size()) / std::max<int>(end_.sweep.packets, 1);
     if (piece_bytes > segment_bytes) piece_bytes -= piece_bytes % segment_bytes;
     while (sent_ < total) {
-      const std::uint64_t wanted = std::min(sent_ == 0 ? segment_bytes : piece_bytes, message_.size());
+      const std::uint64_t wanted = std::min(sent_ <= 1 ? segment_bytes : piece_bytes, message_.size());
       const std::size_t count = link_.send_piece(stream, message_.first(std::min(wanted, total - sent_)));
       if (count == 0) return;
       sent_ += count;
@@ -100,9 +100,16 @@ class Echoes {
       if (count > 0 && stream != current) {
         if (current < link_.streams()) count_resent(current);
         begin(current = stream);
+        first_arrival_ = Clock::now();
+        forth_gbps_.reset();
       }
       received_ += count;
-      if (stream == current) send_up_to(stream, received_);
+      // The client sends so much without waiting for an echo.
+      if (!forth_gbps_ && received_ >= message_.size() / 2)
+        forth_gbps_ = static_cast<double>(received_) * 8 / to_seconds(Clock::now() - first_arrival_ + 10us) / 1e9;
+      // A retest times the two ways apart, and acknowledgements must not queue behind the echo.
+      const bool holds_back = end_.sweep.traces && !forth_gbps_;
+      if (stream == current) send_up_to(stream, holds_back ? std::min<std::uint64_t>(received_, 1) : received_);
     } catch (const transport::MeasurementError&) {
       link_.drop(stream);
     }
@@ -110,7 +117,8 @@ class Echoes {
 
   void count_resent(std::size_t stream) {
     const std::uint32_t resent = link_.is_open(stream) ? link_.state_of(stream).resent_since(before_) : 0;
-    end_.outcome.flow_results[stream].bursts.push_back({.resent_packets = resent});
+    end_.outcome.flow_results[stream].bursts.push_back(
+        {.resent_packets = resent, .forth_gbps = end_.sweep.traces ? forth_gbps_ : std::nullopt});
   }
 
   const End& end_;
@@ -120,6 +128,8 @@ class Echoes {
   std::uint64_t sent_ = 0;
   std::uint64_t received_ = 0;
   std::uint64_t packets_ = 0;
+  Clock::time_point first_arrival_;
+  std::optional<double> forth_gbps_;
   std::optional<Duration> shortest_;  // of the bursts so far
 };
 

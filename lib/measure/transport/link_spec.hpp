@@ -57,11 +57,12 @@ struct LinkSpec {
   FlowLabels* flows = nullptr;  // holds those asked for, and then those in use
   // For a sweep, where some flows may be dead: how long to wait for them. A dead one then does not fail the link.
   std::optional<Duration> opening_limit;
+  bool is_retest = false;  // which must tell a dead flow from one that waits in a queue
 
   int traffic_class() const { return settings.traffic_class.value_or(nic.traffic_class.value_or(0)); }
   // Once one flow of a sweep has opened, after `elapsed`, how much longer the others are given.
   Duration time_for_other_flows(Duration elapsed) const {
-    return std::max(opening_limit.value_or(patience) / 5, 20 * elapsed);
+    return std::max(opening_limit.value_or(patience) / (is_retest ? 1 : 5), 20 * elapsed);
   }
 };
 

@@ -31,7 +31,10 @@ std::uint64_t send_queue_bytes(const Descriptor& stream, unsigned long request) 
 
 }  // namespace
 
+// What it has yet to send must not go on loading a slow path.
 void TcpLink::drop(std::size_t stream) {
+  const linger at_once{.l_onoff = 1, .l_linger = 0};
+  if (is_open(stream)) setsockopt(streams_[stream].get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
   streams_[stream] = {};
   watched_[stream] = {-1, 0, 0};
 }

@@ -121,13 +121,16 @@ std::vector<std::vector<std::string>> Tracer::trace(std::span<const Flow> flows)
   for (std::size_t hop = 1; hop < routers.size(); ++hop) {
     std::vector<std::size_t> open(flows.size());
     std::iota(open.begin(), open.end(), 0);
-    do {
+    // One round without an answer may only have met a busy host or a full queue.
+    for (int silent_rounds = 0; silent_rounds < 2 && !open.empty();) {
       std::vector<Flow> asked(open.size());
       std::transform(open.begin(), open.end(), asked.begin(), [&](std::size_t flow) { return flows[flow]; });
       std::vector<Answer> answers = ask(asked, static_cast<int>(hop) + 1);
       for (std::size_t index = 0; index < open.size(); ++index)
         traces[open[index]][hop] = std::move(answers[index].router);
-    } while (std::erase_if(open, [&](std::size_t flow) { return !traces[flow][hop].empty(); }) > 0);
+      const bool answered = std::erase_if(open, [&](std::size_t flow) { return !traces[flow][hop].empty(); }) > 0;
+      silent_rounds = answered ? 0 : silent_rounds + 1;
+    }
   }
   return traces;
 }

@@ -13,9 +13,10 @@ constexpr double longest_wait_s = 0.2;
 void AgentStream::submit(Planned planned) {
   if (planned.measurement.duplex && settings_.agent.bench.duration_s) {
     planned.measurement.duplex = false;
-    schedule_.add(planned);
+    submit(planned);
     std::swap(planned.measurement.server, planned.measurement.client);
   }
+  planned_count_ += planned.measurement.engine() != Engine::reach ? 1 : 0;
   schedule_.add(std::move(planned));
 }
 
@@ -31,7 +32,7 @@ bool AgentStream::collect(std::vector<Trial>& trials) {
     const double until_s =
         std::min({now_s + longest_wait_s, lull_ends_s.value_or(INFINITY), schedule_.next_due_s().value_or(INFINITY)});
     dispatcher_.wait(from_seconds(std::max(until_s - now_s, 1e-3)));
-    progress_.show([&] { return fmt::format("measurements: {} of {}", ended_count_, schedule_.next_id()); });
+    progress_.show([&] { return fmt::format("measurements: {} of {}", ended_count_, planned_count_); });
   }
 }
 
@@ -77,8 +78,8 @@ void AgentStream::begin(Schedule::Id id, bool held) {
 void AgentStream::end(Schedule::Id id, std::vector<Trial>& trials) {
   auto ended = begun_.extract(id);
   std::move(ended.mapped().trials.begin(), ended.mapped().trials.end(), std::back_inserter(trials));
+  ended_count_ += schedule_[id].measurement.engine() != Engine::reach ? 1 : 0;
   schedule_.finish(id);
-  ++ended_count_;
 }
 
 // Connecting queue pairs takes a card milliseconds and sends nothing. TCP and rdma_cm would send packets into the

@@ -42,6 +42,7 @@ class AgentStream : public plan::Stream {
   std::size_t held_count_ = 0;
   Schedule::Id next_to_hold_ = 0;
   Engine last_started_ = Engine::reach;
+  std::size_t planned_count_ = 0;  // without reach checks
   std::size_t ended_count_ = 0;
 };
 

@@ -26,6 +26,7 @@ void merge_flows(std::vector<FlowResult>& ours, std::vector<FlowResult> theirs) 
     ours[flow].hops_back = std::move(theirs[flow].hops);
     for (std::size_t turn = 0; turn < std::min(ours[flow].bursts.size(), theirs[flow].bursts.size()); ++turn) {
       ours[flow].bursts[turn].resent_packets += theirs[flow].bursts[turn].resent_packets;
+      ours[flow].bursts[turn].forth_gbps = theirs[flow].bursts[turn].forth_gbps;
     }
   }
 }

@@ -5,6 +5,7 @@
 #include <set>
 #include <string_view>
 #include <unordered_map>
+#include "judge/search.hpp"
 
 namespace rdma_probe::watch {
 namespace {
@@ -24,6 +25,7 @@ struct DirectionTally {
   std::uint64_t clean_packets = 0;
   std::uint64_t lost_packets = 0;
   std::uint64_t own_lost_packets = 0;
+  bool to_blame = false;
 };
 
 struct EndTally {
@@ -75,20 +77,51 @@ void tally_flow(const PlacedFlow& flow, std::vector<EndTally>& tallies) {
   }
 }
 
+// Marks the directions of NICs that best explain the lossy flows, and those that would explain them just as well.
+void find_culprits(const std::vector<PlacedFlow>& flows, const Policy& policy, std::vector<EndTally>& tallies) {
+  enum Kind : std::uint8_t { sender, receiver, whole_nic, outside };
+  judge::Search search(policy, 1);
+  std::vector<std::array<double, 2>> worst_shares(tallies.size());
+  for (std::uint32_t index = 0; index < flows.size(); ++index) {
+    if (!flows[index].lossy) continue;
+    search.add_poor({.source = index, .surprise = judge::surprise_of(0)});
+    for (const Kind side : {sender, receiver}) {
+      const auto end = static_cast<std::uint32_t>(flows[index].ends.at(side).value_or(index));
+      search.crosses({flows[index].ends.at(side) ? side : outside, end}, {});
+      if (!flows[index].ends.at(side)) continue;
+      search.crosses({whole_nic, end}, {.least_members = 2, .size = 1}, side);
+      worst_shares[end].at(side) = std::max(worst_shares[end].at(side), flows[index].share());
+    }
+  }
+  // Clean flows count only if, at the rate of the lossy ones, they would have shown losses.
+  for (std::uint32_t end = 0; end < tallies.size(); ++end) {
+    for (const Kind side : {sender, receiver}) {
+      const double missed =
+          static_cast<double>(tallies[end].directions.at(side).clean_packets) * worst_shares[end].at(side);
+      for (const Kind kind : {side, whole_nic})
+        search.add_good({kind, end}, missed >= fewest_telling_events ? judge::beyond_luck_count : 0);
+    }
+  }
+  for (judge::Suspect& suspect : search.explain()) {
+    if (suspect.margin > 1) suspect.alternatives.clear();
+    suspect.alternatives.push_back(suspect.part);
+    for (const judge::PartId part : suspect.alternatives) {
+      for (const Kind side : {sender, receiver}) {
+        if (part.kind == side || part.kind == whole_nic) tallies[part.index].directions.at(side).to_blame = true;
+      }
+    }
+  }
+}
+
+// A loss that neither end is to blame for counts against both.
 void charge_flow(const PlacedFlow& flow, std::vector<EndTally>& tallies) {
-  // Its other flows count as clean only if, at this flow's rate, they would have shown losses.
-  const auto suspicion = [&](std::size_t end, std::size_t side) {
-    const auto clean_packets = static_cast<double>(tallies[end].directions.at(side).clean_packets);
-    return std::pair(clean_packets * flow.share() < fewest_telling_events, tallies[end].lossy_partners.size());
+  const auto is_to_blame = [&](std::size_t side) {
+    const auto end = flow.ends.at(side);
+    return !end || tallies[*end].directions.at(side).to_blame;
   };
   for (const std::size_t side : {0, 1}) {
     const auto end = flow.ends.at(side);
-    const auto partner = flow.ends.at(1 - side);
-    if (!end) continue;
-    const auto own = suspicion(*end, side);
-    // Nothing clears a host outside the job, so it is as suspect as any end without clean flows.
-    const auto other = partner ? suspicion(*partner, 1 - side) : decltype(own){true, 0};
-    if (flow.lossy && own < other) continue;
+    if (!end || (flow.lossy && !is_to_blame(side) && is_to_blame(1 - side))) continue;
     tallies[*end].directions.at(side).own_lost_packets += flow.lost_packets;
     tallies[*end].stalled |= flow.stalled;
   }
@@ -121,6 +154,7 @@ std::vector<std::optional<TcpLoss>> tcp_losses(const std::vector<const NicSample
   const std::vector<PlacedFlow> flows = placed_flows(nics, policy);
   std::vector<EndTally> tallies(nics.size());
   for (const PlacedFlow& flow : flows) tally_flow(flow, tallies);
+  find_culprits(flows, policy, tallies);
   for (const PlacedFlow& flow : flows) charge_flow(flow, tallies);
   std::vector<std::optional<TcpLoss>> losses(nics.size());
   for (std::size_t i = 0; i < nics.size(); ++i) {

@@ -5,7 +5,8 @@ target_compile_definitions(simulated_fabric PRIVATE SOURCE_DIR="${PROJECT_SOURCE
 
 add_unit_test(plan
   SOURCES fabric_map_test.cpp matching_test.cpp modes_test.cpp mooncake_sample.cpp paths_test.cpp property_test.cpp
-          rivals_test.cpp selection_test.cpp soak_test.cpp verdict_test.cpp whole_rails_test.cpp
+          rivals_test.cpp selection_test.cpp several_faults_test.cpp soak_test.cpp
+          verdict_test.cpp whole_rails_test.cpp
   USES coordinator simulated_fabric)
 
 set_tests_properties(unit.plan PROPERTIES TIMEOUT 900)
@@ -26,5 +27,7 @@ if(CMAKE_BUILD_TYPE MATCHES "^Rel" AND NOT CMAKE_CXX_FLAGS MATCHES "sanitize")
   add_test(NAME unit.plan_16384_nodes COMMAND plan_scale 16384 1 switches storage tapered)
   add_test(NAME unit.judge_rates COMMAND judge_rates 2000 3 8 64)
   add_test(NAME unit.plan_rates COMMAND plan_test "[rates]")
-  set_tests_properties(unit.plan_16384_nodes unit.judge_rates unit.plan_rates PROPERTIES LABELS unit TIMEOUT 600)
+  add_test(NAME unit.scenarios COMMAND scenarios simulate 1 300)
+  set_tests_properties(unit.plan_16384_nodes unit.judge_rates unit.plan_rates unit.scenarios
+                       PROPERTIES LABELS unit TIMEOUT 600)
 endif()
