@@ -3,5 +3,5 @@ add_part(commands
           fabric.cpp history.cpp job_gpus.cpp judge.cpp machine_options.cpp match.cpp patrol.cpp report.cpp
           run.cpp watch.cpp
   USES command_line report
-  LINKS agent coordinator doctor job patrol site watch PkgConfig::verbs)
+  LINKS agent coordinator doctor job patrol site transport watch PkgConfig::verbs)
 add_program(rdma-probe bin SOURCES main.cpp USES commands)

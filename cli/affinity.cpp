@@ -3,9 +3,30 @@
 #include "base/text.hpp"
 #include "cli/machine_options.hpp"
 #include "cli/node_documents.hpp"
+#include "node/fabric.hpp"
+#include "node/patience.hpp"
+#include "node/sysfs.hpp"
+#include "transport/job_path.hpp"
+#include "transport/mlx5_library.hpp"
 
 namespace rdma_probe::commands {
 namespace {
+
+// Only an open device tells whether it has Data Direct.
+void place_as_nccl_does(node::NodeModel& model) {
+  using OpenDevice = std::shared_ptr<transport::Device>;
+  std::vector<std::function<OpenDevice()>> jobs;
+  for (const Nic& nic : model.nics) {
+    const bool may_have_it = nic.driver == "mlx5_core" && !nic.management_only && !nic.unused;
+    jobs.emplace_back([=] { return may_have_it ? std::make_shared<transport::Device>(nic, false) : nullptr; });
+  }
+  if (!transport::node_has_data_direct()) jobs.clear();
+  auto devices = node::run_with_patience(std::move(jobs), node::patient_port_limit);
+  devices.resize(model.nics.size());
+  const auto device_of = [&](std::size_t nic) { return devices[nic].value_or(nullptr).get(); };
+  const auto nccl = node::NcclSettings::of_this_process(model.gpus);
+  for (const std::string& departure : transport::follow_nccl_layout(nccl, model, device_of)) print_note(departure);
+}
 
 AffinityDocument affinity_document(const node::NodeModel& model) {
   AffinityDocument document;
@@ -64,8 +85,10 @@ ExitStatus affinity_command(const cli::Arguments& arguments) {
   cli::CommandLine line("rdma-probe affinity", "Shows the NICs nearest to each GPU in the PCIe tree.");
   MachineOptions options(line);
   line.parse(arguments);
-  const node::NodeModel model = node::discover_node(options.source());
+  const node::Source source = options.source();
+  node::NodeModel model = node::discover_node(source);
   node::require_readable(model);
+  if (source.has_sysroot() && node::is_live(source.sysroot) && !model.gpus.empty()) place_as_nccl_does(model);
   const AffinityDocument document = affinity_document(model);
   if (options.json()) {
     fmt::print("{}", json_text(document));

@@ -119,15 +119,14 @@ std::vector<node::HealthFault> counter_faults(const CheckRequest& request, const
   return faults;
 }
 
-std::vector<node::HealthFault> check_error_counters(const CheckRequest& request, const std::vector<Nic>& ports,
-                                                    const Path& sysroot, node::NodeModel& model) {
+void check_error_counters(const CheckRequest& request, const std::vector<Nic>& ports, const Path& sysroot,
+                          node::NodeModel& model, CheckDocument& result) {
   const Path file = request.state_file ? Path(*request.state_file) : default_state_file();
   const std::string boot = sysroot.string() + " " + job::current_boot_id(sysroot);
   // Ports that another --dev covers keep their entries.
   CheckState state = earlier_state(file, boot, request.state_file.has_value());
   state.schema = check_state_schema;
   state.boot = boot;
-  std::vector<node::HealthFault> faults;
   const auto snapshots = node::read_all_counters(ports, sysroot, node::patient_port_limit);
   for (std::size_t i = 0; i < ports.size(); ++i) {
     const std::string name = node::port_name(ports[i]);
@@ -136,8 +135,13 @@ std::vector<node::HealthFault> check_error_counters(const CheckRequest& request,
       model.unreadable.push_back(fmt::format("the counters of {} did not answer", name));
       continue;
     }
-    for (auto& fault : counter_faults(request, ports[i], node::own_error_counters(*snapshot), state))
-      faults.push_back(std::move(fault));
+    const node::CounterValues errors = node::own_error_counters(*snapshot);
+    for (auto& fault : counter_faults(request, ports[i], errors, state)) result.faults.push_back(std::move(fault));
+    for (const auto& [counter, value] : errors) {
+      if (ports[i].active() && node::counter_is_stuck(counter, value) &&
+          std::ranges::count(request.ignored_counters, counter) == 0)
+        result.stuck_counters.push_back({ports[i].name, ports[i].port, counter});
+    }
   }
   try {
     write_file_atomically(file, json_text(state), {.durable = false});
@@ -145,19 +149,26 @@ std::vector<node::HealthFault> check_error_counters(const CheckRequest& request,
     print_note(fmt::format("the next run cannot tell whether counters rose: {}; give --state a file that you may write",
                            error.what()));
   }
-  return faults;
 }
 
-std::vector<node::HealthFault> find_faults(const CheckRequest& request, const node::PortSelection& selection,
-                                           const node::Source& source, node::NodeModel& model) {
-  std::vector<node::HealthFault> faults = node::unmet_expectations(selection, request.expected);
+// The errors may be years old, so they are no fault, but new ones cannot be seen.
+std::string blind_spots(const std::vector<StuckCounter>& stuck) {
+  if (stuck.empty()) return "";
+  const StuckCounter& first = stuck.front();
+  return fmt::format("; blind to {} of {}:{}{}, stuck at the maximum until 'perfquery -R' resets it", first.counter,
+                     printable(first.device), first.port,
+                     stuck.size() > 1 ? fmt::format(" and {} more", stuck.size() - 1) : "");
+}
+
+CheckDocument find_faults(const CheckRequest& request, const node::PortSelection& selection, const node::Source& source,
+                          node::NodeModel& model) {
+  CheckDocument result{.faults = node::unmet_expectations(selection, request.expected)};
+  std::vector<node::HealthFault>& faults = result.faults;
   if (request.expected.full_pcie && !selection.named) {
     for (auto& fault : node::narrow_gpu_links(model.gpus)) faults.push_back(std::move(fault));
   }
-  if (!request.no_counters && source.has_sysroot() && !selection.ports.empty()) {
-    for (auto& fault : check_error_counters(request, selection.ports, source.sysroot, model))
-      faults.push_back(std::move(fault));
-  }
+  if (!request.no_counters && source.has_sysroot() && !selection.ports.empty())
+    check_error_counters(request, selection.ports, source.sysroot, model, result);
   const auto limit = node::memlock_limits().soft_bytes;
   if (limit && limit < request.memlock_bytes) {
     const auto wanted = request.memlock_bytes == UINT64_MAX ? std::nullopt : request.memlock_bytes;
@@ -167,7 +178,7 @@ std::vector<node::HealthFault> find_faults(const CheckRequest& request, const no
          {},
          fmt::format("memlock is {}, not {}", node::describe_memlock(limit), node::describe_memlock(wanted))});
   }
-  return faults;
+  return result;
 }
 
 }  // namespace
@@ -185,7 +196,7 @@ ExitStatus check_command(const cli::Arguments& arguments) {
 
   node::NodeModel model = options.read_ports();
   const node::PortSelection selection = options.select_fabric(model);
-  CheckDocument result{.faults = find_faults(request, selection, options.source(), model)};
+  CheckDocument result = find_faults(request, selection, options.source(), model);
   const auto active =
       std::count_if(selection.ports.begin(), selection.ports.end(), [](const Nic& nic) { return nic.active(); });
   // What could not be read may be the only reason why an expectation about ports seems unmet.
@@ -205,6 +216,7 @@ ExitStatus check_command(const cli::Arguments& arguments) {
     result.verdict = "healthy";
     result.reason = selection.ports.empty() ? "no RDMA ports"
                                             : fmt::format("{} of {} ports active", active, selection.ports.size());
+    result.reason += blind_spots(result.stuck_counters);
   }
   fmt::print("{}", options.json() ? json_text(result) : fmt::format("RDMA {}: {}\n", result.verdict, result.reason));
   return status;

@@ -130,7 +130,10 @@ ExitStatus counters_command(const cli::Arguments& arguments) {
   if (!source.has_sysroot()) throw UsageError("an XML file holds no counters; leave --xml out, or add --sysroot");
 
   const node::NodeModel model = options.read_ports();
-  const std::vector<Nic> ports = options.existing_ports(model);
+  std::vector<Nic> ports = options.existing_ports(model);
+  // A port that manages planes would add its parent's traffic a second time.
+  if (!options.select(model).named)
+    std::erase_if(ports, [](const Nic& nic) { return nic.management_only.has_value(); });
   CountersDocument document =
       interval ? counter_rates(ports, source.sysroot, *interval) : counter_totals(ports, source.sysroot);
   if (!names.empty()) keep_only(names.front(), ports, document);

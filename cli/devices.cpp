@@ -90,6 +90,7 @@ struct ListedPort {
     member("bond", nic.bond);
     member("partition_keys", IfSet{nic.partition_keys});
     member("management_only", nic.management_only);
+    member("unused", IfSet{nic.unused});
   }
 };
 
@@ -227,7 +228,7 @@ ExitStatus devices_command(const cli::Arguments& arguments) {
   std::vector<Nic> ports = options.existing_ports(model);
   if (source.has_sysroot() && node::is_live(source.sysroot)) {
     ask_verbs_for_mtus(ports);
-    const node::NcclSettings nccl = node::NcclSettings::of_this_process();
+    const node::NcclSettings nccl = node::NcclSettings::of_this_process(model.gpus);
     for (Nic& nic : ports) nic.job_gid_index = nccl.gid_index_for(nic);
   }
   DevicesDocument document;

@@ -58,12 +58,21 @@ struct AffinityDocument {
   RDMA_PROBE_FIELDS(schema, gpus, nics)
 };
 
+// An error counter that can rise no further.
+struct StuckCounter {
+  std::string device;
+  int port = 1;
+  std::string counter;
+  RDMA_PROBE_FIELDS(device, port, counter)
+};
+
 struct CheckDocument {
   std::string schema = "rdma-probe-check/1";
   std::string verdict;
   std::string reason;
   std::vector<node::HealthFault> faults;
-  RDMA_PROBE_FIELDS(schema, verdict, reason, faults)
+  std::vector<StuckCounter> stuck_counters;
+  RDMA_PROBE_FIELDS(schema, verdict, reason, faults, stuck_counters)
 };
 
 constexpr const char* check_state_schema = "rdma-probe-check-state/1";

@@ -10,6 +10,7 @@ find_package(CURL 7.61 REQUIRED)
 # The third number is rdma-core's release.
 pkg_check_modules(verbs REQUIRED IMPORTED_TARGET libibverbs>=1.8.28)
 pkg_check_modules(rdmacm REQUIRED IMPORTED_TARGET librdmacm>=1.2.28)
+pkg_check_modules(netlink REQUIRED IMPORTED_TARGET libnl-3.0)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.1)
 pkg_check_modules(numa REQUIRED IMPORTED_TARGET numa)
 find_path(SLURM_INCLUDE_DIR slurm/spank.h DOC "The folder that holds slurm/spank.h of the cluster's Slurm release"

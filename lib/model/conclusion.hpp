@@ -2,7 +2,9 @@
 
 #include <set>
 
+#include "base/boxed.hpp"
 #include "model/finding.hpp"
+#include "model/host_setting.hpp"
 #include "model/measurement.hpp"
 #include "model/policy.hpp"
 
@@ -88,6 +90,7 @@ struct Conclusion {
   std::vector<std::string> hops;        // of a path: the routers at its fault
   std::vector<Spell> spells;            // of a fault that came and went, the longest first
   std::uint64_t usual_count = 0;        // of its siblings, where a count stands out
+  Boxed<Difference> difference;
 };
 
 // Where the devices cannot run what was asked for.

@@ -57,6 +57,9 @@ enum class Cause : std::uint8_t {
   narrow_gpu_link,
   odd_rate,
   odd_mtu,
+  differs,
+  no_gpudirect,
+  other_partition,
   degraded_bond,
   flapping,
   often_down,
@@ -108,8 +111,11 @@ inline constexpr auto cause_traits = std::to_array<CauseTraits>({
     {.cause = Cause::no_peer, .code = "no-peer"},
     {.cause = Cause::degraded_pcie, .code = "degraded-pcie"},
     {.cause = Cause::narrow_gpu_link, .code = "degraded-pcie"},
-    {.cause = Cause::odd_rate, .code = "odd-rate"},
+    {.cause = Cause::odd_rate, .code = "odd-rate", .drain_word = "rate"},
     {.cause = Cause::odd_mtu, .code = "odd-mtu"},
+    {.cause = Cause::differs, .code = "differs"},
+    {.cause = Cause::no_gpudirect, .code = "no-gpudirect", .drain_word = "no-gdr"},
+    {.cause = Cause::other_partition, .code = "misconfigured"},
     {.cause = Cause::degraded_bond, .code = "degraded-bond", .drain_word = "bond"},
     {.cause = Cause::flapping, .code = "flapping", .drain_word = "flaps", .of_events = true},
     {.cause = Cause::often_down, .code = "flapping", .drain_word = "flaps", .of_events = true},
@@ -144,8 +150,12 @@ struct Finding {
   std::optional<std::vector<std::string>> hops;  // the routers at a path's fault, as far as they answered
   std::optional<double> at_s;  // of a fault that came and went: its longest spell, from the start of the traffic
   std::optional<double> for_s;
+  std::optional<std::string> setting;  // that differs
+  std::optional<std::string> value;
+  std::optional<std::string> usual_value;
+  std::optional<std::string> usual_nodes;
   RDMA_PROBE_FIELDS(kind, code, node, device, port, direction, peer, switch_name, switch_port, nodes, hops, at_s, for_s,
-                    reason, evidence)
+                    setting, value, usual_value, usual_nodes, reason, evidence)
 };
 
 }  // namespace model

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "model/host_setting.hpp"
 #include "model/nic.hpp"
 
 namespace rdma_probe {
@@ -105,7 +106,10 @@ struct Inventory {
   std::vector<NcclSetting> nccl_settings;  // those that no option overrides
   std::vector<InventoryGpu> amd_gpus;      // `gpus` has NVIDIA's, which the exports number
   bool proves_gpu_paths = false;           // the step has GPUs, and the run is a default one
-  RDMA_PROBE_FIELDS(name, machine_id, switches, cores, nics, absence, gpus, nccl_settings, amd_gpus, proves_gpu_paths)
+  std::vector<HostSetting> settings;       // they arrive during the run
+  std::vector<std::string> departures;     // where the probe cannot take the job's path, a sentence each
+  RDMA_PROBE_FIELDS(name, machine_id, switches, cores, nics, absence, gpus, nccl_settings, amd_gpus, proves_gpu_paths,
+                    settings, departures)
 
   // Good if every NIC that a job would use was shown to be good, and it is clear of every fault. Bad if a job must
   // avoid it.

@@ -24,7 +24,7 @@ enum class Purpose : std::uint8_t {
   host_baseline,  // host memory in a run on GPU memory, to compare the two paths
   reverse,        // the direction that `pair` does not load
   baseline,       // looks for better results than the others gave; it never counts against a NIC
-  gpu_path,       // in a default run, from the GPU nearest to the client's NIC into the server's host memory
+  gpu_path,       // in a default run, between the GPU nearest to the client's NIC and the server's host memory
   path,           // a sweep, which compares the flows between two NICs; it gives no figure
   control,        // a cell of a matrix, alone, to show whether the cells that ran together disturbed each other
 };

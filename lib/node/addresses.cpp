@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <tuple>
+#include <utility>
 
 #include "base/text.hpp"
 
@@ -18,6 +19,7 @@ struct ParsedAddress {
   bool ipv4 = false;
   bool link_local = false;  // on Ethernet; every InfiniBand and EFA GID may start with fe80 and is none the worse
   int prefix_length = 0;
+  std::uint16_t routable_lid = 0;  // it is taken out of `bytes`, since it is no part of the subnet's name
 };
 
 bool goes_by_ip(const NicAddress& address) {
@@ -32,6 +34,8 @@ ParsedAddress parse_address(const NicAddress& address) {
   parsed.link_local = goes_by_ip(address) && (parsed.ipv4 ? bytes[0] == 169 && bytes[1] == 254
                                                           : bytes[0] == 0xfe && (bytes[1] & 0xc0) == 0x80);
   parsed.prefix_length = std::clamp(address.prefix_length.value_or(parsed.ipv4 ? 24 : 64), 0, parsed.ipv4 ? 32 : 128);
+  if (address.type == AddressType::infiniband && address.gid_index > 0)
+    parsed.routable_lid = std::exchange(bytes[4], 0) << 8 | std::exchange(bytes[5], 0);
   return parsed;
 }
 
@@ -145,6 +149,18 @@ std::optional<AddressPair> choose_addresses(const Nic& server, const Nic& client
 
 bool is_link_local(const NicAddress& address) { return parse_address(address).link_local; }
 
+std::optional<bool> is_in_range(const NicAddress& address, std::string_view range) {
+  const std::size_t slash = range.find('/');
+  if (slash == std::string_view::npos) return std::nullopt;
+  const auto length = parse_number<std::uint8_t>(range.substr(slash + 1));
+  const ParsedAddress ours = parse_address(address);
+  const ParsedAddress first = parse_address({.text = std::string(range.substr(0, slash))});
+  if (!first.valid || first.ipv4 != ours.ipv4 || !length || *length > (ours.ipv4 ? 32 : 128)) return std::nullopt;
+  return masked(ours.bytes, *length) == masked(first.bytes, *length);
+}
+
+std::uint16_t routable_lid(const NicAddress& address) { return parse_address(address).routable_lid; }
+
 std::string subnet_of(const NicAddress& address) {
   const ParsedAddress parsed = parse_address(address);
   if (!parsed.valid || parsed.link_local || address.type == AddressType::efa) return "";
@@ -158,8 +174,8 @@ std::string explain_no_address(const Nic& nic, const AddressWishes& wishes) {
   if (nic.addresses.empty()) return explain_empty_table(nic);
   std::vector<std::string> asked;
   if (const auto index = wished_gid_index(nic, wishes)) {
-    asked.push_back(
-        fmt::format("at GID index {}{}", *index, wishes.gid_index ? "" : ", which NCCL_IB_GID_INDEX names"));
+    asked.push_back(fmt::format("at GID index {}{}", *index,
+                                wishes.gid_index ? "" : ", which NCCL_IB_GID_INDEX or NCCL_IB_ADDR_RANGE leads to"));
   }
   if (!wishes.netdevs.empty()) asked.push_back("on " + join(wishes.netdevs, " or "));
   return fmt::format("{} has no address {}; it has {}: choose one of those, or leave the choice to the probe", nic.name,

@@ -29,6 +29,10 @@ std::optional<std::uint32_t> best_address(const Nic& nic, const AddressWishes& w
 std::optional<AddressPair> choose_addresses(const Nic& server, const Nic& client, const AddressWishes& wishes = {});
 
 bool is_link_local(const NicAddress& address);
+// `range` is such as "192.0.2.0/24". Absent where it is not a range of the address's family.
+std::optional<bool> is_in_range(const NicAddress& address, std::string_view range);
+// Behind InfiniBand routers, a second GID holds the LID by which other subnets reach the port. 0 for any other.
+std::uint16_t routable_lid(const NicAddress& address);
 // "192.0.2.0/24"; empty for a link-local address of an Ethernet port, and for EFA.
 std::string subnet_of(const NicAddress& address);
 // Why best_address gives nothing, with the remedy.

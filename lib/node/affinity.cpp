@@ -10,11 +10,16 @@ namespace {
 
 using Devices = std::vector<const Nic*>;
 
-int shared_bridges(const Gpu& gpu, const Nic& nic) {
-  if (!nic.pci) return 0;
+int shared_bridges(const Gpu& gpu, const PciFunction& function) {
   const auto& ours = gpu.pci.bridges;
-  const auto& theirs = nic.pci->bridges;
+  const auto& theirs = function.bridges;
   return static_cast<int>(std::mismatch(ours.begin(), ours.end(), theirs.begin(), theirs.end()).first - ours.begin());
+}
+
+int shared_bridges(const Gpu& gpu, const Nic& nic) {
+  return reaches_by_data_direct(gpu, nic) ? shared_bridges(gpu, *nic.data_direct)
+         : nic.pci                        ? shared_bridges(gpu, *nic.pci)
+                                          : 0;
 }
 
 // Where switches are nested, the one that both hang from directly beats the one above it.
@@ -59,6 +64,10 @@ std::map<std::uint32_t, int> count_gpus_served(const std::vector<Devices>& neare
 }
 
 }  // namespace
+
+bool reaches_by_data_direct(const Gpu& gpu, const Nic& nic) {
+  return nic.data_direct && shared_bridges(gpu, *nic.data_direct) > 0;
+}
 
 PciDistance pci_distance(const Gpu& gpu, const Nic& nic) {
   if (shared_bridges(gpu, nic) > 0) return PciDistance::pcie_switch;

@@ -8,6 +8,8 @@
 
 namespace rdma_probe::node {
 
+// Whether the card's Data Direct function shares a PCIe switch with the GPU. Its distance is then that function's.
+bool reaches_by_data_direct(const Gpu& gpu, const Nic& nic);
 PciDistance pci_distance(const Gpu& gpu, const Nic& nic);
 // Absent without GPUs, or for a NIC that is not on PCI.
 std::optional<PciDistance> nearest_gpu_distance(const std::vector<Gpu>& gpus, const Nic& nic);

@@ -20,8 +20,8 @@ constexpr std::pair<std::uint32_t, const char*> card_models[] = {
     {0x15b3'1013, "ConnectX-4"},    {0x15b3'1015, "ConnectX-4 Lx"},  {0x15b3'1017, "ConnectX-5"},
     {0x15b3'1019, "ConnectX-5 Ex"}, {0x15b3'101b, "ConnectX-6"},     {0x15b3'101d, "ConnectX-6 Dx"},
     {0x15b3'101f, "ConnectX-6 Lx"}, {0x15b3'1021, "ConnectX-7"},     {0x15b3'1023, "ConnectX-8"},
-    {0x15b3'a2d6, "BlueField-2"},   {0x15b3'a2dc, "BlueField-3"},    {0x14e4'1750, "BCM57508"},
-    {0x14e4'1760, "BCM57608"},      {0x8086'24f0, "Omni-Path 100"},
+    {0x15b3'1025, "ConnectX-9"},    {0x15b3'a2d6, "BlueField-2"},    {0x15b3'a2dc, "BlueField-3"},
+    {0x14e4'1750, "BCM57508"},      {0x14e4'1760, "BCM57608"},       {0x8086'24f0, "Omni-Path 100"},
 };
 
 std::string model_name(const PciFunction& pci) {

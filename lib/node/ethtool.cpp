@@ -50,16 +50,21 @@ constexpr std::pair<const char*, const char*> link_statistics[] = {
     {"link_downed", "link_down_events"},
 };
 
-// A request is a header with an array behind it, which the kernel fills. Empty on failure.
-template <class Header>
-std::vector<char> ask_ethtool(const Descriptor& socket, const std::string& netdev, Header& header,
-                              std::size_t array_bytes) {
-  std::vector<char> buffer(sizeof header + array_bytes);
-  std::memcpy(buffer.data(), &header, sizeof header);
+// Unlike ethtool's netlink family, these requests work on every supported kernel.
+bool ask_ethtool(const std::string& netdev, void* question) {
+  const Descriptor any_socket(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   ifreq request{};
   netdev.copy(request.ifr_name, IFNAMSIZ - 1);
-  request.ifr_data = buffer.data();
-  if (ioctl(socket.get(), SIOCETHTOOL, &request) != 0) return {};
+  request.ifr_data = static_cast<char*>(question);
+  return ioctl(any_socket.get(), SIOCETHTOOL, &request) == 0;
+}
+
+// For a header with an array behind it, which the kernel fills. Empty on failure.
+template <class Header>
+std::vector<char> ask_ethtool(const std::string& netdev, Header& header, std::size_t array_bytes) {
+  std::vector<char> buffer(sizeof header + array_bytes);
+  std::memcpy(buffer.data(), &header, sizeof header);
+  if (!ask_ethtool(netdev, buffer.data())) return {};
   std::memcpy(&header, buffer.data(), sizeof header);
   buffer.erase(buffer.begin(), buffer.begin() + sizeof header);
   return buffer;
@@ -68,17 +73,16 @@ std::vector<char> ask_ethtool(const Descriptor& socket, const std::string& netde
 }  // namespace
 
 CounterValues read_ethtool_statistics(const std::string& netdev) {
-  const Descriptor any_socket(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   ethtool_drvinfo driver{.cmd = ETHTOOL_GDRVINFO};
-  ask_ethtool(any_socket, netdev, driver, 0);
+  ask_ethtool(netdev, &driver);
   if (driver.n_stats == 0) return {};
   // Older kernels write as many as there are by then, whatever room they are told of, and a change of channels adds
   // some.
   const std::size_t room = std::size_t{driver.n_stats} + 8192;
   ethtool_gstrings names_header{.cmd = ETHTOOL_GSTRINGS, .string_set = ETH_SS_STATS, .len = driver.n_stats};
   ethtool_stats values_header{.cmd = ETHTOOL_GSTATS, .n_stats = driver.n_stats};
-  const auto names = ask_ethtool(any_socket, netdev, names_header, room * ETH_GSTRING_LEN);
-  const auto values = ask_ethtool(any_socket, netdev, values_header, room * sizeof(std::uint64_t));
+  const auto names = ask_ethtool(netdev, names_header, room * ETH_GSTRING_LEN);
+  const auto values = ask_ethtool(netdev, values_header, room * sizeof(std::uint64_t));
   if (names.empty() || values.empty() || names_header.len != driver.n_stats ||
       values_header.n_stats != driver.n_stats) {
     return {};
@@ -90,6 +94,25 @@ CounterValues read_ethtool_statistics(const std::string& netdev) {
     std::memcpy(&value, &values[i * sizeof value], sizeof value);
   }
   return statistics;
+}
+
+std::optional<std::string> read_pause_mode(const std::string& netdev) {
+  ethtool_pauseparam pause{.cmd = ETHTOOL_GPAUSEPARAM};
+  if (!ask_ethtool(netdev, &pause)) return std::nullopt;
+  if (pause.rx_pause != 0) return pause.tx_pause != 0 ? "on" : "receive only";
+  return pause.tx_pause != 0 ? "send only" : "off";
+}
+
+std::optional<std::string> read_fec_mode(const std::string& netdev) {
+  constexpr std::uint32_t low_latency_rs = 1U << 5;  // old headers lack it
+  constexpr std::pair<std::uint32_t, const char*> modes[] = {
+      {ETHTOOL_FEC_RS, "RS"}, {ETHTOOL_FEC_BASER, "BaseR"}, {low_latency_rs, "LLRS"}, {ETHTOOL_FEC_OFF, "off"}};
+  ethtool_fecparam fec{.cmd = ETHTOOL_GFECPARAM};
+  if (!ask_ethtool(netdev, &fec)) return std::nullopt;
+  for (const auto& [bit, name] : modes) {
+    if ((fec.active_fec & bit) != 0) return name;
+  }
+  return std::nullopt;
 }
 
 void add_link_statistics(const CounterValues& statistics, CounterValues& totals) {

@@ -9,6 +9,7 @@
 #include "node/discovery.hpp"
 #include "node/gpus.hpp"
 #include "node/patience.hpp"
+#include "node/planes.hpp"
 #include "node/ports.hpp"
 
 namespace rdma_probe::node {
@@ -144,7 +145,9 @@ void read_ports(NodeModel& model, const Path& sysroot, Duration limit, bool hurr
     }
     model.unreadable.insert(model.unreadable.end(), reading.problems.begin(), reading.problems.end());
   }
+  mark_plane_managers(fresh.nics);
   mark_management_ports(fresh.nics, sysroot);
+  confirm_unused_ports(fresh.nics);
   if (!model.from_xml || !fresh.nics.empty()) model.nics = std::move(fresh.nics);
   if (!model.from_xml || !fresh.interfaces.empty()) model.interfaces = std::move(fresh.interfaces);
 }

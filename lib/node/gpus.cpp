@@ -88,6 +88,11 @@ void sort_in_pci_order(std::vector<Gpu>& gpus) {
   });
 }
 
+bool are_amds(const std::vector<Gpu>& gpus) {
+  const auto is_amds = [](const Gpu& gpu) { return gpu.vendor == GpuVendor::amd; };
+  return !gpus.empty() && std::all_of(gpus.begin(), gpus.end(), is_amds);
+}
+
 void ask_gpu_drivers(std::vector<Gpu>& gpus, const Path& sysroot, Problems& problems) {
   for (Gpu& gpu : gpus) {
     const auto driver = link_target(sysroot / "sys/bus/pci/devices" / gpu.pci.address / "driver");

@@ -7,6 +7,7 @@
 
 #include "base/text.hpp"
 #include "node/netdevs.hpp"
+#include "node/planes.hpp"
 #include "node/rates.hpp"
 
 namespace rdma_probe::node {
@@ -73,11 +74,16 @@ std::vector<HealthFault> unmet_expectations(const PortSelection& selection, cons
   std::vector<HealthFault> faults;
   for (const std::string& name : selection.missing) faults.push_back({"missing", name, {}, name + " is missing"});
   std::set<std::string> good_cables;
+  // A drain reason has room for a few ports, so those that may never have been cabled come last.
+  std::vector<HealthFault> maybe_spare;
   for (const Nic& nic : selection.ports) {
     auto fault = shortcoming(nic, expected, selection.named);
     if (!fault) good_cables.insert(cable_of(nic, selection.named));
-    if (fault && (nic.active() || selection.named || expected.ports)) faults.push_back(std::move(*fault));
+    if (!fault || !(nic.active() || selection.named || expected.ports)) continue;
+    const bool should_work = nic.state != "down" || has_active_counterpart(nic, selection.ports);
+    (should_work ? faults : maybe_spare).push_back(std::move(*fault));
   }
+  faults.insert(faults.end(), maybe_spare.begin(), maybe_spare.end());
   const std::size_t good = good_cables.size();
   if (expected.ports && good >= *expected.ports) return {};
   if (expected.ports) {

@@ -9,13 +9,26 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "node/addresses.hpp"
+#include "node/gpus.hpp"
 #include "node/patience.hpp"
 
 namespace rdma_probe::node {
 namespace {
 
-constexpr std::array path_variables{"NCCL_IB_HCA", "NCCL_IB_GID_INDEX", "NCCL_IB_TC", "NCCL_IB_SL", "NCCL_IB_PKEY"};
-constexpr const char* site_nccl_file = "/etc/nccl.conf";
+constexpr std::array path_variables{"NCCL_IB_HCA",
+                                    "NCCL_IB_GID_INDEX",
+                                    "NCCL_IB_TC",
+                                    "NCCL_IB_SL",
+                                    "NCCL_IB_PKEY",
+                                    "NCCL_IB_ADDR_FAMILY",
+                                    "NCCL_IB_ADDR_RANGE",
+                                    "NCCL_IB_ROCE_VERSION_NUM",
+                                    "NCCL_IB_ROUTABLE_FLID_GID_INDEX",
+                                    "NCCL_IB_ECE_ENABLE",
+                                    "NCCL_IB_DATA_DIRECT",
+                                    "NCCL_DMABUF_ENABLE",
+                                    "NCCL_TOPO_FILE"};
 
 // NCCL passes over a file that it cannot read.
 std::string nccl_file_text(const Path& file) {
@@ -29,12 +42,12 @@ std::string nccl_file_text(const Path& file) {
 }
 
 // NCCL asks the password database, not HOME.
-Path home_nccl_file() {
+Path home_nccl_file(const std::string& name) {
   passwd entry{};
   passwd* found = nullptr;
   std::vector<char> strings(std::size_t{16} << 10);
   getpwuid_r(getuid(), &entry, strings.data(), strings.size(), &found);
-  return found != nullptr ? Path(entry.pw_dir) / ".nccl.conf" : Path();
+  return found != nullptr ? Path(entry.pw_dir) / ("." + name) : Path();
 }
 
 // NAME[:PORT[:...]], where NAME is a prefix unless `exact`.
@@ -62,12 +75,14 @@ NcclSettings::NcclSettings(const std::vector<Path>& files) {
   std::erase_if(settings_, [](const NcclSetting& setting) { return setting.value.empty(); });
 }
 
-NcclSettings NcclSettings::of_this_process() {
-  const auto read = [chosen = environment_value("NCCL_CONF_FILE")] {
-    return NcclSettings({chosen ? Path(*chosen) : home_nccl_file(), site_nccl_file});
+NcclSettings NcclSettings::of_this_process(const std::vector<Gpu>& gpus) {
+  const std::string name = are_amds(gpus) ? "rccl.conf" : "nccl.conf";
+  const Path site_file = "/etc/" + name;
+  const auto read = [=, chosen = environment_value("NCCL_CONF_FILE")] {
+    return NcclSettings({chosen ? Path(*chosen) : home_nccl_file(name), site_file});
   };
   auto settings = std::move(run_with_patience<NcclSettings>({read}, 2s).front());
-  return settings ? std::move(*settings) : NcclSettings({site_nccl_file});
+  return settings ? std::move(*settings) : NcclSettings({site_file});
 }
 
 std::optional<int> NcclSettings::number(std::string_view name, int most) const {
@@ -94,7 +109,34 @@ std::optional<bool> NcclSettings::uses(const Nic& nic) const {
 }
 
 std::optional<int> NcclSettings::gid_index_for(const Nic& nic) const {
-  return nic.kind == NicKind::roce ? number("NCCL_IB_GID_INDEX", UINT8_MAX) : std::nullopt;
+  if (nic.kind == NicKind::infiniband) {
+    const int index = number("NCCL_IB_ROUTABLE_FLID_GID_INDEX", UINT8_MAX).value_or(1);
+    const auto is_routable = [&](const NicAddress& gid) { return gid.gid_index == index && routable_lid(gid) != 0; };
+    return std::any_of(nic.addresses.begin(), nic.addresses.end(), is_routable) ? std::optional(index) : std::nullopt;
+  }
+  if (nic.kind != NicKind::roce) return std::nullopt;
+  if (const auto index = number("NCCL_IB_GID_INDEX", UINT8_MAX)) return index;
+  const bool steered = std::any_of(nccl_address_variables.begin(), nccl_address_variables.end(),
+                                   [&](const char* name) { return find(name) != nullptr; });
+  return steered ? std::optional(search_roce_gids(nic)) : std::nullopt;
+}
+
+// NCCL takes the first GID of the family, range and version. Failing that, an IPv4 address of the other version is
+// better than slot 0, which is what is left. It passes over a range that makes no sense.
+int NcclSettings::search_roce_gids(const Nic& nic) const {
+  const NcclSetting* family = find("NCCL_IB_ADDR_FAMILY");
+  const NcclSetting* range = find("NCCL_IB_ADDR_RANGE");
+  const bool wants_ipv4 = family == nullptr || family->value != "AF_INET6";
+  const AddressType version = number("NCCL_IB_ROCE_VERSION_NUM", 2) == 1 ? AddressType::roce_v1 : AddressType::roce_v2;
+  std::optional<int> other_version;
+  for (const NicAddress& gid : nic.addresses) {
+    const bool ipv4 = gid.text.find(':') == std::string::npos;
+    if (ipv4 != wants_ipv4 || (!ipv4 && is_link_local(gid))) continue;
+    if (range != nullptr && is_in_range(gid, range->value) == false) continue;
+    if (gid.type == version) return gid.gid_index.value_or(0);
+    if (ipv4 && !other_version) other_version = gid.gid_index;
+  }
+  return other_version.value_or(0);
 }
 
 bool hca_list_names(const Inventory& node, const Nic& nic) {

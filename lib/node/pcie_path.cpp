@@ -107,6 +107,8 @@ void read_pcie_links(const SysfsFolder& folder, PciFunction& function) {
     if (uplink) function.uplinks.push_back(std::move(*uplink));
   }
   if (function.link && !ports.empty() && !ports.back().emulated) function.slot_link = ports.back().max_link;
+  const auto is_made_up = [](const PciePort& port) { return port.emulated; };
+  function.links_hidden = !function.link || ports.empty() || std::any_of(ports.begin(), ports.end(), is_made_up);
 }
 
 void read_pcie_isolation(const Path& folder, PciFunction& function) {

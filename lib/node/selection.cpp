@@ -24,6 +24,11 @@ PortPatterns parse_port_patterns(const std::vector<std::string>& items) {
   return patterns;
 }
 
+bool names_port(const std::vector<PortPattern>& patterns, const Nic& nic) {
+  return std::any_of(patterns.begin(), patterns.end(),
+                     [&](const PortPattern& pattern) { return pattern.port && pattern.matches(nic); });
+}
+
 PortSelection select_ports(const NodeModel& model, std::string_view list) {
   const PortPatterns given = parse_port_patterns(split(list, ","));
   const std::vector<PortPattern>& wanted = given.wanted;
@@ -48,6 +53,8 @@ PortSelection select_ports(const NodeModel& model, std::string_view list) {
 PortSelection select_fabric_ports(const NodeModel& model, std::string_view list) {
   PortSelection selection = select_ports(model, list);
   if (!selection.named) std::erase_if(selection.ports, [](const Nic& nic) { return nic.management_only.has_value(); });
+  const std::vector<PortPattern> wanted = parse_port_patterns(split(list, ",")).wanted;
+  std::erase_if(selection.ports, [&](const Nic& nic) { return nic.unused && !names_port(wanted, nic); });
   return selection;
 }
 

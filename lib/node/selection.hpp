@@ -22,6 +22,8 @@ struct PortPatterns {
 
 // Each item is NAME[:PORT], with ^ before one to leave out. Throws UsageError.
 PortPatterns parse_port_patterns(const std::vector<std::string>& items);
+// Whether one of them gives this port's number, and not only its device.
+bool names_port(const std::vector<PortPattern>& patterns, const Nic& nic);
 
 struct PortSelection {
   std::vector<Nic> ports;
@@ -32,7 +34,7 @@ struct PortSelection {
 // `list` is such items, comma-separated. Without a name it means every RDMA port; a plain interface counts only when
 // named.
 PortSelection select_ports(const NodeModel& model, std::string_view list);
-// The same, without the management-only ports that `list` does not name.
+// The same, without the management-only and unused ports that `list` does not name.
 PortSelection select_fabric_ports(const NodeModel& model, std::string_view list);
 // "mlx5_0", with ":2" for any port but the first.
 std::string device_label(std::string_view name, int port);

@@ -6,6 +6,7 @@
 
 #include "node/gpus.hpp"
 #include "node/pci.hpp"
+#include "node/planes.hpp"
 #include "node/ports.hpp"
 #include "node/topology.hpp"
 
@@ -202,6 +203,7 @@ void read_io_devices(const Topology& topology, NodeModel& model) {
   const auto by_name = [](const Nic& left, const Nic& right) { return natural_less(left.name, right.name); };
   std::stable_sort(model.nics.begin(), model.nics.end(), by_name);
   std::stable_sort(model.interfaces.begin(), model.interfaces.end(), by_name);
+  mark_plane_managers(model.nics);
 }
 
 }  // namespace rdma_probe::node

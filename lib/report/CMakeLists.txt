@@ -4,7 +4,7 @@ add_part(report
           soak_summary.cpp standing.cpp terminal.cpp terminal_matrix.cpp wording.cpp yardsticks.cpp
           document/read.cpp document/report_text.cpp document/upgrade.cpp document/write.cpp
           reasons/events.cpp reasons/findings.cpp reasons/inventories.cpp reasons/paths.cpp reasons/results.cpp
-          reasons/run_notes.cpp
+          reasons/run_notes.cpp reasons/differences.cpp
           history/reading.cpp history/rendering.cpp history/trend.cpp
           export/file_lock.cpp export/healthy_nics.cpp export/mooncake_records.cpp export/mooncake_settings.cpp
           export/mooncake_topology.cpp export/nccl_lines.cpp

@@ -81,7 +81,7 @@ void end_details(CsvLine& line, const RunRecord& report, const Trial& trial, Sid
   line.cell("numa_node", report.nic(end_of(trial, side)).numa_node);
   line.cell("limit", facts.limit);
   line.cell("gpu", gpu.pci);
-  line.cell("gpu_method", gpu.method);
+  line.cell("gpu_method", gpu.method.name());
   line.cell("gpu_distance", gpu.distance);
   line.cell("counters", counters_field(facts));
 }

@@ -67,6 +67,7 @@ std::string finding_labels(const Finding& finding) {
     labels += label("peer_node", finding.peer->node) + label("peer_device", finding.peer->device) +
               label("peer_port", std::to_string(finding.peer->port));
   }
+  if (finding.setting) labels += label("setting", *finding.setting);
   return labels + label("direction", finding.direction ? name_of(*finding.direction) : "") +
          label("switch", finding.switch_name.value_or("")) + label("nodes", finding.nodes.value_or(""));
 }

@@ -37,7 +37,7 @@ std::vector<std::string> result_remarks(const RunRecord& report) {
       failures[outcome.failure->kind].add(trial);
     for (const std::string& note : outcome.notes) notes[note].add(trial);
     if (const auto& gpu = outcome.client.gpu ? outcome.client.gpu : outcome.server.gpu) {
-      gpu_paths[{gpu->method, gpu->distance}].add(trial);
+      gpu_paths[{gpu->method.name(), gpu->distance}].add(trial);
     }
   }
   std::vector<std::string> remarks;

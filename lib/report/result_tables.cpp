@@ -185,7 +185,7 @@ Table gpu_table(const RunRecord& report) {
   for (const Trial& trial : report.trials) {
     for (const Side side : both_sides) {
       const auto& gpu = facts_of(trial, side).gpu;
-      if (gpu) uses.emplace(end_of(trial, side), gpu->pci, gpu->method, gpu->distance);
+      if (gpu) uses.emplace(end_of(trial, side), gpu->pci, gpu->method.name(), gpu->distance);
     }
   }
   Table table{"GPU memory", {}, {}};

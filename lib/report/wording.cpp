@@ -64,11 +64,12 @@ std::string finding_label(const Finding& finding) {
   }
   if (finding.switch_name && finding.switch_port) {
     label += fmt::format(" on port {} of {}", *finding.switch_port, *finding.switch_name);
-  } else if (finding.switch_name || finding.nodes) {
+  } else if (finding.switch_name || (finding.nodes && finding.nodes != finding.node)) {
     label +=
         (finding.kind == FindingKind::path ? " of " : " ") + finding.switch_name.value_or(finding.nodes.value_or(""));
   }
   label += ", " + finding.code.name();
+  if (finding.setting) label += fmt::format(" ({})", *finding.setting);
   if (finding.direction)
     label += fmt::format(" ({})", finding.direction == Direction::both ? "both ways" : name_of(*finding.direction));
   return label;

@@ -203,3 +203,43 @@ def test_pcie_errors_are_counters(programs, machine):
     machine.rdma_device("mlx5_0", card)
     machine.write(card, {"aer_dev_correctable": "RxErr 2\nBadTLP 1\nTOTAL_ERR_COR 3"})
     assert programs.probe("counters", "pcie_correctable_errors", "--sysroot", machine.root).stdout == "3\n"
+
+
+@pytest.mark.parametrize("manager", ["smi", "planes"])
+def test_the_ports_that_manage_planes_are_left_out_under_any_name(programs, machine, manager):
+    for index, state in enumerate(["4: ACTIVE", "1: DOWN"]):
+        card = machine.pci(f"00/00:0{index}.0/0{index + 1}:00.0", MELLANOX, 0x0207, device=0x1023)
+        ports = [machine.rdma_device(f"mlx5_{index}", card, state=state),
+                 *(machine.rdma_device(f"{manager}{index}", card, state=state, port=port) for port in range(1, 5))]
+        for port in ports:
+            machine.write(port, {"counters/symbol_error": 3})
+    assert check(programs, machine, "--ports=2", status=1).endswith("1 of 2 expected ports are good; mlx5_1:1 is down\n")
+    assert programs.probe("counters", "symbol_error", "--sysroot", machine.root).stdout == "6\n"
+
+
+@pytest.mark.parametrize("cards, sign", [(2, {}), (1, {"phys_state": "2: Polling"}), (1, "address")])
+def test_of_a_multi_plane_cards_ports_only_the_one_that_died_is_named(programs, machine, cards, sign):
+    for index in range(cards):
+        card = machine.pci(f"00/00:0{index}.0/0{index + 1}:00.0", MELLANOX, 0x0200, device=0x1023)
+        for number in range(1, 13):
+            port = machine.rdma_device(f"roce{index}", card, "Ethernet", "1: DOWN" if number % 3 else "4: ACTIVE",
+                                       port=number)
+            machine.write(port, {"phys_state": "3: Disabled" if number % 3 else "5: LinkUp"})
+    assert f"{4 * cards} of {4 * cards} ports active" in check(programs, machine, status=0)
+    check(programs, machine, "--dev=roce0", status=0)
+    check(programs, machine, "--dev=roce0:1", status=1)
+    port = machine.write("sys/class/infiniband/roce0/ports/9", {"state": "1: DOWN", "phys_state": "3: Disabled"})
+    if sign == "address":
+        machine.gids(port, {0: ("192.0.2.1", "v2", "eth0")}, size=1)
+    else:
+        machine.write(port, sign)
+    assert check(programs, machine, f"--ports={4 * cards}", status=1).endswith("are good; roce0:9 is down\n")
+
+
+def test_the_check_says_that_a_stuck_counter_leaves_it_blind(programs, machine):
+    port = machine.rdma_device("mlx5_0", machine.pci("00/00:01.0", MELLANOX, 0x0207))
+    machine.write(port, {"counters/symbol_error": 65535})
+    assert "blind to symbol_error of mlx5_0:1" in check(programs, machine, status=0)
+    assert programs.json("check", "--sysroot", machine.root)["stuck_counters"] == [
+        {"device": "mlx5_0", "port": 1, "counter": "symbol_error"}]
+    assert "blind" not in check(programs, machine, "--ignore-counters=symbol_error", status=0)

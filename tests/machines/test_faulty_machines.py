@@ -6,9 +6,12 @@ from standins.verbs.machines import MACHINES
 
 # A dead link costs a few timeouts. A modelled card never waits for a core, so a short one is safe.
 QUICK = "--timeout=150ms"
+NEWEST = ["gb300", "gb300_virtual", "multi_plane_xdr", "multi_plane_roce"]
 SEVERAL_RAILS = [name for name, model in MACHINES.items() if len(model(1).fabric_ports()) > 1]
 WITH_PCIE = [name for name, model in MACHINES.items() if model(1).ports[0].pcie]
 WITH_SWITCHES = [name for name, model in MACHINES.items() if model(1).uplinks]
+# Its planes are measured in turn, and half an uplink still carries one, so there that is only a warning.
+WITH_SWITCHES.remove("multi_plane_roce")
 
 
 def machines(names, *usual):
@@ -48,8 +51,10 @@ def test_a_nic_with_a_narrow_link_is_named(models, machine, count):
     port.pcie.width = 2
     probe = cluster.probe(QUICK)
     # Where verbs run on the CPU, only a third node can show what a good card reaches.
-    (named,) = probe.report["warnings" if port.cpu_gbps and count == 2 else "findings"]
-    assert (named["kind"], named["node"], named["device"]) == ("nic", "n2", port.name) and "x2" in words_of(named)
+    named = probe.report["warnings" if port.cpu_gbps and count == 2 else "findings"]
+    assert [(each["kind"], each["node"], each["device"], each["port"]) for each in named] == [
+        ("nic", "n2", port.name, each.number) for each in cluster.nodes["n2"].ports if each.name == port.name]
+    assert all("x2" in words_of(each) for each in named)
 
 
 @machines(WITH_SWITCHES, "gb300")
@@ -61,6 +66,65 @@ def test_a_narrow_uplink_is_named_with_each_nic_below_it(models, machine, count)
     probe = cluster.probe(QUICK)
     assert sorted(findings(probe)) == sorted(("nic", "n2", port.name) for port in node.ports if port.switch == 1)
     assert all("switch 0000:21:00.0" in words_of(finding) for finding in probe.report["findings"])
+
+
+@machines(NEWEST, "gb300_virtual")
+@pytest.mark.parametrize("count", [2, pytest.param(5, marks=pytest.mark.slow)])
+def test_a_port_that_trained_at_half_its_rate_is_a_fault_although_pcie_hides_it(models, machine, count):
+    cluster = models(machine, count)
+    port = cluster.nodes["n2"].fabric_ports()[1]
+    port.gbps /= 2
+    port.rate = f"{port.gbps:g} Gb/sec (2X {port.rate[-4:]}"
+    probe = cluster.probe()
+    assert findings(probe) == [("nic", "n2", port.name)] and probe.report["exclude"] == "n2"
+    (finding,) = probe.report["findings"]
+    assert finding["port"] == port.number and f"its link runs at {port.gbps:g}" in words_of(finding)
+
+
+@machines(NEWEST, "multi_plane_xdr")
+def test_a_card_whose_cable_is_out_is_named_by_a_scan_and_by_the_check(models, machine):
+    cluster = models(machine, 3)
+    node = cluster.nodes["n2"]
+    ports = [port for port in node.ports if port.name == node.fabric_ports()[-1].name]
+    for port in ports:
+        port.down = True
+    probe = cluster.probe()
+    assert findings(probe) == [("nic", "n2", port.name) for port in ports] and not probe.report["warnings"]
+    good = sum(not port.down for port in node.ports)
+    checked = cluster.on("n2", ["rdma-probe", "check", f"--ports={good + len(ports)}", "--no-counters"])
+    down = "; ".join(f"{port.name}:{port.number} is down" for port in ports)
+    assert checked.stdout == f"RDMA faulty: {good} of {good + len(ports)} expected ports are good; {down}\n"
+
+
+@pytest.mark.parametrize("fault, code", [({"down": True}, "port-down"),
+                                         pytest.param({"dead": True}, "unreachable", marks=pytest.mark.slow)])
+def test_a_dead_plane_of_a_roce_card_is_named_and_no_port_that_never_worked(models, fault, code):
+    cluster = models("multi_plane_roce", 3)
+    vars(cluster.nodes["n2"].port("roce_r5", 9)).update(fault)
+    probe = cluster.probe(QUICK, "--dev=roce_r5")
+    (finding,) = probe.report["findings"]
+    assert [finding[key] for key in ("code", "node", "device", "port")] == [code, "n2", "roce_r5", 9]
+    assert not probe.report["warnings"]
+
+
+def test_a_plane_of_an_xdr_port_that_loses_its_share_of_the_packets_is_named(models):
+    cluster = models("multi_plane_xdr", 3)
+    port = cluster.nodes["n2"].ports[6]
+    port.loss = 1 / port.planes
+    assert findings(cluster.probe(QUICK, "--dev=mlx5_5,mlx5_6")) == [("nic", "n2", port.name)]
+
+
+@pytest.mark.parametrize("count", [2, 4])
+def test_nics_that_fill_their_sockets_memory_together_are_no_fault(models, count):
+    """Each has an eighth of 250 GB/s for both ways, which is a third of its link."""
+    cluster = models("dgx_h100", count)
+    for node in cluster.nodes.values():
+        node.memory_gbps = 2000
+    probe = cluster.probe()
+    assert (probe.status, probe.report["findings"]) == (0, []), probe.text
+    first = [result["bandwidth_gbps"] for result in probe.results() if result["test"] == "write_bw"]
+    retests = [result for result in probe.report["results"] if result.get("retest")]
+    assert len(retests) <= 2 * 8 * count and len({result["round"] for result in retests}) <= 4, (len(retests), first)
 
 
 def test_a_gpu_that_lost_lanes_gets_a_warning(models):

@@ -10,8 +10,8 @@ def assert_healthy_and_true(cluster, probe):
     assert (probe.report["verdict"], probe.report["warnings"]) == ("healthy", []), probe.text
     shares = {}
     for result in results:
-        ends = [(result[end]["node"], result[end]["device"]) for end in ("server", "client")]
-        nodes = [(cluster.nodes[node], cluster.nodes[node].port(device)) for node, device in ends]
+        ends = [(result[end]["node"], result[end]["device"], result[end]["port"]) for end in ("server", "client")]
+        nodes = [(cluster.nodes[node], cluster.nodes[node].port(device, number)) for node, device, number in ends]
         if "latency_us" in result:
             true_us = sum(port.latency_us for _, port in nodes) + 0.1
             assert result["latency_us"]["median"] == pytest.approx(true_us, rel=0.02)
@@ -19,8 +19,9 @@ def assert_healthy_and_true(cluster, probe):
         share = result["bandwidth_gbps"] / min(node.host_gbps(port) for node, port in nodes)
         for end in ends:
             shares.setdefault(end, []).append(share)
-    assert set(shares) == {(name, port.name) for name, node in cluster.nodes.items() for port in node.fabric_ports()}
-    for (node, device), own in shares.items():
+    assert set(shares) == {(name, port.name, port.number) for name, node in cluster.nodes.items()
+                           for port in node.fabric_ports()}
+    for (node, device, _), own in shares.items():
         # Once in a while a bond's hash leaves part of a member idle, so there only the best result must be true.
         bonded = len(cluster.nodes[node].port(device).members_up) > 1
         assert all(share == pytest.approx(1, rel=0.02) for share in ([max(own)] if bonded else own))

@@ -42,6 +42,25 @@ def test_each_node_follows_its_own_file(models):
     assert {(result["server"]["gid_index"], result["client"]["gid_index"]) for result in results} == {(5, 3)}
 
 
+def test_the_jobs_gid_may_be_chosen_by_its_range(models):
+    cluster = models("hgx_with_roce", 2)
+    for node in cluster.nodes.values():
+        node.nccl_conf = node.nccl_conf.replace("GID_INDEX=5", "ADDR_RANGE=198.18.0.0/16")
+    probe = cluster.probe("--dev=mlx5_0")
+    assert {result["client"]["gid_index"] for result in probe.healthy_results()} == {5}
+    assert "NCCL_IB_ADDR_RANGE=198.18.0.0/16" in notes(probe)
+
+
+@pytest.mark.parametrize("machine, file", [("mi300x_with_broadcom", "rccl.conf"), ("dgx_h100", "nccl.conf")])
+def test_the_sites_file_is_that_of_the_gpus_library(models, machine, file):
+    cluster = models(machine, 2)
+    first, second = (port.name for port in cluster.nodes["n1"].ports[:2])
+    for node in cluster.nodes.values():
+        node.etc = dict.fromkeys(["nccl.conf", "rccl.conf"], f"NCCL_IB_HCA=={first}") | {file: f"NCCL_IB_HCA=={second}"}
+    probe = cluster.probe()
+    assert devices_in(probe) == {second} and f"from /etc/{file}" in notes(probe)
+
+
 def test_a_list_that_matches_nothing_is_named(models):
     probe = models("dgx_h100", 2).probe(env={"NCCL_IB_HCA": "mlx4"})
     assert probe.status == 3 and "NCCL_IB_HCA=mlx4" in probe.text

@@ -10,7 +10,7 @@ def test_the_patrol_drains_a_node_whose_gpu_path_loses_data(models, make_namespa
     site.configure("GresTypes=gpu\nNodeName=n[1-4] CPUs=4 Gres=gpu:8",
                    {"gres.conf": f"Name=gpu File={site.lab.scratch}/gpu[0-7]\n"})
     cluster = models("dgx_h100", 4).give_gpus()
-    cluster.nodes["n3"].ports[2].gpu_loses_data = True
+    cluster.nodes["n3"].ports[2].gpu_loses_writes = True
     try:
         with cluster.on_lab(site.lab, cores=1) as environment:
             del environment["CUDA_VISIBLE_DEVICES"]  # only Slurm may give the step its GPUs

@@ -23,6 +23,8 @@ def test_every_test_moves_the_right_bytes_on_each_provider(models, machine, test
 def test_ends_that_share_only_a_limited_key_are_told_so(models):
     cluster = models("dgx_h100_with_partitions", 2)
     cluster.nodes["n2"].ports[0].pkeys = (0x7FFF, 0x8099)
+    for node in cluster.nodes.values():
+        node.nccl_conf = ""
     probe = cluster.probe(first_port(cluster))
     assert probe.status == 1
     assert all(words in probe.report["results"][0]["error"] for words in ("no partition", "0x8012", "0x8099"))
@@ -35,6 +37,33 @@ def test_the_jobs_partition_is_taken_unless_an_option_names_another(models, opti
     for node in cluster.nodes.values():
         node.ports[0].pkeys = (0x7FFF, 0x8012)
     assert cluster.probe(first_port(cluster), *options, env=env).status == status
+
+
+def test_a_partition_that_nccl_would_not_find_gets_one_warning(models):
+    cluster = models("dgx_h100_with_partitions", 3)
+    cluster.nodes["n1"].nccl_conf = cluster.nodes["n3"].nccl_conf = ""
+    probe = cluster.probe()
+    (warning,) = probe.report["warnings"]
+    assert (probe.status, warning["code"]) == (0, "misconfigured")
+    assert all(words in warning["reason"] for words in ("n[1,3]", "NCCL_IB_PKEY", "0x8012"))
+
+
+def test_ports_behind_infiniband_routers_are_reached_by_their_routable_lids(models):
+    cluster = models("cpu_node", 4)
+    for number, node in enumerate(cluster.nodes.values()):
+        vars(node.ports[0]).update(subnet=1 + number // 2, routable_lid=0xA000 + number)
+    probe = cluster.probe()
+    assert {result["client"]["gid_index"] for result in probe.healthy_results()} == {1}
+    assert not probe.report["warnings"]
+
+
+@pytest.mark.parametrize("env, status", [({}, 0), ({"NCCL_IB_ECE_ENABLE": "0"}, 1)])
+def test_cards_agree_on_their_extensions_as_under_nccl(models, env, status):
+    """Ends whose options differ do not reach each other, and these cards need some to fill their links."""
+    cluster = models("cpu_node", 2)
+    for node, offered in zip(cluster.nodes.values(), (0b011, 0b110)):
+        vars(node.ports[0]).update(ece=offered, speed_without_ece=0.5)
+    assert cluster.probe(env=env).status == status
 
 
 def test_a_cards_own_refusal_to_connect_blames_no_cable(models):

@@ -128,14 +128,15 @@ class Machine:
             self.write(f"sys/class/net/{member}/bonding_slave", {"mii_status": "up" if speed > 0 else "down"})
 
     def rdma_device(self, name: str, card: Path | None, link_layer: str = "InfiniBand", state: str = "4: ACTIVE",
-                    rate: str = "400 Gb/sec (4X NDR)", node_type: str = "1: CA") -> Path:
-        """Gives the folder of its one port."""
+                    rate: str = "400 Gb/sec (4X NDR)", node_type: str = "1: CA", port: int = 1) -> Path:
+        """Gives the folder of the port. Call it again for each further one."""
         folder = self.write((card or Path("sys/devices/virtual")) / "infiniband" / name,
                             {"node_type": node_type, "fw_ver": "28.39.1002"})
-        self.link(f"sys/class/infiniband/{name}", folder)
-        if card:
-            self.link(folder / "device", card)
-        return self.write(folder / "ports/1", {
+        if not (folder / "ports").exists():
+            self.link(f"sys/class/infiniband/{name}", folder)
+            if card:
+                self.link(folder / "device", card)
+        return self.write(folder / f"ports/{port}", {
             "state": state, "rate": rate, "link_layer": link_layer, "lid": "0x11",
             "gids/0": EMPTY_GID if link_layer == "Ethernet" else gid_text("fe80::200:5eff:fe00:5301"),
             "counters/symbol_error": 0, "counters/link_downed": 0, "counters/port_xmit_data": 0,

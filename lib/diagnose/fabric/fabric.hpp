@@ -107,9 +107,11 @@ struct Fabric {
   const PeerGroup& peer_group_of(PortId port) const { return peer_groups[ports[port].peer_group]; }
   bool needed(PortId port) const { return ports[port].rail != no_rail && rail_of(port).needed; }
   bool on_one_rail(const Link& link) const { return ports[link.server].rail == ports[link.client].rail; }
-  // Whether the port's line rate says what it should reach. TCP seldom fills a link, nor do verbs on the CPU.
+  // Whether the port's line rate says what it should reach. TCP seldom fills a link, nor do verbs on the CPU, and a
+  // PCIe link that cannot be seen may carry half of it.
   bool has_line_rate(PortId port) const {
-    return !tcp && !ports[port].nic().verbs_on_cpu() && peer_group_of(port).line_gbps > 0;
+    const Nic& nic = ports[port].nic();
+    return !tcp && !nic.verbs_on_cpu() && !(nic.pci && nic.pci->links_hidden) && peer_group_of(port).line_gbps > 0;
   }
   // Whether two NICs on different rails might reach each other.
   bool may_share_network(const Link& link) const;

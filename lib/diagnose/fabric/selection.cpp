@@ -29,6 +29,7 @@ class NameFilter {
     return by_device && by_netdev && !mark(devices_.excluded, is_device) &&
            (!port_ || !nic.is_rdma() || port_ == nic.port);
   }
+  bool names_port(const Nic& nic) const { return port_ || node::names_port(devices_.wanted, nic); }
 
   std::vector<std::string> unknown_names() const {
     std::vector<std::string> names;
@@ -71,6 +72,20 @@ void drop_local_interfaces(Fabric& fabric) {
   const auto repeats = [&](const Port& port) { return uses[address_of(port)->text] > 1; };
   // Where every address repeats, the nodes are one machine.
   if (!std::all_of(fabric.ports.begin(), fabric.ports.end(), repeats)) std::erase_if(fabric.ports, repeats);
+}
+
+// A node cannot always tell a plane that has died from a port that never worked, but the other nodes show it.
+void drop_unused_ports(Fabric& fabric, const NameFilter& filter) {
+  if (std::none_of(fabric.ports.begin(), fabric.ports.end(), [](const Port& port) { return port.nic().unused; }))
+    return;
+  std::set<std::pair<std::uint32_t, int>> in_use;
+  for (const Port& port : fabric.ports) {
+    if (port.nic().active()) in_use.emplace(model_of(port.nic()), port.nic().port);
+  }
+  std::erase_if(fabric.ports, [&](const Port& port) {
+    const Nic& nic = port.nic();
+    return nic.unused && !filter.names_port(nic) && !in_use.contains({model_of(nic), nic.port});
+  });
 }
 
 // Peers then learn this port's address from whichever NIC answers first, and send to the wrong one.
@@ -146,6 +161,7 @@ void select_ports(Fabric& fabric) {
   } else if (!fabric.named_by_user()) {
     fabric.tcp ? drop_local_interfaces(fabric) : keep_job_ports(fabric);
   }
+  drop_unused_ports(fabric, filter);
   examine_ports(fabric);
   fabric.unknown_names = filter.unknown_names();
 }

@@ -14,10 +14,11 @@ struct GpuPath {
   double gpu_gbps = 0;
 };
 
-std::map<PortId, GpuPath> gather_gpu_paths(const Draft& draft) {
+std::map<PortId, GpuPath> gather_gpu_paths(const Draft& draft, bool inwards) {
   std::map<PortId, GpuPath> paths;
   for (const std::uint32_t index : draft.flows.gpu_paths()) {
     const Trial& trial = draft.evidence.trials[index];
+    if ((trial.measurement.test == Test::read_bw) != inwards) continue;
     GpuPath& path = paths[draft.fabric.id_of(trial.measurement.client)];
     path.trials.push_back(index);
     path.gpu_gbps = std::max(path.gpu_gbps, trial.outcome.bandwidth_gbps.value_or(0));
@@ -42,6 +43,8 @@ void judge_gpu_path(Draft& draft, PortId port, const GpuPath& path, double expec
   const std::uint32_t last = path.trials.back();
   const Outcome& outcome = draft.evidence.trials[last].outcome;
   const auto conclude = [&](Severity severity, Cause cause) {
+    const auto says_so = [&](const Conclusion& each) { return each.port == port && each.cause == cause; };
+    if (std::any_of(draft.diagnosis.conclusions.begin(), draft.diagnosis.conclusions.end(), says_so)) return;
     const PortId peer = draft.fabric.id_of(draft.evidence.trials[last].measurement.server);
     draft.add({severity,
                Part::nic,
@@ -63,12 +66,9 @@ void judge_gpu_path(Draft& draft, PortId port, const GpuPath& path, double expec
   if (!excused) conclude(Severity::warning, Cause::slow_gpu_path);
 }
 
-}  // namespace
-
 // Through the CPU a path is slow by design on many machines, so there it is only held against others of its kind.
-void review_gpu_paths(Draft& draft) {
-  if (draft.flows.gpu_paths().empty()) return;
-  const std::map<PortId, GpuPath> paths = gather_gpu_paths(draft);
+void review_gpu_paths(Draft& draft, bool inwards) {
+  const std::map<PortId, GpuPath> paths = gather_gpu_paths(draft, inwards);
   double best_through_cpu_gbps = 0;
   for (const auto& [port, path] : paths) {
     if (!is_under_one_switch(draft, port)) best_through_cpu_gbps = std::max(best_through_cpu_gbps, path.gpu_gbps);
@@ -77,6 +77,13 @@ void review_gpu_paths(Draft& draft) {
     judge_gpu_path(draft, port, path,
                    is_under_one_switch(draft, port) ? path.host_gbps : std::min(path.host_gbps, best_through_cpu_gbps));
   }
+}
+
+}  // namespace
+
+void review_gpu_paths(Draft& draft) {
+  if (draft.flows.gpu_paths().empty()) return;
+  for (const bool inwards : {false, true}) review_gpu_paths(draft, inwards);
 }
 
 }  // namespace rdma_probe::judge

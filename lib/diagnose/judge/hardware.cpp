@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "judge/differences.hpp"
 #include "judge/steps.hpp"
 #include "node/rates.hpp"
 
@@ -26,6 +27,14 @@ void review_gpu_links(Draft& draft) {
   for (std::uint32_t node = 0; node < draft.fabric.nodes.size() && !draft.fabric.tcp; ++node) {
     if (node::narrow_gpu_links(draft.fabric.nodes[node]).empty()) continue;
     draft.add({Severity::warning, Part::node, Cause::narrow_gpu_link}).node = node;
+  }
+}
+
+void review_differences(Draft& draft) {
+  for (Conclusion& each : find_differences(draft.fabric)) {
+    if (each.severity == Severity::fault && each.part == Part::nic)
+      draft.diagnosis.statuses[each.port] = NicStatus::bad;
+    draft.add(std::move(each));
   }
 }
 

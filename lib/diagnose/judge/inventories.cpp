@@ -136,6 +136,14 @@ void review_lone_nics(Draft& draft) {
   }
 }
 
+// PCIe may keep host memory from ever showing it, while a GPU gets the whole link. The same card in another slot is in
+// another type of machine, and a bond has a rule of its own.
+bool has_trained_low(const Fabric& fabric, PortId port) {
+  const Nic& nic = fabric.ports[port].nic();
+  const Nic* usual = fabric.peer_group_of(port).usual_rate;
+  return nic.is_rdma() && !nic.bond && usual != nullptr && fabric::same_position(nic, *usual);
+}
+
 // A node with a NIC that has been named is short of one already.
 void require_rails(Draft& draft, std::uint32_t rails) {
   const Fabric& fabric = draft.fabric;
@@ -173,7 +181,11 @@ void review_inventories(Draft& draft) {
 void review_nics(Draft& draft) {
   for (PortId id = 0; id < draft.fabric.ports.size(); ++id) {
     if (draft.diagnosis.statuses[id] == NicStatus::bad || draft.unused[id]) continue;
-    for (const Cause cause : oddities_of(draft.fabric, id)) draft.add({Severity::warning, Part::nic, cause, id});
+    for (const Cause cause : oddities_of(draft.fabric, id)) {
+      const bool at_fault = cause == Cause::odd_rate && has_trained_low(draft.fabric, id);
+      draft.add({at_fault ? Severity::fault : Severity::warning, Part::nic, cause, id});
+      if (at_fault) draft.diagnosis.statuses[id] = NicStatus::bad;
+    }
   }
   if (const auto rails = draft.fabric.settings.rails) require_rails(draft, *rails);
 }

@@ -23,6 +23,22 @@ std::map<PortId, const Trial*> best_host_results(const Situation& now) {
   return best;
 }
 
+// With the payload going the other way. Only a read moves it to the client.
+std::optional<Measurement> opposite_of(const Fabric& fabric, Measurement check) {
+  const Link link = fabric.link_of(check);
+  const NicAbilities& ours = fabric.ports[link.client].entry->abilities;
+  const NicAbilities& theirs = fabric.ports[link.server].entry->abilities;
+  if (!ours.read || !theirs.read) return std::nullopt;
+  check.test = check.test != Test::read_bw  ? Test::read_bw
+               : ours.write && theirs.write ? Test::write_bw
+                                            : Test::send_bw;
+  for (const NicAbilities* can : {&ours, &theirs}) {
+    const auto most_bytes = check.test == Test::send_bw ? can->max_send_bytes : can->max_rdma_bytes;
+    check.size_bytes = std::min(check.size_bytes, most_bytes.value_or(check.size_bytes));
+  }
+  return check;
+}
+
 }  // namespace
 
 // Only the client's end is on a GPU, so whatever goes wrong beyond what host memory showed is that one path's doing.
@@ -37,6 +53,7 @@ Round gpu_path_checks(const Situation& now) {
       std::none_of(fabric.nodes.begin(), fabric.nodes.end(), has_gpus)) {
     return round;
   }
+  std::vector<Measurement> opposites;
   for (const auto& [port, trial] : best_host_results(now)) {
     if (!has_gpus(fabric.nodes[fabric.node_of(port)]) || !fabric.ports[port].entry->gpu_distance ||
         !fabric.needed(port))
@@ -46,7 +63,9 @@ Round gpu_path_checks(const Situation& now) {
     check.purpose = Purpose::gpu_path;
     check.quick = now.workload.is_quick(check.purpose);
     check.duplex = false;
+    if (const auto opposite = opposite_of(fabric, check)) opposites.push_back(*opposite);
   }
+  round.measurements.insert(round.measurements.end(), opposites.begin(), opposites.end());
   return round;
 }
 

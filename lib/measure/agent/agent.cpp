@@ -13,6 +13,8 @@
 #include "base/process.hpp"
 #include "base/text.hpp"
 #include "bench/end.hpp"
+#include "host_settings/host_settings.hpp"
+#include "node/host_support.hpp"
 #include "protocol/dial.hpp"
 
 namespace rdma_probe::agent {
@@ -26,8 +28,8 @@ constexpr int greeting_limit_s = 30;
 // Never destroyed, so that its threads need not be joined.
 class Agent {
  public:
-  Agent(const AgentStart& start, SuspensionWatch& suspensions, int in, int out)
-      : start_(start), suspensions_(suspensions), in_(in), out_(out) {}
+  Agent(const AgentStart& start, SuspensionWatch& suspensions, int in, int out, node::MemlockLimits jobs_memlock)
+      : start_(start), suspensions_(suspensions), in_(in), out_(out), jobs_memlock_(jobs_memlock) {}
 
   // Returns when the verdict has been passed on.
   void serve() {
@@ -100,8 +102,26 @@ class Agent {
       hello.inventory.absence = {"agent-failed", error.what()};
     }
     send(protocol::FrameType::hello, 0, encode(hello));
+    if (const LocalNode* node = node_) report_host_settings(*node);
     const Duration interval = settings.soaks || settings.bench.duration_s ? from_seconds(sample_s) : 250ms;
     for (; links_; links_->look()) std::this_thread::sleep_for(interval);
+  }
+
+  // Each kind has a thread, since any read may block. What has not arrived when the run ends stays unknown.
+  void report_host_settings(const LocalNode& node) {
+    const auto report = [&](auto read) {
+      try {
+        std::thread([this, read, &node] {
+          const host_settings::HostSettings settings = read(node.inventory());
+          if (!settings.empty()) send(protocol::FrameType::host_settings, 0, encode(settings));
+        }).detach();
+      } catch (const std::system_error&) {
+        return;  // the measurements need what threads there are
+      }
+    };
+    report([this](const Inventory& own) { return host_settings::read_system_settings(own, jobs_memlock_.soft_bytes); });
+    report(host_settings::read_link_settings);
+    if (node.may_open_gpus() && !node.inventory().gpus.empty()) report(host_settings::read_nvlink_settings);
   }
 
   void begin_task(std::uint32_t number, const protocol::Task& task) {
@@ -168,6 +188,7 @@ class Agent {
   SuspensionWatch& suspensions_;  // under out_mutex_
   int in_;
   int out_;
+  node::MemlockLimits jobs_memlock_;  // before the agent raised its own
   std::string inbox_;
   bool greeted_ = false;
   int silent_s_ = 0;
@@ -186,6 +207,7 @@ class Agent {
 void run_agent(const AgentStart& start) {
   std::signal(SIGPIPE, SIG_IGN);
   SuspensionWatch suspensions;
+  const node::MemlockLimits jobs_memlock = node::memlock_limits();
   raise_soft_limit(RLIMIT_MEMLOCK);
   raise_soft_limit(RLIMIT_NOFILE);
   const std::string node = environment_value("SLURMD_NODENAME").value_or(local_host_name());
@@ -202,7 +224,7 @@ void run_agent(const AgentStart& start) {
     } else {
       out = protocol::dial_coordinator(environment_value, protocol::Role::agent);
     }
-    agent.emplace(start, suspensions, start.over_stdio ? STDIN_FILENO : out.get(), out.get());
+    agent.emplace(start, suspensions, start.over_stdio ? STDIN_FILENO : out.get(), out.get(), jobs_memlock);
     agent->tell_task({&protocol::agent_connected, 1});
     agent->serve();
     _exit(0);

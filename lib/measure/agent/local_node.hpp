@@ -7,7 +7,7 @@
 #include "agent/core_pool.hpp"
 #include "agent/step_gpus.hpp"
 #include "model/inventory.hpp"
-#include "node/model.hpp"
+#include "node/nccl_settings.hpp"
 #include "protocol/agent_settings.hpp"
 #include "transport/region.hpp"
 
@@ -17,7 +17,11 @@ struct GpuChoice {
   transport::GpuId id;
   std::string pci;
   PciDistance distance;
+  std::vector<GpuMethod> methods;  // of registration, in the order of the job's library
 };
+
+// A sentence for the user, if the job's library would not have registered the GPU's memory in this way.
+std::optional<std::string> departure_from_job(const GpuChoice& gpu, GpuMethod method);
 
 // The agent's own node, and what it keeps for the whole run: opened devices and registered memory.
 class LocalNode {
@@ -29,6 +33,8 @@ class LocalNode {
   const protocol::AgentSettings& settings() const { return settings_; }
   const Inventory& inventory() const { return inventory_; }
   CorePool& cores() { return cores_; }
+  // The step has GPUs, and the user has not asked for them to be left alone.
+  bool may_open_gpus() const { return may_open_gpus_; }
 
   // Null for a plain interface. Throws for an RDMA device that could not be opened.
   const transport::Device* device(std::uint32_t nic) const;
@@ -48,12 +54,18 @@ class LocalNode {
   };
 
   void add_nic(const Nic& nic);
+  void place_gpus_as_the_job_does();
 
+  const node::Gpu* gpu_at(const std::string& pci) const;
   PciDistance distance_to(const std::string& gpu_pci, const Nic& nic) const;
+  // The ordinals of the step's GPUs that are nearest to the NIC, in PCI order.
+  std::vector<int> gpus_nearest_to(const Nic& nic, const std::vector<std::string>& addresses) const;
 
   protocol::AgentSettings settings_;
   CorePool cores_;
   node::NodeModel model_;
+  node::NcclSettings nccl_;
+  bool may_open_gpus_;
   Inventory inventory_;
   std::deque<Port> ports_;
   std::unique_ptr<StepGpus> step_gpus_;

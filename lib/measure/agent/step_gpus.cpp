@@ -9,16 +9,12 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "node/gpus.hpp"
 
 namespace rdma_probe::agent {
 namespace {
 
 using transport::GpuRuntime;
-
-GpuRuntime runtime_for(const std::vector<node::Gpu>& gpus) {
-  const auto is_amd = [](const node::Gpu& gpu) { return gpu.vendor == node::GpuVendor::amd; };
-  return !gpus.empty() && std::all_of(gpus.begin(), gpus.end(), is_amd) ? GpuRuntime::rocm : GpuRuntime::cuda;
-}
 
 // Eight GPUs without the persistence daemon take some twenty seconds to wake.
 Duration start_limit(const protocol::AgentSettings& settings) {
@@ -36,7 +32,8 @@ bool step_has_gpus() {
 }
 
 StepGpus::StepGpus(const protocol::AgentSettings& settings, const std::vector<node::Gpu>& node_gpus)
-    : own_runtime_(runtime_for(node_gpus)), start_limit_(start_limit(settings)) {
+    : own_runtime_(node::are_amds(node_gpus) ? GpuRuntime::rocm : GpuRuntime::cuda),
+      start_limit_(start_limit(settings)) {
   if (settings.proves_gpu_paths) start(own_runtime_, true);
   for (const protocol::MemoryChoice& memory : {settings.client_memory, settings.server_memory}) {
     if (!memory.gpu) continue;
@@ -47,16 +44,16 @@ StepGpus::StepGpus(const protocol::AgentSettings& settings, const std::vector<no
 
 void StepGpus::start(GpuRuntime runtime, bool in_background) {
   if (runtimes_.contains(runtime)) return;
-  std::packaged_task<Started()> task([runtime, in_background] {
-    Started started{transport::step_gpu_addresses(runtime)};
-    for (int ordinal = 0; in_background && ordinal < static_cast<int>(started.addresses.size()); ++ordinal) {
+  std::packaged_task<std::vector<std::string>()> task([runtime, in_background] {
+    std::vector<std::string> addresses = transport::step_gpu_addresses(runtime);
+    for (int ordinal = 0; in_background && ordinal < static_cast<int>(addresses.size()); ++ordinal) {
       try {
-        started.contexts.push_back(transport::allocate_gpu_memory(1, {runtime, ordinal}));
+        transport::open_gpu({runtime, ordinal});
       } catch (const Error&) {
         continue;  // the measurement on that GPU will say why
       }
     }
-    return started;
+    return addresses;
   });
   runtimes_[runtime] = task.get_future().share();
   if (!in_background) return task();
@@ -88,7 +85,7 @@ const std::vector<std::string>& StepGpus::addresses(const protocol::MemoryChoice
   if (found->second.wait_for(start_limit_.remaining()) != std::future_status::ready) {
     throw Error("the GPU's driver did not start in time; see the kernel log, or raise timeout");
   }
-  return found->second.get().addresses;
+  return found->second.get();
 }
 
 }  // namespace rdma_probe::agent

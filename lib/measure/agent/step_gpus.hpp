@@ -2,13 +2,12 @@
 
 #include <future>
 #include <map>
-#include <memory>
 #include <string>
 #include <vector>
 
 #include "node/model.hpp"
 #include "protocol/agent_settings.hpp"
-#include "transport/memory.hpp"
+#include "transport/gpu_runtime.hpp"
 
 namespace rdma_probe::agent {
 
@@ -29,17 +28,12 @@ class StepGpus {
   const std::vector<std::string>& addresses(const protocol::MemoryChoice& memory) const;
 
  private:
-  struct Started {
-    std::vector<std::string> addresses;
-    std::vector<std::unique_ptr<transport::Memory>> contexts;  // a small buffer keeps each GPU open
-  };
-
   void start(transport::GpuRuntime runtime, bool in_background);
   void require(const protocol::MemoryChoice& memory, bool essential) const;
 
   transport::GpuRuntime own_runtime_;
   Deadline start_limit_;
-  std::map<transport::GpuRuntime, std::shared_future<Started>> runtimes_;
+  std::map<transport::GpuRuntime, std::shared_future<std::vector<std::string>>> runtimes_;
 };
 
 }  // namespace rdma_probe::agent

@@ -46,14 +46,14 @@ class TaskRun {
     // Registering GPU memory can succeed where the NIC cannot reach it, so both ends prove the path first.
     // A soak has done that before its flows begin.
     const bool verify = !reach_only_ && !task_.window && (bench_.verify || on_gpu_path());
-    const auto region = node_.region(task_.nic, task_.side, gpu, bench::area_bytes_needed(size_bytes, verify));
+    const auto region = take_region(gpu, bench::area_bytes_needed(size_bytes, verify));
     const bench::BenchSettings settings = own_settings();
     // A held measurement does this only once it is released, since another is using the core and the port until then.
     const auto take_core_and_read_counters = [&] {
       const bool polls = !reach_only_ && (task_.side == Side::client || settings.server_is_busy(test));
       if (polls) core_ = node_.cores().bind_thread(nic().numa_node);
       if (!reach_only_) note_placement(*region, core_.get(), polls);
-      if (gpu) note_gpu(*gpu, *region);
+      if (gpu) note_gpu(*gpu, region->method());
       if (wants_counters()) watch_.emplace(nic(), task_.retest && !reach_only_);
     };
     bench::Hooks hooks = make_hooks(settings, deliver_samples);
@@ -155,6 +155,15 @@ class TaskRun {
     return gpu;
   }
 
+  std::shared_ptr<const transport::Region> take_region(const std::optional<GpuChoice>& gpu, std::size_t area_bytes) {
+    try {
+      return node_.region(task_.nic, task_.side, gpu, area_bytes);
+    } catch (const transport::NoGpuDirect&) {
+      if (gpu) note_gpu(*gpu, GpuMethod::none);
+      throw;
+    }
+  }
+
   void note_placement(const transport::Region& region, const CorePool::Core* core, bool polls) {
     facts_.buffer_numa_node = region.memory().numa_node();
     if (core != nullptr) facts_.cpu = core->cpu;
@@ -173,8 +182,9 @@ class TaskRun {
         "the step has no free core on the NIC's NUMA node; raise -c, or use --exclusive without a task count");
   }
 
-  void note_gpu(const GpuChoice& gpu, const transport::Region& region) {
-    facts_.gpu = GpuUse{gpu.pci, region.method(), std::string(name_of(gpu.distance))};
+  void note_gpu(const GpuChoice& gpu, GpuMethod method) {
+    facts_.gpu = GpuUse{gpu.pci, method, std::string(name_of(gpu.distance))};
+    if (auto note = departure_from_job(gpu, method)) outcome_.notes.push_back(std::move(*note));
     if (!entry_.gpu_distance || gpu.distance <= *entry_.gpu_distance) return;
     facts_.limit = Limit::remote_gpu;
     outcome_.notes.emplace_back(memory().ordinal

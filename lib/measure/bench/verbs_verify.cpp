@@ -1,4 +1,5 @@
 #include <cstring>
+#include <thread>
 
 #include "bench/pattern.hpp"
 #include "bench/tests.hpp"
@@ -88,7 +89,18 @@ class VerbsBatch {
     }
   }
 
+  // A completion goes to host memory, and can overtake data that is on another way to a GPU.
   void check_patterns(std::uint64_t first) {
+    try {
+      compare_patterns(first);
+    } catch (const transport::MeasurementError&) {
+      if (region_.memory().host_bytes() != nullptr) throw;
+      std::this_thread::sleep_for(1ms);
+      compare_patterns(first);
+    }
+  }
+
+  void compare_patterns(std::uint64_t first) {
     std::vector<bool> seen(size_);
     for (std::uint32_t slot = 0; slot < size_; ++slot) {
       region_.memory().load(target(slot), bytes_);

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "node/addresses.hpp"
 #include "transport/failure.hpp"
 
 namespace rdma_probe::transport {
@@ -38,7 +39,9 @@ Connection::Connection(const Device& local_device, const Region& local_region, c
          .target_address = region.memory().address() + region.target_offset(),
          .rkey = region.keys().rkey,
          .host_memory = region.memory().host_bytes() != nullptr,
-         .partition_keys = spec.nic.partition_keys};
+         .partition_keys = spec.nic.partition_keys,
+         .routable_lid = node::routable_lid(spec.address),
+         .subnet = spec.nic.kind == NicKind::infiniband ? node::subnet_of(spec.address) : ""};
   if (const auto index = spec.settings.pkey_index) {
     std::erase_if(own.partition_keys, [&](const PartitionKey& key) { return key.index != *index; });
   }
@@ -59,11 +62,11 @@ ibv_ah_attr Connection::route() const {
   ibv_ah_attr route{};
   route.port_num = spec.nic.port;
   route.sl = spec.settings.service_level.value_or(0);
-  route.dlid = peer.lid;
-  constexpr std::size_t subnet_prefix_bytes = 8;
-  const bool by_lid = spec.nic.kind == NicKind::infiniband && spec.address.gid_index.value_or(0) == 0 &&
-                      (device.port().flags & IBV_QPF_GRH_REQUIRED) == 0 &&
-                      own.gid.compare(0, subnet_prefix_bytes, peer.gid, 0, subnet_prefix_bytes) == 0;
+  const bool routed = own.subnet != peer.subnet;
+  route.dlid = routed && peer.routable_lid != 0 ? peer.routable_lid : peer.lid;
+  const bool by_lid = spec.nic.kind == NicKind::infiniband && !routed &&
+                      (spec.address.gid_index.value_or(0) == 0 || own.routable_lid != 0) &&
+                      (device.port().flags & IBV_QPF_GRH_REQUIRED) == 0;
   if (by_lid) return route;
   route.is_global = 1;
   std::memcpy(route.grh.dgid.raw, peer.gid.data(), sizeof route.grh.dgid.raw);

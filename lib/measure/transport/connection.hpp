@@ -9,6 +9,14 @@
 
 namespace rdma_probe::transport {
 
+// A card's options for enhanced connection establishment: struct ibv_ece, which old headers lack.
+struct Ece {
+  std::uint32_t vendor_id = 0;
+  std::uint32_t options = 0;
+  std::uint32_t comp_mask = 0;
+  RDMA_PROBE_FIELDS(vendor_id, options)
+};
+
 // What one end tells the other.
 struct QpInfo {
   std::vector<std::uint32_t> queue_pairs;
@@ -25,8 +33,11 @@ struct QpInfo {
   bool host_memory = true;
   std::vector<PartitionKey> partition_keys;  // that this end may use; none where they are not known
   std::vector<std::uint16_t> flow_labels;    // the client's, one for each queue pair; none but on RoCE v2
+  std::optional<Ece> ece;
+  std::uint16_t routable_lid = 0;  // by which another InfiniBand subnet reaches it
+  std::string subnet;              // on InfiniBand
   RDMA_PROBE_FIELDS(queue_pairs, first_psn, gid, label, lid, mtu_bytes, responder_reads, receive_depth, source_address,
-                    target_address, rkey, host_memory, partition_keys, flow_labels)
+                    target_address, rkey, host_memory, partition_keys, flow_labels, ece, routable_lid, subnet)
 };
 
 // Queue pairs joined to a peer's. There is one function below for each way of joining them.

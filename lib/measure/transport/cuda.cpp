@@ -1,4 +1,6 @@
 #include <array>
+#include <map>
+#include <mutex>
 
 #include "transport/gpu_memory.hpp"
 #include "transport/shared_library.hpp"
@@ -16,6 +18,7 @@ struct CudaDriver {
   static constexpr int attribute_dma_buf_supported = 124;
   static constexpr int pointer_attribute_sync_memops = 6;
   static constexpr int range_handle_dma_buf_fd = 1;
+  static constexpr unsigned range_mapping_pcie = 1;
 
   SharedLibrary library{"libcuda.so.1", "GPU memory needs the NVIDIA driver"};
   Result (*init)(unsigned) = library.function("cuInit");
@@ -25,7 +28,6 @@ struct CudaDriver {
   Result (*device_bus_id)(char*, int, int) = library.function("cuDeviceGetPCIBusId");
   Result (*device_attribute)(int*, int, int) = library.function("cuDeviceGetAttribute");
   Result (*retain_context)(Context*, int) = library.function("cuDevicePrimaryCtxRetain");
-  Result (*release_context)(int) = library.function("cuDevicePrimaryCtxRelease_v2");
   Result (*set_context)(Context) = library.function("cuCtxSetCurrent");
   Result (*synchronize)() = library.function("cuCtxSynchronize");
   Result (*allocate)(Pointer*, std::size_t) = library.function("cuMemAlloc_v2");
@@ -60,15 +62,23 @@ const CudaDriver& cuda_driver() {
   return driver;
 }
 
+// Opening a GPU takes a tenth of a second, and closing it nearly as long, so each stays open until the process ends.
 class PrimaryContext {
  public:
-  explicit PrimaryContext(int ordinal) {
-    cuda_.check(cuda_.device_at(&device_, ordinal), "find the GPU");
-    cuda_.check(cuda_.retain_context(&context_, device_), "open the GPU");
+  static const PrimaryContext& of(int ordinal) {
+    static std::mutex all_mutex;
+    static auto& all = *new std::map<int, PrimaryContext>;  // threads outlive static destructors
+    std::unique_lock all_lock(all_mutex);
+    PrimaryContext& gpu = all[ordinal];
+    all_lock.unlock();
+    const std::lock_guard lock(gpu.opening_);
+    if (gpu.context_ != nullptr) return gpu;
+    gpu.cuda_.check(gpu.cuda_.device_at(&gpu.device_, ordinal), "find the GPU");
+    CudaDriver::Context opened = nullptr;
+    gpu.cuda_.check(gpu.cuda_.retain_context(&opened, gpu.device_), "open the GPU");
+    gpu.context_ = opened;
+    return gpu;
   }
-  PrimaryContext(const PrimaryContext&) = delete;
-  PrimaryContext& operator=(const PrimaryContext&) = delete;
-  ~PrimaryContext() { cuda_.release_context(device_); }
 
   // False too where the driver is older than the attribute.
   bool lacks(int attribute) const {
@@ -83,13 +93,14 @@ class PrimaryContext {
 
  private:
   const CudaDriver& cuda_ = cuda_driver();
+  std::mutex opening_;
   int device_ = 0;
   CudaDriver::Context context_ = nullptr;
 };
 
 class CudaMemory final : public GpuMemory {
  public:
-  CudaMemory(std::size_t bytes, int ordinal) : context_(ordinal) {
+  CudaMemory(std::size_t bytes, int ordinal) : context_(PrimaryContext::of(ordinal)) {
     // Both methods pin whole pages of up to this size, and cuMemAlloc promises no such alignment.
     constexpr std::size_t pinned_page_bytes = std::size_t{64} << 10;
     bytes_ = round_up(bytes, pinned_page_bytes);
@@ -115,11 +126,12 @@ class CudaMemory final : public GpuMemory {
   }
 
  private:
-  Dmabuf export_dmabuf() const override {
+  Dmabuf export_dmabuf(bool over_pcie) const override {
     const CudaDriver& cuda = context_.enter();
     if (cuda.export_range == nullptr || context_.lacks(CudaDriver::attribute_dma_buf_supported)) return {};
     int fd = -1;
-    const CudaDriver::Result result = cuda.export_range(&fd, address_, bytes_, CudaDriver::range_handle_dma_buf_fd, 0);
+    const CudaDriver::Result result = cuda.export_range(&fd, address_, bytes_, CudaDriver::range_handle_dma_buf_fd,
+                                                        over_pcie ? CudaDriver::range_mapping_pcie : 0);
     return result == 0 ? Dmabuf{Descriptor(fd)} : Dmabuf{Descriptor(), 0, cuda.describe(result)};
   }
 
@@ -132,7 +144,7 @@ class CudaMemory final : public GpuMemory {
         dmabuf, peer_memory, device.efa() ? "efa_nv_peermem" : "nvidia-peermem");
   }
 
-  PrimaryContext context_;
+  const PrimaryContext& context_;
   CudaDriver::Pointer allocation_ = 0;
 };
 
@@ -153,7 +165,7 @@ std::vector<std::string> cuda_bus_ids() {
   return addresses;
 }
 
-std::unique_ptr<Memory> allocate_cuda_memory(std::size_t bytes, int ordinal) {
+std::unique_ptr<GpuMemory> allocate_cuda_memory(std::size_t bytes, int ordinal) {
   return std::make_unique<CudaMemory>(bytes, ordinal);
 }
 

@@ -20,6 +20,8 @@ struct GpuId {
 
 // The PCI addresses of the step's GPUs by ordinal, spelt as sysfs spells them. Throws without a driver or a GPU.
 std::vector<std::string> step_gpu_addresses(GpuRuntime runtime);
+// A GPU stays open until the process ends. This only spares its first buffer the wait.
+void open_gpu(GpuId gpu);
 [[noreturn]] void throw_no_gpu();
 
 }  // namespace rdma_probe::transport

@@ -59,7 +59,7 @@ class HostMemory final : public Memory {
   Registration register_with(const Device& device) override {
     auto region = register_relaxed_if_accepted(
         device, [&](unsigned access) { return ibv_reg_mr_iova2(device.domain(), bytes_, size_, address(), access); });
-    if (region) return {std::move(region), ""};
+    if (region) return {std::move(region)};
     throw Error("cannot register {} with {}: {}", format_size(size_), device.name(), explain_resource_error(errno));
   }
 

@@ -36,8 +36,9 @@ struct LinkSettings {
   AtomicOperation atomic = AtomicOperation::fetch_add;
   PostApi post_api = PostApi::automatic;
   bool rdma_cm = false;
+  bool ece = true;  // the two cards agree on their maker's extensions, as NCCL lets them
   RDMA_PROBE_FIELDS(tx_depth, rx_depth, inline_bytes, outstanding_reads, mtu_bytes, traffic_class, service_level,
-                    pkey_index, ports, completion, atomic, post_api, rdma_cm)
+                    pkey_index, ports, completion, atomic, post_api, rdma_cm, ece)
 };
 
 // One end of one link.

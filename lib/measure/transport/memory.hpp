@@ -6,6 +6,8 @@
 #include <span>
 #include <string>
 
+#include "base/error.hpp"
+#include "model/outcome.hpp"
 #include "transport/device.hpp"
 #include "transport/gpu_runtime.hpp"
 
@@ -13,7 +15,13 @@ namespace rdma_probe::transport {
 
 struct Registration {
   Owned<ibv_mr> region;
-  std::string method;  // for GPU memory: "dmabuf" or "peer-memory"
+  GpuMethod method = GpuMethod::none;  // for GPU memory
+};
+
+// The NIC took GPU memory by none of the methods.
+class NoGpuDirect : public Error {
+ public:
+  using Error::Error;
 };
 
 // A buffer in host or GPU memory.
@@ -32,7 +40,8 @@ class Memory {
 
 // On `numa_node` if the step may use it; Memory::numa_node() says where it landed.
 std::unique_ptr<Memory> allocate_host_memory(std::size_t bytes, std::optional<int> numa_node, bool hugepages);
-std::unique_ptr<Memory> allocate_gpu_memory(std::size_t bytes, GpuId gpu);
+// It is registered by the first of `methods` that works.
+std::unique_ptr<Memory> allocate_gpu_memory(std::size_t bytes, GpuId gpu, std::vector<GpuMethod> methods);
 
 // Tries `attempt(access)` with relaxed PCIe ordering, then without.
 template <class Attempt>

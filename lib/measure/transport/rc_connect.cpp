@@ -1,3 +1,5 @@
+#include <dlfcn.h>
+
 #include <bit>
 #include <random>
 
@@ -52,6 +54,21 @@ std::vector<std::uint16_t> choose_flow_labels(const LinkSpec& spec) {
   return labels;
 }
 
+// Looked up at run time, because rdma-core has had these only since release 31.
+bool call_with_ece(const char* function, ibv_qp* pair, Ece& ece) {
+  auto* const call = reinterpret_cast<int (*)(ibv_qp*, Ece*)>(dlsym(RTLD_DEFAULT, function));
+  return call != nullptr && call(pair, &ece) == 0;
+}
+
+// Only mlx5 has any. They can spray packets over all paths, which a sweep must not, and a reach check needs none.
+std::optional<Ece> offered_ece(const Connection& connection) {
+  const LinkSpec& spec = connection.spec;
+  Ece ece;
+  const bool offers = spec.settings.ece && !spec.reach_only && spec.nic.driver == "mlx5_core" &&
+                      call_with_ece("ibv_query_ece", connection.queues.pairs().front().get(), ece) && ece.options != 0;
+  return offers ? std::optional(ece) : std::nullopt;
+}
+
 // On RoCE this step looks up the peer's MAC address, so it is where a dead link often shows first.
 void rc_to_ready_to_receive(const Connection& connection, ibv_qp* pair, std::uint32_t peer_pair,
                             std::uint16_t flow_label) {
@@ -98,6 +115,7 @@ void connect_rc(Connection& connection, Rendezvous& rendezvous) {
         [&](ibv_qp_init_attr_ex& attributes) { return ibv_create_qp_ex(connection.device.context(), &attributes); });
   }
   connection.own.flow_labels = choose_flow_labels(connection.spec);
+  connection.own.ece = offered_ece(connection);
   connection.exchange_qp_info(rendezvous);
   std::vector<std::uint16_t> labels =
       (connection.spec.side == Side::client ? connection.own : connection.peer).flow_labels;
@@ -106,12 +124,20 @@ void connect_rc(Connection& connection, Rendezvous& rendezvous) {
   if (connection.mtu_bytes < connection.spec.settings.mtu_bytes.value_or(0)) {
     connection.spec.notes.push_back(fmt::format("mtu was lowered to the ports' {}", connection.mtu_bytes));
   }
+  // The server's card cuts the client's offer down to what it can do, and the client takes that.
+  const bool serves = connection.spec.side == Side::server;
+  std::optional<Ece> ece = connection.own.ece ? connection.peer.ece : std::nullopt;
+  if (ece && !serves) ece = rendezvous.receive<Ece>();
   for (std::uint32_t lane = 0; lane < connection.spec.lanes; ++lane) {
     ibv_qp* pair = connection.queues.pairs()[lane].get();
     rc_to_init(connection, pair);
+    if (ece) call_with_ece("ibv_set_ece", pair, *ece);
     rc_to_ready_to_receive(connection, pair, connection.peer.queue_pairs[lane], labels[lane]);
     rc_to_ready_to_send(connection, pair);
   }
+  if (!ece || !serves) return;
+  if (!call_with_ece("ibv_query_ece", connection.queues.pairs().front().get(), *ece)) ece->options = 0;
+  rendezvous.send(*ece);
 }
 
 }  // namespace rdma_probe::transport

@@ -8,6 +8,7 @@ struct RegionPlace {
   std::optional<GpuId> gpu;  // absent for host memory
   std::optional<int> numa_node;
   bool hugepages = false;
+  std::vector<GpuMethod> gpu_methods;  // in the order in which to try them
 };
 
 // Registered memory: a source area that is sent from, a target area that is received into, and a page for signals.
@@ -20,7 +21,7 @@ class Region {
 
   Memory& memory() const { return *memory_; }
   const ibv_mr& keys() const { return *registration_.region; }
-  const std::string& method() const { return registration_.method; }
+  GpuMethod method() const { return registration_.method; }
   std::size_t area_bytes() const { return area_bytes_; }
   std::size_t target_offset() const { return area_bytes_; }
   std::size_t signal_offset() const { return 2 * area_bytes_; }

@@ -86,7 +86,7 @@ class RocmMemory final : public GpuMemory {
   void enter() const { hip_.check(hip_.set_device(ordinal_), "open the GPU"); }
   void* at(std::size_t offset) const { return reinterpret_cast<void*>(address_ + offset); }
 
-  Dmabuf export_dmabuf() const override {
+  Dmabuf export_dmabuf(bool /*over_pcie*/) const override {
     int fd = -1;
     std::uint64_t offset = 0;
     if (hip_.export_dmabuf == nullptr || hip_.export_dmabuf(at(0), bytes_, &fd, &offset) != 0) return {};
@@ -121,7 +121,7 @@ std::vector<std::string> hip_bus_ids() {
   return addresses;
 }
 
-std::unique_ptr<Memory> allocate_rocm_memory(std::size_t bytes, int ordinal) {
+std::unique_ptr<GpuMemory> allocate_rocm_memory(std::size_t bytes, int ordinal) {
   return std::make_unique<RocmMemory>(bytes, ordinal);
 }
 

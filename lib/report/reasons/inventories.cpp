@@ -113,6 +113,10 @@ std::string inventory_reason(const Fabric& fabric, const Conclusion& conclusion)
     case Cause::no_peer:
       return conclusion.part == Part::nic ? "no other node has a working NIC to pair it with"
                                           : "no two nodes have NICs of a kind that could be paired";
+    case Cause::no_gpudirect:
+      return no_gpudirect_reason(fabric, conclusion);
+    case Cause::other_partition:
+      return other_partition_reason(fabric, conclusion);
     case Cause::narrow_gpu_link:
       return join(node::narrow_gpu_links(fabric.nodes[conclusion.node]), "; ");
     case Cause::misconfigured:

@@ -17,6 +17,9 @@ std::string inventory_reason(const fabric::Fabric& fabric, const Conclusion& con
 std::string result_reason(const fabric::Fabric& fabric, const Conclusion& conclusion);
 std::string event_reason(const fabric::Fabric& fabric, const Conclusion& conclusion);
 std::string path_reason(const fabric::Fabric& fabric, const Conclusion& conclusion);
+std::string no_gpudirect_reason(const fabric::Fabric& fabric, const Conclusion& conclusion);
+std::string other_partition_reason(const fabric::Fabric& fabric, const Conclusion& conclusion);
+Finding describe_difference(const fabric::Fabric& fabric, const Difference& difference);
 // "n[01-04]", for the nodes of these NICs.
 std::string nodes_of(const fabric::Fabric& fabric, const std::vector<PortId>& ports);
 

@@ -6,6 +6,7 @@
 #include "base/hostlist.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "node/nccl_settings.hpp"
 #include "node/selection.hpp"
 #include "report/reasons/reasons.hpp"
 #include "report/wording.hpp"
@@ -38,8 +39,9 @@ void add_nccl_notes(const fabric::Fabric& fabric, std::vector<std::string>& note
     std::map<std::string, std::vector<std::string>> by_source;
     for (const NcclSetting& setting : node.nccl_settings) {
       if (setting.name == "NCCL_IB_HCA" && fabric.named_by_user()) continue;
-      if (setting.name == "NCCL_IB_GID_INDEX" && (fabric.settings.gid_index || !fabric.settings.netdevs.empty()))
-        continue;
+      const bool chooses_gids =
+          setting.name == "NCCL_IB_GID_INDEX" || std::ranges::count(node::nccl_address_variables, setting.name) > 0;
+      if (chooses_gids && (fabric.settings.gid_index || !fabric.settings.netdevs.empty())) continue;
       by_source[setting.source].push_back(setting.name + "=" + setting.value);
     }
     std::vector<std::string> parts;
@@ -52,13 +54,22 @@ void add_nccl_notes(const fabric::Fabric& fabric, std::vector<std::string>& note
   }
 }
 
+void add_departure_notes(const fabric::Fabric& fabric, std::vector<std::string>& notes) {
+  std::map<std::string_view, std::vector<std::string>> nodes_by_sentence;
+  for (const Inventory& node : fabric.nodes) {
+    for (const std::string& sentence : node.departures) nodes_by_sentence[sentence].push_back(node.name);
+  }
+  for (const auto& [sentence, nodes] : nodes_by_sentence)
+    notes.push_back(fmt::format("On {}, {}.", fold_hostlist(nodes), printable(sentence)));
+}
+
 void add_management_notes(const fabric::Fabric& fabric, std::vector<std::string>& notes) {
   std::map<std::string, std::set<std::string>> names_by_reason;
   for (std::uint32_t node = 0; node < fabric.nodes.size() && !fabric.tcp && !fabric.named_by_user(); ++node) {
     for (std::uint32_t index = 0; index < fabric.nodes[node].nics.size(); ++index) {
       const Nic& nic = fabric.nodes[node].nics[index].nic;
       if (!nic.management_only || fabric.id_of({node, index}) != no_port) continue;
-      names_by_reason[*nic.management_only].insert(node::device_label(nic.name, nic.port));
+      names_by_reason[*nic.management_only].insert(nic.name);
     }
   }
   for (const auto& [reason, names] : names_by_reason) {
@@ -68,24 +79,31 @@ void add_management_notes(const fabric::Fabric& fabric, std::vector<std::string>
 
 // A path that could not be tried is no doubt about the fabric, but a healthy verdict must not seem to cover it.
 void add_gpu_path_notes(const fabric::Fabric& fabric, std::vector<std::string>& notes) {
-  std::set<PortId> proved;
-  std::vector<PortId> untried;
+  std::map<PortId, std::map<Test, bool>> passed;
+  std::set<PortId> untried;
+  bool data_direct = false;
+  PortId first_untried = no_port;
   std::string reason;
   for (const Trial& trial : fabric.run.trials) {
     if (trial.measurement.purpose != Purpose::gpu_path) continue;
     const PortId port = fabric.id_of(trial.measurement.client);
     const auto& failure = trial.outcome.failure;
-    if (!failure) proved.insert(port);
+    passed[port][trial.measurement.test] |= !failure;
+    data_direct |= !failure && trial.outcome.client.gpu && trial.outcome.client.gpu->method == GpuMethod::data_direct;
     if (!failure || (failure->kind != FailureKind::setup && failure->kind != FailureKind::unsupported)) continue;
-    if (untried.empty()) reason = failure->reason;
-    untried.push_back(port);
+    if (untried.empty()) std::tie(first_untried, reason) = std::tie(port, failure->reason);
+    untried.insert(port);
   }
-  if (!proved.empty())
-    notes.push_back(
-        fmt::format("Data passed unchanged between {} and the nearest GPU of each.", counted(proved.size(), "NIC")));
+  const auto proved = std::count_if(passed.begin(), passed.end(), [](const auto& port) {
+    return std::all_of(port.second.begin(), port.second.end(), [](const auto& test) { return test.second; });
+  });
+  if (proved > 0) {
+    notes.push_back(fmt::format("Data passed unchanged between {} and the nearest GPU of each{}.",
+                                counted(proved, "NIC"), data_direct ? ", through Data Direct" : ""));
+  }
   if (untried.empty()) return;
   notes.push_back(fmt::format("The GPU path of {} on {} was not tested; for {}, {}.", counted(untried.size(), "NIC"),
-                              nodes_of(fabric, untried), fabric.label(untried.front()), reason));
+                              nodes_of(fabric, {untried.begin(), untried.end()}), fabric.label(first_untried), reason));
 }
 
 void add_sweep_notes(const fabric::Fabric& fabric, const Extent& extent, std::vector<std::string>& notes) {
@@ -107,6 +125,7 @@ std::vector<std::string> run_notes(const fabric::Fabric& fabric, const Extent& e
     notes.emplace_back("TCP was used because no node has an RDMA device.");
   }
   add_nccl_notes(fabric, notes);
+  add_departure_notes(fabric, notes);
   add_management_notes(fabric, notes);
   add_gpu_path_notes(fabric, notes);
   add_sweep_notes(fabric, extent, notes);

@@ -47,8 +47,23 @@ std::string why_agents_are_missing(const Launcher& launcher, const Fleet& fleet,
   return fmt::format("{} did not arrive in {}; {}", subject, format_duration(waited), launcher.advice(fleet));
 }
 
+// While it lasts, the settings that agents send enter the record.
+class SettingsIntake {
+ public:
+  SettingsIntake(Fleet& fleet, std::vector<Inventory>& nodes) : fleet_(fleet) {
+    fleet.settings_of = [&nodes](std::uint32_t node) -> std::vector<HostSetting>& { return nodes[node].settings; };
+  }
+  SettingsIntake(const SettingsIntake&) = delete;
+  SettingsIntake& operator=(const SettingsIntake&) = delete;
+  ~SettingsIntake() { fleet_.settings_of = nullptr; }
+
+ private:
+  Fleet& fleet_;
+};
+
 void measure(plan::Probe& probe, const options::RunSettings& settings, Fleet& fleet, Progress& progress) {
   timeline::Recorder recorder(probe.evidence);
+  const SettingsIntake intake(fleet, probe.evidence.nodes);
   Dispatcher dispatcher(fleet, probe.evidence.nodes, settings, recorder);
   RoundRunner rounds(dispatcher, probe.evidence.nodes, settings, progress);
   probe.run([&](const Round& round) { return rounds.run(round); },

@@ -130,6 +130,15 @@ void Fleet::take_hello(Member& member, std::string_view payload) {
   member.inventory = std::move(hello.inventory);
 }
 
+void Fleet::take_host_settings(Member& member, std::string_view payload) {
+  constexpr std::size_t most_settings = 1024;
+  const auto read = decode<std::vector<HostSetting>>(payload);
+  if (!member.inventory || (member.number && !settings_of)) return;
+  std::vector<HostSetting>& known = member.number ? settings_of(*member.number) : member.inventory->settings;
+  if (known.size() + read.size() > most_settings) throw DecodeError();
+  known.insert(known.end(), read.begin(), read.end());
+}
+
 void Fleet::take_goodbye(SocketServer::ConnectionId connection, bool heard_verdict) {
   const Caller caller = callers_.at(connection);
   disconnect(connection);
@@ -146,6 +155,8 @@ void Fleet::received(SocketServer::ConnectionId connection, const protocol::Fram
                           frame.type == protocol::FrameType::samples || frame.type == protocol::FrameType::port_news;
   if (frame.type == protocol::FrameType::hello) {
     take_hello(member, frame.payload);
+  } else if (frame.type == protocol::FrameType::host_settings) {
+    take_host_settings(member, frame.payload);
   } else if (is_for_run && member.number && member.working() && on_frame) {
     on_frame(*member.number, frame);
   }

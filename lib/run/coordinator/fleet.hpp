@@ -43,6 +43,8 @@ class Fleet {
   std::uint32_t resumptions(std::uint32_t node) const { return by_number_[node]->resumptions + own_resumptions_; }
   std::function<void(std::uint32_t node, const protocol::Frame&)> on_frame;
   std::function<void()> on_loss;
+  // Agents send these whenever they have read them, so that no read can delay the run. They are dropped without this.
+  std::function<std::vector<HostSetting>&(std::uint32_t node)> settings_of;
   // Tells every node, and each that arrives later, the status that its tasks must end with.
   void announce(int status);
   bool has_announced() const { return verdict_.has_value(); }
@@ -99,6 +101,7 @@ class Fleet {
   void received(SocketServer::ConnectionId connection, const protocol::Frame& frame);
   void closed(SocketServer::ConnectionId connection, std::string_view why);
   void take_hello(Member& member, std::string_view payload);
+  void take_host_settings(Member& member, std::string_view payload);
   void take_goodbye(SocketServer::ConnectionId connection, bool heard_verdict);
   void note_sign_of_life(Member& member, protocol::FrameType type);
   bool is_paused() const;

@@ -15,20 +15,21 @@ namespace rdma_probe::protocol {
 
 // After the greetings a connection carries frames: 4 bytes of payload length, the type, 4 bytes of task number.
 enum class FrameType : std::uint8_t {
-  heartbeat,   // either way
-  settings,    // to the agent: AgentSettings
-  hello,       // from the agent: Hello
-  start,       // to the agent: Task
-  relay,       // either way: passed to the other end of the task unread
-  stop,        // to the agent: the other end of the task has finished
-  result,      // from the agent: Outcome
-  samples,     // from the agent: Samples of a task's flow
-  port_news,   // from the agent: PortNews
-  release,     // to the agent: a task that was held may begin its traffic
-  suspending,  // from the agent: Slurm is about to stop it
-  resumed,     // from the agent, before any further result: it was stopped for a while
-  goodbye,     // to the coordinator: whether the node has heard the verdict, or has given up waiting
-  verdict,     // to the node: the status that its tasks must end with, or 0 to go on
+  heartbeat,      // either way
+  settings,       // to the agent: AgentSettings
+  hello,          // from the agent: Hello
+  start,          // to the agent: Task
+  relay,          // either way: passed to the other end of the task unread
+  stop,           // to the agent: the other end of the task has finished
+  result,         // from the agent: Outcome
+  samples,        // from the agent: Samples of a task's flow
+  port_news,      // from the agent: PortNews
+  host_settings,  // from the agent, after Hello: some HostSettings
+  release,        // to the agent: a task that was held may begin its traffic
+  suspending,     // from the agent: Slurm is about to stop it
+  resumed,        // from the agent, before any further result: it was stopped for a while
+  goodbye,        // to the coordinator: whether the node has heard the verdict, or has given up waiting
+  verdict,        // to the node: the status that its tasks must end with, or 0 to go on
 };
 
 inline constexpr std::size_t max_payload_bytes = std::size_t{1} << 20;

@@ -16,3 +16,7 @@ add_library(hip_standin SHARED hip.cpp)
 target_link_libraries(hip_standin PRIVATE cuda_standin_common)
 set_target_properties(hip_standin PROPERTIES OUTPUT_NAME amdhip64 SOVERSION 6
                                              LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/standins")
+
+add_library(nvml_standin SHARED nvml.cpp)
+set_target_properties(nvml_standin PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1
+                                              LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/standins")

@@ -19,6 +19,7 @@ namespace cuda_standin {
 
 struct Context {
   std::atomic<int> users = 0;
+  std::atomic<int> openings = 0;
 };
 
 namespace {
@@ -133,6 +134,7 @@ Result cuDeviceGetAttribute(int* value, int attribute, int device) {
 Result cuDevicePrimaryCtxRetain(Context** context, int device) {
   if (const Result result = check_device(device)) return result;
   *context = &contexts.at(device - first_device);
+  if (++(*context)->openings > 1 && has_trait("opens-once")) std::abort();
   ++(*context)->users;
   return success;
 }

@@ -6,6 +6,7 @@ The traits of the stand-in driver:
   no-gpudirect  the GPU has no GPUDirect RDMA           misrouted     it registers, but the NIC reaches other memory
   slow          completions of GPU traffic come late    full          no GPU memory is free
   not-ready     the driver does not start               hangs         its start never ends
+  opens-once    opening a GPU again ends the process    nvml-hangs    NVML's start never ends
 """
 
 import shutil

@@ -27,7 +27,7 @@ class ModelCluster:
     def __init__(self, build_dir: Path, model: Callable[[int], Node], count: int) -> None:
         self.nodes = {f"n{number}": model(number) for number in range(1, count + 1)}
         self.trees: dict[str, NodeTree] = {}
-        self._libraries = ["verbs_standin.so"]
+        self._libraries = ["verbs_standin.so", "mlx5_standin.so"]
         self._gpu_environment: dict[str, str] = {}
         self._gpu_count: int | None = None
         self._build_dir = build_dir
@@ -40,7 +40,7 @@ class ModelCluster:
                                  "CUDA_STANDIN_TRAITS": traits}
         self._gpu_count = count
         if driver:
-            self._libraries.insert(0, "libamdhip64.so.6" if amd else "libcuda.so.1")
+            self._libraries[:0] = ["libamdhip64.so.6"] if amd else ["libcuda.so.1", "libnvidia-ml.so.1"]
         return self
 
     def _step_gpus(self) -> dict[str, str]:

@@ -66,6 +66,14 @@ class Gpu:
     switch: int | None  # the number of the PCIe switch that it is under, or None for a root port of its own
     pcie: Pcie = field(default_factory=Pcie)
     amd: bool = False
+    nested: bool = False  # it is under a second switch inside that one
+    nvlinks: int = 18
+    blackwell: bool = False
+    # Faults
+    nvlinks_down: int = 0
+    nvlink_errors: int = 0
+    fabric_state: int = 3  # as NVML numbers it: 3 is complete
+    fabric_health: int = 2  # 1 is degraded
 
 
 @dataclass
@@ -89,6 +97,21 @@ class Port:
     latency_us: float = 1.5  # this end's part of a round trip
     product_data: str = ""
     parent: str = ""  # the port of which it is a virtual function
+    number: int = 1  # ports of one name are those of one device
+    disabled_numbers: tuple[int, ...] = ()  # further ports of the device, which never work
+    planes: int = 0  # with this, the card has a second device whose ports manage them
+    data_direct: int | None = None  # the switch that the card's DMA function is under
+    hidden_gbps: float = 0  # the most that it moves from host memory, where no link that shows explains it
+    subnet: int = 0  # on InfiniBand with routers
+    routable_lid: int = 0
+    ece: int = 0  # the options of enhanced connection establishment that it offers
+    speed_without_ece: float = 1
+    firmware: str = "28.39.1002"
+    iommu: str = ""  # its group's type
+    pause: tuple[int, int] | None = (0, 0)  # whether it obeys and sends pause frames; with None the question hangs
+    fec: int = 1 << 3  # ethtool's bit, by default Reed-Solomon's
+    pfc: int = 1 << 3  # a mask of priorities
+    dscp_map: Mapping[int, int] = field(default_factory=lambda: {dscp: dscp // 8 for dscp in range(63, -1, -1)})
     noise: float = 0.005  # each connection is slower by up to this share
     dips: float = 0  # the share of connections that are 10 to 40% slower still
     # Faults, and other jobs
@@ -98,7 +121,8 @@ class Port:
     loss: float = 0  # the share of packets that its cable damages
     foreign_gbps: float = 0  # each way
     gpu_speed: float = 1  # the same as `speed`, for GPU memory alone
-    gpu_loses_data: bool = False
+    gpu_loses_reads: bool = False  # what it fetches from the GPU is wrong
+    gpu_loses_writes: bool = False  # what it stores there is lost
     acs: bool = False  # the switch port above it redirects peer-to-peer traffic
 
     @property
@@ -127,9 +151,16 @@ class Node:
     uplinks: dict[int, Pcie] = field(default_factory=dict)  # of each PCIe switch
     gpus: list[Gpu] = field(default_factory=list)
     nccl_conf: str = ""
+    nccl_pairs: dict[str, int] = field(default_factory=dict)  # each NIC's GPU, for /sys/class/nccl-topo.xml
+    memory_gbps: float = 0  # the most that its one socket's memory moves, both ways together
+    # Only a run without Slurm sees these.
+    kernel: str = ""
+    memlock_kib: int = 0
+    modules: dict[str, str] = field(default_factory=dict)  # with their versions
+    etc: dict[str, str] = field(default_factory=dict)  # files by name
 
-    def port(self, name: str) -> Port:
-        return next(port for port in self.ports if port.name == name)
+    def port(self, name: str, number: int | None = None) -> Port:
+        return next(port for port in self.ports if port.name == name and number in (None, port.number))
 
     def fabric_ports(self) -> list[Port]:
         return [port for port in self.ports if port.in_fabric]
@@ -138,4 +169,5 @@ class Node:
         """What the port moves from host memory when it has its links to itself, and every member is loaded."""
         links = [port.pcie, self.uplinks[port.switch] if port.switch is not None else None]
         cables_gbps = port.member_gbps * sum(port.members_up)
-        return min(cables_gbps, port.cpu_gbps or cables_gbps, *(link.gbps for link in links if link))
+        return min(cables_gbps, port.cpu_gbps or cables_gbps, port.hidden_gbps or cables_gbps,
+                   *(link.gbps for link in links if link))

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <filesystem>
 #include <fstream>
 #include <map>
 #include <sstream>
@@ -40,7 +41,10 @@ PortTraits read_traits(const std::string& path) {
   take("srd", port.srd);
   take("batches", port.batches);
   take("dead", port.dead);
-  take("gpu_loses_data", port.gpu_loses_data);
+  take("gpu_loses_reads", port.gpu_loses_reads);
+  take("gpu_loses_writes", port.gpu_loses_writes);
+  take("ece", port.ece);
+  take("speed_without_ece", port.speed_without_ece);
   take("lossless_class", port.lossless_class);
   take("routed_gid", port.routed_gid);
   take("latency_ns", port.latency_ns);
@@ -52,6 +56,8 @@ PortTraits read_traits(const std::string& path) {
   take_lanes("members", port.members);
   take_lanes("host_path", port.host_path);
   take_lanes("gpu_path", port.gpu_path);
+  take_lanes("data_direct_path", port.data_direct_path);
+  take_lanes("host_memory", port.host_memory);
   return port;
 }
 
@@ -59,40 +65,41 @@ std::vector<Device> find_devices() {
   // Peers reach registered memory as a debugger would.
   prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
   glob_t found{};
-  glob("/sys/class/infiniband/*", 0, nullptr, &found);
-  std::vector<Device> devices(found.gl_pathc);
+  glob("/sys/class/infiniband/*/ports/*/standin", 0, nullptr, &found);
+  std::vector<Device> devices;
   for (std::size_t i = 0; i < found.gl_pathc; ++i) {
-    const std::string folder = found.gl_pathv[i];
-    folder.copy(devices[i].name, sizeof devices[i].name - 1, folder.rfind('/') + 1);
-    devices[i].port = read_traits(folder + "/standin");
+    const std::filesystem::path port = std::filesystem::path(found.gl_pathv[i]).parent_path();
+    const std::string name = port.parent_path().parent_path().filename();
+    if (devices.empty() || name != devices.back().name) name.copy(devices.emplace_back().name, IBV_SYSFS_NAME_MAX - 1);
+    devices.back().ports[std::stoi(port.filename())] = read_traits(port / "standin");
   }
   globfree(&found);
   return devices;
 }
 
 int query_port(ibv_context* context, std::uint8_t number, ibv_port_attr* attributes, std::size_t size) {
-  if (number != 1) return refuse(EINVAL, "a port that the device lacks");
   const Device& device = device_of(context);
+  if (!device.ports.contains(number)) return refuse(EINVAL, "a port that the device lacks");
   ibv_port_attr port{};
-  port.state = static_cast<ibv_port_state>(std::stoi(device.attribute("state")));
-  port.max_mtu = port.active_mtu = static_cast<ibv_mtu>(std::countr_zero(device.port.mtu / 128));
-  port.max_msg_sz = device.port.srd ? srd_max_send_bytes : 1U << 30;
-  port.lid = std::stoi(device.attribute("lid"), nullptr, 0);
+  port.state = static_cast<ibv_port_state>(std::stoi(device.attribute(number, "state")));
+  port.max_mtu = port.active_mtu = static_cast<ibv_mtu>(std::countr_zero(device.ports.at(number).mtu / 128));
+  port.max_msg_sz = device.first_port().srd ? srd_max_send_bytes : 1U << 30;
+  port.lid = std::stoi(device.attribute(number, "lid"), nullptr, 0);
   std::memcpy(attributes, &port, std::min(size, sizeof port));
   return 0;
 }
 
 }  // namespace
 
-std::string Device::attribute(const std::string& file) const {
+std::string Device::attribute(int port, const std::string& file) const {
   std::string word;
-  std::ifstream(std::string("/sys/class/infiniband/") + name + "/ports/1/" + file) >> word;
+  std::ifstream(std::string("/sys/class/infiniband/") + name + "/ports/" + std::to_string(port) + "/" + file) >> word;
   return word;
 }
 
-std::optional<ibv_gid> Device::gid(int index) const {
+std::optional<ibv_gid> Device::gid(int port, int index) const {
   ibv_gid found{};
-  inet_pton(AF_INET6, attribute("gids/" + std::to_string(index)).c_str(), found.raw);
+  inet_pton(AF_INET6, attribute(port, "gids/" + std::to_string(index)).c_str(), found.raw);
   return found.global.interface_id != 0 ? std::optional(found) : std::nullopt;
 }
 
@@ -130,14 +137,14 @@ int ibv_close_device(ibv_context* context) {
 }
 
 int ibv_query_device(ibv_context* context, ibv_device_attr* limits) {
-  const PortTraits& port = device_of(context).port;
+  const PortTraits& port = device_of(context).first_port();
   *limits = {.vendor_id = port.vendor_id,
              .max_qp_wr = max_requests,
              .max_cqe = 1 << 22,
              .max_qp_rd_atom = 16,
              .max_qp_init_rd_atom = 16,
              .atomic_cap = port.srd ? IBV_ATOMIC_NONE : IBV_ATOMIC_HCA,
-             .phys_port_cnt = 1};
+             .phys_port_cnt = static_cast<std::uint8_t>(device_of(context).ports.rbegin()->first)};
   return 0;
 }
 
@@ -151,8 +158,8 @@ int efadv_query_device(ibv_context* /*context*/, efadv_device_attr* limits, std:
   return 0;
 }
 
-int ibv_query_gid(ibv_context* context, std::uint8_t /*port*/, int index, ibv_gid* gid) {
-  *gid = device_of(context).gid(index).value_or(ibv_gid{});
+int ibv_query_gid(ibv_context* context, std::uint8_t port, int index, ibv_gid* gid) {
+  *gid = device_of(context).gid(port, index).value_or(ibv_gid{});
   return 0;
 }
 
@@ -165,7 +172,7 @@ int ibv_dealloc_pd(ibv_pd* domain) {
 
 ibv_mr* ibv_reg_mr_iova2(ibv_pd* domain, void* address, std::size_t length, std::uint64_t iova, unsigned /*access*/) {
   const std::uint32_t key = ++fabric().regions_made;
-  fabric().regions.at(key) = {getpid(), reinterpret_cast<std::uint64_t>(address), iova, length};
+  fabric().regions.at(key) = {getpid(), reinterpret_cast<std::uint64_t>(address), iova, length, false};
   return new ibv_mr{domain->context, domain, address, length, key, key, key};
 }
 

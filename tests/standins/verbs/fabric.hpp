@@ -16,7 +16,7 @@ namespace verbs_standin {
 
 constexpr std::uint32_t max_pairs = 4096;
 constexpr std::uint32_t max_regions = 4096;
-constexpr std::uint32_t max_ports = 1024;
+constexpr std::uint32_t max_ports = 2048;
 constexpr std::uint32_t max_lanes = 8192;
 constexpr std::uint32_t max_requests = 2048;
 
@@ -35,13 +35,16 @@ struct Lanes {
   const Lane* end() const { return items.data() + count; }
 };
 
-// A device's `standin` file. `Port` in description.py says what each means.
+// A port's `standin` file. `Port` in description.py says what each means.
 struct PortTraits {
   std::uint32_t id = 0, network = 0, vendor_id = 0, mtu = 0, packet_bytes = 0, header_bytes = 0;
-  bool ethernet = false, srd = false, batches = false, dead = false, gpu_loses_data = false;
+  bool ethernet = false, srd = false, batches = false, dead = false;
+  bool gpu_loses_reads = false, gpu_loses_writes = false;
+  std::uint32_t ece = 0;
   int lossless_class = -1, routed_gid = -1;
-  double latency_ns = 0, message_ns = 0, loss = 0, noise = 0, dips = 0, refresh_ns = 0;
-  Lanes members, host_path, gpu_path;  // outwards; the way in has the next id
+  double latency_ns = 0, message_ns = 0, loss = 0, noise = 0, dips = 0, refresh_ns = 0, speed_without_ece = 1;
+  Lanes members, host_path, gpu_path, data_direct_path;  // outwards; the way in has the next id
+  Lanes host_memory;                                     // both ways share it
 };
 
 struct Receive {
@@ -55,6 +58,8 @@ struct Receive {
 struct SharedPair {
   std::atomic<std::uint32_t> number;  // 0 while the slot is free
   std::atomic<bool> ready;
+  std::atomic<bool> has_port;  // on a device with several, only once it is in INIT
+  std::uint32_t ece;           // in use
   PortTraits port;
   ibv_gid gid;
   std::uint16_t lid, pkey;
@@ -68,6 +73,7 @@ struct SharedPair {
 struct SharedRegion {
   pid_t process;
   std::uint64_t address, iova, bytes;
+  bool data_direct;
 
   // The CUDA stand-in registers its pages under another address.
   bool on_gpu() const { return address != iova; }

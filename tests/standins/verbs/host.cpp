@@ -1,4 +1,4 @@
-// What a made-up sysfs cannot show: counters that move, ethtool's statistics, IP addresses, and more cores.
+// What a made-up sysfs cannot show: counters that move, ethtool's answers, IP addresses, and more cores.
 
 #include <arpa/inet.h>
 #include <hwloc.h>
@@ -34,6 +34,22 @@ std::uint64_t counter_value(const char* description) {
   std::sscanf(description, "%u %u %lf %lf %lf", &port, &kind, &unit, &refresh_ns, &foreign_per_s);
   const auto own = static_cast<double>(fabric().counters.at(port).at(kind).read(static_cast<Nanoseconds>(refresh_ns)));
   return static_cast<std::uint64_t>((own + foreign_per_s * static_cast<double>(real_time()) / 1e9) / unit);
+}
+
+// The file has whether the interface obeys and sends pause frames, and its FEC bit. Or it says that the driver hangs.
+int answer_link_mode(const std::string& netdev, char* request) {
+  std::ifstream file("/sys/class/net/" + netdev + "/standin-link");
+  while (file.peek() == 'h') pause();
+  std::uint32_t obeys = 0;
+  std::uint32_t sends = 0;
+  std::uint32_t fec = 0;
+  file >> obeys >> sends >> fec;
+  if (*reinterpret_cast<std::uint32_t*>(request) == ETHTOOL_GPAUSEPARAM) {
+    *reinterpret_cast<ethtool_pauseparam*>(request) = {ETHTOOL_GPAUSEPARAM, 0, obeys, sends};
+  } else {
+    *reinterpret_cast<ethtool_fecparam*>(request) = {ETHTOOL_GFECPARAM, fec, ETHTOOL_FEC_AUTO, 0};
+  }
+  return 0;
 }
 
 // Each line is a statistic's name, then a counter's description.
@@ -95,6 +111,9 @@ int ioctl(int file, unsigned long command, ...) noexcept {
   if (command == SIOCETHTOOL) {
     const ifreq& request = *static_cast<ifreq*>(argument);
     std::ifstream statistics(std::string("/sys/class/net/") + request.ifr_name + "/standin-statistics");
+    const std::uint32_t asked = *reinterpret_cast<std::uint32_t*>(request.ifr_data);
+    if (statistics && (asked == ETHTOOL_GPAUSEPARAM || asked == ETHTOOL_GFECPARAM))
+      return answer_link_mode(request.ifr_name, request.ifr_data);
     if (statistics) return answer_ethtool(statistics, request.ifr_data);
   }
   static const auto real = hidden<int(int, unsigned long, ...)>("ioctl");

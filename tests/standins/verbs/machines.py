@@ -1,10 +1,10 @@
-"""Models of twelve real machines, from their drivers' sources and published shapes. Each takes the node's number."""
+"""Models of real machines, from their drivers' sources and published shapes. Each takes the node's number."""
 
 from collections.abc import Callable
 
 from .description import BNXT, EFA, HFI1, IRDMA, Gpu, Node, Pcie, Port
 
-NDR, HDR, EDR = "400 Gb/sec (4X NDR)", "200 Gb/sec (4X HDR)", "100 Gb/sec (4X EDR)"
+XDR, NDR, HDR, EDR = "800 Gb/sec (4X XDR)", "400 Gb/sec (4X NDR)", "200 Gb/sec (4X HDR)", "100 Gb/sec (4X EDR)"
 # The networks beside the compute fabric.
 STORAGE, FRONT_END = 2, 3
 
@@ -26,6 +26,7 @@ def dgx_h100_with_partitions(number: int) -> Node:
     node = dgx_h100(number)
     for port in node.ports:
         port.pkeys = (0x7FFF, *[0] * (number % 3), 0x8012, 0)
+    node.nccl_conf = f"NCCL_IB_PKEY={1 + number % 3}"
     return node
 
 
@@ -74,11 +75,46 @@ def cpu_node(_number: int) -> Node:
 
 
 def gb300(_number: int) -> Node:
-    """Each ConnectX-8 is a switch with the GPU below it, at the sixth generation. Grace has only the fifth."""
-    ports = [Port(f"mlx5_{switch}", "InfiniBand", 800, "800 Gb/sec (4X XDR)", device_id=0x1023, switch=switch,
-                  pcie=Pcie(64)) for switch in range(4)]
-    return Node(ports, {switch: Pcie(32, lower_end_gtps=64) for switch in range(4)},
-                [Gpu(switch, Pcie(64)) for switch in range(4)])
+    """As rdma-core's rdma_topo has it, a GPU shares its root port only with a ConnectX-8's DMA function.
+
+    The card's other switch leads to host memory, at Grace's fifth generation.
+    """
+    compute = [Port(f"mlx5_{i}", "InfiniBand", 800, XDR, device_id=0x1023, switch=i, pcie=Pcie(64), data_direct=4 + i)
+               for i in range(4)]
+    front_end = Port("mlx5_4", "Ethernet", 200, HDR, device_id=0xA2DC, network=FRONT_END, in_fabric=False)
+    return Node([*compute, front_end], {switch: Pcie(32, lower_end_gtps=64) for switch in range(8)},
+                [Gpu(4 + i, Pcie(64), nested=True, blackwell=True) for i in range(4)])
+
+
+def gb300_virtual(number: int) -> Node:
+    """The tree is flat and shows no NIC's link. Only NCCL's topology file tells each NIC's GPU."""
+    compute = [Port(f"mlx5_{1 + i}", "InfiniBand", 800, XDR, device_id=0x101E, pcie=None, hidden_gbps=420)
+               for i in range(4)]
+    management = Port("mlx5_0", "Ethernet", 100, EDR, device_id=0x101E, pcie=None, ip_mtu=1500, network=100 + number,
+                      in_fabric=False)
+    return Node([*compute, management], gpus=[Gpu(None, Pcie(64), blackwell=True) for _ in range(4)],
+                nccl_conf="NCCL_TOPO_FILE=/sys/class/nccl-topo.xml",
+                nccl_pairs={"mlx5_1": 2, "mlx5_2": 3, "mlx5_3": 0, "mlx5_4": 1})
+
+
+def _hgx_b300(ports: list[Port]) -> Node:
+    """Each ConnectX-8 is a switch with the GPU below it, at the sixth generation. The CPUs have only the fifth."""
+    return Node(ports, {switch: Pcie(32, lower_end_gtps=64) for switch in range(8)},
+                [Gpu(switch, Pcie(64), blackwell=True) for switch in range(8)])
+
+
+def multi_plane_xdr(_number: int) -> Node:
+    """Each port is four planes of 200 Gb/s, and its card has a second device that only manages them."""
+    return _hgx_b300([Port(f"mlx5_{switch}", "InfiniBand", 800, XDR, device_id=0x1023, switch=switch, pcie=Pcie(64),
+                           planes=4) for switch in range(8)])
+
+
+def multi_plane_roce(_number: int) -> Node:
+    """As Sichek describes a B300: each card has twelve ports, of which 3, 6, 9 and 12 lead to separate planes."""
+    links = [Pcie(64) for _ in range(8)]
+    return _hgx_b300([Port(f"roce_r{switch}", "Ethernet", 200, HDR, device_id=0x1023, switch=switch, pcie=links[switch],
+                           number=number, disabled_numbers=(number - 2, number - 1), network=10 + number, ece=0b11,
+                           latency_us=2.5) for switch in range(8) for number in (3, 6, 9, 12)])
 
 
 def grace(_number: int) -> Node:
@@ -104,4 +140,4 @@ def omni_path(_number: int) -> Node:
 
 MACHINES: dict[str, Callable[[int], Node]] = {model.__name__: model for model in (
     dgx_h100, dgx_h100_with_partitions, hgx_with_roce, bonded_roce, aws_p5, azure_hb, mi300x_with_broadcom, cpu_node,
-    gb300, grace, hgx_b200, omni_path)}
+    gb300, gb300_virtual, multi_plane_xdr, multi_plane_roce, grace, hgx_b200, omni_path)}

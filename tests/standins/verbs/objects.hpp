@@ -4,6 +4,7 @@
 // made-up /sys/class/infiniband. It has no thread: a request is carried out when its sender polls.
 
 #include <deque>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -14,11 +15,12 @@ namespace verbs_standin {
 constexpr std::uint32_t srd_max_send_bytes = 8928;
 
 struct Device : ibv_device {
-  PortTraits port;
+  std::map<int, PortTraits> ports;  // by number, without those that are disabled for good
 
-  // The first word of a file of its port.
-  std::string attribute(const std::string& file) const;
-  std::optional<ibv_gid> gid(int index) const;
+  const PortTraits& first_port() const { return ports.begin()->second; }
+  // The first word of a file of a port.
+  std::string attribute(int port, const std::string& file) const;
+  std::optional<ibv_gid> gid(int port, int index) const;
 };
 
 struct AddressHandle : ibv_ah {
@@ -47,6 +49,8 @@ struct QueuePair : ibv_qp_ex {
   SharedPair* shared = nullptr;
   ibv_qp_cap capacity{};
   ibv_ah_attr route{};
+  int port_number = 1;
+  std::optional<std::uint32_t> asked_ece;
   std::uint32_t peer_number = 0;
   Nanoseconds give_up_ns = 0;
   std::vector<Request> batch;  // between ibv_wr_start and ibv_wr_complete

@@ -10,6 +10,8 @@
 namespace verbs_standin {
 namespace {
 
+constexpr std::uint32_t mellanox = 0x15b3;
+
 QueuePair& own(ibv_qp_ex* pair) { return *static_cast<QueuePair*>(pair); }
 
 int enqueue(QueuePair& pair, Request request, Nanoseconds now) {
@@ -82,15 +84,21 @@ void offer_posting_calls(QueuePair& pair) {
   };
 }
 
+void take_port(SharedPair& slot, const Device& device, int number) {
+  slot.port = device.ports.at(number);
+  slot.gid = device.gid(number, 0).value_or(ibv_gid{});
+  slot.lid = std::stoi(device.attribute(number, "lid"), nullptr, 0);
+}
+
 SharedPair& take_slot(const Device& device) {
   for (;;) {
     const std::uint32_t number = ++fabric().pairs_made;
     SharedPair& slot = fabric().pairs[number % max_pairs];
     if (std::uint32_t free = 0; !slot.number.compare_exchange_strong(free, number)) continue;
-    slot.port = device.port;
-    slot.gid = device.gid(0).value_or(ibv_gid{});
+    take_port(slot, device, device.ports.begin()->first);
+    slot.has_port = device.ports.size() == 1;
     slot.gid_index = 0;
-    slot.lid = std::stoi(device.attribute("lid"), nullptr, 0);
+    slot.ece = 0;
     slot.receives_posted = slot.receives_filled = 0;
     return slot;
   }
@@ -98,12 +106,14 @@ SharedPair& take_slot(const Device& device) {
 
 int take_route(QueuePair& pair, const ibv_qp_attr& wish) {
   const ibv_ah_attr& route = wish.ah_attr;
-  const auto gid = device_of(pair.qp_base.context).gid(route.is_global != 0 ? route.grh.sgid_index : 0);
+  const auto gid = device_of(pair.qp_base.context).gid(route.port_num, route.is_global != 0 ? route.grh.sgid_index : 0);
   if (!gid || (pair.port().ethernet && route.is_global == 0)) return refuse(EINVAL, "a route without a valid GID");
+  if (route.port_num != pair.port_number) return refuse(EINVAL, "a route from another port than the queue pair's");
   // Not logged: firmware may refuse a service level, and no query tells beforehand.
   if (pair.port().ethernet && route.sl > 7) return EINVAL;
   pair.shared->gid = *gid;
   pair.shared->gid_index = route.grh.sgid_index;
+  pair.shared->ece = pair.asked_ece.value_or(0) & pair.port().ece;
   pair.route = route;
   pair.peer_number = wish.dest_qp_num;
   // On RoCE the kernel asks for a neighbour's MAC address here. A router answers for whatever is behind it.
@@ -124,7 +134,7 @@ bool Request::operator==(const Request& other) const {
 
 ibv_qp* create_pair(ibv_context* context, ibv_qp_init_attr_ex* wish) {
   const Device& device = device_of(context);
-  if ((wish->qp_type == IBV_QPT_DRIVER) != device.port.srd || wish->cap.max_send_wr > max_requests ||
+  if ((wish->qp_type == IBV_QPT_DRIVER) != device.first_port().srd || wish->cap.max_send_wr > max_requests ||
       wish->cap.max_recv_wr > max_requests) {
     refuse(EINVAL, "a queue pair of a type or size that the device lacks");
     return nullptr;
@@ -189,8 +199,13 @@ ibv_qp_ex* ibv_qp_to_qp_ex(ibv_qp* pair) { return pair_of(pair).wr_start != null
 int ibv_modify_qp(ibv_qp* pair, ibv_qp_attr* wish, int mask) {
   QueuePair& changed = pair_of(pair);
   if (wish->qp_state != pair->state + 1) return refuse(EINVAL, "a change of state out of order");
+  const Device& device = device_of(pair->context);
+  if ((mask & IBV_QP_PORT) != 0 && !changed.shared->has_port) {
+    take_port(*changed.shared, device, changed.port_number = wish->port_num);
+    changed.shared->has_port = true;
+  }
   if ((mask & IBV_QP_PKEY_INDEX) != 0) {
-    const std::string key = device_of(pair->context).attribute("pkeys/" + std::to_string(wish->pkey_index));
+    const std::string key = device.attribute(changed.port_number, "pkeys/" + std::to_string(wish->pkey_index));
     if (key.empty()) return EINVAL;
     changed.shared->pkey = std::stoi(key, nullptr, 0);
   }
@@ -200,6 +215,20 @@ int ibv_modify_qp(ibv_qp* pair, ibv_qp_attr* wish, int mask) {
   if ((mask & IBV_QP_TIMEOUT) != 0) changed.give_up_ns = (Nanoseconds{4096} << wish->timeout) * (wish->retry_cnt + 1);
   pair->state = wish->qp_state;
   changed.shared->ready = pair->state >= IBV_QPS_RTR;
+  return 0;
+}
+
+// mlx5 offers all that it can do, and once connected tells what is left of the options that it was given.
+int ibv_query_ece(ibv_qp* pair, ibv_ece* ece) {
+  const QueuePair& asked = pair_of(pair);
+  *ece = {mellanox, pair->state >= IBV_QPS_RTR ? asked.shared->ece : asked.port().ece, 0};
+  return 0;
+}
+
+int ibv_set_ece(ibv_qp* pair, ibv_ece* ece) {
+  if (ece->vendor_id != mellanox || ece->comp_mask != 0 || pair->state >= IBV_QPS_RTR)
+    return refuse(EINVAL, "ECE of another maker, or after the queue pair is connected");
+  pair_of(pair).asked_ece = ece->options;
   return 0;
 }
 

@@ -21,11 +21,13 @@ constexpr double packets_per_loss = 200;
 // Of packets outside the class that the switches keep lossless.
 constexpr double lossy_class_loss = 0.002;
 
+enum class Place { host, gpu, gpu_by_data_direct };
+
 // Both ends of a request, with the one whose memory is read first.
 struct Ends {
   const SharedPair& from;
   const SharedPair& to;
-  bool from_gpu, to_gpu;
+  Place source, target;
 };
 
 bool pulls(const Request& request) { return request.opcode == IBV_WR_RDMA_READ; }
@@ -42,10 +44,24 @@ ibv_sge remote_piece(const Request& request, const SharedPair& peer) {
 
 const SharedRegion& region_of(const ibv_sge& piece) { return fabric().regions[piece.lkey % max_regions]; }
 
+Place kind_of_place(const ibv_sge& piece) {
+  const SharedRegion& region = region_of(piece);
+  return !region.on_gpu() ? Place::host : region.data_direct ? Place::gpu_by_data_direct : Place::gpu;
+}
+
+const Lanes& path_to(const PortTraits& port, Place place) {
+  return place == Place::host ? port.host_path : place == Place::gpu ? port.gpu_path : port.data_direct_path;
+}
+
+// A fault lies on the path that a job takes, which is Data Direct's where the card has that.
+bool takes_jobs_gpu_path(const PortTraits& port, Place place) {
+  return place == (port.data_direct_path.count > 0 ? Place::gpu_by_data_direct : Place::gpu);
+}
+
 Ends ends_of(const QueuePair& pair, const SharedPair& peer, const Request& request) {
-  const bool own_gpu = !request.is_inline && region_of(request.local).on_gpu();
-  const bool peer_gpu = region_of(remote_piece(request, peer)).on_gpu();
-  return pulls(request) ? Ends{peer, *pair.shared, peer_gpu, own_gpu} : Ends{*pair.shared, peer, own_gpu, peer_gpu};
+  const Place ours = request.is_inline ? Place::host : kind_of_place(request.local);
+  const Place theirs = kind_of_place(remote_piece(request, peer));
+  return pulls(request) ? Ends{peer, *pair.shared, theirs, ours} : Ends{*pair.shared, peer, ours, theirs};
 }
 
 // A queue pair's draws are the same each time that they are made.
@@ -56,13 +72,14 @@ std::minstd_rand dice_of(const QueuePair& pair) {
 Lanes lanes_between(const QueuePair& pair, const Ends& ends) {
   std::minstd_rand dice = dice_of(pair);
   Lanes lanes;
-  const auto add_end = [&](const PortTraits& port, bool gpu, std::uint32_t inwards) {
+  const auto add_end = [&](const PortTraits& port, Place place, std::uint32_t inwards) {
     const Lane member = port.members.items[dice() / 256 % port.members.count];
     lanes.add({member.id + inwards, member.gbps});
-    for (const Lane& lane : gpu ? port.gpu_path : port.host_path) lanes.add({lane.id + inwards, lane.gbps});
+    for (const Lane& lane : path_to(port, place)) lanes.add({lane.id + inwards, lane.gbps});
+    if (place == Place::host && port.host_memory.count > 0) lanes.add(*port.host_memory.begin());
   };
-  add_end(ends.from.port, ends.from_gpu, 0);
-  add_end(ends.to.port, ends.to_gpu, 1);
+  add_end(ends.from.port, ends.source, 0);
+  add_end(ends.to.port, ends.target, 1);
   return lanes;
 }
 
@@ -77,19 +94,28 @@ double share_after_noise(const QueuePair& pair) {
   std::minstd_rand dice = dice_of(pair);
   dice.discard(2);
   std::uniform_real_distribution<double> uniform;
-  const double usual = 1 - pair.port().noise * uniform(dice);
+  const double usual =
+      (pair.shared->ece != 0 ? 1 : pair.port().speed_without_ece) * (1 - pair.port().noise * uniform(dice));
   return uniform(dice) < pair.port().dips ? usual * (0.6 + 0.3 * uniform(dice)) : usual;
+}
+
+// A GID ends its prefix with the subnet's number. Before that stands the LID by which a router finds the port.
+bool finds_lid(const QueuePair& pair, const SharedPair& peer) {
+  const auto word = [](const ibv_gid& gid, int at) { return gid.raw[at] << 8 | gid.raw[at + 1]; };
+  if (word(pair.shared->gid, 6) == word(peer.gid, 6)) return pair.route.dlid == peer.lid;
+  return pair.route.is_global != 0 && pair.route.dlid == word(peer.gid, 4);
 }
 
 bool reaches(const QueuePair& pair, const SharedPair& peer) {
   const SharedPair& own = *pair.shared;
-  const bool addressed = pair.route.is_global != 0 ? std::memcmp(&pair.route.grh.dgid, &peer.gid, sizeof peer.gid) == 0
-                                                   : pair.route.dlid == peer.lid;
+  const bool addressed =
+      (pair.route.is_global == 0 || std::memcmp(&pair.route.grh.dgid, &peer.gid, sizeof peer.gid) == 0) &&
+      (own.port.ethernet || own.port.srd || finds_lid(pair, peer));
   const bool one_partition = (own.pkey & 0x7fff) == (peer.pkey & 0x7fff) && ((own.pkey | peer.pkey) & 0x8000) != 0;
   const auto routed = [](const SharedPair& end) {
     return end.port.routed_gid < 0 || end.gid_index == end.port.routed_gid;
   };
-  return ports_meet(own, peer) && addressed && one_partition && routed(own) && routed(peer);
+  return ports_meet(own, peer) && addressed && one_partition && routed(own) && routed(peer) && own.ece == peer.ece;
 }
 
 bool needs_receive(const Request& request) {
@@ -142,7 +168,8 @@ ibv_wc_status move_bytes(QueuePair& pair, const SharedPair& peer, const Request&
   }
   // While the queue has not run empty, the same source cannot have changed, so one copy stands for all.
   const std::array<std::uint64_t, 3> copy{request.local.addr, piece.addr, piece.length};
-  const bool lost = (ends.from_gpu && ends.from.port.gpu_loses_data) || (ends.to_gpu && ends.to.port.gpu_loses_data);
+  const bool lost = (ends.from.port.gpu_loses_reads && takes_jobs_gpu_path(ends.from.port, ends.source)) ||
+                    (ends.to.port.gpu_loses_writes && takes_jobs_gpu_path(ends.to.port, ends.target));
   if (std::exchange(pair.last_copy, copy) == copy || lost) return IBV_WC_SUCCESS;
   const auto transfer = pulls(request) ? process_vm_readv : process_vm_writev;
   return transfer(process, &local, 1, &remote, 1, 0) < 0 ? IBV_WC_REM_OP_ERR : IBV_WC_SUCCESS;
@@ -216,6 +243,7 @@ int take_arrivals(const CompletionQueue& queue, int most, ibv_wc* completions) {
 }  // namespace
 
 bool ports_meet(const SharedPair& own, const SharedPair& peer) {
+  if (!peer.has_port) return !own.port.dead;
   const bool loops_back = own.port.id == peer.port.id;
   return loops_back || (own.port.network == peer.port.network && !own.port.dead && !peer.port.dead);
 }

@@ -6,7 +6,7 @@ import struct
 from pathlib import Path
 
 from standins.efa.machine import Sysfs
-from standins.machine import AMD, NVIDIA, gid_text, vital_product_data
+from standins.machine import AMD, MELLANOX, NVIDIA, gid_text, vital_product_data
 
 from .description import COUNTS, EFA, Gpu, Node, Pcie, Port
 
@@ -30,6 +30,30 @@ class NodeTree(Sysfs):
             self.pci_folders[port.name] = self._add_port(index, port)
         self.write("sys/class", {"standin-addresses": self._addresses, "nccl.conf": node.nccl_conf})
         (root / "sys/bus").mkdir(exist_ok=True)
+        self._write_nccl_topology()
+        self._write_host()
+
+    def _write_nccl_topology(self) -> None:
+        """In the form of Azure's files, whose switches have made-up addresses."""
+        switches = "".join(f'''
+    <pci busid="ffff:ff:0{gpu}.0" class="0x060400" link_speed="32.0 GT/s PCIe" link_width="16">
+      <pci busid="{self.gpu_addresses[gpu].upper()}" class="0x030200"/>
+      <!-- <pci busid="{self.gpu_addresses[gpu - 1]}"/> -->
+      <pci class="0x020700" busid="{self.pci_folders[name].name}" />
+    </pci>''' for name, gpu in self._node.nccl_pairs.items())
+        self.write("sys/class", {
+            "nccl-topo.xml": f'<system version="1">\n  <cpu numaid="0">{switches}\n  </cpu>\n</system>'})
+
+    def _write_host(self) -> None:
+        """The stand-in for ssh runs this script in the node's namespaces."""
+        node = self._node
+        self.write("sys/module", {f"{module}/version": version for module, version in node.modules.items()})
+        self.write("etc", node.etc)
+        lines = [(node.kernel, f"mount --no-mtab --bind {self.root}/osrelease /proc/sys/kernel/osrelease"),
+                 (node.modules, f"mount --no-mtab --bind {self.root}/sys/module /sys/module"),
+                 (node.etc, f"mount --no-mtab -t overlay -o lowerdir={self.root}/etc:/etc etc /etc"),
+                 (node.memlock_kib, f"ulimit -Sl {node.memlock_kib}")]
+        self.write(".", {"osrelease": node.kernel, "host.sh": "\n".join(line for wanted, line in lines if wanted)})
 
     def _join(self, upper: str, lower: Path, link: Pcie) -> None:
         trained, most = (link.gtps, link.width), (link.gtps, link.full_width)
@@ -53,8 +77,12 @@ class NodeTree(Sysfs):
         return f"{upstream}/{base + 2:02x}:{self._buses[switch] - base:02x}.0", self._buses[switch]
 
     def _add_function(self, switch: int | None, link: Pcie | None, vendor: int, pci_class: int, device_id: int,
-                      module: str) -> Path:
+                      module: str, nested: bool = False) -> Path:
         above, bus = self._port_above(switch)
+        if nested and link and switch is not None:
+            self._join(above, self.pci(f"{above}/{bus:02x}:00.0", MELLANOX, 0x0604, -1), link)
+            above, bus = f"{above}/{bus:02x}:00.0/{bus + 1:02x}:00.0", bus + 2
+            self._buses[switch] = bus
         folder = self.pci(f"{above}/{bus:02x}:00.0", vendor, pci_class, -1, device_id, module)
         if link:
             self._join(above, folder, link)
@@ -64,7 +92,10 @@ class NodeTree(Sysfs):
 
     def _add_gpu(self, gpu: Gpu) -> str:
         kind = (AMD, 0x1200, 0x74A1, "amdgpu") if gpu.amd else (NVIDIA, 0x0302, 0x2330, "nvidia")
-        return self._add_function(gpu.switch, gpu.pcie, *kind).name
+        folder = self._add_function(gpu.switch, gpu.pcie, *kind, nested=gpu.nested)
+        self.write(folder, {"standin-nvlinks": f"{gpu.nvlinks} {gpu.nvlinks_down} {gpu.nvlink_errors} "
+                                               f"{int(gpu.blackwell)} {gpu.fabric_state} {gpu.fabric_health}"})
+        return folder.name
 
     def _lane(self, owner: object, gbps: float) -> str:
         return f"{self._lanes.setdefault(owner, self._number * LANES_PER_NODE + 2 * len(self._lanes))} {gbps}"
@@ -74,19 +105,27 @@ class NodeTree(Sysfs):
         if port.cpu_gbps:
             own.append(self._lane((port.name, "cpu"), port.cpu_gbps * port.speed))
         uplink = [] if port.switch is None else [self._lane(port.switch, self._node.uplinks[port.switch].gbps)]
-        near = [gpu for gpu in self._node.gpus if gpu.switch == port.switch and port.switch is not None]
+        hidden = [self._lane((port.name, "hidden"), port.hidden_gbps)] if port.hidden_gbps else []
+        gpu_switch = port.switch if port.data_direct is None else port.data_direct
+        near = [gpu for gpu in self._node.gpus if gpu.switch == gpu_switch and gpu_switch is not None]
         to_gpu = [self._lane(id(near[0]), near[0].pcie.gbps)] if near else uplink
         if port.gpu_speed < 1:
-            to_gpu = [self._lane((port.name, "gpu"), port.member_gbps * port.gpu_speed)]
-        members = [self._lane((port.name, i), port.member_gbps) for i, up in enumerate(port.members_up) if up]
-        return {"members": " ".join(members), "host_path": " ".join(own + uplink), "gpu_path": " ".join(own + to_gpu)}
+            to_gpu = [self._lane((id(port), "gpu"), port.member_gbps * port.gpu_speed)]
+        paths = {
+            "members": [self._lane((id(port), i), port.member_gbps) for i, up in enumerate(port.members_up) if up],
+            "host_path": own + uplink + hidden, "gpu_path": own + (to_gpu if port.data_direct is None else uplink),
+            "data_direct_path": [] if port.data_direct is None else to_gpu,
+            "host_memory": [self._lane("memory", self._node.memory_gbps)] if self._node.memory_gbps else []}
+        return {name: " ".join(lanes) for name, lanes in paths.items()}
 
     def _traits(self, port_id: int, port: Port) -> str:
         traits: dict[str, object] = {
             "id": port_id, "network": port.network, "vendor_id": port.driver.verbs_vendor, "mtu": port.mtu,
             "packet_bytes": port.packet_bytes, "header_bytes": port.header_bytes, "srd": int(port.driver is EFA),
             "ethernet": int(port.link_layer == "Ethernet"), "batches": int(port.driver.batches),
-            "dead": int(port.dead), "gpu_loses_data": int(port.gpu_loses_data), "lossless_class": port.lossless_class,
+            "dead": int(port.dead), "lossless_class": port.lossless_class, "ece": port.ece,
+            "gpu_loses_reads": int(port.gpu_loses_reads), "gpu_loses_writes": int(port.gpu_loses_writes),
+            "speed_without_ece": port.speed_without_ece,
             "routed_gid": port.routed_gid, "latency_ns": port.latency_us * 1000, "message_ns": 100, "loss": port.loss,
             "noise": port.noise, "dips": port.dips, "refresh_ns": port.driver.refresh_s * 1e9, **self._paths(port)}
         return "\n".join(f"{key} {value}" for key, value in traits.items())
@@ -106,7 +145,8 @@ class NodeTree(Sysfs):
         index = port_id % PORTS_PER_NODE
         names = [f"eth{index}p{member}" for member in range(len(port.members_up))]
         for member, (name, up) in enumerate(zip(names, port.members_up)):
-            function = card.with_suffix(f".{member}")
+            # Each plane's interface is on a function of its own, and the RDMA device is on the first.
+            function = card.with_suffix(f".{member + (port.number - 1) // (len(port.disabled_numbers) + 1)}")
             self.write(function, {"vendor": f"{port.driver.vendor:#06x}"})
             up = up and not port.down
             self.interface(name, function, port.ip_mtu, int(port.gbps * 1000) if up else -1)
@@ -114,7 +154,9 @@ class NodeTree(Sysfs):
                           for statistic, count in port.driver.statistics.items())
             self.write(function / "net" / name, {
                 "operstate": "up" if up else "down", "address": f"02:00:00:{self._number:02x}:{index:02x}:{member:02x}",
-                "standin-statistics": "\n".join(statistics)})
+                "standin-statistics": "\n".join(statistics),
+                "standin-link": "{} {} {}".format(*port.pause, port.fec) if port.pause else "hangs",
+                "standin-dcb": " ".join([str(port.pfc), *(f"{dscp} {to}" for dscp, to in port.dscp_map.items())])})
         if len(names) == 1:
             return names[0]
         self.bond(f"bond{index}", names)
@@ -131,11 +173,15 @@ class NodeTree(Sysfs):
         self.gids(folder, {2 * i + v: (text, f"v{v + 1}", netdev) for i, text in enumerate(addresses) for v in (0, 1)},
                   size=8)
 
-    def _add_port(self, index: int, port: Port) -> Path:
-        port_id = self._number * PORTS_PER_NODE + index
-        infiniband = port.link_layer == "InfiniBand"
-        card = self._add_function(port.switch, port.pcie, port.driver.vendor, 0x0207 if infiniband else 0x0200,
-                                  port.device_id, port.driver.module)
+    def _add_card(self, port_id: int, port: Port) -> Path:
+        card = self._add_function(port.switch, port.pcie, port.driver.vendor,
+                                  0x0207 if port.link_layer == "InfiniBand" else 0x0200, port.device_id,
+                                  port.driver.module)
+        if port.iommu:
+            self.link(card / "iommu_group", self.write(f"sys/kernel/iommu_groups/{port_id}", {"type": port.iommu}))
+        if port.data_direct is not None:
+            dma = self._add_function(port.data_direct, Pcie(64), MELLANOX, 0x0801, 0x2100, "mlx5_data_direct")
+            self.write(card / "infiniband" / port.name, {"standin-data-direct": f"/{dma.relative_to(self.root / 'sys')}"})
         if port.switch is not None:
             # Advanced error reporting comes first in the list of extended capabilities, then ACS.
             capabilities = struct.pack("<I60xIHH", 0x1401_0001, 0x0001_000D, 0x1F, 0x1D if port.acs else 0)
@@ -145,13 +191,34 @@ class NodeTree(Sysfs):
             self.link(card / "physfn", self.pci_folders[port.parent])
         (card / "vpd").write_bytes(vital_product_data("A model", SN=f"SN{port_id:06}", VA=port.product_data))
         (card / "vpd").chmod(0o600)
-        folder = self.rdma_device(port.name, card, port.link_layer, "1: DOWN" if port.down else "4: ACTIVE", port.rate,
-                                  "7: unspecified" if port.driver is EFA else "1: CA")
+        return card
+
+    def _add_other_ports(self, index: int, port: Port, card: Path, state: str) -> None:
+        """The kernel gives a plane's manager its parent's state, and no connection manager."""
+        for plane in range(1, port.planes + 1):
+            self.write(self.rdma_device(f"smi{index}", card, state=state, rate=port.rate, port=plane),
+                       {"cap_mask": "0xa750e848"})
+        for number in port.disabled_numbers:
+            self.write(self.rdma_device(port.name, card, "Ethernet", "1: DOWN", "40 Gb/sec (4X QDR)", port=number),
+                       {"phys_state": "3: Disabled", "lid": "0x0"})
+
+    def _add_port(self, index: int, port: Port) -> Path:
+        port_id = self._number * PORTS_PER_NODE + index
+        infiniband = port.link_layer == "InfiniBand"
+        card = self.pci_folders.get(port.name) or self._add_card(port_id, port)
+        state = "1: DOWN" if port.down else "4: ACTIVE"
+        self._add_other_ports(index, port, card, state)
+        folder = self.rdma_device(port.name, card, port.link_layer, state, port.rate,
+                                  "7: unspecified" if port.driver is EFA else "1: CA", port.number)
         shutil.rmtree(folder / "counters")
-        self.write(folder.parents[1], {"standin": self._traits(port_id, port), "board_id": "MODEL_0001",
+        self.write(folder.parents[1], {"board_id": "MODEL_0001", "fw_ver": port.firmware,
                                        "node_guid": f"0000:5eef:1000:{port_id:04x}"})
+        if port.routable_lid:
+            self.write(folder, {"gids/1": gid_text(f"fec0:0:{port.routable_lid:x}:{port.subnet:x}:0:5eef:1000:{port_id:x}")})
         self.write(folder, {
-            "lid": hex(port_id if infiniband else 0), "gids/0": gid_text(f"fe80::5eef:1000:{port_id:x}"),
+            "standin": self._traits(port_id, port), "lid": hex(port_id if infiniband else 0),
+            "phys_state": "5: LinkUp" if not port.down else "2: Polling" if infiniband else "3: Disabled",
+            "gids/0": gid_text(f"fe80:0:0:{port.subnet:x}:0:5eef:1000:{port_id:x}"),
             "hw_counters/lifespan": 10, **{f"pkeys/{i}": f"{key:#06x}" for i, key in enumerate(port.pkeys)},
             **{name: f"standin-counter {self._counter(port_id, port, name, count)}"
                for name, count in port.driver.counters.items()}})

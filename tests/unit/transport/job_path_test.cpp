@@ -4,6 +4,8 @@
 
 #include "base/text.hpp"
 #include "node/addresses.hpp"
+#include "node/affinity.hpp"
+#include "node/nccl_topology.hpp"
 #include "support/catch.hpp"
 #include "support/scratch.hpp"
 
@@ -45,6 +47,40 @@ TEST_CASE("the environment comes first, then the user's file, then the site's") 
   CHECK(nccl.number("NCCL_IB_TC", 255) == 106);
   CHECK(nccl.number("NCCL_IB_PKEY", 255) == 1);
   CHECK_FALSE(nccl.number("NCCL_IB_GID_INDEX", 255));
+}
+
+TEST_CASE("a GID is chosen by family, range and version as NCCL chooses it") {
+  Nic nic{.kind = NicKind::roce};
+  for (const char* text : {"fe80::1", "192.0.2.10", "198.51.100.10", "2001:db8::a", "2001:db8:1::a"}) {
+    for (const AddressType type : {AddressType::roce_v1, AddressType::roce_v2})
+      nic.addresses.push_back({type, text, static_cast<int>(nic.addresses.size())});
+  }
+  const auto chosen = [&](const char* settings) { return nccl_files(settings).gid_index_for(nic); };
+  CHECK_FALSE(chosen(""));
+  CHECK(chosen("NCCL_IB_ADDR_RANGE=198.51.96.0/20") == 5);
+  CHECK(chosen("NCCL_IB_ADDR_RANGE=198.51.100.0/24\nNCCL_IB_ROCE_VERSION_NUM=1") == 4);
+  CHECK(chosen("NCCL_IB_ADDR_RANGE=198.51.100.0/24\nNCCL_IB_GID_INDEX=3") == 3);
+  CHECK(chosen("NCCL_IB_ADDR_FAMILY=AF_INET6") == 7);
+  CHECK(chosen("NCCL_IB_ADDR_FAMILY=AF_INET6\nNCCL_IB_ADDR_RANGE=2001:db8:1::/48") == 9);
+  CHECK(chosen("NCCL_IB_ADDR_RANGE=203.0.113.0/24") == 0);
+  CHECK(chosen("NCCL_IB_ADDR_RANGE=2001:db8::/48") == 3);
+  CHECK(chosen("NCCL_IB_ADDR_RANGE=198.51.100.0/33") == 3);
+  CHECK(chosen("NCCL_IB_ADDR_RANGE=198.51.100.0") == 3);
+}
+
+TEST_CASE("a topology file that is cut short, or lists no GPU, moves nothing") {
+  const auto distance_with = [](std::string_view xml) {
+    node::NodeModel model{.gpus = {{.pci = {.address = "0001:00:00.0"}}},
+                          .nics = {{.pci = PciFunction{.address = "0101:00:00.1"}}}};
+    node::place_as_in_nccl_topology(xml, model);
+    return node::pci_distance(model.gpus[0], model.nics[0]);
+  };
+  const std::string start =
+      R"(<system><cpu numaid="0"><pci busid="ffff:ff:01.0"><pci busid='0101:00:00.0'><nic/></pci>)";
+  CHECK(distance_with(start + R"(<pci busid="0001:00:00.0"/></pci></cpu></system>)") == PciDistance::pcie_switch);
+  CHECK(distance_with(start + R"(</pci><pci busid="0001:00:00.0"/></cpu></system>)") == PciDistance::host_bridge);
+  CHECK(distance_with(start + "</pci></cpu></system>") == PciDistance::numa);
+  CHECK(distance_with(start + R"(<pci busid="0001:00:00.0"/></p)") == PciDistance::numa);
 }
 
 TEST_CASE("options override NCCL's settings, which then are not recorded as followed") {

@@ -1,0 +1,4 @@
+add_part(host_settings
+  SOURCES dcb.cpp host_settings.cpp nvml.cpp
+  USES model node
+  LINKS transport PkgConfig::netlink)
