@@ -30,7 +30,7 @@ BuildRequires:  gcc-toolset-%{gcc_toolset}-gcc-c++, gcc-toolset-%{gcc_toolset}-a
 BuildRequires:  gcc-c++ >= 11.2
 %endif
 BuildRequires:  pkgconfig(libibverbs) >= 1.8.28, pkgconfig(librdmacm) >= 1.2.28, pkgconfig(hwloc) >= 2.1
-BuildRequires:  pkgconfig(numa), pkgconfig(libcurl) >= 7.61
+BuildRequires:  pkgconfig(numa), pkgconfig(libnl-3.0), pkgconfig(libcurl) >= 7.61
 %if %{with fetch}
 BuildRequires:  git-core
 %endif

@@ -39,6 +39,8 @@ class Encoder {
     } else if constexpr (std::is_same_v<T, std::string>) {
       put(value.size());
       bytes_ += value;
+    } else if constexpr (requires { value.known(); }) {
+      (*this)(value.name());
     } else if constexpr (requires { value.first; }) {
       (*this)(value.first);
       (*this)(value.second);
@@ -79,6 +81,10 @@ class Decoder {
       const std::uint64_t number = take();
       value = static_cast<T>(number);
       require(static_cast<std::uint64_t>(value) == number);
+    } else if constexpr (requires { value.known(); }) {
+      std::string name;
+      (*this)(name);
+      value = T(name);
     } else if constexpr (std::is_same_v<T, std::string>) {
       const std::uint64_t size = take();
       require(size <= rest_.size());

@@ -37,7 +37,7 @@ def test_each_setting_of_a_host_is_named_with_its_node(models):
         "iommu": ("n3", "translating", "n[1-2]", "passthrough"),
         "acs": ("n3", "on", "n[1-2]", "off")}
     assert all(warning["node"] == warning["nodes"] for warning in probe.report["warnings"])
-    assert "the firmware of mlx5_4 is 28.36.1010 on n3, but 28.39.1002 on n[1-2]" in " ".join(probe.text.split())
+    assert "the firmware of mlx5_4 is 28.36.1010 on n3, but 28.39.1002 on n[1-2]" in str(probe.report["warnings"])
 
 
 @pytest.mark.parametrize("machine", ["hgx_with_roce", pytest.param("bonded_roce", marks=pytest.mark.slow)])
@@ -53,7 +53,7 @@ def test_each_setting_of_an_ethernet_link_is_named_with_its_node(models, machine
     if machine == "hgx_with_roce":
         cluster.nodes["n3"].ports[0].ip_mtu = 9000
         expected["mtu"] = ("n3", "9000", "n[1-2]", "4200")
-    assert differences(cluster.probe()) == expected
+    assert differences(cluster.probe("--paths=0")) == expected
 
 
 @pytest.mark.parametrize("machine", ["gb300", pytest.param("dgx_h100", marks=pytest.mark.slow)])
@@ -95,7 +95,7 @@ def test_what_cannot_be_read_is_no_difference_and_a_read_that_hangs_is_not_waite
     cluster.nodes["n1"].gpus[0].nvlinks_down = 1
     vars(cluster.nodes["n2"].ports[0]).update(pause=None, pfc=0)
     cluster.nodes["n3"].kernel = "5.14.0"
-    probe = cluster.probe("--dev=mlx5_0")
+    probe = cluster.probe("--dev=mlx5_0", "--paths=0")
     assert set(differences(probe)) == {"kernel"}
     assert [any(each["name"] == "pause" for each in node["settings"]) for node in probe.report["inventories"]] == [
         True, False, True]

@@ -115,8 +115,9 @@ def test_a_slow_path_is_a_warning_with_the_state_of_acs_and_the_iommu(models):
     cluster = models("dgx_h100", 2).give_gpus()
     vars(cluster.nodes["n2"].ports[1]).update(gpu_speed=0.3, acs=True)
     probe = cluster.probe()
-    (warning,) = probe.report["warnings"]
+    setting, warning = sorted(probe.report["warnings"], key=lambda each: each["code"])
     assert (probe.status, warning["code"], warning["node"], warning["device"]) == (0, "slow-gpu-path", "n2", "mlx5_3")
+    assert (setting["setting"], setting["node"], setting["value"]) == ("acs", "n2", "on")
     assert "ACS redirects peer-to-peer traffic and the IOMMU is off" in warning["reason"]
 
 

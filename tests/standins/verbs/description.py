@@ -154,7 +154,7 @@ class Node:
     nccl_pairs: dict[str, int] = field(default_factory=dict)  # each NIC's GPU, for /sys/class/nccl-topo.xml
     memory_gbps: float = 0  # the most that its one socket's memory moves, both ways together
     # Only a run without Slurm sees these.
-    kernel: str = ""
+    kernel: str | None = ""  # with None, reading its release hangs
     memlock_kib: int = 0
     modules: dict[str, str] = field(default_factory=dict)  # with their versions
     etc: dict[str, str] = field(default_factory=dict)  # files by name

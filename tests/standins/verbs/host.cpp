@@ -98,6 +98,7 @@ ssize_t read(int file, void* buffer, std::size_t room) {
   static const auto real = hidden<decltype(read)>("read");
   const ssize_t size = real(file, buffer, room);
   const std::string_view text(static_cast<char*>(buffer), size > 0 ? size : 0);
+  while (text == "standin-hangs\n") pause();
   if (!text.starts_with(counter_mark)) return size;
   const std::string value = std::to_string(counter_value(std::string(text.substr(counter_mark.size())).c_str())) + "\n";
   return static_cast<ssize_t>(value.copy(static_cast<char*>(buffer), room));

@@ -49,11 +49,12 @@ class NodeTree(Sysfs):
         node = self._node
         self.write("sys/module", {f"{module}/version": version for module, version in node.modules.items()})
         self.write("etc", node.etc)
-        lines = [(node.kernel, f"mount --no-mtab --bind {self.root}/osrelease /proc/sys/kernel/osrelease"),
+        lines = [(node.kernel != "", f"mount --no-mtab --bind {self.root}/osrelease /proc/sys/kernel/osrelease"),
                  (node.modules, f"mount --no-mtab --bind {self.root}/sys/module /sys/module"),
                  (node.etc, f"mount --no-mtab -t overlay -o lowerdir={self.root}/etc:/etc etc /etc"),
                  (node.memlock_kib, f"ulimit -Sl {node.memlock_kib}")]
-        self.write(".", {"osrelease": node.kernel, "host.sh": "\n".join(line for wanted, line in lines if wanted)})
+        self.write(".", {"osrelease": "standin-hangs" if node.kernel is None else node.kernel,
+                         "host.sh": "\n".join(line for wanted, line in lines if wanted)})
 
     def _join(self, upper: str, lower: Path, link: Pcie) -> None:
         trained, most = (link.gtps, link.width), (link.gtps, link.full_width)
