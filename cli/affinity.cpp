@@ -17,7 +17,7 @@ void place_as_nccl_does(node::NodeModel& model) {
   using OpenDevice = std::shared_ptr<transport::Device>;
   std::vector<std::function<OpenDevice()>> jobs;
   for (const Nic& nic : model.nics) {
-    const bool may_have_it = nic.driver == "mlx5_core" && !nic.management_only && !nic.unused;
+    const bool may_have_it = nic.driver == "mlx5_core" && !nic.management_only && nic.unused != true;
     jobs.emplace_back([=] { return may_have_it ? std::make_shared<transport::Device>(nic, false) : nullptr; });
   }
   if (!transport::node_has_data_direct()) jobs.clear();
@@ -25,7 +25,7 @@ void place_as_nccl_does(node::NodeModel& model) {
   devices.resize(model.nics.size());
   const auto device_of = [&](std::size_t nic) { return devices[nic].value_or(nullptr).get(); };
   const auto nccl = node::NcclSettings::of_this_process(model.gpus);
-  for (const std::string& departure : transport::follow_nccl_layout(nccl, model, device_of)) print_note(departure);
+  if (const auto departure = transport::follow_nccl_layout(nccl, model, device_of)) print_note(*departure);
 }
 
 AffinityDocument affinity_document(const node::NodeModel& model) {

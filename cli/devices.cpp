@@ -90,7 +90,7 @@ struct ListedPort {
     member("bond", nic.bond);
     member("partition_keys", IfSet{nic.partition_keys});
     member("management_only", nic.management_only);
-    member("unused", IfSet{nic.unused});
+    member("unused", nic.unused);
   }
 };
 

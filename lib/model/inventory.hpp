@@ -102,14 +102,14 @@ struct Inventory {
   std::uint32_t cores = 1;            // that the step owns
   std::vector<InventoryNic> nics;     // every RDMA port, down ones too, then every plain interface but loopback
   std::optional<Absence> absence;
-  std::vector<InventoryGpu> gpus;          // in PCI order
-  std::vector<NcclSetting> nccl_settings;  // those that no option overrides
-  std::vector<InventoryGpu> amd_gpus;      // `gpus` has NVIDIA's, which the exports number
-  bool proves_gpu_paths = false;           // the step has GPUs, and the run is a default one
-  std::vector<HostSetting> settings;       // they arrive during the run
-  std::vector<std::string> departures;     // where the probe cannot take the job's path, a sentence each
+  std::vector<InventoryGpu> gpus;                    // in PCI order
+  std::vector<NcclSetting> nccl_settings;            // those that no option overrides
+  std::vector<InventoryGpu> amd_gpus;                // `gpus` has NVIDIA's, which the exports number
+  bool proves_gpu_paths = false;                     // the step has GPUs, and the run is a default one
+  std::optional<std::vector<HostSetting>> settings;  // they arrive during the run
+  std::optional<std::string> departure;              // where the probe cannot take the job's path
   RDMA_PROBE_FIELDS(name, machine_id, switches, cores, nics, absence, gpus, nccl_settings, amd_gpus, proves_gpu_paths,
-                    settings, departures)
+                    settings, departure)
 
   // Good if every NIC that a job would use was shown to be good, and it is clear of every fault. Bad if a job must
   // avoid it.

@@ -44,7 +44,7 @@ struct PciFunction {
   std::optional<std::string> physical_function;  // of a virtual function, which shares its link and cable
   std::optional<std::string> iommu;              // "off", "passthrough" or "translating"
   std::optional<bool> acs_redirects;  // a switch above sends peer-to-peer traffic through the CPU; only root can tell
-  bool links_hidden = false;          // as in a virtual machine: the way to memory may be narrower than any link here
+  std::optional<bool> links_hidden;   // as in a virtual machine: a link that does not show may be the narrowest
   RDMA_PROBE_FIELDS(address, vendor_id, device_id, host_bridge, bridges, link, max_link, slot_link, uplinks,
                     physical_function, iommu, acs_redirects, links_hidden)
 
@@ -135,8 +135,8 @@ struct Nic {
   std::vector<PartitionKey> partition_keys;
   std::optional<std::string> management_only;  // why it is no part of the fabric: "it manages the NVSwitches"
   std::optional<int> job_gid_index;            // the GID that NCCL's settings on its node choose
-  bool unused = false;                         // one of a multi-plane card's ports that no plane is connected to
-  Boxed<PciFunction> data_direct;              // the card's second PCI function, through which it reaches a GPU
+  std::optional<bool> unused;      // of a disabled RoCE port: it is a multi-plane card's, and leads to no plane
+  Boxed<PciFunction> data_direct;  // the card's second PCI function, through which it reaches a GPU
   RDMA_PROBE_FIELDS(name, port, kind, state, rate_gbps, mtu_bytes, firmware, netdev, lid, traffic_class, addresses, pci,
                     numa_node, package, lanes, software, driver, card, bond, partition_keys, management_only,
                     job_gid_index, unused, data_direct)

@@ -35,13 +35,14 @@ void mark_plane_managers(std::vector<Nic>& nics) {
 void confirm_unused_ports(std::vector<Nic>& nics) {
   constexpr int most_plain_ports = 2;
   for (Nic& nic : nics) {
-    nic.unused = nic.unused && count_ports_of(nic, nics) > most_plain_ports && !has_active_counterpart(nic, nics) &&
+    if (!nic.unused.has_value()) continue;
+    nic.unused = count_ports_of(nic, nics) > most_plain_ports && !has_active_counterpart(nic, nics) &&
                  std::all_of(nic.addresses.begin(), nic.addresses.end(), is_link_local);
   }
   const std::vector<Nic>::iterator end = nics.end();
   for (auto first = nics.begin(), last = first; first != end; first = last) {
     last = std::find_if(first, end, [&](const Nic& nic) { return nic.name != first->name; });
-    if (!std::all_of(first, last, [](const Nic& nic) { return nic.unused; })) continue;
+    if (!std::all_of(first, last, [](const Nic& nic) { return nic.unused == true; })) continue;
     std::for_each(first, last, [](Nic& nic) { nic.unused = false; });
   }
 }

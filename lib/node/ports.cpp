@@ -113,8 +113,9 @@ void read_port(const SysfsFolder& device, std::optional<int> node_type, const Po
     nic.partition_keys = read_partition_keys(port);
   } else if (nic.is_rdma_on_ethernet()) {
     read_ethernet_link(device, source.sysroot, nic);
-    nic.unused = nic.kind == NicKind::roce && nic.state == "down" &&
-                 port.text("phys_state").value_or("Disabled").ends_with("Disabled");
+    if (nic.kind == NicKind::roce && nic.state == "down" &&
+        port.text("phys_state").value_or("Disabled").ends_with("Disabled"))
+      nic.unused = true;
     nic.mtu_bytes = rdma_mtu_over(nic.netdev, source, device.problems());
     const std::string setting = device.text(fmt::format("tc/{}/traffic_class", nic.port)).value_or("");
     nic.traffic_class = parse_number<std::uint8_t>(find_field(setting, "Global tclass", '=').value_or(""));

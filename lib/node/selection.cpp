@@ -54,7 +54,7 @@ PortSelection select_fabric_ports(const NodeModel& model, std::string_view list)
   PortSelection selection = select_ports(model, list);
   if (!selection.named) std::erase_if(selection.ports, [](const Nic& nic) { return nic.management_only.has_value(); });
   const std::vector<PortPattern> wanted = parse_port_patterns(split(list, ",")).wanted;
-  std::erase_if(selection.ports, [&](const Nic& nic) { return nic.unused && !names_port(wanted, nic); });
+  std::erase_if(selection.ports, [&](const Nic& nic) { return nic.unused == true && !names_port(wanted, nic); });
   return selection;
 }
 

@@ -16,7 +16,7 @@ def run(bench: Bench) -> None:
         for node in cluster.nodes.values():
             node.kernel = None if blocked else "6.8.0"
         report = cluster.time_probe(bench.build_dir / "bin/rdma-probe")
-        assert all(bool(node["settings"]) != blocked for node in report["inventories"])
+        assert all(("settings" in node) != blocked for node in report["inventories"])
         return 1000 * float(report["elapsed_s"])
 
     added = Pairs.measure(lambda: elapsed_ms(False), lambda: elapsed_ms(True), PAIRS)

@@ -35,6 +35,8 @@ def test_a_bad_nic_is_named_with_its_card(models, machine, fault, codes):
     cluster = models(machine, 5)
     port = cluster.nodes["n3"].fabric_ports()[-1]
     vars(port).update(fault)
+    if port.hidden_gbps and port.speed < 1:  # half of this link would still carry nearly all that host memory gives
+        port.speed *= port.hidden_gbps / port.gbps
     probe = cluster.probe(QUICK)
     assert findings(probe) == [("nic", "n3", port.name)]
     (finding,) = probe.report["findings"]

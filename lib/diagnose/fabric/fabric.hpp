@@ -111,7 +111,8 @@ struct Fabric {
   // PCIe link that cannot be seen may carry half of it.
   bool has_line_rate(PortId port) const {
     const Nic& nic = ports[port].nic();
-    return !tcp && !nic.verbs_on_cpu() && !(nic.pci && nic.pci->links_hidden) && peer_group_of(port).line_gbps > 0;
+    return !tcp && !nic.verbs_on_cpu() && !(nic.pci && nic.pci->links_hidden == true) &&
+           peer_group_of(port).line_gbps > 0;
   }
   // Whether two NICs on different rails might reach each other.
   bool may_share_network(const Link& link) const;
@@ -128,6 +129,8 @@ struct Fabric {
 
 // How the NIC differs from its counterparts: in its PCIe link, its rate or its MTU.
 std::vector<Cause> oddities_of(const Fabric& fabric, PortId port);
+// For each node, a number that is equal for those with the same models of GPU and of the NICs that a job uses.
+std::vector<std::uint32_t> builds_of(const Fabric& fabric);
 bool has_rdma(const Inventory& node);
 // Whether two NICs sit in the same slot of their machines. Never true where that is unknown.
 bool same_position(const Nic& left, const Nic& right);

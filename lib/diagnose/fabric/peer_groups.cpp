@@ -1,4 +1,5 @@
 #include <map>
+#include <set>
 #include <tuple>
 
 #include "fabric/steps.hpp"
@@ -82,6 +83,22 @@ std::vector<Cause> oddities_of(const Fabric& fabric, PortId port) {
     found.push_back(Cause::odd_mtu);
   }
   return found;
+}
+
+std::vector<std::uint32_t> builds_of(const Fabric& fabric) {
+  std::map<std::set<std::uint32_t>, std::uint32_t> numbers;
+  std::vector<std::uint32_t> builds;
+  for (std::uint32_t node = 0; node < fabric.nodes.size(); ++node) {
+    std::set<std::uint32_t> models;
+    for (const auto* gpus : {&fabric.nodes[node].gpus, &fabric.nodes[node].amd_gpus}) {
+      for (const InventoryGpu& gpu : *gpus) models.insert(gpu.function ? gpu.function->model_id() : 0);
+    }
+    for (const PortId port : fabric.ports_of[node]) {
+      if (fabric.needed(port)) models.insert(model_of(fabric.ports[port].nic()));
+    }
+    builds.push_back(numbers.try_emplace(std::move(models), numbers.size()).first->second);
+  }
+  return builds;
 }
 
 void form_peer_groups(Fabric& fabric) {

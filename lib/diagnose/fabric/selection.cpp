@@ -76,7 +76,8 @@ void drop_local_interfaces(Fabric& fabric) {
 
 // A node cannot always tell a plane that has died from a port that never worked, but the other nodes show it.
 void drop_unused_ports(Fabric& fabric, const NameFilter& filter) {
-  if (std::none_of(fabric.ports.begin(), fabric.ports.end(), [](const Port& port) { return port.nic().unused; }))
+  if (std::none_of(fabric.ports.begin(), fabric.ports.end(),
+                   [](const Port& port) { return port.nic().unused == true; }))
     return;
   std::set<std::pair<std::uint32_t, int>> in_use;
   for (const Port& port : fabric.ports) {
@@ -84,7 +85,7 @@ void drop_unused_ports(Fabric& fabric, const NameFilter& filter) {
   }
   std::erase_if(fabric.ports, [&](const Port& port) {
     const Nic& nic = port.nic();
-    return nic.unused && !filter.names_port(nic) && !in_use.contains({model_of(nic), nic.port});
+    return nic.unused == true && !filter.names_port(nic) && !in_use.contains({model_of(nic), nic.port});
   });
 }
 

@@ -2,7 +2,6 @@
 
 #include <map>
 #include <set>
-#include <tuple>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
@@ -13,26 +12,6 @@ namespace rdma_probe::judge {
 namespace {
 
 using fabric::Fabric;
-
-const std::vector<InventoryGpu>& gpus_of(const Inventory& node) {
-  return node.gpus.empty() ? node.amd_gpus : node.gpus;
-}
-
-// For each node, a number that is equal for those with the same models of GPU and NIC.
-std::vector<std::uint32_t> builds_of(const Fabric& fabric) {
-  std::map<std::set<std::uint32_t>, std::uint32_t> numbers;
-  std::vector<std::uint32_t> builds;
-  for (std::uint32_t node = 0; node < fabric.nodes.size(); ++node) {
-    std::set<std::uint32_t> models;
-    for (const InventoryGpu& gpu : gpus_of(fabric.nodes[node]))
-      models.insert(gpu.function ? gpu.function->model_id() : 0);
-    for (const PortId port : fabric.ports_of[node]) {
-      if (fabric.needed(port)) models.insert(fabric::model_of(fabric.ports[port].nic()));
-    }
-    builds.push_back(numbers.try_emplace(std::move(models), numbers.size()).first->second);
-  }
-  return builds;
-}
 
 // The value of one node, NIC or GPU.
 struct Reading {
@@ -55,13 +34,11 @@ std::string_view value_in_inventory(Setting setting, const InventoryNic& entry) 
 
 class Comparison {
  public:
-  explicit Comparison(const Fabric& fabric) : fabric_(fabric), builds_(builds_of(fabric)) {
+  explicit Comparison(const Fabric& fabric) : fabric_(fabric), builds_(fabric::builds_of(fabric)) {
     labels_.reserve(fabric.ports.size());
     for (const fabric::Port& port : fabric.ports)
       labels_.push_back(node::device_label(port.nic().name, port.nic().port));
   }
-
-  const std::vector<std::uint32_t>& builds() const { return builds_; }
 
   // One for each value that is odd, however many nodes and rails have it.
   void compare(const SettingTraits& setting, std::vector<Conclusion>& found) {
@@ -91,7 +68,8 @@ class Comparison {
   void gather(const SettingTraits& setting, std::uint32_t index) {
     const Inventory& node = fabric_.nodes[index];
     const auto reported = [&](std::string_view device) -> std::string_view {
-      for (const HostSetting& each : node.settings) {
+      if (!node.settings) return {};
+      for (const HostSetting& each : *node.settings) {
         if (each.name == setting.setting &&
             (device.empty() || std::find(each.devices.begin(), each.devices.end(), device) != each.devices.end()))
           return each.value;
@@ -173,40 +151,6 @@ class Comparison {
   std::vector<Reading> readings_;
 };
 
-// NCCL then copies through host memory without a word, and the whole job waits for that node. Where no like node has
-// GPUDirect the site may want none, and where most lack it, no choice of nodes would help.
-void find_lost_gpudirect(const Fabric& fabric, const std::vector<std::uint32_t>& builds,
-                         std::vector<Conclusion>& found) {
-  struct Tried {
-    std::set<PortId> refused;
-    bool works = false;
-  };
-  std::map<std::uint32_t, Tried> nodes;
-  for (const Trial& trial : fabric.run.trials) {
-    if (trial.measurement.purpose != Purpose::gpu_path || !trial.outcome.client.gpu) continue;
-    const PortId port = fabric.id_of(trial.measurement.client);
-    if (port == no_port) continue;
-    Tried& tried = nodes[trial.measurement.client.node];
-    if (trial.outcome.client.gpu->method == GpuMethod::none) {
-      tried.refused.insert(port);
-    } else {
-      tried.works = true;
-    }
-  }
-  std::map<std::uint32_t, std::pair<std::size_t, std::size_t>> counts;  // by build: the nodes that can, and the others
-  for (const auto& [node, tried] : nodes)
-    ++(tried.refused.empty() ? counts[builds[node]].first : counts[builds[node]].second);
-  for (const auto& [node, tried] : nodes) {
-    const auto [able, unable] = counts[builds[node]];
-    if (able == 0) continue;
-    const Severity severity = able >= unable ? Severity::fault : Severity::warning;
-    for (const PortId port : tried.refused) {
-      found.push_back({severity, tried.works ? Part::nic : Part::node, Cause::no_gpudirect, port});
-      if (!tried.works) break;
-    }
-  }
-}
-
 // The probe and UCX look for a partition in which the port is a full member. NCCL takes slot 0 unless it is told.
 void find_other_partitions(const Fabric& fabric, std::vector<Conclusion>& found) {
   if (fabric.run.options.contains("pkey-index")) return;
@@ -216,7 +160,7 @@ void find_other_partitions(const Fabric& fabric, std::vector<Conclusion>& found)
     const Inventory& node = fabric.nodes[fabric.node_of(id)];
     const std::vector<PartitionKey>& keys = fabric.ports[id].nic().partition_keys;
     const auto full = std::find_if(keys.begin(), keys.end(), [](const PartitionKey& key) { return key.full_member(); });
-    if (full != keys.end() && full->index != 0 && fabric.needed(id) && !gpus_of(node).empty() &&
+    if (full != keys.end() && full->index != 0 && fabric.needed(id) && node.gpus.size() + node.amd_gpus.size() > 0 &&
         std::none_of(node.nccl_settings.begin(), node.nccl_settings.end(), names_a_slot)) {
       ports.push_back(id);
     }
@@ -233,7 +177,6 @@ std::vector<Conclusion> find_differences(const Fabric& fabric) {
   if (!fabric.run.complete) return found;
   Comparison comparison(fabric);
   for (const SettingTraits& setting : setting_traits) comparison.compare(setting, found);
-  find_lost_gpudirect(fabric, comparison.builds(), found);
   find_other_partitions(fabric, found);
   return found;
 }

@@ -4,8 +4,8 @@
 
 namespace rdma_probe::judge {
 
-// The odd node out: settings that differ between like nodes, a node that lacks the GPUDirect of the others, and a
-// partition that NCCL would not find. These are plain rules, which no measurement can overturn.
+// The odd node out: settings that differ between like nodes, and a partition that NCCL would not find. These are only
+// warnings, and bear on no measurement, so they are looked for once, when the run has ended.
 std::vector<Conclusion> find_differences(const fabric::Fabric& fabric);
 
 }  // namespace rdma_probe::judge

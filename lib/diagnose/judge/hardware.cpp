@@ -1,8 +1,9 @@
 // What the inventories show to be broken, whatever is measured.
 
 #include <algorithm>
+#include <map>
+#include <set>
 
-#include "judge/differences.hpp"
 #include "judge/steps.hpp"
 #include "node/rates.hpp"
 
@@ -30,11 +31,35 @@ void review_gpu_links(Draft& draft) {
   }
 }
 
-void review_differences(Draft& draft) {
-  for (Conclusion& each : find_differences(draft.fabric)) {
-    if (each.severity == Severity::fault && each.part == Part::nic)
-      draft.diagnosis.statuses[each.port] = NicStatus::bad;
-    draft.add(std::move(each));
+// NCCL then copies through host memory without a word, and the whole job waits for that node. Where no like node has
+// GPUDirect the site may want none, and where most lack it, no choice of nodes would help.
+void review_gpudirect(Draft& draft) {
+  struct Tried {
+    std::set<PortId> refused;
+    bool works = false;
+  };
+  std::map<std::uint32_t, Tried> nodes;
+  for (const std::uint32_t index : draft.flows.gpu_paths()) {
+    const Trial& trial = draft.evidence.trials[index];
+    const Boxed<GpuUse>& gpu = trial.outcome.client.gpu;
+    if (!gpu) continue;
+    Tried& tried = nodes[trial.measurement.client.node];
+    if (gpu->method == GpuMethod::none) tried.refused.insert(draft.fabric.id_of(trial.measurement.client));
+    tried.works = tried.works || gpu->method != GpuMethod::none;
+  }
+  if (std::all_of(nodes.begin(), nodes.end(), [](const auto& node) { return node.second.refused.empty(); })) return;
+  const std::vector<std::uint32_t> builds = fabric::builds_of(draft.fabric);
+  std::map<std::uint32_t, std::size_t> able;
+  std::map<std::uint32_t, std::size_t> unable;
+  for (const auto& [node, tried] : nodes) ++(tried.refused.empty() ? able : unable)[builds[node]];
+  for (const auto& [node, tried] : nodes) {
+    if (able[builds[node]] == 0) continue;
+    const Severity severity = able[builds[node]] >= unable[builds[node]] ? Severity::fault : Severity::warning;
+    for (const PortId port : tried.refused) {
+      draft.add({severity, tried.works ? Part::nic : Part::node, Cause::no_gpudirect, port});
+      if (!tried.works) break;
+      if (severity == Severity::fault) draft.diagnosis.statuses[port] = NicStatus::bad;
+    }
   }
 }
 

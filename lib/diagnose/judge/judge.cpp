@@ -203,7 +203,7 @@ Diagnosis diagnose(const Fabric& fabric, const RunRecord& evidence, const Flows&
   review_nics(draft);
   review_counts(draft);
   review_gpu_links(draft);
-  review_differences(draft);
+  review_gpudirect(draft);
   spare_lesser_nics(draft);
   give_verdict(draft);
   return std::move(draft.diagnosis);

@@ -29,8 +29,8 @@ void review_inventories(Draft& draft);
 void review_bonds(Draft& draft);
 // GPUs that have lost PCIe lanes.
 void review_gpu_links(Draft& draft);
-// Nodes that are set up otherwise than the nodes like them.
-void review_differences(Draft& draft);
+// Nodes that cannot lend their GPUs' memory to a NIC, although the nodes like them can.
+void review_gpudirect(Draft& draft);
 // A default run's GPU paths: one that loses data is a fault, and a slow one a warning.
 void review_gpu_paths(Draft& draft);
 // Flows that do worse than others between the same NICs, and the NICs that they have in common.

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "fabric/matching.hpp"
+#include "judge/differences.hpp"
 #include "node/rates.hpp"
 #include "plan/probe.hpp"
 #include "plan/steps.hpp"
@@ -87,6 +88,7 @@ bool has_good_nics(const Probe& probe, std::uint32_t node) {
 }  // namespace
 
 void Probe::record_diagnosis() {
+  for (Conclusion& each : judge::find_differences(fabric)) diagnosis.conclusions.push_back(std::move(each));
   evidence.verdict = diagnosis.verdict;
   for (const NicRef nic : evidence.nics()) evidence.summary(nic).status = NicStatus::unknown;
   for (PortId id = 0; id < fabric.ports.size(); ++id) {

@@ -73,7 +73,7 @@ LocalNode::LocalNode(protocol::AgentSettings settings)
 
 void LocalNode::place_gpus_as_the_job_does() {
   const auto open_device = [&](std::size_t nic) { return ports_[nic].device ? &*ports_[nic].device : nullptr; };
-  if (!settings_.tcp_only) inventory_.departures = transport::follow_nccl_layout(nccl_, model_, open_device);
+  if (!settings_.tcp_only) inventory_.departure = transport::follow_nccl_layout(nccl_, model_, open_device);
   node::NodeModel jobs_part{.gpus = model_.gpus, .interfaces = model_.interfaces};
   for (std::size_t index = 0; index < inventory_.nics.size(); ++index) {
     InventoryNic& entry = inventory_.nics[index];

@@ -1,5 +1,6 @@
 #include "transport/job_path.hpp"
 
+#include "base/text.hpp"
 #include "node/affinity.hpp"
 #include "node/nccl_topology.hpp"
 #include "transport/mlx5_library.hpp"
@@ -36,8 +37,8 @@ void follow_nccl_settings(const node::NcclSettings& nccl, LinkSettings& link, In
   for (const char* name : node::nccl_address_variables) forget_unless(chooses_gids && !by_index, name);
 }
 
-std::vector<std::string> follow_nccl_layout(const node::NcclSettings& nccl, node::NodeModel& model,
-                                            const std::function<const Device*(std::size_t nic)>& device_of) {
+std::optional<std::string> follow_nccl_layout(const node::NcclSettings& nccl, node::NodeModel& model,
+                                              const std::function<const Device*(std::size_t nic)>& device_of) {
   const bool wants_data_direct = !model.gpus.empty() && nccl.number("NCCL_IB_DATA_DIRECT", INT32_MAX) != 0;
   for (std::size_t index = 0; wants_data_direct && index < model.nics.size(); ++index) {
     Nic& nic = model.nics[index];
@@ -55,7 +56,7 @@ std::vector<std::string> follow_nccl_layout(const node::NcclSettings& nccl, node
         "the cards have Data Direct, which NCCL uses, but the probe cannot: it needs libmlx5 of rdma-core 54 or later, "
         "and a PCI tree that shows each GPU's switch");
   }
-  return departures;
+  return unless_empty(join(departures, "; "));
 }
 
 std::vector<GpuMethod> gpu_methods_of_job(const node::NcclSettings& nccl, GpuRuntime runtime, bool data_direct) {

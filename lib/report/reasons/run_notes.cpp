@@ -57,7 +57,7 @@ void add_nccl_notes(const fabric::Fabric& fabric, std::vector<std::string>& note
 void add_departure_notes(const fabric::Fabric& fabric, std::vector<std::string>& notes) {
   std::map<std::string_view, std::vector<std::string>> nodes_by_sentence;
   for (const Inventory& node : fabric.nodes) {
-    for (const std::string& sentence : node.departures) nodes_by_sentence[sentence].push_back(node.name);
+    if (node.departure) nodes_by_sentence[*node.departure].push_back(node.name);
   }
   for (const auto& [sentence, nodes] : nodes_by_sentence)
     notes.push_back(fmt::format("On {}, {}.", fold_hostlist(nodes), printable(sentence)));

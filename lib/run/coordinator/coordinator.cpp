@@ -50,12 +50,10 @@ std::string why_agents_are_missing(const Launcher& launcher, const Fleet& fleet,
 // While it lasts, the settings that agents send enter the record.
 class SettingsIntake {
  public:
-  SettingsIntake(Fleet& fleet, std::vector<Inventory>& nodes) : fleet_(fleet) {
-    fleet.settings_of = [&nodes](std::uint32_t node) -> std::vector<HostSetting>& { return nodes[node].settings; };
-  }
+  SettingsIntake(Fleet& fleet, std::vector<Inventory>& nodes) : fleet_(fleet) { fleet.settings_go_to = &nodes; }
   SettingsIntake(const SettingsIntake&) = delete;
   SettingsIntake& operator=(const SettingsIntake&) = delete;
-  ~SettingsIntake() { fleet_.settings_of = nullptr; }
+  ~SettingsIntake() { fleet_.settings_go_to = nullptr; }
 
  private:
   Fleet& fleet_;
@@ -63,7 +61,6 @@ class SettingsIntake {
 
 void measure(plan::Probe& probe, const options::RunSettings& settings, Fleet& fleet, Progress& progress) {
   timeline::Recorder recorder(probe.evidence);
-  const SettingsIntake intake(fleet, probe.evidence.nodes);
   Dispatcher dispatcher(fleet, probe.evidence.nodes, settings, recorder);
   RoundRunner rounds(dispatcher, probe.evidence.nodes, settings, progress);
   probe.run([&](const Round& round) { return rounds.run(round); },
@@ -86,6 +83,7 @@ RunRecord assess(const options::RunSettings& settings, const std::optional<cabli
   run.notes = settings.notes;
   if (auto note = map ? place_nics(*map, run.nodes) : std::nullopt) run.notes.push_back(std::move(*note));
   plan::Probe probe(std::move(run));
+  const SettingsIntake intake(fleet, probe.evidence.nodes);
   measure(probe, settings, fleet, progress);
   probe.evidence.interrupted |= fleet.interrupted();
   run = conclude(probe);

@@ -133,8 +133,9 @@ void Fleet::take_hello(Member& member, std::string_view payload) {
 void Fleet::take_host_settings(Member& member, std::string_view payload) {
   constexpr std::size_t most_settings = 1024;
   const auto read = decode<std::vector<HostSetting>>(payload);
-  if (!member.inventory || (member.number && !settings_of)) return;
-  std::vector<HostSetting>& known = member.number ? settings_of(*member.number) : member.inventory->settings;
+  if (!member.inventory || (member.number && settings_go_to == nullptr)) return;
+  auto& settings = (member.number ? settings_go_to->at(*member.number) : *member.inventory).settings;
+  std::vector<HostSetting>& known = settings ? *settings : settings.emplace();
   if (known.size() + read.size() > most_settings) throw DecodeError();
   known.insert(known.end(), read.begin(), read.end());
 }

@@ -43,8 +43,8 @@ class Fleet {
   std::uint32_t resumptions(std::uint32_t node) const { return by_number_[node]->resumptions + own_resumptions_; }
   std::function<void(std::uint32_t node, const protocol::Frame&)> on_frame;
   std::function<void()> on_loss;
-  // Agents send these whenever they have read them, so that no read can delay the run. They are dropped without this.
-  std::function<std::vector<HostSetting>&(std::uint32_t node)> settings_of;
+  // Agents send their hosts' settings whenever they have read them, so that no read can delay the run.
+  std::vector<Inventory>* settings_go_to = nullptr;
   // Tells every node, and each that arrives later, the status that its tasks must end with.
   void announce(int status);
   bool has_announced() const { return verdict_.has_value(); }
