@@ -1,6 +1,6 @@
 // NVML's calls for NVLinks, as nvml.h declares them. Each GPU's folder in the made-up sysfs has a file
 // `standin-nvlinks`: its links, how many are down, its errors, whether it is a Blackwell, and its fabric's state and
-// health mask. Without that file it has no NVLink, like the H100 on which this was checked.
+// health mask. Without that file it has no NVLink.
 
 #include <unistd.h>
 
