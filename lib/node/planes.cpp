@@ -51,7 +51,8 @@ bool has_active_counterpart(const Nic& nic, const std::vector<Nic>& nics) {
   return nic.pci && std::any_of(nics.begin(), nics.end(), [&](const Nic& other) {
            return other.active() && !other.management_only && other.port == nic.port && other.kind == nic.kind &&
                   other.pci && other.pci->model_id() == nic.pci->model_id() &&
-                  other.pci->address.back() == nic.pci->address.back();
+                  other.pci->address.back() == nic.pci->address.back() &&
+                  count_ports_of(other, nics) == count_ports_of(nic, nics);
          });
 }
 

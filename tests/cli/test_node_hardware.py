@@ -213,7 +213,8 @@ def test_the_ports_that_manage_planes_are_left_out_under_any_name(programs, mach
                  *(machine.rdma_device(f"{manager}{index}", card, state=state, port=port) for port in range(1, 5))]
         for port in ports:
             machine.write(port, {"counters/symbol_error": 3})
-    assert check(programs, machine, "--ports=2", status=1).endswith("1 of 2 expected ports are good; mlx5_1:1 is down\n")
+    reason = check(programs, machine, "--ports=2", status=1)
+    assert reason.endswith("1 of 2 expected ports are good; mlx5_1:1 is down\n")
     assert programs.probe("counters", "symbol_error", "--sysroot", machine.root).stdout == "6\n"
 
 

@@ -77,7 +77,8 @@ def test_a_cluster_halfway_through_an_upgrade_gets_one_warning_with_both_lists(m
             port.firmware = "28.100.1000"
     probe = cluster.probe()
     assert differences(probe) == {"firmware": ("n[3-4,6]", "28.39.1002", "n[1-2,5]", "28.100.1000")}
-    assert "node" not in probe.report["warnings"][0] and {node["standing"] for node in probe.report["nodes"]} == {"good"}
+    assert "node" not in probe.report["warnings"][0]
+    assert {node["standing"] for node in probe.report["nodes"]} == {"good"}
 
 
 def test_nodes_of_another_build_and_rails_that_differ_everywhere_are_not_odd(models):

@@ -48,7 +48,8 @@ def test_a_path_that_loses_data_either_way_is_a_fault_of_its_nic(models, machine
 def gpus_used(cluster, probe, key):
     """By NIC: the GPU's place among the node's, and how it was reached."""
     ends = [path["client"] for path in probe.results("gpu-path")]
-    return {(end["device"], cluster.trees["n1"].gpu_addresses.index(end["gpu"]["pci"]), end["gpu"][key]) for end in ends}
+    addresses = cluster.trees["n1"].gpu_addresses
+    return {(end["device"], addresses.index(end["gpu"]["pci"]), end["gpu"][key]) for end in ends}
 
 
 def test_each_gpu_is_reached_through_data_direct_and_opened_once(models):
@@ -90,7 +91,8 @@ def test_affinity_shows_the_pairs_that_nccl_sees(models, machine):
     cluster = models(machine, 1)
     pairs = cluster.nodes["n1"].nccl_pairs or {f"mlx5_{i}": i for i in range(4)}
     gpus = json.loads(cluster.on("n1", ["rdma-probe", "affinity", "--json"]).stdout)["gpus"]
-    assert [(gpu["nics"], gpu["distance"]) for gpu in gpus] == [([nic], "switch") for nic in sorted(pairs, key=pairs.get)]
+    assert [(gpu["nics"], gpu["distance"]) for gpu in gpus] == [
+        ([nic], "switch") for nic in sorted(pairs, key=pairs.get)]
 
 
 @pytest.mark.parametrize("lacking, kind", [(["n2"], "findings"), (["n2", "n3"], "warnings")])
@@ -102,7 +104,8 @@ def test_a_node_that_lacks_the_gpudirect_of_the_others_is_named_once(models, lac
     report = cluster.probe().report
     assert [(each["kind"], each["code"], each["node"]) for each in report[kind]] == [
         ("node", "no-gpudirect", name) for name in lacking]
-    assert len(report["findings"] + report["warnings"]) == len(lacking) and "nvidia-peermem" in report[kind][0]["reason"]
+    assert len(report["findings"] + report["warnings"]) == len(lacking)
+    assert "nvidia-peermem" in report[kind][0]["reason"]
 
 
 @pytest.mark.parametrize("env, method", [({}, "peer-memory"), ({"NCCL_DMABUF_ENABLE": "1"}, "dmabuf")])

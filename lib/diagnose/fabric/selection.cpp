@@ -79,13 +79,13 @@ void drop_unused_ports(Fabric& fabric, const NameFilter& filter) {
   if (std::none_of(fabric.ports.begin(), fabric.ports.end(),
                    [](const Port& port) { return port.nic().unused == true; }))
     return;
-  std::set<std::pair<std::uint32_t, int>> in_use;
+  std::set<std::pair<std::string_view, int>> in_use;
   for (const Port& port : fabric.ports) {
-    if (port.nic().active()) in_use.emplace(model_of(port.nic()), port.nic().port);
+    if (port.nic().active()) in_use.emplace(port.nic().name, port.nic().port);
   }
   std::erase_if(fabric.ports, [&](const Port& port) {
     const Nic& nic = port.nic();
-    return nic.unused == true && !filter.names_port(nic) && !in_use.contains({model_of(nic), nic.port});
+    return nic.unused == true && !filter.names_port(nic) && !in_use.contains({nic.name, nic.port});
   });
 }
 

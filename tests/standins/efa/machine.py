@@ -46,7 +46,7 @@ class Sysfs(Machine):
 
     def _add_nic(self, name: str, slot: int, vendor: int, gid_prefix: str, **kind: str) -> Path:
         card = self.pci(f"{root_port(slot)}/{4 * slot + 3:02x}:00.0", vendor, 0x0200, numa=-1)
-        port = self.rdma_device(name, card, rate="100 Gb/sec (4X EDR)", **kind)
+        port = self.rdma_device(name, card, rate="100 Gb/sec (4X EDR)", port=1, **kind)
         number = self._node_number << 8 | slot
         return self.write(port, {"gids/0": gid_text(f"{gid_prefix}:{number:x}"), "lid": hex(number)})
 

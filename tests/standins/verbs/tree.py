@@ -182,7 +182,8 @@ class NodeTree(Sysfs):
             self.link(card / "iommu_group", self.write(f"sys/kernel/iommu_groups/{port_id}", {"type": port.iommu}))
         if port.data_direct is not None:
             dma = self._add_function(port.data_direct, Pcie(64), MELLANOX, 0x0801, 0x2100, "mlx5_data_direct")
-            self.write(card / "infiniband" / port.name, {"standin-data-direct": f"/{dma.relative_to(self.root / 'sys')}"})
+            self.write(card / "infiniband" / port.name,
+                       {"standin-data-direct": f"/{dma.relative_to(self.root / 'sys')}"})
         if port.switch is not None:
             # Advanced error reporting comes first in the list of extended capabilities, then ACS.
             capabilities = struct.pack("<I60xIHH", 0x1401_0001, 0x0001_000D, 0x1F, 0x1D if port.acs else 0)
@@ -215,7 +216,8 @@ class NodeTree(Sysfs):
         self.write(folder.parents[1], {"board_id": "MODEL_0001", "fw_ver": port.firmware,
                                        "node_guid": f"0000:5eef:1000:{port_id:04x}"})
         if port.routable_lid:
-            self.write(folder, {"gids/1": gid_text(f"fec0:0:{port.routable_lid:x}:{port.subnet:x}:0:5eef:1000:{port_id:x}")})
+            prefix = f"fec0:0:{port.routable_lid:x}:{port.subnet:x}"
+            self.write(folder, {"gids/1": gid_text(f"{prefix}:0:5eef:1000:{port_id:x}")})
         self.write(folder, {
             "standin": self._traits(port_id, port), "lid": hex(port_id if infiniband else 0),
             "phys_state": "5: LinkUp" if not port.down else "2: Polling" if infiniband else "3: Disabled",
