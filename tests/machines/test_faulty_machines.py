@@ -106,7 +106,7 @@ def test_a_dead_plane_of_a_roce_card_is_named_and_no_port_that_never_worked(mode
     probe = cluster.probe(QUICK, "--dev=roce_r5")
     (finding,) = probe.report["findings"]
     assert [finding[key] for key in ("code", "node", "device", "port")] == [code, "n2", "roce_r5", 9]
-    assert not probe.report["warnings"]
+    assert not probe.report["warnings"] and "Ports 1,2,4,5,7,8,10,11 of" in " ".join(probe.report["notes"])
 
 
 def test_a_plane_of_an_xdr_port_that_loses_its_share_of_the_packets_is_named(models):

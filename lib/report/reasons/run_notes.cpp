@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <map>
 #include <set>
@@ -77,6 +78,21 @@ void add_management_notes(const fabric::Fabric& fabric, std::vector<std::string>
   }
 }
 
+// A plane that is down on every node looks the same.
+void add_unused_port_note(const fabric::Fabric& fabric, std::vector<std::string>& notes) {
+  std::set<int> numbers;
+  for (std::uint32_t node = 0; node < fabric.nodes.size() && !fabric.tcp; ++node) {
+    for (std::uint32_t index = 0; index < fabric.nodes[node].nics.size(); ++index) {
+      const Nic& nic = fabric.nodes[node].nics[index].nic;
+      if (nic.unused == true && fabric.id_of({node, index}) == no_port) numbers.insert(nic.port);
+    }
+  }
+  if (numbers.empty()) return;
+  notes.push_back(
+      fmt::format("Ports {} of the multi-plane cards are disabled and have no address, so they were left out.",
+                  fmt::join(numbers, ",")));
+}
+
 // A path that could not be tried is no doubt about the fabric, but a healthy verdict must not seem to cover it.
 void add_gpu_path_notes(const fabric::Fabric& fabric, std::vector<std::string>& notes) {
   std::map<PortId, std::map<Test, bool>> passed;
@@ -127,6 +143,7 @@ std::vector<std::string> run_notes(const fabric::Fabric& fabric, const Extent& e
   add_nccl_notes(fabric, notes);
   add_departure_notes(fabric, notes);
   add_management_notes(fabric, notes);
+  add_unused_port_note(fabric, notes);
   add_gpu_path_notes(fabric, notes);
   add_sweep_notes(fabric, extent, notes);
   std::set<std::string> left_alone;
