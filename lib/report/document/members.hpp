@@ -68,6 +68,7 @@ struct DeviceNames : NicName {
   std::string_view pci;
   std::string_view switch_name;
   std::optional<int> switch_port;
+  std::optional<std::string> switch_port_name;
   std::optional<std::string> guid;
   std::optional<AddressType> address_type;
 };
@@ -91,6 +92,7 @@ auto device_members(Entry& entry, DeviceNames& names) {
     member("line_rate_gbps", entry.summary.line_rate_gbps);
     member("switch_name", IfSet{names.switch_name});
     member("switch_port", names.switch_port);
+    member("switch_port_name", names.switch_port_name);
     member("guid", names.guid);
     member("send_gbps", entry.summary.send_gbps);
     member("receive_gbps", entry.summary.receive_gbps);
@@ -164,6 +166,8 @@ auto result_members(SomeTrial& trial, ResultKind& kind, ResultNames& names) {
     member("latency_us", outcome.latency_us);
     member("uncertainty_percent", outcome.uncertainty_percent);
     member("steady", outcome.steady);
+    member("same_leaf", outcome.same_leaf);
+    member("delay_us", outcome.delay_us);
     member("worst_interval", outcome.worst_interval);
     member("verified_bytes", outcome.verified_bytes);
     member("mtu_bytes", outcome.mtu_bytes);

@@ -1,5 +1,5 @@
 add_library(simulated_fabric STATIC real_noise.cpp scoring.cpp simulated_fabric.cpp simulated_paths.cpp
-            simulated_soak.cpp)
+            simulated_soak.cpp simulated_stream.cpp)
 target_link_libraries(simulated_fabric PUBLIC plan report timeline PRIVATE coordinator)
 target_compile_definitions(simulated_fabric PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
@@ -15,6 +15,8 @@ target_link_libraries(plan_scale PRIVATE simulated_fabric)
 add_dependencies(unit_tests plan_scale)
 add_test(NAME unit.plan_scenarios COMMAND plan_scale 512 1)
 set_tests_properties(unit.plan_scenarios PROPERTIES LABELS unit TIMEOUT 900)
+add_executable(scenarios scenario.cpp scenario_score.cpp scenarios.cpp)
+target_link_libraries(scenarios PRIVATE simulated_fabric)
 add_executable(soak_scale soak_scale.cpp)
 target_link_libraries(soak_scale PRIVATE simulated_fabric)
 add_executable(judge_rates rates.cpp)
