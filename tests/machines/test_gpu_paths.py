@@ -98,7 +98,7 @@ def test_affinity_shows_the_pairs_that_nccl_sees(models, machine):
 @pytest.mark.parametrize("lacking, kind", [(["n2"], "findings"), (["n2", "n3"], "warnings")])
 def test_a_node_that_lacks_the_gpudirect_of_the_others_is_named_once(models, lacking, kind):
     """The driver offers dmabuf alone, which these nodes' NCCL may not use."""
-    cluster = models("gb300_virtual", 3).give_gpus()
+    cluster = models("gb300", 3).give_gpus()
     for name in lacking:
         cluster.nodes[name].nccl_conf += "\nNCCL_DMABUF_ENABLE=0"
     report = cluster.probe().report
