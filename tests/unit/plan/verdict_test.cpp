@@ -336,7 +336,7 @@ TEST_CASE("in a default run a GPU path is a fault if it stalls twice, and nothin
   fabric.for_each_nic([](InventoryNic& entry, NicRef) { entry.gpu_distance = PciDistance::pcie_switch; });
   int stalls = 0;
   fabric.tamper = [&](const Measurement& made, Outcome& outcome) {
-    if (made.purpose == Purpose::gpu_path && made.client == NicRef{1, 1} && stalls-- > 0)
+    if (made.purpose == Purpose::gpu_path && made.client == NicRef{1, 1} && made.test == Test::write_bw && stalls-- > 0)
       fail(outcome, FailureKind::broken);
   };
   stalls = 2;
