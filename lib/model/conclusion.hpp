@@ -2,7 +2,9 @@
 
 #include <set>
 
+#include "base/boxed.hpp"
 #include "model/finding.hpp"
+#include "model/host_setting.hpp"
 #include "model/measurement.hpp"
 #include "model/policy.hpp"
 
@@ -93,6 +95,7 @@ struct Conclusion {
   std::vector<Spell> spells;            // of a fault that came and went, the longest first
   std::size_t link_count = 0;           // of a switch: how many links through it are bad
   std::uint64_t usual_count = 0;        // of its siblings, where a count stands out
+  Boxed<Difference> difference;
 };
 
 // Where the devices cannot run what was asked for.
