@@ -40,8 +40,9 @@ std::vector<TracedFlow> traced_flows(const Draft& draft, LeafId leaf, Symptom sy
       const std::vector<std::string>& out = is_client ? *result.hops : *result.hops_back;
       const std::vector<std::string>& in = is_client ? *result.hops_back : *result.hops;
       if (symptom == Symptom::silent) {
-        if (in.size() >= 2 && peer == only_peer.value_or(peer))
-          only_peer = peer, traced.push_back({{&sweep, index}, {"", in[1]}});
+        if (in.size() < 2 || peer != only_peer.value_or(peer)) continue;
+        only_peer = peer;
+        traced.push_back({{&sweep, index}, {"", in[1]}});
       } else if (out.size() >= 3 && in.size() >= 3 && in.size() % 2 == 1) {
         traced.push_back({{&sweep, index}, {out[1], in.back()}});
       }
@@ -168,6 +169,10 @@ Cables find_cables(const Draft& draft, LeafId leaf, Symptom symptom, const std::
   if (explained_share < 0.5) cables.found.clear();
   join_directions(cables.found, draft, symptom);
   for (Cable& cable : cables.found) {
+    // Fewer may all have met the same direction of a cable that is bad in both.
+    constexpr std::size_t flows_to_show_one_way = 10;
+    cables.more_traces_would_help |=
+        !symmetric && cable.direction != Direction::both && cable.flows.size() < flows_to_show_one_way;
     if (symmetric) {
       const auto passes = [&](const TracedFlow& flow) {
         return flow.hops[up] == cable.hops[0] && !flow.hops[down].empty();
@@ -181,7 +186,7 @@ Cables find_cables(const Draft& draft, LeafId leaf, Symptom symptom, const std::
   return cables;
 }
 
-// A slow cable is slow also in bursts that lose nothing, or only a packet that came late.
+// A slow cable is slow also in bursts that lose nothing.
 Shortfall shortfall_of(const Draft& draft, const std::vector<FlowRef>& flows, Symptom symptom) {
   const std::uint32_t trial = flows.back().sweep->trial;
   if (symptom != Symptom::degraded) return {trial};
@@ -193,7 +198,7 @@ Shortfall shortfall_of(const Draft& draft, const std::vector<FlowRef>& flows, Sy
   for (const FlowRef& flow : flows) {
     for (const Burst& burst : result_of(draft, flow).bursts) {
       shares.push_back(burst.gbps / std::max(flow.sweep->reference_gbps, 1e-9));
-      slow_without_loss += shares.back() < policy.noisy_share && burst.resent_packets <= 1 ? 1 : 0;
+      slow_without_loss += shares.back() < policy.noisy_share && burst.resent_packets == 0 ? 1 : 0;
       packets += burst.packets;
       resent += burst.resent_packets;
     }

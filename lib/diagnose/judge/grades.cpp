@@ -116,7 +116,7 @@ bool Grades::waits_in_a_queue(const Flow& flow) const {
   if (series.metric == Metric::median_latency || (!crosses && !draft_.flows.leaves().are_unknown(link.server)))
     return false;
   if (series.metric == Metric::least_latency) return crosses || !draft_.good(link.server) || !draft_.good(link.client);
-  return flow.delay_us > queue_limit_us_;
+  return queueing_us(flow.delay_us, series.metric == Metric::bandwidth ? flow.score : 0) > queue_limit_us_;
 }
 
 bool Grades::took_a_bad_route(const Flow& flow) const {

@@ -30,5 +30,7 @@ class Noise {
 
 // The round trip above which small packets are taken to wait in a queue, given the usual one.
 double queue_limit_us(const Fabric& fabric, double usual_us);
+// Without what a few small packets take anyway on a path of that rate.
+inline double queueing_us(double delay_us, double gbps) { return delay_us - (gbps > 0 ? 512 * 8 / (gbps * 1e3) : 0); }
 
 }  // namespace rdma_probe::judge

@@ -58,7 +58,10 @@ class PathReview {
     if (sweep.poor_count == 0 && (symptom_ != Symptom::degraded || sweep.longest_delay_us <= queue_limit_us_)) return;
     const Trial& trial = draft_.evidence.trials[sweep.trial];
     const std::vector<FlowResult>& results = trial.outcome.flow_results;
-    const auto waits = [&](const FlowResult& flow) { return flow.delay_us > queue_limit_us_; };
+    const auto waits = [&](const FlowResult& flow) {
+      return queueing_us(flow.delay_us.value_or(0), flow.bursts.empty() ? 0 : flow.bursts.back().gbps) >
+             queue_limit_us_;
+    };
     const auto waiting = std::count_if(results.begin(), results.end(), waits);
     const bool congested = waiting > 1 && 8 * waiting >= sweep.loaded_count;
     const bool retest = trial.measurement.retest && trial.measurement.purpose == Purpose::path;
@@ -118,14 +121,14 @@ class PathReview {
   // The first retest repeats the poor flows. Later ones try the part, and its alternatives, with other peers.
   bool ask(const Suspect& suspect, bool needs_more) {
     const std::uint32_t retests = count_retests(suspect.part);
-    const bool repeated =
-        std::any_of(suspect.sources.begin(), suspect.sources.end(), [&](auto each) { return sweep_of(each).repeats; });
+    const bool repeated = suspect.failed_retests > 0 || std::any_of(suspect.sources.begin(), suspect.sources.end(),
+                                                                    [&](auto each) { return sweep_of(each).repeats; });
     if (retests >= most_retests || (!needs_more && suspect.distinct)) return false;
     const auto sweep = static_cast<std::uint32_t>(&sweep_of(suspect.sources.back()) - sweeps_.data());
     const auto question = [&](PartId id, bool needs_new_peer) -> PathQuestion& {
       const Part part = id.kind == nic ? Part::nic : id.kind == uplinks ? Part::uplinks : Part::spine;
       return draft_.diagnosis.path_questions.emplace_back(PathQuestion{
-          part, members_of(id).front(), sweep, repeated || suspect.failed_retests > 0 ? retests : 0, needs_new_peer});
+          part, members_of(id).front(), sweep, repeated && suspect.sources.size() > 1 ? retests : 0, needs_new_peer});
     };
     // Only a link that avoids the leaf can clear the spines.
     for (const PartId other :

@@ -99,7 +99,8 @@ void Search::weigh(Candidate& part) const {
   const double hit_share = part.poor_count / (part.poor_count + part.good_count);
   part.hit_cost = -std::log(hit_share);
   part.good_cost = part.good_count > 0 ? -part.good_count * std::log(1 - hit_share) : 0;
-  part.possible = hit_share >= part.traits.least_hit_share && (poor_retest || !part.good_retest);
+  part.possible =
+      hit_share >= part.traits.least_hit_share && ((poor_retest && part.poor.size() > 1) || !part.good_retest);
 }
 
 // The surprise that remains if the part is bad. A result far under the part's best has had a dip on top.
@@ -127,6 +128,18 @@ double Search::gain(const Candidate& part) const {
   return sum;
 }
 
+// A part that only adds to what others explain must be worth its rarity.
+bool Search::is_needed(Index part, double gained) const {
+  const auto is_only_its_own = [&](Index observation) {
+    return std::none_of(crossed_.begin() + first_crossed_[observation],
+                        crossed_.begin() + first_crossed_[observation + 1],
+                        [&](Index other) { return other != part && candidates_[other].chosen; });
+  };
+  const Candidate& own = candidates_[part];
+  return gained > least_gain &&
+         (gained > own.traits.rarity || std::any_of(own.poor.begin(), own.poor.end(), is_only_its_own));
+}
+
 // Adds the part that raises the likelihood most, until none does, and gives the whole rise. A part's gain only falls as
 // others are chosen, so it is worked out again only when the part comes to the top.
 double Search::choose_among(const std::vector<Index>& parts, std::vector<Index>& chosen) {
@@ -140,7 +153,9 @@ double Search::choose_among(const std::vector<Index>& parts, std::vector<Index>&
     const auto [offered, negated] = queue.top();
     queue.pop();
     Candidate& part = candidates_[-negated];
-    if (const double gained = gain(part); gained - part.traits.rarity < offered - least_gain) {
+    const double gained = gain(part);
+    if (!is_needed(-negated, gained)) continue;
+    if (gained - part.traits.rarity < offered - least_gain) {
       offer(-negated, gained);
       continue;
     }
@@ -171,19 +186,10 @@ double Search::best_without(Candidate& part, std::vector<Index>& alternatives) {
   return own - theirs;
 }
 
-// A good NIC between two bad ones may have been chosen before them. A part that only adds to another's explanation
-// must be worth its rarity.
+// A good NIC between two bad ones may have been chosen before them.
 void Search::drop_needless(std::vector<Index>& chosen) {
-  std::erase_if(chosen, [&](Index index) {
-    Candidate& part = candidates_[index];
-    const auto is_only_its_own = [&](Index observation) {
-      return std::none_of(&crossed_[first_crossed_[observation]], crossed_.data() + first_crossed_[observation + 1],
-                          [&](Index other) { return other != index && candidates_[other].chosen; });
-    };
-    const bool alone = std::any_of(part.poor.begin(), part.poor.end(), is_only_its_own);
-    part.chosen = gain(part) > std::max(alone ? 0 : part.traits.rarity, least_gain);
-    return !part.chosen;
-  });
+  std::erase_if(chosen,
+                [&](Index index) { return !(candidates_[index].chosen = is_needed(index, gain(candidates_[index]))); });
 }
 
 // The part that explained most by itself may do worse than a few others together.

@@ -108,6 +108,7 @@ class Search {
   double left_unexplained(const Observation& observation, const Candidate& part) const;
   double gain_on(Index observation, const Candidate& part) const;
   double gain(const Candidate& part) const;
+  bool is_needed(Index part, double gained) const;
   double choose_among(const std::vector<Index>& parts, std::vector<Index>& chosen);
   double best_without(Candidate& part, std::vector<Index>& alternatives);
   void drop_needless(std::vector<Index>& chosen);

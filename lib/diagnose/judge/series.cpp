@@ -284,6 +284,7 @@ class SeriesReview {
 
   void warn_of_what_has_passed() {
     std::set<std::uint32_t> warned;
+    std::vector<Conclusion> warnings;
     for (const Flow* flow :
          grades_.series.metric == Metric::bandwidth || is_reach() ? grades_.poor() : std::vector<const Flow*>()) {
       const bool recovered = !flow->retest && !grades_.passes_as_link(*flow) && grades_.has_good_result(flow->path);
@@ -294,7 +295,20 @@ class SeriesReview {
       Conclusion made = conclusion_of(Part::link, *flow, flow->from, 0);
       made.severity = Severity::warning;
       made.cause = grades_.rival_of(*flow).value_or(Cause::transient);
-      conclude(std::move(made), true);
+      warnings.push_back(std::move(made));
+    }
+    // So many at once were held back by each other, as by their hosts' memory.
+    const auto transient =
+        std::count_if(warnings.begin(), warnings.end(), [](auto& each) { return each.cause == Cause::transient; });
+    const bool together =
+        !is_reach() && transient > 8 && 2 * static_cast<std::size_t>(transient) > fabric_.ports.size();
+    if (together) {
+      const Shortfall first = warnings.front().shortfall.value_or(Shortfall{});
+      draft_.add({Severity::warning, Part::fabric, Cause::held_back, warnings.front().port}).shortfall =
+          Shortfall{first.trial, first.metric, Yardstick::peers, first.expected, first.score};
+    }
+    for (Conclusion& each : warnings) {
+      if (!together || each.cause != Cause::transient) conclude(std::move(each), true);
     }
   }
 

@@ -38,13 +38,16 @@ BurstCounts count_bursts(const FlowResult& flow, double reference_gbps, bool por
 // the same traffic.
 struct Luck {
   double of_a_poor_burst = 0;
+  double of_a_lossy_burst = 0;
   double of_silence = 0;        // where packets are being lost, so may a flow's first be
   bool slowness_lasts = false;  // in the flows that were repeated, so it is believed of the others
 
   explicit Luck(const std::vector<BurstCounts>& flows) {
     constexpr double usual_chance = 0.05;
+    constexpr double usual_chance_of_loss = 0.01;
     double control_bursts = 0;
     double poor_control_bursts = 0;
+    double lossy_control_bursts = 0;
     int lasted_less_recovered = 0;
     double loaded = 0;
     for (const BurstCounts& flow : flows) {
@@ -52,9 +55,11 @@ struct Luck {
       of_silence += flow.lossy > 0 || (flow.poor > 1 && flow.poor < flow.all) ? 0.25 : 0;
       if (flow.all < 2) continue;
       if (flow.first_is_poor) lasted_less_recovered += flow.poor == flow.all ? 1 : -1;
-      if (!flow.first_is_poor) control_bursts += flow.all - 1, poor_control_bursts += flow.poor;
+      if (!flow.first_is_poor)
+        control_bursts += flow.all - 1, poor_control_bursts += flow.poor, lossy_control_bursts += flow.lossy;
     }
     of_a_poor_burst = (poor_control_bursts + 2 * usual_chance) / (control_bursts + 2);
+    of_a_lossy_burst = (lossy_control_bursts + 2 * usual_chance_of_loss) / (control_bursts + 2);
     of_silence /= std::max(loaded, 1.0);
     slowness_lasts = lasted_less_recovered > 0;
   }
@@ -68,7 +73,8 @@ SweptFlow grade(const FlowResult& result, const BurstCounts& flow, const Luck& l
   if (flow.poor == 0) return {flow.all > 0 ? State::good : State::opened};
   const bool lasts = flow.poor == flow.all && (flow.all > 1 || luck.slowness_lasts);
   if (!lasts && 2 * flow.lossy < flow.all) return {State::unclear};
-  return poor(Symptom::degraded, std::pow(luck.of_a_poor_burst, flow.poor) * (1 + flow.all - flow.poor));
+  return poor(Symptom::degraded, std::pow(luck.of_a_poor_burst, flow.poor - flow.lossy) *
+                                     std::pow(luck.of_a_lossy_burst, flow.lossy) * (1 + flow.all - flow.poor));
 }
 
 void note_levels(const std::vector<FlowResult>& results, SweepResult& sweep) {
@@ -102,11 +108,11 @@ void Sweeps::add(std::uint32_t trial, const Link& link) {
     return count_bursts(flow, sweep.reference_gbps, port_lost, evidence_.policy);
   });
   sweep.loaded_count = std::count_if(counts.begin(), counts.end(), [](auto& flow) { return flow.all > 0; });
-  // What nearly every flow suffers is the NICs' own.
+  // What nearly every flow suffers, or the good ones too when they are repeated, is the NICs' own.
   const auto unharmed =
       std::count_if(counts.begin(), counts.end(), [](auto& flow) { return flow.all > 0 && !flow.first_is_poor; });
-  const bool tells_flows_apart = 8 * unharmed >= sweep.loaded_count;
   const Luck luck(counts);
+  const bool tells_flows_apart = 8 * unharmed >= sweep.loaded_count && luck.of_a_lossy_burst < 0.2;
   for (std::size_t index = 0; index < results.size(); ++index) {
     const SweptFlow& flow = sweep.flows.emplace_back(tells_flows_apart ? grade(results[index], counts[index], luck)
                                                                        : SweptFlow{State::unclear});

@@ -100,11 +100,13 @@ void Sweeper::cover_leaves(const fabric::Rail& rail) {
   for (const judge::SweepResult& sweep : now_.flows.sweeps().all()) {
     for (const PortId port : {sweep.link.server, sweep.link.client}) {
       if (leaves.crosses(sweep.link))
-        (routes.of(sweep.link) == Route::clear ? flows : lost)[leaves.of(port)] += sweep.loaded_count;
+        (routes.of(sweep.link) == Route::clear ? flows : lost)[leaves.of(port)] += sweep.flows.size();
     }
   }
   for (const LeafId leaf : open) {
-    if (flows[leaf] > lost[leaf] || routes.from_leaf(leaf) != Route::clear || covered_[leaf]) continue;
+    if (flows[leaf] > lost[leaf] || flows[leaf] >= most_flows || routes.from_leaf(leaf) != Route::clear ||
+        covered_[leaf])
+      continue;
     covered_[leaf] = true;
     if (const auto link = new_link_for({.port = leaf})) {
       Measurement sweep = sweep_of(*link, true);

@@ -69,7 +69,8 @@ class Echoes {
     begin(stream);
     note_delay(stream);
     for (std::uint64_t total = message_.size() / 2; received_ < total;) {
-      send_up_to(stream, total);
+      // A flow that is given up must leave little in the queue of a slow path.
+      send_up_to(stream, received_ == 0 ? std::min<std::uint64_t>(before_.segment_bytes, total) : total);
       link_.wait(POLLIN, 2ms);
       const std::size_t count = link_.discard(stream);
       received_ += count;

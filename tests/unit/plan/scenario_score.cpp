@@ -31,6 +31,10 @@ class Scorer {
     if (fault.harm != Harm::dead && is_beside_traffic(fault)) return false;
     if (fault.place >= Place::cable && fault.place != Place::leaf && fault.place != Place::rail)
       return joins_working_leaves(fault);
+    // Without a peer on its own leaf, a late NIC looks like a queue on the uplinks.
+    if (fault.harm == Harm::late && scenario_.leaves() > 1 && nodes_of_leaf(scenario_.leaf_of(fault.at)).size() == 1 &&
+        (scenario_.mapped || scenario_.spines > 0))
+      return false;
     // A share of the rate needs something better to be compared with, and so does a delay.
     const bool needs_a_yardstick = fault.harm == Harm::late || (fault.harm == Harm::slow && scenario_.tcp);
     return !needs_a_yardstick || sound_nodes(fault.rail).size() >= 2;

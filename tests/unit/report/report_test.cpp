@@ -48,7 +48,7 @@ RunRecord full_report() {
                        .duration_s = 0.01,
                        .notes = {"a \"quoted\" note"}};
   bandwidth.outcome.client = {
-      1, 7, 1, Limit::cpu, GpuUse{"0000:87:00.0", "dmabuf", "switch"}, 2.5, {{"symbol_error", 2}}};
+      1, 7, 1, Limit::cpu, GpuUse{"0000:87:00.0", GpuMethod::dmabuf, "switch"}, 2.5, {{"symbol_error", 2}}};
   bandwidth.outcome.server.address = 1;
   Trial latency{.measurement = {{0, 1}, {1, 1}, Test::read_lat, Transport::rc, Purpose::measure, 1, 2, true},
                 .round = 1};
