@@ -35,7 +35,8 @@ ExitStatus run_command(const cli::Arguments& arguments) {
   std::optional<std::string> launcher_args;
   std::optional<std::string> agent_path;
   bool sudo = false;
-  command_line.remaining("MODE", mode, "pair, matrix, scan, full or soak (default: pair up to two nodes, scan above)");
+  command_line.remaining("MODE", mode,
+                         "pair, matrix, scan, full, soak or nccl (default: pair up to two nodes, scan above)");
   command_line.option("-w,--nodelist", nodes, "HOSTS", "The nodes, the first serving; for ssh [user@]host[:port]");
   command_line.option("--launcher", launcher_name, "srun|ssh|local", "What starts the agents (default: srun)");
   command_line.option("--launcher-args", launcher_args, "OPTIONS", "Options for srun or ssh");
@@ -76,12 +77,16 @@ ExitStatus coordinate_command(const cli::Arguments& arguments) {
   text_option("--command", call.command, "The step's command, for the same");
   command_line.flag(
       "--inside-job", [&](bool) { call.inside_job = true; }, "srun was given --jobid");
+  std::vector<std::string> first_words;
+  command_line.option(
+      "--command-word", [&](const std::string& word) { first_words.push_back(word); }, "WORD", "To find its NCCL by");
   command_line.flag("--command-follows", command_follows, "The step has a command");
   command_line.option(
       "--args", [&](const std::string& text) { options.read_argument_string(text); }, "OPTIONS", "--rdma-args");
   options.declare(command_line);
   command_line.parse(arguments);
-  const options::RunSettings settings = checked_settings(options, mode.value_or(""), options::Spelling::srun, true);
+  options::RunSettings settings = checked_settings(options, mode.value_or(""), options::Spelling::srun, true);
+  if (settings.agent.nccl) settings.agent.nccl->command = first_words;
   const auto launcher = coordinator::make_plugin_launcher(settings, std::move(call), command_follows);
   return options::with_spelling(launcher->spelling, [&] { return coordinator::coordinate(settings, *launcher); });
 }
@@ -128,6 +133,7 @@ ExitStatus agent_command(const cli::Arguments& arguments) {
   agent::AgentStart start;
   command_line.flag("--stdio", start.over_stdio, "Talk to the coordinator over standard input and output");
   command_line.flag("--plugin", start.under_plugin, "Report to the plugin");
+  command_line.flag("--held-task", start.task_is_held, "The task starts the ranks, in its container");
   command_line.parse(arguments);
   start.spell_options = [spelling = start.under_plugin ? options::Spelling::srun : options::Spelling::run](
                             std::string_view text) { return options::spell_options(text, spelling); };

@@ -1,5 +1,5 @@
 foreach(part base model node
-             measure/transport measure/bench measure/agent
+             measure/transport measure/bench measure/rank measure/collective measure/agent
              diagnose/fabric diagnose/cabling diagnose/judge diagnose/plan diagnose/timeline
              run/options run/protocol run/coordinator
              report

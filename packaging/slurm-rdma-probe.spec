@@ -76,6 +76,7 @@ DESTDIR=%{buildroot} cmake --install build
 
 %files
 %{_bindir}/rdma-probe
+%{_bindir}/rdma-probe-rank
 %{_bindir}/slurm-nodeconf
 %{_sbindir}/rdma-probe-prolog
 %{_sbindir}/rdma-probe-epilog

@@ -4,11 +4,11 @@ set(base_sources config_file.cpp descriptor.cpp error.cpp files.cpp process.cpp 
 list(TRANSFORM base_sources PREPEND "${PROJECT_SOURCE_DIR}/lib/base/")
 add_library(spank_rdma_probe MODULE
   agent_process.cpp batch_job.cpp check_process.cpp coordinator_process.cpp dispatch.cpp earlier_output.cpp
-  job_environment.cpp missing_tcpx.cpp other_plugins.cpp own_step.cpp program_path.cpp sbatch_side.cpp
+  held_task.cpp job_environment.cpp missing_tcpx.cpp other_plugins.cpp own_step.cpp program_path.cpp sbatch_side.cpp
   shell_gate.cpp srun_arguments.cpp srun_side.cpp task_facts.cpp task_gate.cpp verdict_call.cpp
   ${base_sources} "${PROJECT_SOURCE_DIR}/lib/hooks/job/trust.cpp" "${PROJECT_SOURCE_DIR}/lib/run/options/spelling.cpp"
   "${PROJECT_SOURCE_DIR}/lib/run/protocol/frame.cpp")
-foreach(part base job options protocol)
+foreach(part base job options protocol rank)
   target_include_directories(spank_rdma_probe PRIVATE $<TARGET_PROPERTY:${part},PART_VIEW>)
 endforeach()
 target_include_directories(spank_rdma_probe SYSTEM PRIVATE "${SLURM_INCLUDE_DIR}" ${toml_INCLUDE_DIRS})

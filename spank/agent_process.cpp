@@ -38,11 +38,6 @@ FileIdentity identity_of(const Path& path) {
   return std::pair(status.st_dev, status.st_ino);
 }
 
-// A mount namespace of the task's own is no obstacle by itself: a private /tmp needs one too.
-bool is_in_container(const StepView& host) {
-  return identity_of(host.program) != host.program_file || identity_of("/") != host.root_folder;
-}
-
 // The agent works for the whole step, so it gets the step's cores and GPUs rather than this task's.
 std::vector<std::string> agent_environment(spank_t spank, const StepView& step) {
   std::vector<std::string> environment = task_environment(spank);
@@ -66,11 +61,17 @@ struct AgentEnd {
   bool died_of(int signal) const { return exit_status == 128 + signal; }
 };
 
-AgentEnd run_agent_process(spank_t spank, const StepView& step, const TaskGate& task) {
+AgentEnd run_agent_process(spank_t spank, const StepView& step, TaskGate& task) {
   auto [ours, theirs] = make_socket_pair();
-  Process agent({.argv = {step.program.string(), "agent", "--plugin"},
-                 .environment = agent_environment(spank, step),
-                 .descriptors = {{theirs.get(), protocol::plugin_socket}}});
+  ProcessSpec spec{.argv = {step.program.string(), "agent", "--plugin"},
+                   .environment = agent_environment(spank, step),
+                   .descriptors = {{theirs.get(), protocol::plugin_socket}}};
+  const Descriptor held_task = std::move(task.held_task);
+  if (held_task) {
+    spec.argv.emplace_back("--held-task");
+    spec.descriptors.emplace_back(held_task.get(), protocol::held_task_socket);
+  }
+  Process agent(spec);
   theirs.reset();
   AgentEnd end;
   std::string said;
@@ -121,10 +122,16 @@ void remember_step_view(spank_t spank) {
   step_view = std::move(view);
 }
 
+// A mount namespace of the task's own is no obstacle by itself: a private /tmp needs one too.
+bool is_in_container() {
+  return step_view &&
+         (identity_of(step_view->program) != step_view->program_file || identity_of("/") != step_view->root_folder);
+}
+
 void probe_for_verdict(spank_t spank, TaskGate& task) {
   if (!step_view) remember_step_view(spank);
   const StepView step = step_view.value_or(StepView{});
-  if (is_in_container(step)) return call_for_verdict(spank, task, {protocol::Role::contained});
+  if (is_in_container()) return call_for_verdict(spank, task, {protocol::Role::contained});
   AgentEnd end;
   try {
     end = run_agent_process(spank, step, task);

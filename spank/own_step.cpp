@@ -13,9 +13,10 @@ namespace {
 
 std::atomic<bool> signalled = false;
 
-std::vector<std::string> own_step_environment() {
+std::vector<std::string> own_step_environment(bool runs_ranks) {
   std::vector<std::string> environment = environment_with({});
-  std::erase_if(environment, [](const std::string& entry) {
+  std::erase_if(environment, [&](const std::string& entry) {
+    if (runs_ranks && entry.starts_with("PYXIS_") && !entry.starts_with("PYXIS_CONTAINER_SAVE=")) return false;
     for (const char* kept :
          {"SLURM_RDMA_PROBE_", "SLURM_GPUS=", "SLURM_GPUS_PER_", "SLURM_GRES", "SLURM_EXPORT_ENV="}) {
       if (entry.starts_with(kept)) return false;
@@ -38,12 +39,13 @@ std::string nodes_of_step(const Path& slurm_programs, const StepShape& shape, De
 
 ProcessSpec srun_spec(const SrunRequest& request, const StepShape& shape, Deadline deadline) {
   const Path srun = own_program_path();
-  ProcessSpec spec{.argv = {srun, "--job-name=rdma-probe", "--mpi=none", "--input=none", "--quiet", "--chdir=/",
-                            "--overlap", "--immediate=20", "--gpu-bind=none", fmt::format("--jobid={}", shape.job),
+  ProcessSpec spec{.argv = {srun, "--job-name=rdma-probe", "--mpi=none", "--input=none", "--quiet", "--overlap",
+                            "--immediate=20", "--gpu-bind=none", fmt::format("--jobid={}", shape.job),
                             fmt::format("--nodes={}", shape.nodes), fmt::format("--ntasks={}", shape.tasks),
                             "--nodelist=" + nodes_of_step(srun.parent_path(), shape, deadline)},
-                   .environment = own_step_environment(),
+                   .environment = own_step_environment(request.runs_ranks),
                    .own_process_group = true};
+  if (!request.runs_ranks) spec.argv.emplace_back("--chdir=/");
   for (std::string& word : options_for_own_step(request)) spec.argv.push_back(std::move(word));
   spec.argv.insert(spec.argv.end(), {"/bin/bash", "-pc", shell_gate_script(), "/bin/true"});
   return spec;

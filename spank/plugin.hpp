@@ -25,6 +25,8 @@ inline constexpr const char* fault_status_variable = "SLURM_RDMA_PROBE_FAULT_STA
 inline constexpr const char* decided_variable = "SLURM_RDMA_PROBE_DECIDED";
 // Beside both, while that step still has the agents: this one's tasks only wait for the verdict.
 inline constexpr const char* only_waits_variable = "SLURM_RDMA_PROBE_ONLY_WAITS";
+// Set in the mode nccl, whose ranks must run where the command will.
+inline constexpr const char* runs_ranks_variable = "SLURM_RDMA_PROBE_RUNS_RANKS";
 
 // In srun.
 void register_options(spank_t spank);
@@ -41,6 +43,9 @@ inline constexpr std::size_t shell_gate_word_count = 3;
 std::string shell_gate_script();
 void add_shell_gate(spank_t spank);
 void remove_shell_gate(spank_t spank);
+bool had_shell_gate();
+// The command's first three places, for the caller to fill. If it had a shell, the command is moved behind them again.
+std::span<char*> reopen_room_before_command(spank_t spank);
 
 // In sbatch. `name` is without "rdma-".
 bool means_off(std::string_view mode);

@@ -12,6 +12,7 @@ namespace rdma_probe::plugin {
 namespace {
 
 constexpr std::string_view shell_gate_mark = ": rdma-probe gate\n";
+bool shell_gate_removed = false;
 
 }  // namespace
 
@@ -69,6 +70,15 @@ void remove_shell_gate(spank_t spank) {
       !std::string_view(command[2]).starts_with(shell_gate_mark))
     return;
   *std::rotate(command.begin(), command.begin() + shell_gate_word_count, command.end()) = nullptr;
+  shell_gate_removed = true;
+}
+
+bool had_shell_gate() { return shell_gate_removed; }
+
+std::span<char*> reopen_room_before_command(spank_t spank) {
+  const std::span<char*> command = step_command(spank);
+  if (shell_gate_removed) std::rotate(command.begin(), command.end() - shell_gate_word_count, command.end());
+  return command.first(shell_gate_word_count);
 }
 
 }  // namespace rdma_probe::plugin

@@ -186,6 +186,11 @@ std::vector<std::string> options_for_own_step(const SrunRequest& request) {
          {"--gpus", "-G", "--gres", "--tres-p", "--ntasks-per-", "-O", "--overc", "--exp", "--net"}) {
       if (option.name.starts_with(start)) words.insert(words.end(), option.words.begin(), option.words.end());
     }
+    // Ranks need what the command has: its container, folder, cores and prolog.
+    for (const char* start : {"--container-", "--no-container-", "--chd", "-D", "--cpus-per-", "-c", "--task-p"}) {
+      if (request.runs_ranks && option.name.starts_with(start) && option.name != "--container-save")
+        words.insert(words.end(), option.words.begin(), option.words.end());
+    }
   }
   return words;
 }

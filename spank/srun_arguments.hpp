@@ -24,6 +24,7 @@ struct SrunRequest {
   bool uses_probe_option = false;
   bool is_async = false;
   bool wants_terminal = false;
+  bool runs_ranks = false;  // the mode is nccl
 };
 
 std::vector<std::string> own_command_line();

@@ -129,6 +129,7 @@ int take_option(int index, const char* value, int remote) noexcept {
       const std::string& name = srun.names.at(index);
       srun.wanted = srun.wanted || name == "probe";
       if (name == "probe") srun.turned_off = value != nullptr && means_off(value);
+      if (name == "probe") srun.request.runs_ranks = value != nullptr && to_lower(value) == "nccl";
       if (value == nullptr || (name == "probe" && *value == '\0')) return 0;
       // As a word of its own, a value may be empty or look like an option.
       srun.coordinator_arguments.insert(srun.coordinator_arguments.end(),
@@ -201,6 +202,11 @@ std::vector<std::string> all_coordinator_arguments() {
   arguments.insert(arguments.end(), {"--nodelist", srun.request.named_nodes, "--exclude", srun.request.excluded_nodes});
   if (srun.request.inside_job) arguments.emplace_back("--inside-job");
   if (!srun.command_follows) return arguments;
+  // An interpreter is among the first words, and a long one is a script.
+  constexpr std::size_t most_words = 16;
+  for (std::size_t i = srun.command_at; i < std::min(srun.words.size(), srun.command_at + most_words); ++i) {
+    if (!srun.words[i].empty() && srun.words[i].size() < 512) arguments.push_back("--command-word=" + srun.words[i]);
+  }
   arguments.insert(arguments.end(), {"--command-follows", "--srun-options",
                                      for_suggestion(options_without_layout(srun.request), "OPTIONS"), "--command",
                                      for_suggestion(std::span(srun.words).subspan(srun.command_at), "COMMAND")});
@@ -232,6 +238,7 @@ void invite_tasks(const StepShape& shape, int step_count, CoordinatorProcess& co
   set_for_tasks(protocol::token_variable, srun.invitation.token);
   set_for_tasks(gate_variable, fmt::format("{} {:d}", is_strict ? 3 : 0, srun.command_follows));
   set_for_tasks(fault_status_variable, srun.invitation.fault_status);
+  if (srun.request.runs_ranks) set_for_tasks(runs_ranks_variable, "1");
   // The job's nodes are the step's only if there are as many; the coordinator checks.
   coordinator.tell(fmt::format("{} {} {} {} {} {}", shape.job, shape.step, shape.nodes, shape.tasks, step_count,
                                environment_value("SLURM_JOB_NODELIST").value_or("")));
@@ -284,7 +291,8 @@ void register_options(spank_t spank) {
   constexpr int required = 1;
   constexpr int optional = 2;
   add_option(spank, "probe", "MODE",
-             "Check the fabric, before the command if there is one: pair, matrix, scan, full, soak or off", optional);
+             "Check the fabric, before the command if there is one: pair, matrix, scan, full, soak, nccl or off",
+             optional);
   for (const options::OptionInfo& option : std::span(options::option_table).first(options::srun_option_count)) {
     add_option(spank, option.name, option.value, fmt::format("{} (default: {})", option.help, option.by_default),
                required);

@@ -93,10 +93,10 @@ void follow_leader(TaskGate& task) {
 }
 
 // srun prints an error for every task that fails, and one is enough to give the step its status in Slurm's records.
-[[noreturn]] void end_task(spank_t spank, int status, bool all_end_alike) {
+int own_status(spank_t spank, int status, bool all_end_alike) {
   std::uint32_t global_task = 0;
   spank_get_item(spank, S_TASK_GLOBAL_ID, &global_task);
-  _exit(all_end_alike && global_task != 0 ? 0 : status);
+  return all_end_alike && global_task != 0 ? 0 : status;
 }
 
 void wait_at_gate(spank_t spank, const Terms& terms) noexcept {
@@ -104,6 +104,9 @@ void wait_at_gate(spank_t spank, const Terms& terms) noexcept {
   int local_task = 0;
   spank_get_item(spank, S_TASK_ID, &local_task);
   TaskGate task{protocol::Gate(terms.policy)};
+  std::optional<HeldTask> held = local_task == 0 ? hold_task(spank, terms.command_follows) : std::nullopt;
+  if (held && held->is_the_task) return;
+  if (held) task.held_task = std::move(held->for_agent);
   if (shared_page == nullptr) {
     decide(spank, terms, local_task == 0, task);
   } else if (local_task == 0) {
@@ -113,7 +116,11 @@ void wait_at_gate(spank_t spank, const Terms& terms) noexcept {
   } else {
     follow_leader(task);
   }
-  if (!task.gate.is_open() || !terms.command_follows) end_task(spank, task.gate.stop_status(), task.heard_verdict);
+  std::optional<int> status;
+  if (!task.gate.is_open() || !terms.command_follows)
+    status = own_status(spank, task.gate.stop_status(), task.heard_verdict);
+  if (held) held->release(status);
+  if (status) _exit(*status);
 }
 
 }  // namespace
@@ -129,7 +136,7 @@ void prepare_gate(spank_t spank) {
 void pass_gate(spank_t spank) {
   if (const auto terms = read_terms(spank)) wait_at_gate(spank, *terms);
   const std::optional<std::string> decided = task_variable(spank, decided_variable);
-  if (decided && decided != "0") end_task(spank, parse_number<int>(*decided).value_or(1), true);
+  if (decided && decided != "0") _exit(own_status(spank, parse_number<int>(*decided).value_or(1), true));
   if (decided || task_variable(spank, gate_variable)) remove_probe_variables(spank);
 }
 

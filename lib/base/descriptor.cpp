@@ -12,9 +12,9 @@
 namespace rdma_probe {
 inline namespace base {
 
-std::pair<Descriptor, Descriptor> make_socket_pair() {
+std::pair<Descriptor, Descriptor> make_socket_pair(int type) {
   std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) throw_errno("cannot create a socket pair");
+  if (socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends.data()) != 0) throw_errno("cannot create a socket pair");
   return {Descriptor(ends[0]), Descriptor(ends[1])};
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <string>
@@ -34,8 +35,8 @@ class Descriptor {
   int fd_ = -1;
 };
 
-// Two connected stream sockets, closed on exec.
-std::pair<Descriptor, Descriptor> make_socket_pair();
+// Two connected sockets, closed on exec.
+std::pair<Descriptor, Descriptor> make_socket_pair(int type = SOCK_STREAM);
 void set_nonblocking(int fd);
 // Waits for poll() events, an error or a hang-up. False when the deadline passes first.
 bool wait_for(int fd, short events, Deadline deadline);

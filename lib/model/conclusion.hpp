@@ -71,6 +71,14 @@ struct Spell {
   double end_s() const { return at_s + for_s; }
 };
 
+// What a conclusion about the job's own NCCL rests on.
+struct NcclGrounds {
+  std::vector<std::uint32_t> nodes;  // that it is about; for one node, then a like node that it differs from
+  std::optional<std::uint32_t> collective;
+  std::optional<double> baseline_gbytes_per_s;
+  Yardstick yardstick = Yardstick::peers;
+};
+
 // One thing that the judge has to say.
 struct Conclusion {
   Severity severity = Severity::fault;
@@ -88,6 +96,7 @@ struct Conclusion {
   std::vector<std::string> hops;        // of a path: the routers at its fault
   std::vector<Spell> spells;            // of a fault that came and went, the longest first
   std::uint64_t usual_count = 0;        // of its siblings, where a count stands out
+  std::optional<NcclGrounds> nccl;
 };
 
 // Where the devices cannot run what was asked for.

@@ -64,6 +64,12 @@ enum class Cause : std::uint8_t {
   error_bursts,
   starved,
   not_lossless,
+  bootstrap_unreachable,
+  rdma_unused,
+  slow_collective,
+  nccl_untested,
+  no_gpudirect,
+  differs,
 };
 
 struct CauseTraits {
@@ -117,6 +123,12 @@ inline constexpr auto cause_traits = std::to_array<CauseTraits>({
     {.cause = Cause::error_bursts, .code = "intermittent", .drain_word = "stalls", .of_events = true},
     {.cause = Cause::starved, .code = "starved", .of_events = true},
     {.cause = Cause::not_lossless, .code = "lossy", .drain_word = "lossy", .of_events = true},
+    {.cause = Cause::bootstrap_unreachable, .code = "bootstrap-unreachable"},
+    {.cause = Cause::rdma_unused, .code = "rdma-unused"},
+    {.cause = Cause::slow_collective, .code = "slow-collective", .drain_word = "slow"},
+    {.cause = Cause::nccl_untested, .code = "nccl-untested"},
+    {.cause = Cause::no_gpudirect, .code = "no-gpudirect"},
+    {.cause = Cause::differs, .code = "differs"},
 });
 
 constexpr auto enum_names(Cause) {
@@ -144,8 +156,9 @@ struct Finding {
   std::optional<std::vector<std::string>> hops;  // the routers at a path's fault, as far as they answered
   std::optional<double> at_s;  // of a fault that came and went: its longest spell, from the start of the traffic
   std::optional<double> for_s;
+  std::optional<std::string> interface;  // on which NCCL would start
   RDMA_PROBE_FIELDS(kind, code, node, device, port, direction, peer, switch_name, switch_port, nodes, hops, at_s, for_s,
-                    reason, evidence)
+                    interface, reason, evidence)
 };
 
 }  // namespace model

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "model/nccl.hpp"
 #include "model/nic.hpp"
 
 namespace rdma_probe {
@@ -62,7 +63,7 @@ struct InventoryNic {
   std::optional<PciDistance> gpu_distance;  // to the node's nearest GPU, where it has any
   NicAbilities abilities;
   std::optional<std::string> unusable;  // why the agent cannot open it, and the remedy
-  std::optional<bool> used_by_job;      // whether NCCL_IB_HCA lets it through; absent where the node does not set that
+  std::optional<bool> used_by_job;      // whether NCCL's list of NICs or interfaces has it; absent without a list
   bool answers_any_arp = false;         // its interface answers for the addresses of the node's other interfaces
   std::optional<SwitchPort> switch_port;
   std::optional<std::uint64_t> link_down_count;  // since boot, or since its counters were reset
@@ -76,14 +77,6 @@ struct InventoryGpu {
   std::vector<std::string> nics;        // the names of its nearest RDMA devices
   std::optional<PciFunction> function;  // its links and the bridges above it
   RDMA_PROBE_FIELDS(pci, nics, function)
-};
-
-// One of NCCL's variables that decides the job's path, as a node has it.
-struct NcclSetting {
-  std::string name;
-  std::string value;
-  std::string source;  // "the environment", or a file
-  RDMA_PROBE_FIELDS(name, value, source)
 };
 
 // Why a node takes no part.
@@ -105,7 +98,12 @@ struct Inventory {
   std::vector<NcclSetting> nccl_settings;  // those that no option overrides
   std::vector<InventoryGpu> amd_gpus;      // `gpus` has NVIDIA's, which the exports number
   bool proves_gpu_paths = false;           // the step has GPUs, and the run is a default one
-  RDMA_PROBE_FIELDS(name, machine_id, switches, cores, nics, absence, gpus, nccl_settings, amd_gpus, proves_gpu_paths)
+  // These two are looked into where the node has GPUs, or a variable of NCCL's is set.
+  Boxed<Bootstrap> bootstrap;
+  Boxed<NcclSetting> rdma_turned_off_by;
+  Boxed<NcclUse> nccl;
+  RDMA_PROBE_FIELDS(name, machine_id, switches, cores, nics, absence, gpus, nccl_settings, amd_gpus, proves_gpu_paths,
+                    bootstrap, rdma_turned_off_by, nccl)
 
   // Good if every NIC that a job would use was shown to be good, and it is clear of every fault. Bad if a job must
   // avoid it.

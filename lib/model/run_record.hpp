@@ -42,6 +42,7 @@ struct RunRecord {
   std::uint32_t rounds = 0;
   bool interrupted = false;
   Timeline timeline;
+  std::vector<Collective> collectives;
   std::vector<Trial> checks;
   bool complete = true;  // else `checks` is unknown, and of the inventories only the listed NICs are known
 

@@ -9,8 +9,8 @@
 namespace rdma_probe {
 inline namespace model {
 
-enum class Mode : std::uint8_t { pair, matrix, scan, full, soak };
-RDMA_PROBE_ENUM_NAMES(Mode, "pair", "matrix", "scan", "full", "soak")
+enum class Mode : std::uint8_t { pair, matrix, scan, full, soak, nccl };
+RDMA_PROBE_ENUM_NAMES(Mode, "pair", "matrix", "scan", "full", "soak", "nccl")
 
 enum class SoakPattern : std::uint8_t { permutation, incast, all_to_all };
 RDMA_PROBE_ENUM_NAMES(SoakPattern, "permutation", "incast", "all-to-all")

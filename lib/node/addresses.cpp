@@ -143,6 +143,13 @@ std::optional<AddressPair> choose_addresses(const Nic& server, const Nic& client
   return best;
 }
 
+bool same_network(const NicAddress& own, const std::string& other) {
+  const ParsedAddress ours = parse_address(own);
+  const ParsedAddress theirs = parse_address({.text = other});
+  return theirs.valid && ours.ipv4 == theirs.ipv4 &&
+         masked(ours.bytes, ours.prefix_length) == masked(theirs.bytes, ours.prefix_length);
+}
+
 bool is_link_local(const NicAddress& address) { return parse_address(address).link_local; }
 
 std::string subnet_of(const NicAddress& address) {

@@ -29,6 +29,8 @@ std::optional<std::uint32_t> best_address(const Nic& nic, const AddressWishes& w
 std::optional<AddressPair> choose_addresses(const Nic& server, const Nic& client, const AddressWishes& wishes = {});
 
 bool is_link_local(const NicAddress& address);
+// Whether the IP address `other` lies within the prefix of `own`.
+bool same_network(const NicAddress& own, const std::string& other);
 // "192.0.2.0/24"; empty for a link-local address of an Ethernet port, and for EFA.
 std::string subnet_of(const NicAddress& address);
 // Why best_address gives nothing, with the remedy.

@@ -42,23 +42,39 @@ std::string state_from_sysfs(const SysfsFolder& folder) {
   return state == "up" ? "active" : state == "unknown" ? state : "down";
 }
 
+// `take` gets each entry with its interface's name, and its IP address if it has one.
+template <class Take>
+void for_each_live_entry(const Take& take) {
+  ifaddrs* first = nullptr;
+  if (getifaddrs(&first) != 0) return;
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, freeifaddrs);
+  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+    const std::string_view label = entry->ifa_name;
+    const std::string name(label.substr(0, label.find(':')));  // eth0:1 is an address of eth0
+    const int family = entry->ifa_addr != nullptr ? entry->ifa_addr->sa_family : AF_UNSPEC;
+    const bool has_ip = family == AF_INET || family == AF_INET6;
+    take(*entry, name, has_ip ? std::optional(ip_address_of(*entry, name)) : std::nullopt);
+  }
+}
+
 }  // namespace
 
 InterfaceTable list_live_interfaces() {
-  ifaddrs* first = nullptr;
-  if (getifaddrs(&first) != 0) return {};
-  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, freeifaddrs);
   InterfaceTable table;
-  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
-    if ((entry->ifa_flags & IFF_LOOPBACK) != 0) continue;
-    const std::string_view label = entry->ifa_name;
-    const std::string name(label.substr(0, label.find(':')));  // eth0:1 is an address of eth0
-    InterfaceAddresses& interface = table[name];
-    interface.running = (entry->ifa_flags & IFF_RUNNING) != 0;
-    const int family = entry->ifa_addr != nullptr ? entry->ifa_addr->sa_family : AF_UNSPEC;
-    if (family == AF_INET || family == AF_INET6) interface.addresses.push_back(ip_address_of(*entry, name));
-  }
+  for_each_live_entry([&](const ifaddrs& entry, const std::string& name, const std::optional<NicAddress>& address) {
+    if ((entry.ifa_flags & IFF_LOOPBACK) != 0) return;
+    table[name].running = (entry.ifa_flags & IFF_RUNNING) != 0;
+    if (address) table[name].addresses.push_back(*address);
+  });
   return table;
+}
+
+std::vector<LabelledAddress> list_live_addresses() {
+  std::vector<LabelledAddress> all;
+  for_each_live_entry([&](const ifaddrs& entry, const std::string&, const std::optional<NicAddress>& address) {
+    if (address) all.push_back({entry.ifa_name, (entry.ifa_flags & IFF_RUNNING) != 0, *address});
+  });
+  return all;
 }
 
 Nic read_interface(const std::string& name, const InterfaceAddresses* live, const Path& sysroot, Problems& problems) {

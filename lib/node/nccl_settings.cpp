@@ -49,8 +49,9 @@ bool hca_item_matches(std::string_view item, const Nic& nic, bool exact) {
 }  // namespace
 
 NcclSettings::NcclSettings(const std::vector<Path>& files) {
-  for (const char* name : path_variables) {
-    if (const char* value = std::getenv(name)) add(name, value, "the environment");
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    add(text.substr(0, text.find('=')), text.substr(text.find('=') + 1), "the environment");
   }
   for (const Path& file : files) {
     for (const std::string& line : split(nccl_file_text(file), "\n")) {
@@ -68,6 +69,14 @@ NcclSettings NcclSettings::of_this_process() {
   };
   auto settings = std::move(run_with_patience<NcclSettings>({read}, 2s).front());
   return settings ? std::move(*settings) : NcclSettings({site_nccl_file});
+}
+
+std::vector<NcclSetting> NcclSettings::all() const {
+  std::vector<NcclSetting> chosen;
+  for (const char* name : path_variables) {
+    if (const NcclSetting* setting = find(name)) chosen.push_back(*setting);
+  }
+  return chosen;
 }
 
 std::optional<int> NcclSettings::number(std::string_view name, int most) const {
@@ -114,8 +123,7 @@ const NcclSetting* NcclSettings::find(std::string_view name) const {
 
 void NcclSettings::add(std::string_view name, std::string_view value, const std::string& source) {
   constexpr std::size_t most_value_bytes = 1023;  // NCCL's own limit in a file
-  if (std::find(path_variables.begin(), path_variables.end(), name) == path_variables.end() || find(name) != nullptr)
-    return;
+  if (!name.starts_with("NCCL_") || find(name) != nullptr) return;
   settings_.push_back({std::string(name), std::string(value.substr(0, most_value_bytes)), source});
 }
 

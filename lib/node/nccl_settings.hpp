@@ -18,7 +18,10 @@ class NcclSettings {
   // With NCCL_CONF_FILE or else ~/.nccl.conf, then /etc/nccl.conf. A file system that hangs is given up.
   static NcclSettings of_this_process();
 
-  const std::vector<NcclSetting>& all() const { return settings_; }
+  // Those that decide the path over RDMA.
+  std::vector<NcclSetting> all() const;
+  bool any_set() const { return !settings_.empty(); }
+  const NcclSetting* find(std::string_view name) const;
   // Absent unless it is set to a number from 0 to `most`. NCCL writes -1 for its own choice.
   std::optional<int> number(std::string_view name, int most) const;
   // Whether NCCL_IB_HCA lets the port through. Absent where that is not set, or the port is not NCCL's to choose.
@@ -26,7 +29,6 @@ class NcclSettings {
   std::optional<int> gid_index_for(const Nic& nic) const;
 
  private:
-  const NcclSetting* find(std::string_view name) const;
   void add(std::string_view name, std::string_view value, const std::string& source);
 
   std::vector<NcclSetting> settings_;

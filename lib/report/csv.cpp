@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/hostlist.hpp"
 #include "base/text.hpp"
 #include "report/figures.hpp"
 
@@ -185,6 +186,25 @@ void timeline_lines(std::string& text, const Timeline& timeline, const SparseRow
   }
 }
 
+// The nodes stand in the client's column as a host list, and the figure is the bus bandwidth.
+void collective_lines(std::string& text, const std::vector<Collective>& collectives, const SparseRow& blank) {
+  for (const Collective& each : collectives) {
+    SparseRow row = blank;
+    row.set("client_node", fold_hostlist(each.nodes));
+    row.set("client_gpu", each.gpu);
+    row.set("test", each.operation);
+    row.set("transport", "nccl");
+    row.set("purpose", fmt::format("{}{}", name_of(each.scope), each.split ? "-split" : ""));
+    row.set("round", each.round);
+    row.set("status", each.error_kind ? "failed" : "ok");
+    row.set("error", each.error);
+    row.set("at_s", each.at_s);
+    if (each.bus_gbytes_per_s) row.set("bandwidth_gbps", *each.bus_gbytes_per_s * 8);
+    row.set("size_bytes", each.size_bytes);
+    text += row.text();
+  }
+}
+
 }  // namespace
 
 std::string render_csv(const RunRecord& report) {
@@ -194,6 +214,7 @@ std::string render_csv(const RunRecord& report) {
   csv_line(text, blank, Trial{}, true);
   const SparseRow blank_row(text);
   for (const Trial& trial : report.trials) csv_line(text, report, trial, false);
+  collective_lines(text, report.collectives, blank_row);
   // In the other modes, a program may rely on every row being a result.
   if (report.mode == Mode::soak) timeline_lines(text, report.timeline, blank_row);
   return text;

@@ -151,8 +151,29 @@ std::string link_metrics(const RunRecord& report) {
   return success.text() + bandwidth.text() + latency.text();
 }
 
+// Those of a split communicator have other nodes every time.
+std::string nccl_metrics(const RunRecord& report) {
+  Gauge bandwidth("collective_bus_bandwidth_bytes_per_second", "Of a node's, a rail's or the job's last collective.");
+  Gauge library("nccl_info", "1, with the library that the node's ranks loaded and what it chose.");
+  for (const Collective& each : report.collectives) {
+    if (each.split || !each.bus_gbytes_per_s || each.nodes.empty()) continue;
+    bandwidth[label("operation", name_of(each.operation)) + label("scope", name_of(each.scope)) +
+              label("node", each.scope == CollectiveScope::node ? each.nodes.front() : "") +
+              label("gpu", each.gpu ? std::to_string(*each.gpu) : "")] = *each.bus_gbytes_per_s * 1e9;
+  }
+  for (const Inventory& node : report.nodes) {
+    if (!node.nccl || !node.nccl->library) continue;
+    const NcclUse& use = *node.nccl;
+    library[label("node", node.name) + label("library", *use.library) + label("version", use.version.value_or("")) +
+            label("network", use.network.value_or("")) +
+            label("gpudirect", use.gpudirect ? fmt::to_string(*use.gpudirect) : "")] = 1;
+  }
+  return bandwidth.text() + library.text();
+}
+
 std::string all_metrics(const RunRecord& report, const SeriesFigures& headlines, const std::string& of_links) {
-  return run_metrics(report) + finding_metrics(report) + nic_metrics(report, headlines) + of_links;
+  return run_metrics(report) + finding_metrics(report) + nic_metrics(report, headlines) + of_links +
+         nccl_metrics(report);
 }
 
 }  // namespace

@@ -30,6 +30,11 @@ std::vector<Table> rail_spread_tables(const RunRecord& report, std::size_t max_r
 // were used, each with how often.
 std::vector<std::string> result_remarks(const RunRecord& report);
 
+// The library that the ranks loaded and what it chose, for each set of like nodes.
+Table nccl_library_table(const RunRecord& report);
+// A row for each collective, or for each set of like ones.
+Table collective_table(const RunRecord& report, bool lists_each);
+
 // Each NIC over the whole soak, or with more than `max_rows` of them each rail. It has no rows in other modes.
 Table soak_table(const RunRecord& report, std::size_t max_rows);
 // "at 5.2 s for 1.0 s, gpu01 mlx5_0 -> gpu02 mlx5_0 stalled".

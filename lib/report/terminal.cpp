@@ -134,6 +134,7 @@ ResultsText results_text(const RunRecord& report, Detail detail) {
         listing_text(report, results.lists_every_result ? all_trials(report) : trials_outside_matrices(report));
     results.text += table_text(gpu_table(report));
   }
+  results.text += table_text(collective_table(report, detail == Detail::all)) + table_text(nccl_library_table(report));
   return results;
 }
 

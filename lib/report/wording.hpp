@@ -20,6 +20,8 @@ std::string nic_label(const RunRecord& report, NicRef nic);
 // "gpu02 mlx5_0 -> gpu01 mlx5_0", from the client to the server.
 std::string link_label(const RunRecord& report, NicRef client, NicRef server);
 std::string link_label(const RunRecord& report, const Trial& trial);
+// "all-reduce over GPU 3 of gpu[01-16]".
+std::string collective_label(const Collective& collective);
 // "write_bw", "TCP send_bw".
 std::string test_label(Test test, Transport transport);
 // "write_bw 64 KiB".

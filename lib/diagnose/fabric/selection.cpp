@@ -58,13 +58,15 @@ class NameFilter {
   std::optional<int> port_;
 };
 
-// Every host has a docker0 with the same address, and an interface with a link-local one alone leads nowhere.
+// Every host has a docker0 with the same address, and an interface with a link-local one alone leads nowhere. The job
+// may also have said which ones it uses.
 void drop_local_interfaces(Fabric& fabric) {
   const auto address_of = [](const Port& port) -> const NicAddress* {
     const auto best = node::best_address(port.nic());
     return best && !node::is_link_local(port.nic().addresses[*best]) ? &port.nic().addresses[*best] : nullptr;
   };
-  std::erase_if(fabric.ports, [&](const Port& port) { return address_of(port) == nullptr; });
+  std::erase_if(fabric.ports,
+                [&](const Port& port) { return address_of(port) == nullptr || port.entry->used_by_job == false; });
 
   std::unordered_map<std::string_view, std::uint32_t> uses;
   for (const Port& port : fabric.ports) ++uses[address_of(port)->text];

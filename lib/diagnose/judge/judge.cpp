@@ -4,6 +4,7 @@
 #include <numeric>
 #include <set>
 
+#include "judge/nccl.hpp"
 #include "judge/steps.hpp"
 
 namespace rdma_probe::judge {
@@ -204,6 +205,8 @@ Diagnosis diagnose(const Fabric& fabric, const RunRecord& evidence, const Flows&
   review_counts(draft);
   review_gpu_links(draft);
   spare_lesser_nics(draft);
+  review_nccl_setup(fabric, draft.diagnosis.conclusions);
+  explain_collectives(fabric, draft.diagnosis.conclusions);
   give_verdict(draft);
   return std::move(draft.diagnosis);
 }

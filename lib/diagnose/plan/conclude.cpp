@@ -3,6 +3,7 @@
 #include <map>
 
 #include "fabric/matching.hpp"
+#include "judge/nccl.hpp"
 #include "node/rates.hpp"
 #include "plan/probe.hpp"
 #include "plan/steps.hpp"
@@ -94,8 +95,10 @@ void Probe::record_diagnosis() {
     summary.listed |= fabric.ports[id].live() || fabric.needed(id) || diagnosis.statuses[id] == NicStatus::bad;
     if (summary.listed) summary.status = diagnosis.statuses[id];
   }
+  const std::vector<bool> has_good_ranks = judge::nodes_proved_by_collectives(fabric);
   for (std::uint32_t node = 0; node < evidence.nodes.size(); ++node) {
-    const bool proved = diagnosis.verdict == Verdict::healthy || has_good_nics(*this, node);
+    const bool proved = diagnosis.verdict == Verdict::healthy ||
+                        (has_good_nics(*this, node) && (evidence.settings.mode != Mode::nccl || has_good_ranks[node]));
     evidence.nodes[node].standing = proved ? NicStatus::good : NicStatus::unknown;
   }
   for (const Conclusion& each : diagnosis.conclusions) {

@@ -13,7 +13,7 @@ PlannedLinks loopback_links(const fabric::Fabric& fabric) {
 
 Pattern pattern_for(const RunRecord& evidence) {
   const Mode mode = evidence.settings.mode.value_or(evidence.nodes.size() <= 2 ? Mode::pair : Mode::scan);
-  const std::array patterns{&pair_pattern, &matrix_pattern, &scan_pattern, &full_pattern, &soak_pattern};
+  const std::array patterns{&pair_pattern, &matrix_pattern, &scan_pattern, &full_pattern, &soak_pattern, &nccl_pattern};
   const Pattern& pattern =
       **std::find_if(patterns.begin(), patterns.end(), [&](auto each) { return each->mode == mode; });
   const bool has_peers = evidence.nodes.size() > 1 || pattern.coverage.across_rails;

@@ -30,6 +30,7 @@ extern const Pattern matrix_pattern;
 extern const Pattern scan_pattern;
 extern const Pattern full_pattern;
 extern const Pattern soak_pattern;
+extern const Pattern nccl_pattern;
 
 Pattern pattern_for(const RunRecord& evidence);
 

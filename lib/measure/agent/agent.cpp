@@ -13,6 +13,7 @@
 #include "base/process.hpp"
 #include "base/text.hpp"
 #include "bench/end.hpp"
+#include "collective/local_nccl.hpp"
 #include "protocol/dial.hpp"
 
 namespace rdma_probe::agent {
@@ -44,6 +45,7 @@ class Agent {
       if (watched[2].revents != 0) send_bytes("", true);
       if (watched[0].revents != 0) read_frames();
     }
+    if (collective::LocalNccl* nccl = nccl_) nccl->end_ranks();
     tell_task(fmt::format("{}\n", *verdict_));
     send(protocol::FrameType::goodbye, 0, encode(true));
   }
@@ -78,6 +80,8 @@ class Agent {
       std::thread([this, settings] { open_node_and_watch_links(settings); }).detach();
     } else if (frame.type == protocol::FrameType::start) {
       begin_task(frame.task, decode<protocol::Task>(frame.payload));
+    } else if (frame.type == protocol::FrameType::nccl) {
+      begin_nccl_order(frame.task, decode<protocol::NcclOrder>(frame.payload));
     } else if (frame.type == protocol::FrameType::verdict) {
       verdict_ = decode<int>(frame.payload);
     } else if (const auto rendezvous = frame.type == protocol::FrameType::heartbeat ? nullptr : find_task(frame.task)) {
@@ -95,6 +99,8 @@ class Agent {
       links_.emplace(node->inventory(), settings.soaks,
                      [this](const PortNews& news) { send(protocol::FrameType::port_news, 0, encode(news)); });
       hello.inventory = node->inventory();
+      Descriptor held_task(start_.task_is_held ? protocol::held_task_socket : -1);
+      nccl_ = new collective::LocalNccl(settings, step_has_gpus(), std::move(held_task), hello.inventory);
       node_ = node;
     } catch (const std::exception& error) {
       hello.inventory.absence = {"agent-failed", error.what()};
@@ -131,6 +137,12 @@ class Agent {
     }
   }
 
+  void begin_nccl_order(std::uint32_t number, const protocol::NcclOrder& order) {
+    collective::LocalNccl* nccl = nccl_;
+    if (nccl == nullptr) throw DecodeError();
+    std::thread([=, this] { send(protocol::FrameType::nccl, number, encode(nccl->obey(order))); }).detach();
+  }
+
   void end_task(std::uint32_t number, const Outcome& outcome) {
     {
       // First, because the coordinator may answer the result by starting the same number again.
@@ -150,7 +162,8 @@ class Agent {
     std::string frame;
     protocol::append_frame(frame, type, task, payload);
     spoke_lately_ = true;
-    send_bytes(frame, type == protocol::FrameType::result || type == protocol::FrameType::samples);
+    send_bytes(frame, type == protocol::FrameType::result || type == protocol::FrameType::samples ||
+                          type == protocol::FrameType::nccl);
   }
 
   // News of a suspension goes out before any result that it has spoilt.
@@ -174,6 +187,7 @@ class Agent {
   std::optional<int> verdict_;
   std::optional<LinkWatch> links_;  // set before node_
   std::atomic<LocalNode*> node_ = nullptr;
+  std::atomic<collective::LocalNccl*> nccl_ = nullptr;
   std::atomic<bool> spoke_lately_ = false;  // any frame is a sign of life
   std::mutex out_mutex_;
   bool out_broken_ = false;

@@ -38,6 +38,7 @@ auto run_members(Run& run, RunNames& names) {
     member("events", IfSet{run.timeline.events});
     member("series", IfSet{run.timeline.series});
     member("soak", run.timeline.soak);
+    member("collectives", IfSet{run.collectives});
   }};
 }
 
@@ -51,6 +52,7 @@ auto node_members(Node& node) {
     member("switches", node.switches);
     member("gpus", node.gpus);
     member("absence", node.absence);
+    member("nccl", node.nccl);
   }};
 }
 

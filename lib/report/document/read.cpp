@@ -108,7 +108,13 @@ class ReportReader {
       read_json_value(json, (name == "findings" ? run_.findings : run_.warnings).emplace_back());
     if (name == "notes") read_json_value(json, run_.notes.emplace_back());
     if (name == "events") read_json_value(json, run_.timeline.events.emplace_back());
+    if (name == "collectives") take_collective(json);
     if (name == "series") read_json_value(json, run_.timeline.series.emplace_back());
+  }
+
+  void take_collective(const Json& json) {
+    auto collective = read_if_known<Collective>(json);
+    collective ? run_.collectives.push_back(std::move(*collective)) : void(++passed_over_);
   }
 
   void refuse_damage() const {

@@ -55,6 +55,11 @@ std::string spread_html(const RunRecord& report) {
   return html;
 }
 
+std::string nccl_html(const RunRecord& report) {
+  const bool lists_each = report.collectives.size() <= max_open_results;
+  return table_html(collective_table(report, lists_each)) + table_html(nccl_library_table(report));
+}
+
 std::string counters_html(const RunRecord& report) {
   std::vector<std::string> sentences;
   for (const MovedCounter& counter : moved_counters(report)) sentences.push_back(counter_sentence(report, counter));
@@ -103,6 +108,7 @@ std::string render_html(const RunRecord& report) {
                            section_html("warnings", "Warnings", findings_html(report.warnings)) +
                            section_html("timeline", "Timeline", timeline_html(report)) +
                            section_html("soak", "Under load", table_html(soak_table(report, max_open_results))) +
+                           section_html("nccl", "NCCL", nccl_html(report)) +
                            section_html("switches", "Switches", switch_picture_html(report)) +
                            section_html("heat-map", matrices.empty() ? "Nodes by rail" : "NIC by NIC",
                                         matrices.empty() ? node_heat_maps_html(report) : matrices) +

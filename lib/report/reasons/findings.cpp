@@ -127,6 +127,7 @@ std::string nodes_of(const fabric::Fabric& fabric, const std::vector<PortId>& po
 }
 
 Finding describe_conclusion(const fabric::Fabric& fabric, const Conclusion& conclusion) {
+  if (conclusion.nccl) return describe_nccl_conclusion(fabric, conclusion);
   Finding finding{kind_of(conclusion.part), code_of(fabric, conclusion)};
   name_place(fabric, conclusion, finding);
   if (conclusion.part == Part::path) {

@@ -9,6 +9,7 @@ namespace rdma_probe::report {
 std::vector<Finding> describe_conclusions(const fabric::Fabric& fabric, const std::vector<Conclusion>& all,
                                           bool faults);
 Finding describe_conclusion(const fabric::Fabric& fabric, const Conclusion& conclusion);
+Finding describe_nccl_conclusion(const fabric::Fabric& fabric, const Conclusion& conclusion);
 // What a reader should know that is neither a fault nor a doubt.
 std::vector<std::string> run_notes(const fabric::Fabric& fabric, const Extent& extent);
 

@@ -37,7 +37,8 @@ void add_nccl_notes(const fabric::Fabric& fabric, std::vector<std::string>& note
   for (const Inventory& node : fabric.nodes) {
     std::map<std::string, std::vector<std::string>> by_source;
     for (const NcclSetting& setting : node.nccl_settings) {
-      if (setting.name == "NCCL_IB_HCA" && fabric.named_by_user()) continue;
+      if (setting.name.ends_with("_IFNAME") != fabric.tcp) continue;
+      if ((setting.name == "NCCL_IB_HCA" || fabric.tcp) && fabric.named_by_user()) continue;
       if (setting.name == "NCCL_IB_GID_INDEX" && (fabric.settings.gid_index || !fabric.settings.netdevs.empty()))
         continue;
       by_source[setting.source].push_back(setting.name + "=" + setting.value);
@@ -45,7 +46,7 @@ void add_nccl_notes(const fabric::Fabric& fabric, std::vector<std::string>& note
     std::vector<std::string> parts;
     parts.reserve(by_source.size());
     for (const auto& [source, settings] : by_source) parts.push_back(join(settings, " ") + " from " + source);
-    if (!parts.empty() && !fabric.tcp) nodes_by_settings[join(parts, ", and ")].push_back(node.name);
+    if (!parts.empty()) nodes_by_settings[join(parts, ", and ")].push_back(node.name);
   }
   for (const auto& [settings, nodes] : nodes_by_settings) {
     notes.push_back(fmt::format("On {} the probe followed {}.", fold_hostlist(nodes), printable(settings)));

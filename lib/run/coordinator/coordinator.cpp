@@ -6,12 +6,15 @@
 #include "base/process.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "coordinator/bootstrap_check.hpp"
+#include "coordinator/collective_runner.hpp"
 #include "coordinator/conclusion.hpp"
 #include "coordinator/ending.hpp"
 #include "coordinator/nic_places.hpp"
 #include "coordinator/round_runner.hpp"
 #include "coordinator/soak_runner.hpp"
 #include "nodeconf/running_config.hpp"
+#include "plan/collectives.hpp"
 #include "report/document/document.hpp"
 #include "report/output.hpp"
 
@@ -47,14 +50,37 @@ std::string why_agents_are_missing(const Launcher& launcher, const Fleet& fleet,
   return fmt::format("{} did not arrive in {}; {}", subject, format_duration(waited), launcher.advice(fleet));
 }
 
+// The bootstrap is checked once the ranks have started, on the interface that their library has really chosen.
+void run_collectives(plan::Probe& probe, CollectiveRunner& runner, NcclOrders& orders, Duration call_limit) {
+  runner.start_ranks();
+  BootstrapCheck(orders, probe.evidence.nodes).finish(call_limit);
+  for (bool goes_on = true; goes_on;) {
+    probe.judge_again();
+    const std::vector<Collective> results =
+        runner.run(plan::next_communicators(probe.fabric, probe.diagnosis.conclusions));
+    probe.evidence.collectives.insert(probe.evidence.collectives.end(), results.begin(), results.end());
+    goes_on = !results.empty();
+  }
+}
+
 void measure(plan::Probe& probe, const options::RunSettings& settings, Fleet& fleet, Progress& progress) {
   timeline::Recorder recorder(probe.evidence);
   Dispatcher dispatcher(fleet, probe.evidence.nodes, settings, recorder);
   RoundRunner rounds(dispatcher, probe.evidence.nodes, settings, progress);
+  NcclOrders orders(fleet);
+  const Duration call_limit = protocol::bootstrap_call_limit(settings.agent);
+  std::optional<BootstrapCheck> bootstrap;
+  if (!settings.agent.nccl) bootstrap.emplace(orders, probe.evidence.nodes);
   probe.run([&](const Round& round) { return rounds.run(round); },
             [&](const plan::SoakPlan& plan) { return SoakRunner(fleet, dispatcher, recorder, progress).run(plan); });
+  if (bootstrap) bootstrap->finish(call_limit);
+  if (settings.agent.nccl && !fleet.interrupted()) {
+    CollectiveRunner runner(fleet, orders, probe.evidence.nodes, settings, progress,
+                            [&] { return dispatcher.now_s(); });
+    run_collectives(probe, runner, orders, call_limit);
+  }
   recorder.finish(dispatcher.now_s());
-  if (recorder.event_count() > 0) probe.judge_again();
+  if (recorder.event_count() > 0 || !bootstrap || bootstrap->has_failures()) probe.judge_again();
 }
 
 RunRecord assess(const options::RunSettings& settings, const std::optional<cabling::FabricMap>& map, Launcher& launcher,

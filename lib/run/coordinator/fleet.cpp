@@ -148,6 +148,8 @@ void Fleet::received(SocketServer::ConnectionId connection, const protocol::Fram
     take_hello(member, frame.payload);
   } else if (is_for_run && member.number && member.working() && on_frame) {
     on_frame(*member.number, frame);
+  } else if (frame.type == protocol::FrameType::nccl && member.number && member.working() && on_nccl_frame) {
+    on_nccl_frame(*member.number, frame);
   }
 }
 

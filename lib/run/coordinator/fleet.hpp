@@ -42,6 +42,7 @@ class Fleet {
   // How often that node's agent, or this process, has been stopped and continued.
   std::uint32_t resumptions(std::uint32_t node) const { return by_number_[node]->resumptions + own_resumptions_; }
   std::function<void(std::uint32_t node, const protocol::Frame&)> on_frame;
+  std::function<void(std::uint32_t node, const protocol::Frame&)> on_nccl_frame;
   std::function<void()> on_loss;
   // Tells every node, and each that arrives later, the status that its tasks must end with.
   void announce(int status);

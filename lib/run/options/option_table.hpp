@@ -23,7 +23,7 @@ struct OptionInfo {
   std::uint64_t most = 0;
 };
 
-inline constexpr std::size_t srun_option_count = 12;
+inline constexpr std::size_t srun_option_count = 14;
 
 // clang-format off
 inline constexpr auto option_table = std::to_array<OptionInfo>({
@@ -39,6 +39,8 @@ inline constexpr auto option_table = std::to_array<OptionInfo>({
   {"on-fail", OptionKind::choice, "abort|strict|warn|requeue", "abort", "Stop the command on a fault; also when untested; never; or requeue the batch job"},
   {"fault-status", OptionKind::count, "STATUS", "1, or 3 when untested", "Exit status of a step whose command is stopped", "", 1, 255},
   {"spares", OptionKind::count, "COUNT", "0", "For sbatch: so many of the job's nodes are spare", "", 0, 1U << 20},
+  {"nccl-library", OptionKind::text, "FILE", "the command's", "For the mode nccl: the path of libnccl or librccl"},
+  {"nccl-wrapper", OptionKind::text, "COMMAND", "none", "For the mode nccl: what each rank runs under, such as 'apptainer exec --nv image.sif'"},
 
   {"iters", OptionKind::count, "COUNT", "until steady", "Messages per queue pair, or latency samples", "-n", 1, 1ULL << 32},
   {"warmup", OptionKind::text, "COUNT|TIME", "until the queue is full", "Messages, or a time with its unit, before timing"},

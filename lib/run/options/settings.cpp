@@ -223,13 +223,26 @@ PlanSettings plan_settings(const TypedOptions& typed, const protocol::AgentSetti
                         link.outstanding_reads || link.mtu_bytes || link.completion == transport::Completion::event};
 }
 
+bool is_on_command_line(const Options& options, std::string_view name) {
+  const OptionValue* value = options.find(name);
+  return value != nullptr && value->source == OptionSource::command_line;
+}
+
+void apply_nccl_settings(const Options& options, const TypedOptions& typed, RunSettings& settings) {
+  protocol::NcclRun run{
+      typed.parsed("nccl-library", [](std::string_view file) { return std::string(file); }).value_or(""),
+      typed.parsed("nccl-wrapper", split_shell_words).value_or(std::vector<std::string>())};
+  if (settings.plan.mode == Mode::nccl) settings.agent.nccl = std::move(run);
+  for (const char* name : {"nccl-library", "nccl-wrapper"}) {
+    if (!settings.agent.nccl && is_on_command_line(options, name))
+      throw UsageError("--{0} is for the mode nccl; choose that mode, or drop --{0}", name);
+  }
+}
+
 // In a soak `duration` is the length of it all. Settings that a site has made for other modes are passed over.
 void apply_soak_settings(const Options& options, const TypedOptions& typed, RunSettings& settings) {
   constexpr double shortest_s = 1;
-  const auto given_now = [&](std::string_view name) {
-    const OptionValue* value = options.find(name);
-    return value != nullptr && value->source == OptionSource::command_line;
-  };
+  const auto given_now = [&](std::string_view name) { return is_on_command_line(options, name); };
   const auto pattern = typed.named<SoakPattern>("pattern");
   if (settings.plan.mode != Mode::soak) {
     if (given_now("pattern")) throw UsageError("--pattern is for a soak; choose that mode, or drop --pattern");
@@ -269,12 +282,15 @@ RunSettings make_settings(const Options& options, std::string_view mode) {
   settings.plan = plan_settings(typed, agent);
   if (!mode.empty()) settings.plan.mode = parse_named<Mode>(mode, "mode");
   apply_soak_settings(options, typed, settings);
+  apply_nccl_settings(options, typed, settings);
   agent.bench.brisk = settings.plan.mode == Mode::matrix;
   const auto& sizes = settings.plan.sizes_bytes;
   agent.largest_size_bytes = sizes.empty() ? default_size_bytes(Test::write_bw) : sizes.back();
   agent.tcp_only = settings.plan.transport == Transport::tcp;
   agent.proves_gpu_paths = options.find("memory") == nullptr && settings.plan.tests.empty() && sizes.empty() &&
                            !agent.tcp_only && !agent.bench.bidirectional && settings.plan.mode != Mode::matrix;
+  // The ranks prove those paths, and a GPU in exclusive mode takes only one process.
+  if (agent.nccl) agent.proves_gpu_paths = false;
   if (agent.tcp_only && agent.uses_gpu()) throw UsageError("TCP cannot use GPU memory; drop --memory or --transport");
   for (const std::string& file : typed.list("output")) settings.outputs.emplace_back(file);
   settings.fabric_map = typed.parsed("fabric-map", [](std::string_view file) { return Path(file); });

@@ -25,6 +25,7 @@ enum class FrameType : std::uint8_t {
   samples,     // from the agent: Samples of a task's flow
   port_news,   // from the agent: PortNews
   release,     // to the agent: a task that was held may begin its traffic
+  nccl,        // to the agent: NcclOrder; from it: NcclAnswer
   suspending,  // from the agent: Slurm is about to stop it
   resumed,     // from the agent, before any further result: it was stopped for a while
   goodbye,     // to the coordinator: whether the node has heard the verdict, or has given up waiting

@@ -40,6 +40,8 @@ inline std::string greeting_line(std::string_view token, Role role, std::string_
 
 // The plugin gives the coordinator and the agent a socket at this number.
 inline constexpr int plugin_socket = 3;
+// Where a task is held in its container to start the ranks of the mode nccl, the agent reaches it at this one.
+inline constexpr int held_task_socket = 4;
 // From the agent: a sign of life, and that it has reached the coordinator's port. The verdict follows as a line, with
 // the status that the node's tasks must end with.
 inline constexpr char agent_alive = '.';

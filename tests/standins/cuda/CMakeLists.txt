@@ -1,4 +1,4 @@
-add_library(cuda_standin_common OBJECT driver.cpp registration.cpp)
+add_library(cuda_standin_common OBJECT driver.cpp registration.cpp streams.cpp)
 target_include_directories(cuda_standin_common PUBLIC ${verbs_INCLUDE_DIRS})
 target_compile_options(cuda_standin_common PUBLIC -O0)
 target_link_libraries(cuda_standin_common PUBLIC ${CMAKE_DL_LIBS})

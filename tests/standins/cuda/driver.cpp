@@ -81,6 +81,8 @@ bool has_trait(std::string_view trait) {
 
 bool in_context() { return current != nullptr && current->users > 0; }
 
+int current_gpu() { return current != nullptr ? static_cast<int>(current - contexts.data()) : -1; }
+
 std::optional<Allocation> allocation_of(Pointer address, std::size_t bytes) {
   const std::lock_guard lock(mutex);
   for (const Allocation& allocation : allocations) {

@@ -8,6 +8,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string_view>
 
@@ -23,6 +24,7 @@ enum Result : int {
   no_device = 100,
   invalid_device = 101,
   invalid_context = 201,
+  not_ready = 600,
   not_supported = 801,
   system_not_ready = 802,
 };
@@ -40,6 +42,11 @@ struct Allocation {
 bool has_trait(std::string_view trait);
 // Whether the calling thread has a current context.
 bool in_context();
+// The ordinal of that context's GPU, or -1.
+int current_gpu();
+// Work that gives false never ends, like a kernel that waits for the network.
+struct Stream;
+void enqueue(Stream* stream, std::function<bool()> work);
 // The allocation that holds this whole range.
 std::optional<Allocation> allocation_of(Pointer address, std::size_t bytes);
 

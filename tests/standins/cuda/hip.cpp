@@ -24,6 +24,15 @@ Result cuMemAlloc_v2(Pointer* pointer, std::size_t bytes);
 Result cuMemFree_v2(Pointer pointer);
 Result cuMemcpyHtoD_v2(Pointer to, const char* from, std::size_t bytes);
 Result cuMemcpyDtoH_v2(char* to, Pointer from, std::size_t bytes);
+Result cuMemGetInfo_v2(std::size_t* free, std::size_t* total);
+Result cuStreamCreate(Stream** stream, unsigned flags);
+Result cuStreamQuery(Stream* stream);
+
+Result hipMemGetInfo(std::size_t* free, std::size_t* total) { return cuMemGetInfo_v2(free, total); }
+Result hipStreamCreateWithFlags(Stream** stream, unsigned flags) { return cuStreamCreate(stream, flags); }
+Result hipStreamQuery(Stream* stream) { return cuStreamQuery(stream); }
+Result hipMemcpyHtoD(Pointer to, const char* from, std::size_t bytes) { return cuMemcpyHtoD_v2(to, from, bytes); }
+Result hipMemcpyDtoH(char* to, Pointer from, std::size_t bytes) { return cuMemcpyDtoH_v2(to, from, bytes); }
 
 Result hipInit(unsigned flags) { return cuInit(flags) == no_device ? invalid_device : cuInit(flags); }
 const char* hipGetErrorString(Result result) { return result == out_of_memory ? "out of memory" : "unknown error"; }

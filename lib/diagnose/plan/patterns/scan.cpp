@@ -76,4 +76,11 @@ const Pattern soak_pattern{.mode = Mode::soak,
                            .baseline_links = ring_chords,
                            .least_peers = 2};
 
+// So does the mode nccl before its collectives.
+const Pattern nccl_pattern{.mode = Mode::nccl,
+                           .coverage = {.several_peers = true},
+                           .links = scan_links,
+                           .baseline_links = ring_chords,
+                           .least_peers = 2};
+
 }  // namespace rdma_probe::plan
