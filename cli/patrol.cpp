@@ -4,6 +4,7 @@
 
 #include "base/config_file.hpp"
 #include "base/hostlist.hpp"
+#include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "job/trust.hpp"
 #include "options/settings.hpp"
@@ -15,6 +16,8 @@ ExitStatus patrol_command(const cli::Arguments& arguments) {
   cli::CommandLine line("rdma-probe patrol",
                         "Scans the idle nodes, and says which it would drain or resume. With --drain it does so.");
   patrol::PatrolSettings settings;
+  std::optional<std::string> mode;
+  line.option("--mode", mode, "scan|nccl", "With nccl, nodes that have GPUs also run collectives (default: scan)");
   line.option("-p,--partition", settings.partitions, "NAMES", "Only the nodes of these partitions");
   line.option(
       "-w,--nodelist",
@@ -42,7 +45,11 @@ ExitStatus patrol_command(const cli::Arguments& arguments) {
   options::Options options = options::site_options();
   options.declare_table(line);
   line.parse(arguments);
-  settings.outputs = options::make_settings(options, "scan").outputs;
+  const std::string mode_name = to_lower(mode.value_or("scan"));
+  settings.runs_nccl = mode_name == name_of(Mode::nccl);
+  if (!settings.runs_nccl && mode_name != name_of(Mode::scan))
+    throw UsageError("the patrol has no mode '{}'; choose scan or nccl", mode_name);
+  settings.outputs = options::make_settings(options, mode_name).outputs;
   report::check_output_paths(settings.outputs);
   settings.probe_arguments = options.command_line_words();
   settings.probe_arguments.emplace_back("--no-files");

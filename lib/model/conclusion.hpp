@@ -77,6 +77,8 @@ struct NcclGrounds {
   std::optional<std::uint32_t> collective;
   std::optional<double> baseline_gbytes_per_s;
   Yardstick yardstick = Yardstick::peers;
+  bool on_every_rail = false;
+  bool located = true;  // else the part only stands for all that the collective crossed
 };
 
 // One thing that the judge has to say.

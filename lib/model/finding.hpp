@@ -156,9 +156,10 @@ struct Finding {
   std::optional<std::vector<std::string>> hops;  // the routers at a path's fault, as far as they answered
   std::optional<double> at_s;  // of a fault that came and went: its longest spell, from the start of the traffic
   std::optional<double> for_s;
-  std::optional<std::string> interface;  // on which NCCL would start
+  std::optional<std::string> interface;     // on which NCCL would start
+  std::optional<std::uint32_t> collective;  // the one of the run that shows it
   RDMA_PROBE_FIELDS(kind, code, node, device, port, direction, peer, switch_name, switch_port, nodes, hops, at_s, for_s,
-                    interface, reason, evidence)
+                    interface, collective, reason, evidence)
 };
 
 }  // namespace model

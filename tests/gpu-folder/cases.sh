@@ -49,12 +49,15 @@ choose_library() {
   fi
 }
 
+# shape NODE MBIT [LINK]. Without a rate it lifts the limit.
 shape() {
-  if [ -z "$2" ]; then
-    on "$1" "tc qdisc delete dev eth0 root" 2>/dev/null
-  else
-    on "$1" "tc qdisc replace dev eth0 root tbf rate $2mbit burst $(($2 * 500 + 8000)) limit 8mb"
-  fi
+  for link in ${3:-eth0 eth1}; do
+    if [ -z "$2" ]; then
+      on "$1" "tc qdisc delete dev $link root" 2>/dev/null
+    else
+      on "$1" "tc qdisc replace dev $link root tbf rate $2mbit burst $(($2 * 500 + 8000)) limit 8mb"
+    fi
+  done
 }
 shape_all() { for node in $nodes; do shape "$node" "$1"; done; }
 cut_link() { ip link set "$1-eth0" nomaster; }
@@ -133,7 +136,7 @@ case_slow_link() {
 
 # The scan is told to test the other link, so only the collectives can name the node.
 case_slow_link_that_only_nccl_uses() {
-  shape_all "${usual_mbit:-1000}" && shape n3 50 && probe --dev=eth1 &&
+  shape_all "${usual_mbit:-1000}" && shape n3 50 eth0 && probe --dev=eth1 &&
     expect_findings "slow-collective n3" && expect .exclude n3
 }
 
@@ -195,7 +198,10 @@ for name; do
   "case_$name"
   result=$?
   [ -z "$(ranks_on)" ] || { echo "    ranks have outlived the probe" && result=1; }
-  [ -z "$ON_GPU_VERBOSE" ] && [ $result = 0 ] || cat "$scratch/said"
+  if [ $result = 1 ] || [ -n "$ON_GPU_VERBOSE" ]; then
+    cat "$scratch/said"
+    value '.collectives[]? | "\(.at_s) \(.operation) \(.nodes) \(.size_bytes) x \(.iterations): \(.bus_gbytes_per_s // .error)"'
+  fi
   case $result in
     0) passed=$((passed + 1)) && echo "passed: $name ($(since "$case_started_s") s)" ;;
     77) echo "skipped: $name, which needs a GPU and a python3 with PyTorch" ;;

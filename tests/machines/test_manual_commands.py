@@ -16,6 +16,7 @@ NOT_RUN = {
     r"tests/": "it is a test itself",
     r"systemctl|journalctl|/etc/systemd": "the lab has no systemd",
     r"ibnetdiscover|ibv_devinfo": "it needs a real subnet or card",
+    r"=nccl": "it needs NCCL; tests/cluster/test_nccl.py has a stand-in for that",
     r"--launcher ssh": "ssh does not pass on the models; the other tests of models use this launcher",
 }
 # The examples' sizes and times, scaled down to the lab.

@@ -178,7 +178,9 @@ std::vector<bool> nodes_fit_for_collectives(const fabric::Fabric& fabric, const 
     const bool has_other_version = each.nccl && each.cause == Cause::differs;
     // It is worth knowing what sockets cost.
     const bool all_use_sockets = each.part == Part::fabric && each.cause == Cause::rdma_unused;
-    if ((each.severity != Severity::fault && !has_other_version) || all_use_sockets) continue;
+    if ((each.severity != Severity::fault && !has_other_version) || all_use_sockets ||
+        (each.nccl && !each.nccl->located))
+      continue;
     if (is_shared(each.part)) return std::vector<bool>(fit.size());
     fit[each.port != no_port ? fabric.node_of(each.port) : each.node] = false;
     if (each.part == Part::link) fit[fabric.node_of(each.peer)] = false;

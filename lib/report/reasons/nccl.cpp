@@ -111,9 +111,9 @@ std::string_view advice_on(const Collective& collective, const Conclusion& concl
   if (conclusion.cause == Cause::limited)
     return "the step has fewer cores than GPUs, so that is not judged; add --exclusive or --cpus-per-gpu";
   if (conclusion.cause == Cause::transient) return "it did well when it was run again";
-  if (conclusion.severity != Severity::fault) return "no node or rail could be shown to be the cause";
-  if (collective.scope == CollectiveScope::node)
-    return "it does so every time; check the node's GPUs and the links between them";
+  if (conclusion.severity != Severity::fault || !conclusion.nccl->located)
+    return "no node or rail could be shown to be the cause";
+  if (collective.scope == CollectiveScope::node) return "check the node's GPUs and the links between them";
   if (conclusion.part == Part::node || conclusion.part == Part::nic)
     return "it does so with any partner, and they do well without it; check its GPU's path to the NIC, and its NCCL "
            "settings";
@@ -124,10 +124,12 @@ std::string_view advice_on(const Collective& collective, const Conclusion& concl
 void describe_collective(const fabric::Fabric& fabric, const Conclusion& conclusion, Finding& finding) {
   const NcclGrounds& grounds = *conclusion.nccl;
   const Collective& collective = fabric.run.collectives[*grounds.collective];
-  finding.reason = fmt::format("{}; {}", result_text(collective, grounds), advice_on(collective, conclusion));
+  finding.reason = fmt::format("{}{}; {}", result_text(collective, grounds),
+                               grounds.on_every_rail ? ", and every other rail does the same" : "",
+                               advice_on(collective, conclusion));
   const std::uint32_t example = finding.node ? conclusion.node : grounds.nodes.front();
   const std::vector<NcclGpu>& gpus = fabric.nodes[example].nccl->gpus;
-  if (!collective.gpu || *collective.gpu >= gpus.size()) return;
+  if (!collective.gpu || *collective.gpu >= gpus.size() || grounds.on_every_rail) return;
   const NcclGpu& gpu = gpus[*collective.gpu];
   if (conclusion.part == Part::rail && gpu.nics.size() == 1) finding.device = gpu.nics.front();
   finding.evidence.push_back(fmt::format("{}: GPU {} is {}{}", fabric.nodes[example].name, *collective.gpu, gpu.pci,
@@ -141,6 +143,7 @@ Finding describe_nccl_conclusion(const fabric::Fabric& fabric, const Conclusion&
   const NcclGrounds& grounds = *conclusion.nccl;
   if (!is_shared(conclusion.part)) finding.node = fabric.nodes[conclusion.node].name;
   if (is_shared(conclusion.part) && !grounds.nodes.empty()) finding.nodes = node_list(fabric, grounds.nodes);
+  finding.collective = grounds.collective;
   if (grounds.collective) {
     describe_collective(fabric, conclusion, finding);
   } else if (conclusion.cause == Cause::bootstrap_unreachable) {

@@ -128,11 +128,13 @@ void Allocation::refuse_other_jobs() const {
   }
 }
 
-RunRecord Allocation::scan(const std::vector<std::string>& probe_arguments, bool quiet) const {
+RunRecord Allocation::scan(const std::vector<std::string>& probe_arguments, bool with_nccl, bool quiet) const {
   site::ProbeRequest probe{probe_arguments, request_.time_limit, quiet};
+  with_nccl = with_nccl && !request_.kind.gpus().empty();
+  std::erase_if(probe.arguments, [&](const std::string& word) { return !with_nccl && word.starts_with("--nccl-"); });
   probe.arguments.insert(probe.arguments.end(),
-                         {"--mode=scan", "--nodelist=" + fold_hostlist(nodes_), "--srun-option=--quiet",
-                          "--srun-option=--chdir=/", "--srun-option=--cpu-bind=none"});
+                         {with_nccl ? "--mode=nccl" : "--mode=scan", "--nodelist=" + fold_hostlist(nodes_),
+                          "--srun-option=--quiet", "--srun-option=--chdir=/", "--srun-option=--cpu-bind=none"});
   for (const std::string& option : gpu_options(request_.kind)) probe.arguments.push_back("--srun-option=" + option);
   refuse_other_jobs();
   setenv("SLURM_JOB_ID", job_id_.c_str(), 1);

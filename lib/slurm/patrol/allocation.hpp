@@ -40,7 +40,7 @@ class Allocation {
 
   const Nodes& nodes() const { return nodes_; }
   // Throws NodesTaken unless the scan ran to its end, with the nodes to itself.
-  RunRecord scan(const std::vector<std::string>& probe_arguments, bool quiet) const;
+  RunRecord scan(const std::vector<std::string>& probe_arguments, bool with_nccl, bool quiet) const;
 
  private:
   void await_grant();

@@ -15,6 +15,7 @@ namespace {
 constexpr std::string_view record_schema = "rdma-probe-patrol/1";
 constexpr std::string_view resumable_suffix = "(rdma-probe patrol)";
 constexpr std::string_view stays_out_suffix = "(rdma-probe patrol: third time in a week, stays out)";
+constexpr std::string_view nccl_part = "NCCL";
 constexpr std::int64_t week_s = std::int64_t{7} * 24 * 3600;
 constexpr std::size_t shown_characters = 20;
 
@@ -45,7 +46,9 @@ bool warrants_drain(const Finding& finding) {
 }
 
 std::string drain_reason(const Finding& finding, const std::string& prefix, bool stays_out) {
-  const std::string nic = finding.device ? node::device_label(*finding.device, finding.port.value_or(1)) : "NICs";
+  const std::string nic = finding.device       ? node::device_label(*finding.device, finding.port.value_or(1))
+                          : finding.collective ? std::string(nccl_part)
+                                               : "NICs";
   const std::string_view code = finding.code.name();
   const bool fits = nic.size() + 1 + code.size() <= shown_characters;
   return printable(fmt::format("{}{} {} {}", prefix, nic, fits ? code : drain_word(finding),
@@ -53,6 +56,10 @@ std::string drain_reason(const Finding& finding, const std::string& prefix, bool
 }
 
 bool is_patrols_drain(const std::string& reason) { return may_resume(reason) || reason.ends_with(stays_out_suffix); }
+
+bool was_found_by_nccl(const std::string& reason) {
+  return reason.find(fmt::format("{} ", nccl_part)) != std::string::npos;
+}
 
 bool may_resume(const std::string& reason) { return reason.ends_with(resumable_suffix); }
 

@@ -17,6 +17,7 @@ std::string drain_reason(const Finding& finding, const std::string& prefix, bool
 bool is_patrols_drain(const std::string& reason);
 // Whether that drain ends once the node does well.
 bool may_resume(const std::string& reason);
+bool was_found_by_nccl(const std::string& reason);
 
 // Keeps other patrols out for as long as it lives, and not a moment longer. A folder that cannot be trusted, read or
 // written is a UsageError.

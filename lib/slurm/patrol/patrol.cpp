@@ -169,7 +169,7 @@ class Patrol {
       const bool needs_peers = left.size() < std::max(nodes_to_name_a_fault, kind.partition.least_job_nodes);
       const Allocation job(needs_peers ? request_for(kind, free, left, peers_for(left, kind, free.of_kind, 0), 2)
                                        : request_for(kind, free, {}, left, 2));
-      const RunRecord report = job.scan(settings_.probe_arguments, false);
+      const RunRecord report = job.scan(settings_.probe_arguments, settings_.runs_nccl, false);
       good_nodes_of(report);
       take_verdict(report);
       // The job still has the nodes, so no other can start on a bad one in between.
@@ -257,7 +257,11 @@ class Patrol {
     AllocationRequest request = request_for(kind, free, suspects, peers_for(suspects, kind, free.of_kind, peer_count),
                                             suspects.size() + peer_count);
     request.reservation = job_name_;
-    const RunRecord report = Allocation(std::move(request)).scan(settings_.probe_arguments, !is_by_name());
+    // A scan alone would clear a node whose fault only collectives show.
+    const bool with_nccl = settings_.runs_nccl || std::ranges::any_of(suspects, [this](const std::string& node) {
+                             return was_found_by_nccl(record_->fenced_reason(node).value_or(""));
+                           });
+    const RunRecord report = Allocation(std::move(request)).scan(settings_.probe_arguments, with_nccl, !is_by_name());
     const Nodes good = good_nodes_of(report);
     if (is_by_name() && (is_first || report.verdict != Verdict::healthy)) take_verdict(report);
     return proved_by_peers(std::move(suspects), good, report);

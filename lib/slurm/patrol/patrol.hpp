@@ -24,6 +24,7 @@ struct PatrolSettings {
   std::vector<std::string> nodes;   // only these, drained or not; by default all
   std::optional<std::string> user;  // whose jobs it runs, where root may have none
   bool acts = false;                // otherwise it only says what it would do
+  bool runs_nccl = false;           // on the nodes that have GPUs
   DrainCap cap;
   std::string reason_prefix;
   Path state_dir = "/var/lib/rdma-probe";
