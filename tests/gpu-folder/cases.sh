@@ -59,6 +59,14 @@ shape() {
     fi
   done
 }
+# slow_down NODE LINK. A kernel may have no tbf, and tiny packets then do as well.
+slow_down() {
+  if [ -z "$ON_GPU_NO_TBF" ] && shape_all "${usual_mbit:-1000}" 2>/dev/null; then
+    shape "$1" 50 "$2"
+  else
+    on "$1" "ip link set $2 gso_max_segs 1" && on "$1" "ip route replace 10.78.${2#eth}.0/24 dev $2 advmss 64"
+  fi
+}
 shape_all() { for node in $nodes; do shape "$node" "$1"; done; }
 cut_link() { ip link set "$1-eth0" nomaster; }
 
@@ -68,6 +76,8 @@ restore() {
     ip link set "$node-eth0" master to-eth0
     ip link delete "$node-ib0" 2>/dev/null
     on "$node" "ip neighbour flush all"
+    on "$node" "ip link set eth0 gso_max_segs 65535"
+    on "$node" "ip route replace 10.78.0.0/24 dev eth0"
   done
 }
 
@@ -131,12 +141,12 @@ case_healthy() {
 }
 
 case_slow_link() {
-  shape_all 400 && shape n3 100 && probe && expect_findings "slow n3" && others_are_good
+  slow_down n3 eth0 && probe && expect_findings "slow n3" && others_are_good
 }
 
 # The scan is told to test the other link, so only the collectives can name the node.
 case_slow_link_that_only_nccl_uses() {
-  shape_all "${usual_mbit:-1000}" && shape n3 50 eth0 && probe --dev=eth1 &&
+  slow_down n3 eth0 && probe --dev=eth1 &&
     expect_findings "slow-collective n3" && expect .exclude n3
 }
 

@@ -27,7 +27,7 @@ class SetupReview {
     name(Severity::untested, Cause::nccl_untested,
          nodes_where([](const Inventory& node) { return node.nccl && node.nccl->error; }), false);
     if (fabric_.single_node()) return;
-    review_calls();
+    if (!nodes_where(has_failed_call).empty()) review_calls();
     review_versions();
     // Who asks for TCP has chosen sockets.
     name(fabric_.settings.transport == Transport::tcp ? Severity::warning : severity_, Cause::rdma_unused,
@@ -39,6 +39,11 @@ class SetupReview {
  private:
   static bool runs(const Inventory& node) { return node.nccl && node.nccl->library && !node.nccl->error; }
   static bool uses_rdma(const Inventory& node) { return node.nccl && node.nccl->network && !node.nccl->uses_sockets(); }
+
+  static bool has_failed_call(const Inventory& node) {
+    return node.bootstrap &&
+           std::ranges::any_of(node.bootstrap->calls, [](auto& call) { return call.error.has_value(); });
+  }
 
   // Where the library runs its own word counts, since a container may have other settings than the host.
   static bool leaves_rdma_unused(const Inventory& node) {

@@ -24,6 +24,10 @@ constexpr Duration coordinator_silence_limit = std::chrono::seconds(protocol::co
 // The port of a coordinator that has died stays open for as long as srun runs.
 constexpr int greeting_limit_s = 30;
 
+Failure no_thread(const std::system_error& error, std::optional<Side> side) {
+  return {FailureKind::setup, side, fmt::format("cannot start a thread: {}; raise `ulimit -u`", error.what())};
+}
+
 // Never destroyed, so that its threads need not be joined.
 class Agent {
  public:
@@ -132,15 +136,18 @@ class Agent {
         end_task(number, outcome);
       }).detach();
     } catch (const std::system_error& error) {
-      const std::string reason = fmt::format("cannot start a thread: {}; raise `ulimit -u`", error.what());
-      end_task(number, {.failure = Failure{FailureKind::setup, task.side, reason}});
+      end_task(number, {.failure = no_thread(error, task.side)});
     }
   }
 
   void begin_nccl_order(std::uint32_t number, const protocol::NcclOrder& order) {
     collective::LocalNccl* nccl = nccl_;
     if (nccl == nullptr) throw DecodeError();
-    std::thread([=, this] { send(protocol::FrameType::nccl, number, encode(nccl->obey(order))); }).detach();
+    try {
+      std::thread([=, this] { send(protocol::FrameType::nccl, number, encode(nccl->obey(order))); }).detach();
+    } catch (const std::system_error& error) {
+      send(protocol::FrameType::nccl, number, encode(protocol::NcclAnswer{no_thread(error, std::nullopt)}));
+    }
   }
 
   void end_task(std::uint32_t number, const Outcome& outcome) {
