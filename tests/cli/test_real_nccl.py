@@ -1,5 +1,6 @@
 """The rank program and the bootstrap choice, against the real NCCL and an old glibc from conda-forge."""
 
+import json
 import os
 import random
 import re
@@ -110,3 +111,24 @@ def test_the_real_library_takes_the_bootstrap_interface_that_we_expect(build_dir
         assert theirs or "NCCL WARN" in done.stdout, said
         chosen.add(interface)
     assert {"none", "lo", "ib0", "eth0", "docker0"} <= chosen
+
+
+@pytest.mark.slow
+def test_a_rank_gets_as_far_with_the_real_library_as_it_can_without_a_gpu(build_dir, conda, tmp_path):
+    if os.geteuid() != 0:
+        pytest.skip("a network namespace needs root")
+    script = """mount -t sysfs sysfs /sys; ip link add eth0 up type veth peer name far; ip link set far up
+                ip address add 10.1.0.1/24 dev eth0; ip link set lo up; exec "$@" """
+    done = subprocess.run(
+        ["unshare", "--net", "--mount", "sh", "-ec", script, "-", build_dir / "bin/rdma-probe", "run", "nccl",
+         "--launcher=local", f"--output={tmp_path}/report.json"], capture_output=True, text=True, timeout=120,
+        env={"PATH": "/usr/sbin:/usr/bin", "RDMA_PROBE_CONFIG": os.devnull, "CONDA_PREFIX": str(conda),
+             "LD_LIBRARY_PATH": f"{build_dir}/standins:{conda}/lib", "CUDA_STANDIN_GPUS": "0000:01:00.0"})
+    report = json.loads((tmp_path / "report.json").read_text())
+    [node] = report["inventories"]
+    [real_file] = conda.glob("lib/libnccl.so.2.*")
+    assert (node["nccl"]["library"], f"libnccl.so.{node['nccl']['version']}") == (f"{conda}/lib/libnccl.so.2",
+                                                                                  real_file.name)
+    assert (node["bootstrap"]["interface"], node["bootstrap"]["address"]) == ("eth0", "10.1.0.1")
+    [warning] = report["warnings"]
+    assert done.returncode == 3 and "ncclCommInitRank gave unhandled cuda error" in warning["reason"], done.stdout

@@ -126,7 +126,7 @@ class Rank {
 
   void check(Nccl::Result result, const char* call) const {
     if (result != Nccl::success && result != Nccl::in_progress)
-      give_up(Status::failed, "%s failed: %s", call, nccl_.ncclGetErrorString(result));
+      give_up(Status::failed, "%s gave %s", call, nccl_.ncclGetErrorString(result));
   }
 
   Nccl::Result state(const char* call) const {
