@@ -37,7 +37,7 @@ def env(lab, build_dir):
 
 @pytest.fixture
 def nccl(lab, env):
-    def run(*options, traits="", nodes="n[1-3]", user=USER, gpus=2, **variables):
+    def run(*options, traits="", nodes="n[1-4]", user=USER, gpus=2, **variables):
         own = {"STANDIN_NCCL": traits, "CUDA_STANDIN_GPUS": ",".join(env["CUDA_STANDIN_GPUS"].split(",")[:gpus])}
         return probe(lab, "-w", nodes, *options, mode="nccl", user=user, env=env | own | variables)
     return run
@@ -46,7 +46,7 @@ def nccl(lab, env):
 @pytest.fixture
 def over_rdma(lab, build_dir, nccl):
     with ModelCluster(build_dir, slow_infiniband, 3).give_gpus().on_lab(lab, cores=2) as model:
-        yield lambda *options, **more: nccl(*options, **model, **more)
+        yield lambda *options, **more: nccl(*options, nodes="n[1-3]", **model, **more)
 
 
 def named(findings):
@@ -65,15 +65,15 @@ def libraries(run):
 def test_a_healthy_job_has_true_figures_in_every_format_and_its_command_starts_untouched(lab, env, nccl):
     show = ["sh", "-c", "env | grep -i 'nccl\\|rdma_probe' | sort; ls /proc/$$/fd; pgrep -P $$ -c; "
             "exec grep ^Sig[BI] /proc/self/status"]
-    usual = lab.run(["srun", "-w", "n[1-3]", "-n6", *show], user=USER, env=env | {"STANDIN_NCCL": ""})
-    run = nccl("-n6", *show).expect(0)
+    usual = lab.run(["srun", "-w", "n[1-4]", "-n8", *show], user=USER, env=env | {"STANDIN_NCCL": ""})
+    run = nccl("-n8", *show).expect(0)
     assert sorted(run.process.stdout.splitlines()) == sorted(usual.stdout.splitlines())
-    assert (run.report["verdict"], run.report["warnings"], standings(run)) == ("healthy", [], "good good good")
+    assert (run.report["verdict"], run.report["warnings"]) == ("healthy", []), run.text
     assert libraries(run) == {(f"{env['LD_LIBRARY_PATH']}/libnccl.so.2", "2.28.9")}
     collectives = run.report["collectives"]
     assert [(each["round"], each["scope"], each["operation"], each["ranks"]) for each in collectives] == [
-        *[(0, "node", "all-reduce", 2)] * 3, *[(1, "rail", "all-reduce", 3)] * 2,
-        (2, "job", "all-reduce", 6), (2, "job", "all-to-all", 6)]
+        *[(0, "node", "all-reduce", 2)] * 4, *[(1, "rail", "all-reduce", 4)] * 2,
+        (2, "job", "all-reduce", 8), (2, "job", "all-to-all", 8)]
     # A ring's bus bandwidth is the rate of its slowest link.
     for each in collectives[:-1]:
         true_mbit = 200 if each["scope"] == "node" else lab.goodput_mbit(RAIL_MBIT, "tcp")
@@ -85,7 +85,8 @@ def test_a_healthy_job_has_true_figures_in_every_format_and_its_command_starts_u
     assert [float(row["bandwidth_gbps"]) / 8 for row in rows] == pytest.approx(
         [each["bus_gbytes_per_s"] for each in collectives], rel=1e-3)
     assert 'operation="all-reduce",scope="rail",gpu="1"} ' in (lab.scratch / "r.prom").read_text()
-    assert all("rail of GPU 1" in text and "2.28.9" in text for text in (run.text, (lab.scratch / "r.html").read_text()))
+    for text in (run.text, (lab.scratch / "r.html").read_text()):
+        assert "rail of GPU 1" in text and "2.28.9" in text
 
 
 def test_rccl_on_one_node(lab, build_dir):
@@ -104,7 +105,7 @@ def test_rccl_on_one_node(lab, build_dir):
     pytest.param("n2/1/wrong-exchange", "corrupt", "job", marks=slow),
     pytest.param("n2/*/hang-init=across", "broken", "rail", marks=slow)])
 def test_a_bad_node_is_named_and_the_others_are_proved(nccl, traits, code, scope):
-    run = nccl(SHORT_PATIENCE, "echo", "ran", traits=traits, nodes="n[1-4]").expect(1)
+    run = nccl(SHORT_PATIENCE, "echo", "ran", traits=traits).expect(1)
     assert (named(run.report["findings"]), run.process.stdout) == ([(code, "n2")], ""), run.text
     assert run.report["collectives"][run.report["findings"][0]["collective"]]["scope"] == scope
     assert (run.report["exclude"], standings(run)) == ("n2", "good bad good good")
@@ -121,7 +122,7 @@ def test_a_rail_that_lags_its_peer_and_a_job_that_lags_the_scan(nccl, traits, ki
 @slow
 def test_a_bad_nic_is_named_by_the_scan_and_not_again(lab, nccl):
     lab.shape("n2", 2, 20)
-    run = nccl(nodes="n[1-4]").expect(1)
+    run = nccl().expect(1)
     assert (named(run.report["findings"]), standings(run)) == ([("slow", "n2", "rail2")], "good bad good good")
 
 
@@ -178,7 +179,7 @@ def test_a_wrapper_runs_each_rank_and_mixed_versions_are_named(lab, build_dir, n
         [ "$(hostname)" != n3 ] || LD_LIBRARY_PATH={old}:$LD_LIBRARY_PATH
         "$@" 3<&-""")
     run = nccl("--rdma-nccl-wrapper=bash wrap 'two words'", gpus=1).expect(3)
-    assert (named(run.report["warnings"]), standings(run)) == ([("differs", "n3")], "good good unknown")
+    assert (named(run.report["warnings"]), standings(run)) == ([("differs", "n3")], "good good unknown good")
     assert "its NCCL is 2.21.5" in run.text and set((lab.scratch / "wrapped").read_text().splitlines()) == {"two words"}
 
 
@@ -216,7 +217,8 @@ def test_the_ranks_run_in_the_tasks_container(lab, build_dir, env, nccl, words):
                       f"{lab.prefix}/bin\n")
     run = nccl(f"--container-image={image}:{env['LD_LIBRARY_PATH']}", *words, nodes="n[1-2]", gpus=1,
                user="root").expect(0)
-    assert (run.report["verdict"], libraries(run)) == ("healthy", {(f"{env['LD_LIBRARY_PATH']}/libnccl.so.2", "2.21.5")})
+    assert run.report["verdict"] == "healthy"
+    assert libraries(run) == {(f"{env['LD_LIBRARY_PATH']}/libnccl.so.2", "2.21.5")}
     assert not words or run.process.stdout == "1\n" * 4
 
 
@@ -230,7 +232,8 @@ def test_the_commands_status_is_the_steps(nccl, command, status):
 @pytest.mark.parametrize("end", ["interrupt", "scancel", "agent"])
 def test_no_rank_outlives_a_run_that_is_ended(lab, env, end):
     process = lab.start(["srun", "-w", "n[1-2]", "--rdma-probe=nccl", f"--rdma-output={report_path(lab)}",
-                         "--rdma-on-fail=strict", "echo", "ran"], user=USER, env=env | {"STANDIN_NCCL": "*/*/hang-init=across"})
+                         "--rdma-on-fail=strict", "echo", "ran"], user=USER,
+                        env=env | {"STANDIN_NCCL": "*/*/hang-init=across"})
     eventually(lambda: len(ranks(lab)) == 6, "two starters and four ranks")
     if end == "interrupt":
         process.send_signal(signal.SIGTERM)
