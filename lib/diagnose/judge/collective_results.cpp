@@ -1,7 +1,5 @@
 // Turns collectives into observations. Each is held against like communicators, and against what the scan measured.
 
-#include <fmt/ranges.h>
-
 #include <cmath>
 #include <map>
 
@@ -31,25 +29,32 @@ std::optional<double> scanned_gbps(const fabric::Fabric& fabric) {
   return least && fabric.settings.bidirectional ? *least / 2 : least;
 }
 
-// The better quarter sets it, so that it holds with one good communicator beside one bad.
-double peer_baseline(std::vector<double>& figures) {
-  return at_rank(figures, figures.size() - 1 - (figures.size() - 1) / 4);
-}
-
 class Observer {
  public:
   explicit Observer(const fabric::Fabric& fabric)
       : fabric_(fabric), run_(fabric.run), scanned_gbps_(scanned_gbps(fabric)) {
     const NamedNics named(run_);
+    // Each rank counts once, with its best, or a bad one's retests would pull the baseline down to it.
+    std::map<Kind, std::unordered_map<std::uint64_t, double>> best;
     for (const Collective& collective : run_.collectives) {
-      std::vector<std::uint32_t>& nodes = nodes_.emplace_back();
+      Nodes& nodes = nodes_.emplace_back();
       for (const std::string& name : collective.nodes) {
         if (const auto node = named.node(name); node && run_.nodes[*node].nccl) nodes.push_back(*node);
       }
       if (nodes.empty() || !collective.bus_gbytes_per_s) continue;
-      peers_[kind_of(collective, nodes, collective.split)].push_back(*collective.bus_gbytes_per_s);
+      auto& peers = best[kind_of(collective, nodes, collective.split)];
+      for (const std::uint64_t node : nodes) {
+        double& own = peers[node << 32 | collective.gpu.value_or(0)];
+        own = std::max(own, *collective.bus_gbytes_per_s);
+      }
     }
-    for (auto& [kind, figures] : peers_) baselines_[kind] = peer_baseline(figures);
+    for (const auto& [kind, peers] : best) {
+      std::vector<double> figures;
+      figures.reserve(peers.size());
+      for (const auto& each : peers) figures.push_back(each.second);
+      // The better quarter sets it, so that it holds with one good communicator beside one bad.
+      baselines_[kind] = at_rank(figures, figures.size() - 1 - (figures.size() - 1) / 4);
+    }
   }
 
   std::vector<CollectiveFamily> families() const {
@@ -76,26 +81,20 @@ class Observer {
  private:
   using Nodes = std::vector<std::uint32_t>;
   // Communicators of one kind should do alike.
-  using Kind = std::tuple<Operation, CollectiveScope, std::uint32_t, std::string, std::uint32_t, bool>;
+  using Kind = std::tuple<Operation, CollectiveScope, std::vector<std::uint32_t>, std::uint32_t, bool>;
 
   // A GPU that is far from its NIC does without GPUDirect, and is slower by design. Whole rails are peers at any size.
   Kind kind_of(const Collective& collective, const Nodes& nodes, bool split) const {
-    const Inventory& first = run_.nodes[nodes.front()];
-    const std::vector<NcclGpu>& gpus = first.nccl->gpus;
-    const bool direct = collective.gpu && *collective.gpu < gpus.size() && gpus[*collective.gpu].gpudirect == true;
-    const bool is_rail = collective.scope == CollectiveScope::rail;
-    const auto is_like_first = [&, layout = gpu_layout(first)](auto node) {
-      return gpu_layout(run_.nodes[node]) == layout;
-    };
-    const bool alike = is_rail || std::all_of(nodes.begin(), nodes.end(), is_like_first);
-    return {collective.operation,
-            collective.scope,
-            is_rail && !split ? 0 : collective.ranks,
-            is_rail ? ""
-            : alike ? gpu_layout(first)
-                    : fmt::format("{}", fmt::join(nodes, ",")),
-            is_rail ? collective.nics_per_node.value_or(0) : 0,
-            direct};
+    if (!collective.gpu) {
+      Nodes layouts;
+      for (const std::uint32_t node : nodes) layouts.push_back(layouts_[node]);
+      std::sort(layouts.begin(), layouts.end());
+      return {collective.operation, collective.scope, std::move(layouts), 0, false};
+    }
+    const std::vector<NcclGpu>& gpus = run_.nodes[nodes.front()].nccl->gpus;
+    return {collective.operation, collective.scope, Nodes(split ? nodes.size() : 0),
+            collective.nics_per_node.value_or(0),
+            *collective.gpu < gpus.size() && gpus[*collective.gpu].gpudirect == true};
   }
 
   double baseline_of(const Kind& kind) const {
@@ -114,8 +113,7 @@ class Observer {
       const double gbps = use.uses_sockets() ? std::min(*scanned_gbps_, most_socket_gbps)
                                              : *scanned_gbps_ * std::min(collective.nics_per_node.value_or(0), ranks);
       most = std::min(most, gbps * gbytes_per_gigabit);
-      if (ranks > 1)
-        most = std::min(most, baseline_of(kind_of({.scope = CollectiveScope::node, .ranks = ranks}, {node}, false)));
+      if (ranks > 1) most = std::min(most, baseline_of(kind_of({.scope = CollectiveScope::node}, {node}, false)));
     }
     return most;
   }
@@ -157,8 +155,8 @@ class Observer {
   const fabric::Fabric& fabric_;
   const RunRecord& run_;
   std::optional<double> scanned_gbps_;
+  std::vector<std::uint32_t> layouts_ = gpu_layouts(run_);
   std::vector<Nodes> nodes_;  // of each collective
-  std::map<Kind, std::vector<double>> peers_;
   std::map<Kind, double> baselines_;
 };
 
@@ -188,10 +186,11 @@ std::vector<bool> nodes_fit_for_collectives(const fabric::Fabric& fabric, const 
   return fit;
 }
 
-std::vector<bool> nodes_proved_by_collectives(const fabric::Fabric& fabric) {
+std::vector<bool> nodes_proved_by_collectives(const fabric::Fabric& fabric,
+                                              const std::vector<CollectiveFamily>& families) {
   std::vector<bool> proved(fabric.nodes.size());
   const CollectiveScope widest = fabric.single_node() ? CollectiveScope::node : CollectiveScope::job;
-  for (const CollectiveFamily& family : observe_collectives(fabric)) {
+  for (const CollectiveFamily& family : families) {
     for (const CollectiveResult& result : family.results) {
       if (family.scope != widest || fabric.run.collectives[result.collective].split) continue;
       for (const std::uint32_t node : result.nodes) proved[node] = !result.poor && !result.abandoned;

@@ -206,7 +206,7 @@ Diagnosis diagnose(const Fabric& fabric, const RunRecord& evidence, const Flows&
   review_gpu_links(draft);
   spare_lesser_nics(draft);
   review_nccl_setup(fabric, draft.diagnosis.conclusions);
-  explain_collectives(fabric, draft.diagnosis.conclusions);
+  explain_collectives(draft);
   give_verdict(draft);
   return std::move(draft.diagnosis);
 }

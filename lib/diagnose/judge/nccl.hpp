@@ -8,8 +8,8 @@ namespace rdma_probe::judge {
 // What follows from the nodes' settings, bootstrap calls and logs. They are plain rules, as for any inventory.
 void review_nccl_setup(const fabric::Fabric& fabric, std::vector<Conclusion>& conclusions);
 
-// Equal for nodes whose ranks have the same GPUs of the same model, which should then do alike.
-std::string gpu_layout(const Inventory& node);
+// Per node. Equal for nodes whose ranks have the same GPUs of the same model, which should then do alike.
+std::vector<std::uint32_t> gpu_layouts(const RunRecord& run);
 
 // One communicator's operations as an observation: the nodes that it crossed, and how well it did at its worst.
 struct CollectiveResult {
@@ -36,9 +36,8 @@ std::vector<CollectiveFamily> observe_collectives(const fabric::Fabric& fabric);
 // Which nodes can take part in a collective: their ranks run, and no fault has been found in them. None can after a
 // fault in what they all share.
 std::vector<bool> nodes_fit_for_collectives(const fabric::Fabric& fabric, const std::vector<Conclusion>& conclusions);
-// Adds the parts that account for poor collectives, and what is left unexplained or unproved.
-void explain_collectives(const fabric::Fabric& fabric, std::vector<Conclusion>& conclusions);
 // Which nodes took part in a good communicator of the whole job.
-std::vector<bool> nodes_proved_by_collectives(const fabric::Fabric& fabric);
+std::vector<bool> nodes_proved_by_collectives(const fabric::Fabric& fabric,
+                                              const std::vector<CollectiveFamily>& families);
 
 }  // namespace rdma_probe::judge

@@ -148,11 +148,13 @@ class SetupReview {
   // Many machines do without it by design, so it is a fault only where the same GPU of a like node has it.
   void review_gpudirect() {
     const Nodes users = nodes_where(uses_rdma);
-    std::map<std::pair<std::string, std::size_t>, std::uint32_t> having;
+    if (users.empty()) return;
+    const std::vector<std::uint32_t> layouts = gpu_layouts(fabric_.run);
+    std::map<std::pair<std::uint32_t, std::size_t>, std::uint32_t> having;
     for (const std::uint32_t node : users) {
       const std::vector<NcclGpu>& gpus = fabric_.nodes[node].nccl->gpus;
       for (std::size_t gpu = 0; gpu < gpus.size(); ++gpu) {
-        if (gpus[gpu].gpudirect == true) having.try_emplace({gpu_layout(fabric_.nodes[node]), gpu}, node);
+        if (gpus[gpu].gpudirect == true) having.try_emplace({layouts[node], gpu}, node);
       }
     }
     Nodes by_design;
@@ -160,7 +162,7 @@ class SetupReview {
       const NcclUse& use = *fabric_.nodes[node].nccl;
       auto peer = having.end();
       for (std::size_t gpu = 0; gpu < use.gpus.size() && peer == having.end(); ++gpu) {
-        if (use.gpus[gpu].gpudirect == false) peer = having.find({gpu_layout(fabric_.nodes[node]), gpu});
+        if (use.gpus[gpu].gpudirect == false) peer = having.find({layouts[node], gpu});
       }
       if (peer != having.end()) add(severity_, Part::node, Cause::no_gpudirect, {node, peer->second});
       if (peer == having.end() && use.gpudirect == false) by_design.push_back(node);
@@ -176,15 +178,20 @@ class SetupReview {
 
 }  // namespace
 
-std::string gpu_layout(const Inventory& node) {
-  const std::vector<InventoryGpu>& all = node.gpus.empty() ? node.amd_gpus : node.gpus;
-  std::string layout;
-  for (const NcclGpu& used : node.nccl->gpus) {
-    const auto gpu = std::find_if(all.begin(), all.end(), [&](auto& each) { return each.pci == used.pci; });
-    layout +=
-        fmt::format("{}:{} ", gpu - all.begin(), gpu != all.end() && gpu->function ? gpu->function->model_id() : 0);
+std::vector<std::uint32_t> gpu_layouts(const RunRecord& run) {
+  std::map<std::vector<std::pair<std::ptrdiff_t, std::uint32_t>>, std::uint32_t> numbers;
+  std::vector<std::uint32_t> layouts;
+  layouts.reserve(run.nodes.size());
+  for (const Inventory& node : run.nodes) {
+    const std::vector<InventoryGpu>& all = node.gpus.empty() ? node.amd_gpus : node.gpus;
+    decltype(numbers)::key_type layout;
+    for (std::size_t used = 0; node.nccl && used < node.nccl->gpus.size(); ++used) {
+      const auto gpu = std::ranges::find(all, node.nccl->gpus[used].pci, &InventoryGpu::pci);
+      layout.emplace_back(gpu - all.begin(), gpu != all.end() && gpu->function ? gpu->function->model_id() : 0);
+    }
+    layouts.push_back(numbers.try_emplace(std::move(layout), numbers.size()).first->second);
   }
-  return layout;
+  return layouts;
 }
 
 void review_nccl_setup(const fabric::Fabric& fabric, std::vector<Conclusion>& conclusions) {

@@ -95,7 +95,8 @@ void Probe::record_diagnosis() {
     summary.listed |= fabric.ports[id].live() || fabric.needed(id) || diagnosis.statuses[id] == NicStatus::bad;
     if (summary.listed) summary.status = diagnosis.statuses[id];
   }
-  const std::vector<bool> has_good_ranks = judge::nodes_proved_by_collectives(fabric);
+  const std::vector<bool> has_good_ranks =
+      judge::nodes_proved_by_collectives(fabric, judge::observe_collectives(fabric));
   for (std::uint32_t node = 0; node < evidence.nodes.size(); ++node) {
     const bool proved = diagnosis.verdict == Verdict::healthy ||
                         (has_good_nics(*this, node) && (evidence.settings.mode != Mode::nccl || has_good_ranks[node]));

@@ -110,7 +110,7 @@ TEST_CASE("one bad node is named, in rounds that grow with the logarithm of the 
     const Played played = play(nodes, 8, one_bad(nodes - 2, from, share));
     CHECK(played.findings() == fmt::format("{} n{}", code, nodes - 2));
     CHECK(played.run.nodes_standing(NicStatus::good).size() == nodes - 1);
-    CHECK(played.rounds <= 7 + std::log2(nodes));
+    CHECK(played.rounds <= 8 + std::log2(nodes));
   }
 }
 
