@@ -88,7 +88,7 @@ class ScopeReview {
     for (const Entry& entry : results_) {
       // A whole has no peers, and may pass its lenient baseline with a slow node in it.
       if (entry.result->starved || (record_of(entry).split ? entry.result->poor : entry.result->doubtful)) continue;
-      visit_parts(entry, [&](PartId id, const PartTraits&, std::uint32_t) { search.add_good(id, 2); });
+      visit_parts(entry, [&](PartId id, const PartTraits&, std::uint32_t) { search.add_good(id, beyond_luck_count); });
     }
     return search.explain();
   }

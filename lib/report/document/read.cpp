@@ -217,7 +217,8 @@ class ReportReader {
     if (!nic.pci && !names.pci.empty()) nic.pci = PciFunction{.address = std::string(names.pci)};
     if (!nic.card && names.guid) nic.card = CardIdentity{.guid = names.guid};
     if (!entry.switch_port && !names.switch_name.empty())
-      entry.switch_port = model::SwitchPort{{std::string(names.switch_name)}, names.switch_port.value_or(0)};
+      entry.switch_port =
+          model::SwitchPort{{std::string(names.switch_name)}, names.switch_port, names.switch_port_name};
     has_switch_ports_ |= entry.switch_port.has_value();
     if (const auto address = used_address(ref, names); address && names.address_type)
       nic.addresses[*address].type = *names.address_type;
@@ -285,7 +286,7 @@ class ReportReader {
   std::string_view origin_;
   Keep keep_;
   const TakeResult& take_result_;
-  RunRecord run_;
+  RunRecord run_{.policy = policy_before_reading()};
   RunNames names_;
   std::size_t inventory_count_ = 0;
   std::set<std::string, std::less<>> seen_;  // the document's members so far

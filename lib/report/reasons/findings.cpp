@@ -48,6 +48,7 @@ void name_place(const fabric::Fabric& fabric, const Conclusion& conclusion, Find
       place && part == Part::nic && conclusion.port != no_port) {
     finding.switch_name = place->switches.back();
     finding.switch_port = place->port;
+    finding.switch_port_name = place->name;
   }
   if (part != Part::link) return;
   const Nic& peer = fabric.ports[conclusion.peer].nic();
@@ -82,8 +83,9 @@ void identify_cards(const fabric::Fabric& fabric, const Conclusion& conclusion, 
   for (const PortId port : {conclusion.port, conclusion.part == Part::link ? conclusion.peer : no_port}) {
     if (port == no_port) continue;
     if (const auto& place = fabric.ports[port].entry->switch_port) {
-      finding.evidence.push_back(
-          fmt::format("{}: its cable goes to port {} of {}", fabric.label(port), place->port, place->switches.back()));
+      finding.evidence.push_back(fmt::format("{}: its cable goes to port {} of {}", fabric.label(port),
+                                             place->name.value_or(std::to_string(place->port.value_or(0))),
+                                             place->switches.back()));
     }
     if (!fabric.ports[port].nic().card) continue;
     finding.evidence.push_back(fabric.label(port) + ": its card is " + node::describe_card(fabric.ports[port].nic()));
@@ -94,6 +96,7 @@ void identify_cards(const fabric::Fabric& fabric, const Conclusion& conclusion, 
 std::string larger_part_reason(const fabric::Fabric& fabric, const Conclusion& conclusion, const std::string& own) {
   const std::size_t count = conclusion.members.size();
   const std::string example = fmt::format("for {}, {}", fabric.label(conclusion.port), own);
+  const std::size_t links = conclusion.link_count;
   switch (conclusion.part) {
     case Part::node:
       return fmt::format("all {} of its NICs fail alike; {}", count, example);
@@ -101,11 +104,16 @@ std::string larger_part_reason(const fabric::Fabric& fabric, const Conclusion& c
       return fmt::format("every NIC under it fails on a rail, {} in all, on {}; {}", count,
                          nodes_of(fabric, conclusion.members), example);
     case Part::core:
-      return fmt::format("all {} paths between the switches below it are bad{}; {}", count,
+      return fmt::format("all {} paths between the switches below it are bad{}; {}", links,
                          conclusion.severity == Severity::fault ? "" : ", which may be by design", example);
+    case Part::leaf_pair:
+      return fmt::format("{} paths between it and {} are bad, while both reach other leaves; {}", links,
+                         conclusion.switches.size() > 1 ? fabric.switches.name(conclusion.switches[1])
+                                                        : "the leaf of " + nodes_of(fabric, conclusion.far_members),
+                         example);
     case Part::uplinks:
-      return fmt::format("{} paths through its uplinks are bad, while the NICs at their ends are good{}; {}", count,
-                         conclusion.switches.size() == 1
+      return fmt::format("{} paths through its uplinks are bad, while the NICs at their ends are good{}; {}", links,
+                         conclusion.switches.size() < 2
                              ? ""
                              : "; the same paths pass " + fabric.switches.name(conclusion.switches[1]) +
                                    ", and the evidence cannot tell which is at fault",
@@ -130,8 +138,12 @@ Finding describe_conclusion(const fabric::Fabric& fabric, const Conclusion& conc
   if (conclusion.nccl) return describe_nccl_conclusion(fabric, conclusion);
   Finding finding{kind_of(conclusion.part), code_of(fabric, conclusion)};
   name_place(fabric, conclusion, finding);
-  if (conclusion.part == Part::path) {
+  // A switch without a name is known by the nodes whose traffic crosses it.
+  if (finding.kind == FindingKind::network_switch && !finding.switch_name)
     finding.nodes = nodes_of(fabric, conclusion.members);
+  if (conclusion.part == Part::path || conclusion.part == Part::spine) {
+    finding.nodes = nodes_of(fabric, conclusion.members);
+    finding.direction = conclusion.direction;
     finding.hops = conclusion.hops;
     finding.reason = path_reason(fabric, conclusion);
     return finding;

@@ -6,12 +6,12 @@
 #include "base/process.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "coordinator/agent_stream.hpp"
 #include "coordinator/bootstrap_check.hpp"
 #include "coordinator/collective_runner.hpp"
 #include "coordinator/conclusion.hpp"
 #include "coordinator/ending.hpp"
 #include "coordinator/nic_places.hpp"
-#include "coordinator/round_runner.hpp"
 #include "coordinator/soak_runner.hpp"
 #include "nodeconf/running_config.hpp"
 #include "plan/collectives.hpp"
@@ -66,12 +66,12 @@ void run_collectives(plan::Probe& probe, CollectiveRunner& runner, NcclOrders& o
 void measure(plan::Probe& probe, const options::RunSettings& settings, Fleet& fleet, Progress& progress) {
   timeline::Recorder recorder(probe.evidence);
   Dispatcher dispatcher(fleet, probe.evidence.nodes, settings, recorder);
-  RoundRunner rounds(dispatcher, probe.evidence.nodes, settings, progress);
+  AgentStream stream(dispatcher, probe.evidence.nodes, settings, progress);
   NcclOrders orders(fleet);
   const Duration call_limit = protocol::bootstrap_call_limit(settings.agent);
   std::optional<BootstrapCheck> bootstrap;
   if (!settings.agent.nccl) bootstrap.emplace(orders, probe.evidence.nodes);
-  probe.run([&](const Round& round) { return rounds.run(round); },
+  probe.run(stream,
             [&](const plan::SoakPlan& plan) { return SoakRunner(fleet, dispatcher, recorder, progress).run(plan); });
   if (bootstrap) bootstrap->finish(call_limit);
   if (settings.agent.nccl && !fleet.interrupted()) {
