@@ -105,6 +105,8 @@ void Probe::record_diagnosis() {
   for (const Conclusion& each : diagnosis.conclusions) {
     if (each.severity == Severity::untested && (each.part == Part::node || each.part == Part::nic))
       evidence.nodes[each.port != no_port ? fabric.node_of(each.port) : each.node].standing = NicStatus::unknown;
+    if (each.severity != Severity::untested || !each.nccl || each.nccl->located) continue;
+    for (const std::uint32_t node : each.nccl->nodes) evidence.nodes[node].standing = NicStatus::unknown;
   }
 }
 

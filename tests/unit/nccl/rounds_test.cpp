@@ -145,7 +145,7 @@ TEST_CASE("what no part accounts for is not erased") {
                 [=](std::uint32_t node, auto&, std::uint32_t round) { return node == 5 && round == 0 ? share : 1; })
         .run;
   };
-  CHECK(once(0).verdict == Verdict::untested);
+  CHECK((once(0).verdict == Verdict::untested && once(0).nodes_standing(NicStatus::good).empty()));
   CHECK(once(-1).verdict == Verdict::faulty);
   const RunRecord dipped = once(0.2);
   CHECK(std::pair(dipped.verdict, dipped.warnings.at(0).code.name()) ==
