@@ -53,7 +53,7 @@ def test_the_patrols_timer_is_shipped_and_its_service_only_looks(prefix):
 def test_programs_and_packages_have_one_version(prefix):
     version = re.search(r"Version: +(\S+)", (CHECKOUT / "packaging/slurm-rdma-probe.spec").read_text())[1]
     programs = list(prefix.glob("*bin/*"))
-    assert len(programs) == 4
+    assert len(programs) == 5
     for program in programs:
         assert output(program, "--version") == f"{program.name} {version}\n"
 

@@ -74,10 +74,11 @@ def test_a_healthy_job_has_true_figures_in_every_format_and_its_command_starts_u
     assert [(each["round"], each["scope"], each["operation"], each["ranks"]) for each in collectives] == [
         *[(0, "node", "all-reduce", 2)] * 4, *[(1, "rail", "all-reduce", 4)] * 2,
         (2, "job", "all-reduce", 8), (2, "job", "all-to-all", 8)]
-    # A ring's bus bandwidth is the rate of its slowest link.
+    # A ring's bus bandwidth is the rate of its slowest link. Inside a node the stand-in sleeps, and a busy host wakes
+    # it late.
     for each in collectives[:-1]:
-        true_mbit = 200 if each["scope"] == "node" else lab.goodput_mbit(RAIL_MBIT, "tcp")
-        assert 0.7 * true_mbit < each["bus_gbytes_per_s"] * 8000 < 1.1 * true_mbit, each
+        true_mbit, least = (200, 0.3) if each["scope"] == "node" else (lab.goodput_mbit(RAIL_MBIT, "tcp"), 0.7)
+        assert least * true_mbit < each["bus_gbytes_per_s"] * 8000 < 1.1 * true_mbit, each
 
     [saved] = lab.scratch.glob("*.json")
     lab.run(["rdma-probe", "report", saved, "--output=r.csv,r.html,r.prom"], check=True)

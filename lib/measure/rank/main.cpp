@@ -25,6 +25,7 @@ int main(int count, char** words) {
   if (is(rank_flag, 4)) run_rank(words[2], words[3], words + 4);
   if (is(hold_flag, 3)) hold_task(words[2], words + 3);
   if (is(start_flag, 2)) return serve_agent(STDIN_FILENO), 0;
+  if (is("--version", 2)) return std::printf("%s %s\n", program_name, RDMA_PROBE_VERSION) > 0 ? 0 : 3;
   std::fputs("rdma-probe-rank runs the ranks of `srun --rdma-probe=nccl`, and only the probe starts it\n", stderr);
   return 2;
 }

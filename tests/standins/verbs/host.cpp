@@ -112,6 +112,15 @@ int getifaddrs(ifaddrs** list) noexcept {
   return 0;
 }
 
+// Nothing carries TCP between the made-up addresses, so a call to one counts as answered.
+int connect(int socket, const sockaddr* address, socklen_t size) {
+  static const auto real = hidden<int(int, const sockaddr*, socklen_t)>("connect");
+  const bool is_made_up =
+      address->sa_family == AF_INET &&
+      ntohl(reinterpret_cast<const sockaddr_in*>(address)->sin_addr.s_addr) >> 17 == 0xC6120000 >> 17;
+  return is_made_up ? 0 : real(socket, address, size);
+}
+
 // hwloc binds nothing on a machine that is not this one, and says that a thread may use all of it.
 int hwloc_topology_load(hwloc_topology_t topology) {
   if (const char* cores = std::getenv("STANDIN_CORES")) {
