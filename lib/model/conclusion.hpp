@@ -2,7 +2,9 @@
 
 #include <set>
 
+#include "base/boxed.hpp"
 #include "model/finding.hpp"
+#include "model/host_setting.hpp"
 #include "model/measurement.hpp"
 #include "model/policy.hpp"
 
@@ -104,6 +106,7 @@ struct Conclusion {
   std::size_t link_count = 0;           // of a switch: how many links through it are bad
   std::uint64_t usual_count = 0;        // of its siblings, where a count stands out
   std::optional<NcclGrounds> nccl;
+  Boxed<Difference> difference;
 };
 
 // Where the devices cannot run what was asked for.

@@ -57,6 +57,9 @@ enum class Cause : std::uint8_t {
   narrow_gpu_link,
   odd_rate,
   odd_mtu,
+  differs,
+  no_gpudirect,
+  other_partition,
   degraded_bond,
   flapping,
   often_down,
@@ -68,8 +71,6 @@ enum class Cause : std::uint8_t {
   rdma_unused,
   slow_collective,
   nccl_untested,
-  no_gpudirect,
-  differs,
 };
 
 struct CauseTraits {
@@ -114,8 +115,11 @@ inline constexpr auto cause_traits = std::to_array<CauseTraits>({
     {.cause = Cause::no_peer, .code = "no-peer"},
     {.cause = Cause::degraded_pcie, .code = "degraded-pcie"},
     {.cause = Cause::narrow_gpu_link, .code = "degraded-pcie"},
-    {.cause = Cause::odd_rate, .code = "odd-rate"},
+    {.cause = Cause::odd_rate, .code = "odd-rate", .drain_word = "rate"},
     {.cause = Cause::odd_mtu, .code = "odd-mtu"},
+    {.cause = Cause::differs, .code = "differs"},
+    {.cause = Cause::no_gpudirect, .code = "no-gpudirect", .drain_word = "no-gdr"},
+    {.cause = Cause::other_partition, .code = "misconfigured"},
     {.cause = Cause::degraded_bond, .code = "degraded-bond", .drain_word = "bond"},
     {.cause = Cause::flapping, .code = "flapping", .drain_word = "flaps", .of_events = true},
     {.cause = Cause::often_down, .code = "flapping", .drain_word = "flaps", .of_events = true},
@@ -127,8 +131,6 @@ inline constexpr auto cause_traits = std::to_array<CauseTraits>({
     {.cause = Cause::rdma_unused, .code = "rdma-unused"},
     {.cause = Cause::slow_collective, .code = "slow-collective", .drain_word = "slow"},
     {.cause = Cause::nccl_untested, .code = "nccl-untested"},
-    {.cause = Cause::no_gpudirect, .code = "no-gpudirect"},
-    {.cause = Cause::differs, .code = "differs"},
 });
 
 constexpr auto enum_names(Cause) {
@@ -159,8 +161,13 @@ struct Finding {
   std::optional<double> for_s;
   std::optional<std::string> interface;     // on which NCCL would start
   std::optional<std::uint32_t> collective;  // the one of the run that shows it
+  std::optional<std::string> setting;       // that differs
+  std::optional<std::string> value;
+  std::optional<std::string> usual_value;
+  std::optional<std::string> usual_nodes;
   RDMA_PROBE_FIELDS(kind, code, node, device, port, direction, peer, switch_name, switch_port, switch_port_name, nodes,
-                    hops, at_s, for_s, interface, collective, reason, evidence)
+                    hops, at_s, for_s, interface, collective, setting, value, usual_value, usual_nodes, reason,
+                    evidence)
 };
 
 }  // namespace model

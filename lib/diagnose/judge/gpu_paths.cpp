@@ -20,7 +20,8 @@ struct GpuResult {
   std::optional<Cause> trouble;
 };
 
-// Through the CPU a path is slow by design on many machines, so there it is only held against others of its kind.
+// Through the CPU a path is slow by design on many machines, so there it is only held against others of its kind. So
+// is a read, which some cards do more slowly than the writes that host memory was measured with.
 std::vector<GpuResult> gather_gpu_results(const Draft& draft) {
   const Fabric& fabric = draft.fabric;
   const auto is_near = [&](PortId port) { return fabric.ports[port].entry->gpu_distance == PciDistance::pcie_switch; };
@@ -33,19 +34,20 @@ std::vector<GpuResult> gather_gpu_results(const Draft& draft) {
     }
   }
   std::vector<GpuResult> results;
-  std::array<double, 2> best_through_cpu_gbps{};
+  std::map<std::pair<bool, std::uint32_t>, double> best_of_kind_gbps;
   for (const std::uint32_t index : draft.flows.gpu_paths()) {
     const Trial& trial = draft.evidence.trials[index];
     const GpuResult& result = results.emplace_back(GpuResult{index, fabric.id_of(trial.measurement.client),
                                                              trial.measurement.test == Test::read_bw ? 1U : 0U,
                                                              trial.outcome.bandwidth_gbps.value_or(0)});
-    if (!is_near(result.port))
-      best_through_cpu_gbps[result.way] = std::max(best_through_cpu_gbps[result.way], result.gbps);
+    double& best_gbps = best_of_kind_gbps[{is_near(result.port), result.way}];
+    best_gbps = std::max(best_gbps, result.gbps);
   }
   for (GpuResult& result : results) {
     const Outcome& outcome = draft.evidence.trials[result.trial].outcome;
-    result.expected_gbps =
-        std::min(host_gbps[result.port], is_near(result.port) ? INFINITY : best_through_cpu_gbps[result.way]);
+    result.expected_gbps = host_gbps[result.port];
+    if (!is_near(result.port) || result.way == 1)
+      result.expected_gbps = std::min(result.expected_gbps, best_of_kind_gbps[{is_near(result.port), result.way}]);
     if (outcome.failed_as(FailureKind::corrupt)) result.trouble = Cause::corrupt;
     if (outcome.failed_as(FailureKind::broken) || outcome.failed_as(FailureKind::unreachable))
       result.trouble = Cause::broken_gpu_path;

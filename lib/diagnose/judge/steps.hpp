@@ -36,6 +36,8 @@ void review_inventories(Draft& draft);
 void review_bonds(Draft& draft);
 // GPUs that have lost PCIe lanes.
 void review_gpu_links(Draft& draft);
+// Nodes that cannot lend their GPUs' memory to a NIC, although the nodes like them can.
+void review_gpudirect(Draft& draft);
 // NICs whose rate, MTU or PCIe link differs from their counterparts', and nodes with fewer NICs than `rails`.
 void review_nics(Draft& draft);
 // NICs that have gone down or counted errors far more often than their siblings, and loss where there should be none.

@@ -36,13 +36,12 @@ auto every_rank(rank::Call call) {
 
 }  // namespace
 
-LocalNccl::LocalNccl(const protocol::AgentSettings& settings, bool step_has_gpus, Descriptor held_task,
-                     Inventory& inventory)
+LocalNccl::LocalNccl(const protocol::AgentSettings& settings, const node::NcclSettings& nccl, bool step_has_gpus,
+                     Descriptor held_task, Inventory& inventory)
     : settings_(settings.nccl.value_or(protocol::NcclRun{})),
       call_limit_(protocol::bootstrap_call_limit(settings)),
       program_(settings_.wrapper.empty() ? rank::program_name
                                          : fmt::format("/proc/self/fd/{}", rank::program_descriptor)) {
-  const auto nccl = node::NcclSettings::of_this_process();
   node::follow_socket_settings(nccl, inventory);
   const bool has_gpus = step_has_gpus || !inventory.gpus.empty() || !inventory.amd_gpus.empty();
   if (!settings.nccl && !has_gpus && !nccl.any_set()) return;

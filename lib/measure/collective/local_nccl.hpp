@@ -6,6 +6,7 @@
 
 #include "collective/rank_process.hpp"
 #include "model/inventory.hpp"
+#include "node/nccl_settings.hpp"
 #include "protocol/agent_settings.hpp"
 #include "protocol/nccl.hpp"
 
@@ -15,7 +16,8 @@ namespace rdma_probe::collective {
 class LocalNccl {
  public:
   // Enters in the inventory what needs no GPU. See Starter for `held_task`.
-  LocalNccl(const protocol::AgentSettings& settings, bool step_has_gpus, Descriptor held_task, Inventory& inventory);
+  LocalNccl(const protocol::AgentSettings& settings, const node::NcclSettings& nccl, bool step_has_gpus,
+            Descriptor held_task, Inventory& inventory);
 
   // It takes as long as the ranks do, so each order needs a thread. The order `kill` ends any other on those ranks.
   protocol::NcclAnswer obey(const protocol::NcclOrder& order);
