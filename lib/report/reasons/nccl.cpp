@@ -91,8 +91,8 @@ void describe_version(const fabric::Fabric& fabric, const Conclusion& conclusion
   const NcclUse& own = *fabric.nodes[conclusion.node].nccl;
   const Inventory& usual = fabric.nodes[conclusion.nccl->nodes.back()];
   finding.setting = "nccl-version";
-  std::tie(finding.nodes, finding.value, finding.usual_value, finding.usual_nodes) =
-      std::tie(finding.node, own.version, usual.nccl->version, usual.name);
+  std::tie(finding.value, finding.usual_value, finding.usual_nodes) =
+      std::tie(own.version, usual.nccl->version, usual.name);
   finding.reason =
       fmt::format("its NCCL is {} ({}) where {} has {}, and ranks of two versions cannot meet; install one",
                   own.version.value_or(""), own.library.value_or(""), usual.name, usual.nccl->version.value_or(""));
