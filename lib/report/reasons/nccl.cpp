@@ -102,7 +102,7 @@ void describe_version(const fabric::Fabric& fabric, const Conclusion& conclusion
 std::string result_text(const Collective& collective, const NcclGrounds& grounds) {
   const std::string name = collective_label(collective);
   if (!collective.bus_gbytes_per_s) return fmt::format("{} failed: {}", name, collective.error.value_or(""));
-  const std::string reached = fmt::format("{} reached {} GB/s", name, figure_text(*collective.bus_gbytes_per_s));
+  std::string reached = fmt::format("{} reached {} GB/s", name, figure_text(*collective.bus_gbytes_per_s));
   if (!grounds.baseline_gbytes_per_s) return reached;
   return fmt::format(
       "{}, where {} {}", reached,

@@ -65,10 +65,10 @@ void CollectiveRunner::start_ranks() {
 }
 
 std::vector<Collective> CollectiveRunner::run(const std::vector<Communicator>& round) {
-  std::vector<Team> all;
-  all.reserve(round.size());
+  std::vector<Team> teams;
+  teams.reserve(round.size());
   Teams waiting;
-  for (const Communicator& plan : round) waiting.push_back(&all.emplace_back(make_team(plan)));
+  for (const Communicator& plan : round) waiting.push_back(&teams.emplace_back(make_team(plan)));
   const auto ranks_of = [this](const Team* team) {
     std::vector<std::uint64_t> ranks;
     for (const std::uint64_t node : team->plan.nodes) {
@@ -190,9 +190,9 @@ void CollectiveRunner::step(Teams teams, NcclStep step) {
     std::vector<NcclOrders::Number> unanswered;
   };
   std::erase_if(teams, [](const Team* team) { return team->failure.has_value(); });
-  std::vector<Waiting> all;
+  std::vector<Waiting> sent;
   for (Team* team : teams) {
-    Waiting& each = all.emplace_back(Waiting{team, fleet_.run_time() + limit_of(*team, step)});
+    Waiting& each = sent.emplace_back(Waiting{team, fleet_.run_time() + limit_of(*team, step)});
     for (std::size_t member = 0; member < (step == NcclStep::make_id ? 1 : team->plan.nodes.size()); ++member)
       each.numbers.push_back(orders_.send(team->plan.nodes[member], order_for(*team, member, step)));
     each.unanswered = each.numbers;
@@ -207,11 +207,11 @@ void CollectiveRunner::step(Teams teams, NcclStep step) {
     });
     return !each.unanswered.empty() && fleet_.run_time() < each.due;
   };
-  while (std::count_if(all.begin(), all.end(), still_waits) > 0 && !fleet_.interrupted()) {
+  while (std::count_if(sent.begin(), sent.end(), still_waits) > 0 && !fleet_.interrupted()) {
     fleet_.turn(100ms);
     progress_.show([&] { return fmt::format("NCCL, round {}: {}", rounds_ + 1, name_of(step)); });
   }
-  for (const Waiting& each : all) {
+  for (const Waiting& each : sent) {
     each.team->answers.clear();
     for (const NcclOrders::Number number : each.numbers) each.team->answers.push_back(orders_.close(number));
     find_failure(*each.team, step);
