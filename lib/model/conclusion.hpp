@@ -75,6 +75,16 @@ struct Spell {
   double end_s() const { return at_s + for_s; }
 };
 
+// What a conclusion about the job's own NCCL rests on.
+struct NcclGrounds {
+  std::vector<std::uint32_t> nodes;  // that it is about; for one node, then a like node that it differs from
+  std::optional<std::uint32_t> collective;
+  std::optional<double> baseline_gbytes_per_s;
+  Yardstick yardstick = Yardstick::peers;
+  bool on_every_rail = false;
+  bool located = true;  // else the part only stands for all that the collective crossed
+};
+
 // One thing that the judge has to say.
 struct Conclusion {
   Severity severity = Severity::fault;
@@ -95,6 +105,7 @@ struct Conclusion {
   std::vector<Spell> spells;            // of a fault that came and went, the longest first
   std::size_t link_count = 0;           // of a switch: how many links through it are bad
   std::uint64_t usual_count = 0;        // of its siblings, where a count stands out
+  std::optional<NcclGrounds> nccl;
   Boxed<Difference> difference;
 };
 

@@ -67,6 +67,10 @@ enum class Cause : std::uint8_t {
   error_bursts,
   starved,
   not_lossless,
+  bootstrap_unreachable,
+  rdma_unused,
+  slow_collective,
+  nccl_untested,
 };
 
 struct CauseTraits {
@@ -123,6 +127,10 @@ inline constexpr auto cause_traits = std::to_array<CauseTraits>({
     {.cause = Cause::error_bursts, .code = "intermittent", .drain_word = "stalls", .of_events = true},
     {.cause = Cause::starved, .code = "starved", .of_events = true},
     {.cause = Cause::not_lossless, .code = "lossy", .drain_word = "lossy", .of_events = true},
+    {.cause = Cause::bootstrap_unreachable, .code = "bootstrap-unreachable"},
+    {.cause = Cause::rdma_unused, .code = "rdma-unused"},
+    {.cause = Cause::slow_collective, .code = "slow-collective", .drain_word = "slow"},
+    {.cause = Cause::nccl_untested, .code = "nccl-untested"},
 });
 
 constexpr auto enum_names(Cause) {
@@ -151,12 +159,15 @@ struct Finding {
   std::optional<std::vector<std::string>> hops;  // the addresses of a path's bad cable, as far as traces showed them
   std::optional<double> at_s;  // of a fault that came and went: its longest spell, from the start of the traffic
   std::optional<double> for_s;
-  std::optional<std::string> setting;  // that differs
+  std::optional<std::string> interface;     // on which NCCL would start
+  std::optional<std::uint32_t> collective;  // the one of the run that shows it
+  std::optional<std::string> setting;       // that differs
   std::optional<std::string> value;
   std::optional<std::string> usual_value;
   std::optional<std::string> usual_nodes;
   RDMA_PROBE_FIELDS(kind, code, node, device, port, direction, peer, switch_name, switch_port, switch_port_name, nodes,
-                    hops, at_s, for_s, setting, value, usual_value, usual_nodes, reason, evidence)
+                    hops, at_s, for_s, interface, collective, setting, value, usual_value, usual_nodes, reason,
+                    evidence)
 };
 
 }  // namespace model

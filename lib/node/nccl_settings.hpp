@@ -24,7 +24,9 @@ class NcclSettings {
   // named rccl.conf. A file system that hangs is given up.
   static NcclSettings of_this_process(const std::vector<Gpu>& gpus = {});
 
-  const std::vector<NcclSetting>& all() const { return settings_; }
+  // Those that decide the path over RDMA.
+  std::vector<NcclSetting> all() const;
+  bool any_set() const { return !settings_.empty(); }
   // Absent unless it is set to a number from 0 to `most`. NCCL writes -1 for its own choice.
   std::optional<int> number(std::string_view name, int most) const;
   // Whether NCCL_IB_HCA lets the port through. Absent where that is not set, or the port is not NCCL's to choose.

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <set>
 
+#include "judge/nccl.hpp"
 #include "judge/steps.hpp"
 
 namespace rdma_probe::judge {
@@ -214,6 +215,8 @@ Diagnosis diagnose(const Fabric& fabric, const RunRecord& evidence, const Flows&
   review_gpu_links(draft);
   review_gpudirect(draft);
   spare_lesser_nics(draft);
+  review_nccl_setup(fabric, draft.diagnosis.conclusions);
+  explain_collectives(draft);
   give_verdict(draft);
   return std::move(draft.diagnosis);
 }

@@ -58,5 +58,7 @@ void explain_series(Draft& draft, std::size_t series, const std::vector<Flow>& f
 void explain_dips(Draft& draft);
 // A default run's GPU paths, and a run's GPU memory against its host memory.
 void explain_gpu_paths(Draft& draft);
+// The collectives of the mode nccl, but for those that a fault which is already named accounts for.
+void explain_collectives(Draft& draft);
 
 }  // namespace rdma_probe::judge

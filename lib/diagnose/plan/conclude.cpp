@@ -4,6 +4,7 @@
 
 #include "fabric/matching.hpp"
 #include "judge/differences.hpp"
+#include "judge/nccl.hpp"
 #include "node/rates.hpp"
 #include "plan/probe.hpp"
 #include "plan/steps.hpp"
@@ -96,13 +97,18 @@ void Probe::record_diagnosis() {
     summary.listed |= fabric.ports[id].live() || fabric.needed(id) || diagnosis.statuses[id] == NicStatus::bad;
     if (summary.listed) summary.status = diagnosis.statuses[id];
   }
+  const std::vector<bool> has_good_ranks =
+      judge::nodes_proved_by_collectives(fabric, judge::observe_collectives(fabric));
   for (std::uint32_t node = 0; node < evidence.nodes.size(); ++node) {
-    const bool proved = diagnosis.verdict == Verdict::healthy || has_good_nics(*this, node);
+    const bool proved = diagnosis.verdict == Verdict::healthy ||
+                        (has_good_nics(*this, node) && (evidence.settings.mode != Mode::nccl || has_good_ranks[node]));
     evidence.nodes[node].standing = proved ? NicStatus::good : NicStatus::unknown;
   }
   for (const Conclusion& each : diagnosis.conclusions) {
     if (each.severity == Severity::untested && (each.part == Part::node || each.part == Part::nic))
       evidence.nodes[each.port != no_port ? fabric.node_of(each.port) : each.node].standing = NicStatus::unknown;
+    if (each.severity != Severity::untested || !each.nccl || each.nccl->located) continue;
+    for (const std::uint32_t node : each.nccl->nodes) evidence.nodes[node].standing = NicStatus::unknown;
   }
 }
 

@@ -13,6 +13,7 @@
 #include "base/process.hpp"
 #include "base/text.hpp"
 #include "bench/end.hpp"
+#include "collective/local_nccl.hpp"
 #include "host_settings/host_settings.hpp"
 #include "node/host_support.hpp"
 #include "protocol/dial.hpp"
@@ -24,6 +25,10 @@ constexpr Duration heartbeat_interval = 1s;
 constexpr Duration coordinator_silence_limit = std::chrono::seconds(protocol::coordinator_silence_limit_s);
 // The port of a coordinator that has died stays open for as long as srun runs.
 constexpr int greeting_limit_s = 30;
+
+Failure no_thread(const std::system_error& error, std::optional<Side> side) {
+  return {FailureKind::setup, side, fmt::format("cannot start a thread: {}; raise `ulimit -u`", error.what())};
+}
 
 // Never destroyed, so that its threads need not be joined.
 class Agent {
@@ -46,6 +51,7 @@ class Agent {
       if (watched[2].revents != 0) send_bytes("", true);
       if (watched[0].revents != 0) read_frames();
     }
+    if (collective::LocalNccl* nccl = nccl_) nccl->end_ranks();
     tell_task(fmt::format("{}\n", *verdict_));
     send(protocol::FrameType::goodbye, 0, encode(true));
   }
@@ -80,6 +86,8 @@ class Agent {
       std::thread([this, settings] { open_node_and_watch_links(settings); }).detach();
     } else if (frame.type == protocol::FrameType::start) {
       begin_task(frame.task, decode<protocol::Task>(frame.payload));
+    } else if (frame.type == protocol::FrameType::nccl) {
+      begin_nccl_order(frame.task, decode<protocol::NcclOrder>(frame.payload));
     } else if (frame.type == protocol::FrameType::verdict) {
       verdict_ = decode<int>(frame.payload);
     } else if (const auto rendezvous = frame.type == protocol::FrameType::heartbeat ? nullptr : find_task(frame.task)) {
@@ -97,6 +105,9 @@ class Agent {
       links_.emplace(node->inventory(), settings.soaks,
                      [this](const PortNews& news) { send(protocol::FrameType::port_news, 0, encode(news)); });
       hello.inventory = node->inventory();
+      Descriptor held_task(start_.task_is_held ? protocol::held_task_socket : -1);
+      nccl_ = new collective::LocalNccl(settings, node->nccl_settings(), step_has_gpus(), std::move(held_task),
+                                        hello.inventory);
       node_ = node;
     } catch (const std::exception& error) {
       hello.inventory.absence = {"agent-failed", error.what()};
@@ -146,8 +157,17 @@ class Agent {
         end_task(number, outcome);
       }).detach();
     } catch (const std::system_error& error) {
-      const std::string reason = fmt::format("cannot start a thread: {}; raise `ulimit -u`", error.what());
-      end_task(number, {.failure = Failure{FailureKind::setup, task.side, reason}});
+      end_task(number, {.failure = no_thread(error, task.side)});
+    }
+  }
+
+  void begin_nccl_order(std::uint32_t number, const protocol::NcclOrder& order) {
+    collective::LocalNccl* nccl = nccl_;
+    if (nccl == nullptr) throw DecodeError();
+    try {
+      std::thread([=, this] { send(protocol::FrameType::nccl, number, encode(nccl->obey(order))); }).detach();
+    } catch (const std::system_error& error) {
+      send(protocol::FrameType::nccl, number, encode(protocol::NcclAnswer{no_thread(error, std::nullopt)}));
     }
   }
 
@@ -170,7 +190,8 @@ class Agent {
     std::string frame;
     protocol::append_frame(frame, type, task, payload);
     spoke_lately_ = true;
-    send_bytes(frame, type == protocol::FrameType::result || type == protocol::FrameType::samples);
+    send_bytes(frame, type == protocol::FrameType::result || type == protocol::FrameType::samples ||
+                          type == protocol::FrameType::nccl);
   }
 
   // News of a suspension goes out before any result that it has spoilt.
@@ -195,6 +216,7 @@ class Agent {
   std::optional<int> verdict_;
   std::optional<LinkWatch> links_;  // set before node_
   std::atomic<LocalNode*> node_ = nullptr;
+  std::atomic<collective::LocalNccl*> nccl_ = nullptr;
   std::atomic<bool> spoke_lately_ = false;  // any frame is a sign of life
   std::mutex out_mutex_;
   bool out_broken_ = false;

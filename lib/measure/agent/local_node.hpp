@@ -32,6 +32,7 @@ class LocalNode {
 
   const protocol::AgentSettings& settings() const { return settings_; }
   const Inventory& inventory() const { return inventory_; }
+  const node::NcclSettings& nccl_settings() const { return nccl_; }
   CorePool& cores() { return cores_; }
   // The step has GPUs, and the user has not asked for them to be left alone.
   bool may_open_gpus() const { return may_open_gpus_; }
