@@ -34,7 +34,8 @@ std::vector<TracedFlow> traced_flows(const Draft& draft, LeafId leaf, Symptom sy
     const bool is_client = leaves.of(sweep.link.client) == leaf;
     const LeafId peer = leaves.of(is_client ? sweep.link.server : sweep.link.client);
     if ((!is_client && leaves.of(sweep.link.server) != leaf) || suspect_leaves[peer] || peer == leaf) continue;
-    for (std::uint16_t index = 0; index < sweep.flows.size(); ++index) {
+    for (std::size_t place = 0; place < sweep.flows.size(); ++place) {
+      const auto index = static_cast<std::uint16_t>(place);
       const FlowResult& result = result_of(draft, {&sweep, index});
       if (!result.hops || !result.hops_back) continue;
       const std::vector<std::string>& out = is_client ? *result.hops : *result.hops_back;

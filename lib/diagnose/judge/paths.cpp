@@ -68,11 +68,11 @@ class PathReview {
     const bool crowded = !retest && symptom_ != Symptom::silent && leaves_.is_crowded(sweep.link);
     // A queue that is long enough also outlasts the wait for a flow to open.
     const bool excused = crowded || (congested && (symptom_ != Symptom::silent || sweep.longest_delay_us > 50e3));
-    Observation seen{
-        .source = static_cast<std::uint32_t>(poor_.size()), .attempt = sweep.trial, .count = 0, .retest = retest};
+    const auto source = static_cast<std::uint32_t>(poor_.size());
+    Observation seen{.source = source, .attempt = sweep.trial, .count = 0, .retest = retest};
     if (excused) seen.rival = Cause::congested;
     std::vector<FlowRef> poor;
-    for (std::uint16_t index = 0; index < results.size(); ++index) {
+    for (std::size_t index = 0; index < results.size(); ++index) {
       const SweptFlow& flow = sweep.flows[index];
       const bool is_poor = flow.state == SweptFlow::State::poor;
       const bool queued =
@@ -81,7 +81,7 @@ class PathReview {
       queued_good_[&sweep] += is_poor ? 0 : 1;
       seen.surprise += queued ? std::max<double>(flow.surprise, queue_surprise) : flow.surprise;
       ++seen.count;
-      poor.push_back({&sweep, index});
+      poor.push_back({&sweep, static_cast<std::uint16_t>(index)});
     }
     if (poor.empty()) return;
     poor_.push_back(std::move(poor));

@@ -370,7 +370,15 @@ void explain_series(Draft& draft, std::size_t series, const std::vector<Flow>& f
   const Grades grades(draft, draft.flows.series()[series], flows, compared, bound);
   for (const Conclusion& warning : grades.baselines.warnings()) draft.add(warning);
   Questions questions{.series = series, .outliers = grades.baselines.outliers()};
-  if (!grades.poor().empty()) SeriesReview(draft, grades, questions).make();
+  if (!grades.poor().empty()) {
+    const std::vector<bool> before = draft.diagnosis.accounted_for;
+    SeriesReview(draft, grades, questions).make();
+    // A NIC needs only one finding, so what earlier series had left open about it no longer matters.
+    const auto is_settled = [&](const Questions::OfHalf& each) {
+      return draft.diagnosis.accounted_for[port_of(each.half)] && !before[port_of(each.half)];
+    };
+    for (Questions& earlier : draft.diagnosis.questions) std::erase_if(earlier.halves, is_settled);
+  }
   if (compared && grades.series.metric == Metric::bandwidth) {
     for (const fabric::PeerGroup& group : draft.fabric.peer_groups)
       draft.diagnosis.nic_limit = std::min(draft.diagnosis.nic_limit, grades.nic_limit({.from = 2 * group.example}));

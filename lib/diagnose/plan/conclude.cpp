@@ -69,8 +69,11 @@ void separate_checks(RunRecord& run, const std::vector<std::uint32_t>& dead_link
                             !trial.outcome.failed_as(FailureKind::broken);
       const bool stays =
           trial.measurement.purpose == Purpose::reach && (shown[index] || (not_made && !trial.measurement.retest));
-      run.checks.push_back(stays ? Trial(trial) : std::move(trial));
-      if (!stays) continue;
+      if (!stays) {
+        run.checks.push_back(std::move(trial));
+        continue;
+      }
+      run.checks.push_back(trial);
       trial.measurement.retest = false;
     }
     if (kept++ != index) run.trials[kept - 1] = std::move(trial);
