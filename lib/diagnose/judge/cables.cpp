@@ -154,7 +154,13 @@ Cables find_cables(const Draft& draft, LeafId leaf, Symptom symptom, const std::
     cable.hops = {address};
     cable.direction = suspect.part.kind == up ? Direction::send : Direction::receive;
   }
-  if (symptom == Symptom::silent) return cables;
+  if (symptom == Symptom::silent) {
+    // Flows that died on their way up came down by any spine, so a second address may be chance.
+    std::stable_sort(cables.found.begin(), cables.found.end(),
+                     [](auto& a, auto& b) { return a.flows.size() > b.flows.size(); });
+    cables.found.resize(std::min<std::size_t>(cables.found.size(), 1));
+    return cables;
+  }
   const auto is_explained = [&](const TracedFlow& flow) {
     return std::any_of(cables.found.begin(), cables.found.end(), [&](const Cable& cable) {
       return cable.hops[0] == flow.hops[cable.direction == Direction::send ? up : down];

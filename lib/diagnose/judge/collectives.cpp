@@ -77,7 +77,7 @@ class ScopeReview {
       const Collective& record = record_of(results_[index]);
       search.add_poor({.source = index,
                        .attempt = record.round,
-                       .surprise = record.error_kind ? surprise_of(0) : noise.surprise(result.share),
+                       .surprise = record.error_kind ? surprise_of(0) : noise.surprise(result.share, 0),
                        .at_s = record.at_s,
                        .may_be_a_dip = !record.error_kind,
                        .retest = record.round > record_of(results_.front()).round});

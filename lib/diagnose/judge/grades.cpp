@@ -147,15 +147,16 @@ std::optional<Cause> Grades::rival_of(const Flow& flow) const {
 Observation Grades::observe(const Flow& flow) const {
   constexpr double mild_surprise = 3;
   constexpr double beyond_doubt = 50;
-  Observation seen{.source = static_cast<std::uint32_t>(&flow - flows.data()),
-                   .attempt = static_cast<std::uint32_t>(&flow - flows.data()),
-                   .surprise = flow.score > 0 ? noise_of(flow).surprise(share(flow)) : beyond_doubt,
-                   .share = share(flow),
-                   .tolerance = link_limit(flow),
-                   .at_s = flow.at_s,
-                   .may_be_a_dip = flow.score > 0,
-                   .retest = flow.retest,
-                   .rival = rival_of(flow)};
+  Observation seen{
+      .source = static_cast<std::uint32_t>(&flow - flows.data()),
+      .attempt = static_cast<std::uint32_t>(&flow - flows.data()),
+      .surprise = flow.score > 0 ? noise_of(flow).surprise(share(flow), baselines.of(flow).scatter) : beyond_doubt,
+      .share = share(flow),
+      .tolerance = link_limit(flow),
+      .at_s = flow.at_s,
+      .may_be_a_dip = flow.score > 0,
+      .retest = flow.retest,
+      .rival = rival_of(flow)};
   if (seen.rival && flow.score > 0) seen.surprise = std::min(seen.surprise, mild_surprise), seen.tolerance = 0;
   // Even where most paths are dead, one flow in eight finds a good one both ways.
   if (flow.tried_flows > 1 && draft_.diagnosis.routes.of(link_of(flow)) > Route::congested)

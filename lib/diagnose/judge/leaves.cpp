@@ -47,7 +47,9 @@ bool Routes::is_cut(const Link& link) const {
 
 Route Routes::of(const Link& link) const {
   const Route own = is_cut(link) ? Route::bad : std::max(nics_[link.server], nics_[link.client]);
-  return leaves_->crosses(link) ? std::max({own, from_leaf(link.server), from_leaf(link.client)}) : own;
+  return leaves_->of(link.server) != leaves_->of(link.client)
+             ? std::max({own, from_leaf(link.server), from_leaf(link.client)})
+             : own;
 }
 
 }  // namespace rdma_probe::judge

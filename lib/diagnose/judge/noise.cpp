@@ -12,8 +12,10 @@ Noise::Noise(Metric metric, const Policy& policy)
       strict_limit_(metric == Metric::bandwidth ? policy.slow_nic_share : 1 / policy.excess_factor) {}
 
 void Noise::add(double share) {
+  constexpr double widest_core = 0.15;
   ++count_;
-  squares_ += (1 - share) * (1 - share);
+  // The limits follow the core, or a few deep dips would hide every NIC that is somewhat slow.
+  squares_ += std::pow(std::min(std::abs(1 - share), widest_core), 2);
   if (share >= strict_limit_) return;
   ++dips_;
   depths_ += std::log(strict_limit_ / share);
@@ -29,12 +31,13 @@ double Noise::limit(double share) const {
 
 // Both the chance of a dip and its depth begin at what is usual, and follow the run as its results come. A busy host
 // can multiply latency many times over, so there the depth says little.
-double Noise::surprise(double share) const {
+double Noise::surprise(double share, double scatter) const {
   constexpr double assumed_results = 16;
   constexpr double assumed_dips = 4;
   const double usual_depth = metric_ == Metric::bandwidth ? 0.11 : metric_ == Metric::loss ? 0.3 : 2;
   const double chance = (dips_ + assumed_results * policy_.dip_chance) / (count_ + assumed_results);
-  const double depth = std::max(usual_depth, (depths_ + assumed_dips * usual_depth) / (dips_ + assumed_dips));
+  const double depth =
+      std::max({usual_depth, 2 * scatter, (depths_ + assumed_dips * usual_depth) / (dips_ + assumed_dips)});
   return surprise_of(chance * std::pow(std::min(share / strict_limit_, 1.0), 1 / depth));
 }
 

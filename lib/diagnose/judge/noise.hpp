@@ -15,8 +15,8 @@ class Noise {
   double strict_limit() const { return strict_limit_; }
   // Lowers a limit to where good parts seldom miss it.
   double limit(double share) const;
-  // Of a result at this share of the baseline.
-  double surprise(double share) const;
+  // Of a result at this share of the baseline, where repeats of one link scatter by so much.
+  double surprise(double share, double scatter) const;
 
  private:
   const Policy& policy_;

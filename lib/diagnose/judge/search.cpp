@@ -56,7 +56,7 @@ void Search::add_good(PartId part, double count, bool retest) {
   Candidate* candidate = find(part);
   if (candidate == nullptr) return;
   candidate->good_count += count;
-  candidate->good_retest |= retest;
+  candidate->good_retest |= retest && count > 0;
 }
 
 void Search::add_bound(PartId part, double share) {
@@ -168,12 +168,14 @@ double Search::choose_among(const std::vector<Index>& parts, std::vector<Index>&
 
 // Gives the margin by which the part beats its alternatives, and leaves the choice as it was.
 double Search::best_without(Candidate& part, std::vector<Index>& alternatives) {
+  const bool is_a_doubtful_set =
+      part.traits.least_members > 1 && part.traits.least_hit_share == 1 && part.good_count > 0;
   std::vector<Index> others;
   for (const Index observation : part.poor) {
     for (Index place = first_crossed_[observation]; place < first_crossed_[observation + 1]; ++place) {
       const Candidate& other = candidates_[crossed_[place]];
       const bool nested = other.traits.family == part.traits.family && other.traits.size != part.traits.size;
-      if (other.possible && !other.chosen && !nested) others.push_back(crossed_[place]);
+      if (other.possible && !other.chosen && (!nested || is_a_doubtful_set)) others.push_back(crossed_[place]);
     }
   }
   std::sort(others.begin(), others.end());

@@ -16,6 +16,7 @@ struct BurstCounts {
   int all = 0;
   int poor = 0;
   int lossy = 0;
+  int deep = 0;  // worse than meeting two other flows would make them
   bool first_is_poor = false;
   bool stalled = false;  // at once
 };
@@ -29,6 +30,7 @@ BurstCounts count_bursts(const FlowResult& flow, double reference_gbps, bool por
     const bool poor = lossy || slow;
     counts.first_is_poor |= counts.all++ == 0 && poor;
     counts.poor += poor ? 1 : 0;
+    counts.deep += !lossy && burst.gbps < reference_gbps / 4 ? 1 : 0;
     counts.lossy += lossy ? 1 : 0;
   }
   return counts;
@@ -71,10 +73,12 @@ SweptFlow grade(const FlowResult& result, const BurstCounts& flow, const Luck& l
   };
   if (!result.opened || flow.stalled) return poor(result.opened ? Symptom::stalled : Symptom::silent, luck.of_silence);
   if (flow.poor == 0) return {flow.all > 0 ? State::good : State::opened};
+  constexpr double deep_share = 0.25;  // of the bursts that are poor by chance
   const bool lasts = flow.poor == flow.all && (flow.all > 1 || luck.slowness_lasts);
   if (!lasts && 2 * flow.lossy < flow.all) return {State::unclear};
   return poor(Symptom::degraded, std::pow(luck.of_a_poor_burst, flow.poor - flow.lossy) *
-                                     std::pow(luck.of_a_lossy_burst, flow.lossy) * (1 + flow.all - flow.poor));
+                                     std::pow(luck.of_a_lossy_burst, flow.lossy) * std::pow(deep_share, flow.deep) *
+                                     (1 + flow.all - flow.poor));
 }
 
 void note_levels(const std::vector<FlowResult>& results, SweepResult& sweep) {
@@ -112,15 +116,15 @@ void Sweeps::add(std::uint32_t trial, const Link& link) {
   const auto unharmed =
       std::count_if(counts.begin(), counts.end(), [](auto& flow) { return flow.all > 0 && !flow.first_is_poor; });
   const Luck luck(counts);
-  const bool tells_flows_apart = 8 * unharmed >= sweep.loaded_count && luck.of_a_lossy_burst < 0.2;
+  sweep.tells_flows_apart = 8 * unharmed >= sweep.loaded_count && luck.of_a_lossy_burst < 0.2;
   for (std::size_t index = 0; index < results.size(); ++index) {
-    const SweptFlow& flow = sweep.flows.emplace_back(tells_flows_apart ? grade(results[index], counts[index], luck)
-                                                                       : SweptFlow{State::unclear});
+    const SweptFlow& flow = sweep.flows.emplace_back(
+        sweep.tells_flows_apart ? grade(results[index], counts[index], luck) : SweptFlow{State::unclear});
     sweep.poor_count += flow.state == State::poor ? 1 : 0;
     for (const Symptom symptom : all_symptoms) {
       const bool free = flow.state == State::poor     ? symptom < flow.symptom
                         : flow.state == State::opened ? symptom == Symptom::silent
-                                                      : tells_flows_apart || symptom != Symptom::degraded;
+                                                      : sweep.tells_flows_apart || symptom != Symptom::degraded;
       sweep.free_of[static_cast<std::size_t>(symptom)] += free ? 1 : 0;
     }
   }

@@ -100,7 +100,8 @@ void Sweeper::cover_leaves(const fabric::Rail& rail) {
   for (const judge::SweepResult& sweep : now_.flows.sweeps().all()) {
     for (const PortId port : {sweep.link.server, sweep.link.client}) {
       if (leaves.crosses(sweep.link))
-        (routes.of(sweep.link) == Route::clear ? flows : lost)[leaves.of(port)] += sweep.flows.size();
+        (routes.of(sweep.link) == Route::clear && sweep.tells_flows_apart ? flows : lost)[leaves.of(port)] +=
+            sweep.flows.size();
     }
   }
   for (const LeafId leaf : open) {

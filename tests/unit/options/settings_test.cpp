@@ -1,5 +1,6 @@
 #include "options/settings.hpp"
 
+#include <set>
 #include "options/option_table.hpp"
 #include "support/catch.hpp"
 
@@ -50,8 +51,9 @@ TEST_CASE("perftest's spellings mean what they mean there") {
 
 TEST_CASE("every option of the table is checked") {
   for (const OptionInfo& option : option_table) {
-    if (option.name == "dev" || option.name == "netdev" || option.name == "output" || option.name == "fabric-map")
-      continue;
+    const std::set<std::string_view> take_any_text{"dev",        "netdev",       "output",
+                                                   "fabric-map", "nccl-library", "nccl-wrapper"};
+    if (take_any_text.contains(option.name)) continue;
     CAPTURE(option.name);
     const auto problems = probe_config_problems({probe_entry(std::string(option.name), "nonsense")});
     REQUIRE(problems.size() == 1);

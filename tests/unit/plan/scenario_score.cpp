@@ -156,7 +156,9 @@ class Scorer {
   // A dead part hides whatever lies behind it, and one NIC gets one finding.
   bool is_hidden_by(const Fault& fault, const Fault& other) const {
     const bool same_rail = other.rail == fault.rail;
-    if (fault.place == Place::nic) return harms_nic(other, fault.at, fault.rail);
+    const bool has_no_link =
+        scenario_.nodes == 2 && same_rail && other.place == Place::link && other.harm == Harm::dead;
+    if (fault.place == Place::nic) return has_no_link || harms_nic(other, fault.at, fault.rail);
     if (fault.place == Place::node)
       return scenario_.rails == 1 && harms_nic(other, fault.at, 0) && other.harm == Harm::dead;
     if (fault.place == Place::link) {
@@ -211,7 +213,8 @@ class Scorer {
   // them or no map.
   Fit fit_of_nic(std::uint32_t node, std::uint32_t rail, const Fault& fault) const {
     if (fault.place == Place::uplinks || fault.place == Place::leaf_pair || fault.place == Place::link) {
-      const bool alone = count_witnesses(node, rail, nullptr) == 0 && count_witnesses(node, rail, &fault) > 0;
+      const auto cuts_off = [&](std::uint32_t peer) { return lies_between(fault, node, peer, rail); };
+      const bool alone = count_witnesses(node, rail, nullptr) == 0 && std::any_of(all_.begin(), all_.end(), cuts_off);
       return alone ? Fit::exact : Fit::none;
     }
     if (!harms_nic(fault, node, rail)) return Fit::none;

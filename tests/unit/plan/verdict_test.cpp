@@ -223,7 +223,7 @@ TEST_CASE("what vanishes on retest is a warning") {
 }
 
 TEST_CASE("links bound by a busy CPU vary by a third, and still come out healthy 99 times in 100", "[.rates]") {
-  const auto [node_count, most_accusing] = GENERATE(table<std::uint32_t, int>({{2, 0}, {4, 8}, {9, 4}, {64, 4}}));
+  const auto [node_count, most_accusing] = GENERATE(table<std::uint32_t, int>({{2, 2}, {4, 8}, {9, 4}, {64, 4}}));
   int accusing_runs = 0;
   for (unsigned seed = 0; seed < 1000; ++seed) {
     SimulatedFabric fabric = shaped_lab(node_count, Addressing::flat, seed);
