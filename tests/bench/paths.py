@@ -10,8 +10,9 @@ from .harness import Bench, seconds
 def _time_findings(bench: Bench, lab: Lab, name: str, findings: int, at_most_s: float) -> None:
     def added_s() -> float:
         lab.end_jobs()
+        command = ["srun", "-N16", "--rdma-probe", "--rdma-dev=^mgmt"]
         outputs = []
-        scan_s = seconds(lambda: outputs.append(lab.run(["srun", "-N16", "--rdma-probe", "--rdma-dev=^mgmt"], user=USER)))
+        scan_s = seconds(lambda: outputs.append(lab.run(command, user=USER)))
         assert outputs[0].stdout.count("FAULT:") == findings, outputs[0].stdout
         lab.end_jobs()
         return scan_s - seconds(lambda: lab.run(["srun", "-N16", "true"], user=USER, check=True))

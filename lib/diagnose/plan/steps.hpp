@@ -174,7 +174,7 @@ void visit_rail_mates(const Fabric& fabric, PortId port, const Visit& visit) {
   constexpr std::size_t nearby_places = 24;
   const std::vector<PortId>& rail = fabric.rail_of(port).ports;
   const std::size_t place = fabric.ports[port].place;
-  for (std::size_t away = 1; away < rail.size(); away += away < nearby_places ? 1 : away / 2) {
+  for (std::size_t away = 1; away < rail.size(); away += away < nearby_places ? 1 : away / 8) {
     if (place + away < rail.size() && visit(rail[place + away])) return;
     if (place >= away && visit(rail[place - away])) return;
   }
