@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include <cstdint>
 #include "base/fields.hpp"
 
 namespace rdma_probe {

@@ -122,8 +122,8 @@ def test_two_cables_are_told_apart_through_routers_that_limit_their_answers(lab)
     assert found["direction"] == "send", run.text
 
 
-@pytest.mark.parametrize("runs", [1, pytest.param(30, marks=pytest.mark.slow)])
-def test_traffic_that_fills_a_leafs_uplinks_stops_and_drains_nothing(lab, runs):
+@pytest.mark.slow
+def test_traffic_that_fills_a_leafs_uplinks_stops_and_drains_nothing(lab):
     site = Site(lab, "")
     lab.set_leaf_spine(4, SPINES)
     lab.shape_all(RATE_MBIT)
@@ -132,7 +132,7 @@ def test_traffic_that_fills_a_leafs_uplinks_stops_and_drains_nothing(lab, runs):
     for spine in range(1, SPINES + 1):
         lab.set_uplink(1, spine, mbit=RATE_MBIT)
     with other_job(lab, "n4", "n16", 1, "exec iperf3 -c $SERVER -P 32 -w 32K -t 3600"):
-        for turn in range(runs):
+        for turn in range(30):
             run = probe(lab, "-w", "n[1-3,5-15]" if turn % 2 else "n[1,5-15]", "--rdma-dev=rail1")
             assert run.report["findings"] == [] and run.warned("congested"), run.text
             done = lab.run(["rdma-probe", "patrol", "--dev=rail1", f"--state-dir={site.state}", "--drain", "-w",

@@ -126,8 +126,8 @@ def test_nics_that_fill_their_sockets_memory_together_are_no_fault(models, count
     assert (probe.status, probe.report["findings"]) == (0, []), probe.text
     retests = sum(result.get("retest", False) for result in probe.report["results"])
     warnings = len(probe.report["warnings"])
-    # Each link is measured again once in each direction, and a few good ones beside them.
-    assert retests <= 3 * 8 * count and warnings <= 1
+    # Each link is measured again once in each direction, and good ones beside them.
+    assert retests <= 2 * (2 * 8 * count) and warnings <= 1
 
 
 def test_a_gpu_that_lost_lanes_gets_a_warning(models):

@@ -103,7 +103,7 @@ void Grades::measure_noise() {
 void Grades::find_queues() {
   std::vector<float> delays_us;
   for (const Flow& flow : flows) {
-    if (flow.delay_us > 0) delays_us.push_back(flow.delay_us);
+    if (flow.delay_us > 0 && !flow.retest) delays_us.push_back(flow.delay_us);
   }
   queue_limit_us_ = queue_limit_us(draft_.fabric, quantile(delays_us, 0.25));
 }

@@ -149,6 +149,10 @@ class PathReview {
   }
 
   void review(const Suspect& suspect) {
+    // RDMA counts losses for a whole port, which cannot show that one NIC loses them on some flows only.
+    if (suspect.part.kind == nic && !fabric_.tcp && symptom_ == Symptom::degraded &&
+        loses_packets(draft_.evidence.trials[sweep_of(suspect.example).trial].outcome))
+      return;
     const bool congested = !suspect.proved && suspect.excused_retests > suspect.failed_retests;
     const bool located = suspect.distinct && suspect.part.kind == uplinks;
     const Cables cables =

@@ -301,8 +301,8 @@ class SeriesReview {
     const auto transient =
         std::count_if(warnings.begin(), warnings.end(), [](auto& each) { return each.cause == Cause::transient; });
     const bool together =
-        !is_reach() && transient > 8 && 2 * static_cast<std::size_t>(transient) > fabric_.ports.size();
-    if (together) {
+        !is_reach() && transient > 2 && 4 * static_cast<std::size_t>(transient) >= fabric_.ports.size();
+    if (together && grades_.baselines.warnings().empty()) {
       const Shortfall first = warnings.front().shortfall.value_or(Shortfall{});
       draft_.add({Severity::warning, Part::fabric, Cause::held_back, warnings.front().port}).shortfall =
           Shortfall{first.trial, first.metric, Yardstick::peers, first.expected, first.score};

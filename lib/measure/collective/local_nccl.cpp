@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "collective/bootstrap.hpp"

@@ -1,5 +1,6 @@
 #include <memory>
 
+#include <algorithm>
 #include "../cuda/gpu.hpp"
 #include "standin.hpp"
 

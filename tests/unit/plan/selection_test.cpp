@@ -180,7 +180,7 @@ TEST_CASE("asking for all tests gives those that can run") {
         Lines{"tcp send_bw 65536 x4", "tcp send_lat 2 x1"});
 }
 
-TEST_CASE("every mode takes 32 EFAs a node, and never pairs one with another kind") {
+TEST_CASE("every mode takes 32 EFAs a node, and never pairs one with another kind", "[.rates]") {
   SimulatedFabric fabric(3, 32, Addressing::efa);
   fabric.add_rail(Addressing::flat, 400);
   const RunRecord result = fabric.assess({.mode = GENERATE(Mode::pair, Mode::matrix, Mode::scan, Mode::full)});

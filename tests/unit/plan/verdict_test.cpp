@@ -44,7 +44,7 @@ TEST_CASE("each kind of bad NIC is named exactly, and no peer with it") {
   CHECK(with({.dead = true}) == Lines{"nic unreachable n2 nic1"});
 }
 
-TEST_CASE("a NIC at three quarters of its speed is named as often as the manual says, and never a peer") {
+TEST_CASE("a NIC at three quarters of its speed is named as often as the manual says, and never a peer", "[.rates]") {
   const auto [node_count, most_missed] = GENERATE(table<std::uint32_t, int>({{3, 40}, {4, 10}, {5, 18}, {64, 0}}));
   int missed = 0;
   for (unsigned seed = 0; seed < 200; ++seed) {

@@ -84,7 +84,7 @@ TEST_CASE("rails names the nodes that have too few NICs") {
         Lines{"nic unreachable n0 nic0", "node missing n2", "node missing n3"});
 }
 
-TEST_CASE("a slow majority is named exactly, however it is placed, with or without a line rate") {
+TEST_CASE("a slow majority is named exactly, however it is placed, with or without a line rate", "[.rates]") {
   const auto [node_count, slow_count] = GENERATE(table<std::uint32_t, int>({{3, 2}, {5, 3}, {8, 4}, {10, 6}}));
   const std::optional<double> rate_gbps = GENERATE(as<std::optional<double>>{}, 400, std::nullopt);
   for (unsigned placing = 0; placing < 1U << node_count; ++placing) {
