@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include <span>
 #include "judge/nccl.hpp"
 #include "judge/noise.hpp"
 #include "judge/steps.hpp"

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/statistics.hpp"
+#include "judge/flows.hpp"
 #include "judge/search.hpp"
 
 namespace rdma_probe::judge {

@@ -52,11 +52,11 @@ void LocalNode::prepare_environment(const protocol::AgentSettings& settings) {
 }
 
 LocalNode::LocalNode(protocol::AgentSettings settings)
-    : settings_(settings),
+    : settings_(std::move(settings)),
       cores_(environment_value(protocol::cores_variable)),
       model_(cached_or_discovered_model()),
       nccl_(node::NcclSettings::of_this_process(model_.gpus)),
-      may_open_gpus_(settings.uses_gpu() || (settings.proves_gpu_paths && step_has_gpus())) {
+      may_open_gpus_(settings_.uses_gpu() || (settings_.proves_gpu_paths && step_has_gpus())) {
   inventory_ = {.machine_id = model_.machine_id,
                 .switches = switches_above(),
                 .cores = static_cast<std::uint32_t>(std::max<std::size_t>(cores_.size(), 1))};

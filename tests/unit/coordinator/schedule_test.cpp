@@ -13,6 +13,7 @@ namespace {
 
 std::vector<Inventory> nodes_with(const std::vector<std::uint32_t>& cores, std::size_t nic_count, const Nic& nic = {}) {
   std::vector<Inventory> nodes;
+  nodes.reserve(cores.size());
   for (const std::uint32_t count : cores)
     nodes.push_back({.cores = count, .nics = std::vector(nic_count, InventoryNic{nic})});
   return nodes;
