@@ -1,10 +1,11 @@
 """Running the probe on a lab, and reading what it reported."""
 
+import contextlib
 import json
 import shutil
 import subprocess
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -79,6 +80,15 @@ def probe(lab: Lab, *options: str, mode: str = "", env: Mapping[str, str] | None
 def run_without_plugin(lab: Lab, *options: str, user: str = USER) -> Probe:
     path = report_path(lab)
     return with_report(lab.run(["rdma-probe", "run", f"--output={path}", *options], user=user), path)
+
+
+@contextlib.contextmanager
+def changed(lab: Lab, node: str, change: str, undo: str) -> Iterator[None]:
+    lab.on(node, change)
+    try:
+        yield
+    finally:
+        lab.on(node, undo)
 
 
 def stand_in(lab: Lab, build_dir: Path, name: str) -> Path:

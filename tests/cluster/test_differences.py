@@ -4,18 +4,9 @@ import contextlib
 
 import pytest
 
-from probing import BRIEF, probe
+from probing import BRIEF, changed, probe
 
 SLURMD = "$(pgrep --oldest --exact --ns $$ --nslist net slurmd)"
-
-
-@contextlib.contextmanager
-def changed(lab, node, change, undo):
-    lab.on(node, change)
-    try:
-        yield
-    finally:
-        lab.on(node, undo)
 
 
 @contextlib.contextmanager

@@ -1,25 +1,14 @@
 """Real verbs, on Soft-RoCE guests whose steps are confined by cgroups."""
 
-import contextlib
-
 import pytest
 
 from lab import USER
-from probing import BRIEF, port, probe, report_path, run_without_plugin, stand_in, with_report
+from probing import BRIEF, changed, port, probe, report_path, run_without_plugin, stand_in, with_report
 
 NODES = ["-w", "n1,n2"]
 ONE_RAIL = [*NODES, "--rdma-dev=rxe1", *BRIEF]
 RAILS = {("n1/rxe1", "n2/rxe1"), ("n1/rxe2", "n2/rxe2")}
 TESTS = [f"{verb}_{kind}" for verb in ("write", "read", "send", "atomic") for kind in ("bw", "lat")]
-
-
-@contextlib.contextmanager
-def changed(lab, node, change, undo):
-    lab.on(node, change)
-    try:
-        yield
-    finally:
-        lab.on(node, undo)
 
 
 def figure(result):
