@@ -115,7 +115,7 @@ void Baselines::set_typical(Baseline& baseline, std::vector<const Flow*>& result
 }
 
 // The best latencies are those of near peers on idle hosts, and may be many times better than other good ones. So
-// here the baseline is the median of each NIC's best.
+// here the baseline is what a third of the NICs have reached. Late NICs also spoil the results of those between them.
 void Baselines::set_typical_latency(Baseline& baseline, const std::vector<const Flow*>& results) const {
   std::vector<double> bests(fabric_.nodes.size());
   for (const Flow* flow : results) {
@@ -125,7 +125,7 @@ void Baselines::set_typical_latency(Baseline& baseline, const std::vector<const 
     }
   }
   std::erase(bests, 0.0);
-  baseline.typical = at_rank(bests, bests.size() / 2);
+  baseline.typical = at_rank(bests, 2 * bests.size() / 3);
 }
 
 // Rails differ a little by design, so each keeps its own baseline unless that is far below the best. Retests may all

@@ -128,13 +128,13 @@ bool Grades::took_a_bad_route(const Flow& flow) const {
 
 // Load can stall a flow only at a port that has shown nothing better.
 std::optional<Cause> Grades::rival_of(const Flow& flow) const {
+  if (flow.score > 0 ? flow.busy() : (flow.from_busy && !is_good(flow.from)) || (flow.to_busy && !is_good(flow.to)))
+    return Cause::busy;
   const Route route =
       draft_.diagnosis.routes.is_cut(link_of(flow)) ? Route::clear : draft_.diagnosis.routes.of(link_of(flow));
   if (route == Route::congested && flow.tried_flows < 2) return Cause::congested;
   if (route > Route::congested && (series.metric == Metric::reach ? flow.tried_flows < 2 : route != Route::bad))
     return Cause::unconfirmed;
-  if (flow.score > 0 ? flow.busy() : (flow.from_busy && !is_good(flow.from)) || (flow.to_busy && !is_good(flow.to)))
-    return Cause::busy;
   if (flow.score > 0 && flow.limited) return Cause::limited;
   if (flow.score > 0 && flow.retest && retests_are_held_back_) return Cause::unconfirmed;
   const bool met_our_own = flow.score > 0 && !flow.retest && !is_latency(series.example.test) &&

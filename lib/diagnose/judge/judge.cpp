@@ -59,11 +59,9 @@ void explain_results(Draft& draft, std::size_t index, bool headline, std::vector
   if (headline && series.metric == Metric::median_latency && settings.max_latency_us)
     bound = 1 / *settings.max_latency_us;
 
-  flows.clear();
-  flows.reserve(series.flows.size());
-  std::copy_if(series.flows.begin(), series.flows.end(), std::back_inserter(flows), [&](const Flow& flow) {
-    return !draft.is_accounted_for(port_of(flow.from)) && !draft.is_accounted_for(port_of(flow.to));
-  });
+  flows = series.flows;
+  for (Flow& flow : flows)
+    flow.accuses &= !draft.is_accounted_for(port_of(flow.from)) && !draft.is_accounted_for(port_of(flow.to));
   keep_telling_loads(draft, flows);
   explain_series(draft, index, flows, compared, bound);
 }

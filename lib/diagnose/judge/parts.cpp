@@ -128,7 +128,7 @@ std::optional<PartTraits> SeriesParts::traits_around(PartId id, PortId port, con
     ++nics;
     all_low = all_low && fabric_.ports[each].live() && trained_low(each);
   }
-  return of_size(nics, nics > 1 && (all_low || fabric_.nodes.size() != 2), all_low ? corroborated : nic_rarity);
+  return of_size(nics, nics > 1, all_low ? corroborated : nic_rarity);
 }
 
 // Distance between good NICs is never a fault, and neither is their slow cell in a matrix. A link that was only tried
@@ -142,7 +142,7 @@ bool SeriesParts::counts_against_link(const Flow& flow) const {
     return draft_.flows.links()[flow.path / 2].planned || (fabric_.on_one_rail(ends) && !draft_.diagnosis.recabled);
   if (!grades_.ends_are_good(flow)) return true;
   const bool ends_were_good = grades_.was_good_before(flow.from, flow) && grades_.was_good_before(flow.to, flow);
-  if (flow.retest && !accused_links_[flow.path] && !(ends_were_good && fabric_.on_one_rail(ends))) return false;
+  if (flow.retest && !(ends_were_good && (accused_links_[flow.path] || fabric_.on_one_rail(ends)))) return false;
   return flow.score == 0 || (!baseline.too_low() && (!fabric_.coverage.across_rails || flow.score < baseline.floor));
 }
 
@@ -158,12 +158,15 @@ bool SeriesParts::accuses_by_itself(const Flow& load) const {
 }
 
 void SeriesParts::accuse(const Flow& flow, Search& search) {
-  search.add_poor(grades_.observe(flow));
+  const Observation seen = grades_.observe(flow);
+  search.add_poor(seen);
   for (const HalfId half : {flow.from, flow.to}) {
     // Latency says nothing against a NIC whose peer is late too.
     if (grades_.series.metric == Metric::least_latency && !grades_.is_good(flow.other(half))) continue;
     visit_parts_around(half, [&](PartId id) {
-      if (const auto traits = traits_around(id, port_of(half), flow)) search.crosses(id, *traits, port_of(half));
+      // A busy NIC beside a bad one does not make their node bad.
+      const auto member = seen.rival && id.kind != nic && id.kind < rail ? std::nullopt : std::optional(port_of(half));
+      if (const auto traits = traits_around(id, port_of(half), flow)) search.crosses(id, *traits, member);
     });
   }
   if (!counts_against_link(flow)) return;

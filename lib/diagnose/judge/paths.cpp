@@ -33,10 +33,14 @@ class PathReview {
       const double count = sweep.free_of[static_cast<std::size_t>(symptom_)] - queued_good_[&sweep];
       visit_parts(sweep.link, [&](PartId id) { search.add_good(id, count, sweep.repeats); });
     }
-    const std::vector<Suspect> suspects = search.explain();
+    std::vector<Suspect> suspects = search.explain();
     suspect_leaves_.resize(fabric_.ports.size());
-    for (const Suspect& suspect : suspects) {
+    for (Suspect& suspect : suspects) {
+      doubt_with_one_peer(suspect);
       if (suspect.part.kind == uplinks) suspect_leaves_[suspect.part.index] = true;
+      for (const PartId other : suspect.distinct ? std::vector<PartId>() : suspect.alternatives) {
+        if (other.kind == uplinks) suspect_leaves_[other.index] = true;
+      }
     }
     for (const Suspect& suspect : suspects) review(suspect);
   }
@@ -66,11 +70,12 @@ class PathReview {
     const bool congested = waiting > 1 && 8 * waiting >= sweep.loaded_count;
     const bool retest = trial.measurement.retest && trial.measurement.purpose == Purpose::path;
     const bool crowded = !retest && symptom_ != Symptom::silent && leaves_.is_crowded(sweep.link);
-    // A queue that is long enough also outlasts the wait for a flow to open.
-    const bool excused = crowded || (congested && (symptom_ != Symptom::silent || sweep.longest_delay_us > 50e3));
+    // A queue that is long enough also outlasts the wait for a flow to open or to move.
+    const bool excused = crowded || (congested && (symptom_ == Symptom::degraded || sweep.longest_delay_us > 50e3));
     const auto source = static_cast<std::uint32_t>(poor_.size());
     Observation seen{.source = source, .attempt = sweep.trial, .count = 0, .retest = retest};
     if (excused) seen.rival = Cause::congested;
+    if (sweep.busy && symptom_ != Symptom::silent) seen.rival = Cause::busy;
     std::vector<FlowRef> poor;
     for (std::size_t index = 0; index < results.size(); ++index) {
       const SweptFlow& flow = sweep.flows[index];
@@ -118,6 +123,28 @@ class PathReview {
     return count;
   }
 
+  // How many of a part's flows are poor differs from peer to peer, so that alone does not tell it from the one leaf
+  // with which it has done badly. That leaf must have done well with a third.
+  void doubt_with_one_peer(Suspect& suspect) const {
+    const LeafId own = suspect.part.kind == nic ? leaves_.of(suspect.part.index) : suspect.part.index;
+    std::set<LeafId> peers;
+    for (const std::uint32_t source : suspect.sources) {
+      const Link& link = sweep_of(source).link;
+      peers.insert(leaves_.of(leaves_.of(link.server) == own ? link.client : link.server));
+    }
+    const LeafId peer = *peers.begin();
+    const auto clears_the_peer = [&](const SweepResult& sweep) {
+      return sweep.poor_count == 0 && sweep.free_of[static_cast<std::size_t>(symptom_)] > 0 &&
+             (leaves_.of(sweep.link.server) == peer) != (leaves_.of(sweep.link.client) == peer);
+    };
+    if (!suspect.distinct || suspect.part.kind == spine || peers.size() > 1 || peer == own ||
+        (suspect.part.kind == uplinks && std::any_of(sweeps_.begin(), sweeps_.end(), clears_the_peer)))
+      return;
+    suspect.distinct = false;
+    suspect.alternatives = {{uplinks, peer}};
+    if (suspect.part.kind == nic) suspect.alternatives.push_back({uplinks, own});
+  }
+
   // The first retest repeats the poor flows. Later ones try the part, and its alternatives, with other peers.
   bool ask(const Suspect& suspect, bool needs_more) {
     const std::uint32_t retests = count_retests(suspect.part);
@@ -157,7 +184,7 @@ class PathReview {
     const bool located = suspect.distinct && suspect.part.kind == uplinks;
     const Cables cables =
         suspect.proved && located ? find_cables(draft_, suspect.part.index, symptom_, suspect_leaves_) : Cables{};
-    const bool asks = !congested && ask(suspect, !suspect.proved || cables.more_traces_would_help);
+    const bool asks = ask(suspect, !congested && (!suspect.proved || cables.more_traces_would_help));
     const Route route = congested                                       ? Route::congested
                         : suspect.proved && (suspect.distinct || !asks) ? Route::bad
                         : asks                                          ? Route::suspect
@@ -170,7 +197,7 @@ class PathReview {
     std::vector<PartId> parts = suspect.distinct ? std::vector<PartId>() : suspect.alternatives;
     parts.push_back(suspect.part);
     for (const PartId id : parts) {
-      mark(id, route);
+      if (!congested || suspect.rival != Cause::busy) mark(id, route);
       for (const PortId port : members_of(id)) members.insert(port);
     }
     made.members.assign(members.begin(), members.end());
@@ -190,7 +217,7 @@ class PathReview {
       for (const Cable& cable : cables.found.empty() ? std::vector{whole} : cables.found) name(made, cable);
     } else if (congested || !suspect.rival) {
       made.severity = congested ? Severity::warning : Severity::untested;
-      made.cause = congested ? Cause::congested : Cause::unconfirmed;
+      made.cause = congested ? suspect.rival.value_or(Cause::congested) : Cause::unconfirmed;
       draft_.add(std::move(made));
     }
   }

@@ -1,3 +1,4 @@
+#include <numeric>
 #include <set>
 
 #include "judge/steps.hpp"
@@ -10,8 +11,10 @@ struct Reached {
   bool anything = false;
   bool routing = false;
   std::set<std::pair<std::uint32_t, std::uint32_t>> rails;  // pairs of them that are one network
+  std::vector<PortId> networks;  // per port: another that it reaches by way of others, or else itself
 
-  explicit Reached(const Draft& draft) {
+  explicit Reached(const Draft& draft) : networks(draft.fabric.ports.size()) {
+    std::iota(networks.begin(), networks.end(), 0);
     for (const LinkRecord& record : draft.flows.links()) {
       if (!record.reached) continue;
       const fabric::Port& server = draft.fabric.ports[record.link.server];
@@ -19,7 +22,14 @@ struct Reached {
       anything = true;
       routing |= server.subnet != client.subnet;
       if (server.rail != client.rail) rails.insert({{server.rail, client.rail}, {client.rail, server.rail}});
+      const PortId joined = network_of(record.link.server);
+      networks[network_of(record.link.client)] = joined;
     }
+  }
+
+  PortId network_of(PortId port) {
+    while (networks[port] != port) port = networks[port] = networks[networks[port]];
+    return port;
   }
 };
 
@@ -47,11 +57,12 @@ bool cabled_crosswise(const Draft& draft, const Link& link) {
 }
 
 // Whether the failures of this link call for an explanation.
-bool review_failed_link(Draft& draft, const Reached& reached, const LinkRecord& record) {
+bool review_failed_link(Draft& draft, Reached& reached, const LinkRecord& record) {
   const Link& link = record.link;
   const fabric::Port& server = draft.fabric.ports[link.server];
   const fabric::Port& client = draft.fabric.ports[link.client];
-  if (record.planned && cabled_crosswise(draft, link)) {
+  if (record.planned && reached.network_of(link.server) != reached.network_of(link.client) &&
+      cabled_crosswise(draft, link)) {
     draft.diagnosis.recabled = true;
     return false;
   }
@@ -71,7 +82,7 @@ bool review_failed_link(Draft& draft, const Reached& reached, const LinkRecord& 
 }  // namespace
 
 void explain_reach(Draft& draft) {
-  const Reached reached(draft);
+  Reached reached(draft);
   const std::vector<LinkRecord>& links = draft.flows.links();
   std::vector<bool> expected_to_fail(links.size());
   for (std::size_t index = 0; index < links.size(); ++index) {

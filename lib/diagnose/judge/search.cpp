@@ -114,6 +114,7 @@ double Search::left_unexplained(const Observation& observation, const Candidate&
 // Beyond what the other chosen parts explain.
 double Search::gain_on(Index observation, const Candidate& part) const {
   const Observation& seen = observations_[observation];
+  if (ignores_rivals_ && seen.rival) return 0;
   double left = seen.surprise;
   for (Index place = first_crossed_[observation]; place < first_crossed_[observation + 1]; ++place) {
     const Candidate& other = candidates_[crossed_[place]];
@@ -257,7 +258,9 @@ Suspect Search::describe(Candidate& part) {
   suspect.proved = attempts > 1 && suspect.failed_retests > 0 && is_beyond_luck(evidence, chances_, policy_);
 
   std::vector<Index> alternatives;
+  ignores_rivals_ = suspect.proved;
   suspect.margin = best_without(part, alternatives);
+  ignores_rivals_ = false;
   suspect.distinct = alternatives.empty() || is_beyond_luck(suspect.margin, 1, policy_);
   for (const Index index : alternatives) suspect.alternatives.push_back(candidates_[index].id);
   return suspect;

@@ -117,6 +117,7 @@ class Search {
 
   const Policy& policy_;
   double chances_;
+  bool ignores_rivals_ = false;  // and so gains nothing on what they may explain
   std::vector<Observation> observations_;
   std::vector<Index> crossed_;              // the candidates of each observation, one after another
   std::vector<Index> first_crossed_;        // per observation

@@ -175,7 +175,7 @@ class SeriesReview {
     for (const std::uint32_t source : suspect.sources) {
       const Flow& flow = flow_of(source);
       const Flow& example = flow.path == flow_of(suspect.example).path ? flow_of(suspect.example) : flow;
-      if (flow.from == flow.to ||
+      if (flow.from == flow.to || grades_.rival_of(flow) ||
           (!fabric_.on_one_rail(grades_.link_of(flow)) && &example != &flow_of(suspect.example)))
         continue;
       conclude(conclusion_of(Part::link, example, example.from, suspect.failed_retests));
@@ -268,7 +268,6 @@ class SeriesReview {
     for (const HalfId half : unproved) {
       const HalfRecord& record = grades_.poor_halves().at(half);
       const Flow& example = *record.example;
-      if (grades_.series.metric == Metric::least_latency && !grades_.is_good(example.other(half))) continue;
       draft_.diagnosis.statuses[port_of(half)] = NicStatus::unknown;
       const bool explained = grades_.took_a_bad_route(example) || draft_.is_accounted_for(port_of(example.other(half)));
       if (!settled_.contains(half)) ask(half, explained && is_reach());

@@ -42,15 +42,12 @@ BurstCounts count_bursts(const FlowResult& flow, double reference_gbps, bool por
 struct Luck {
   double of_a_poor_burst = 0;
   double of_a_lossy_burst = 0;
+  double of_a_deep_burst = 0;
   double of_silence = 0;        // where packets are being lost, so may a flow's first be
   bool slowness_lasts = false;  // in the flows that were repeated, so it is believed of the others
 
   explicit Luck(const std::vector<BurstCounts>& flows) {
-    constexpr double usual_chance = 0.05;
-    constexpr double usual_chance_of_loss = 0.01;
-    double control_bursts = 0;
-    double poor_control_bursts = 0;
-    double lossy_control_bursts = 0;
+    BurstCounts controls;
     int lasted_less_recovered = 0;
     double loaded = 0;
     for (const BurstCounts& flow : flows) {
@@ -58,11 +55,14 @@ struct Luck {
       of_silence += flow.lossy > 0 || (flow.poor > 1 && flow.poor < flow.all) ? 0.25 : 0;
       if (flow.all < 2) continue;
       if (flow.first_is_poor) lasted_less_recovered += flow.poor == flow.all ? 1 : -1;
-      if (!flow.first_is_poor)
-        control_bursts += flow.all - 1, poor_control_bursts += flow.poor, lossy_control_bursts += flow.lossy;
+      if (flow.first_is_poor) continue;
+      controls.all += flow.all - 1, controls.poor += flow.poor;
+      controls.lossy += flow.lossy, controls.deep += flow.deep;
     }
-    of_a_poor_burst = (poor_control_bursts + 2 * usual_chance) / (control_bursts + 2);
-    of_a_lossy_burst = (lossy_control_bursts + 2 * usual_chance_of_loss) / (control_bursts + 2);
+    const auto chance = [&](int count, double usual) { return (count + 2 * usual) / (controls.all + 2); };
+    of_a_poor_burst = chance(controls.poor, 0.05);
+    of_a_lossy_burst = chance(controls.lossy, 0.01);
+    of_a_deep_burst = chance(controls.deep, 0.0125);
     of_silence /= std::max(loaded, 1.0);
     slowness_lasts = lasted_less_recovered > 0;
   }
@@ -74,12 +74,11 @@ SweptFlow grade(const FlowResult& result, const BurstCounts& flow, const Luck& l
   };
   if (!result.opened || flow.stalled) return poor(result.opened ? Symptom::stalled : Symptom::silent, luck.of_silence);
   if (flow.poor == 0) return {flow.all > 0 ? State::good : State::opened};
-  constexpr double deep_share = 0.25;  // of the bursts that are poor by chance
   const bool lasts = flow.poor == flow.all && (flow.all > 1 || luck.slowness_lasts);
   if (!lasts && 2 * flow.lossy < flow.all) return {State::unclear};
-  return poor(Symptom::degraded, std::pow(luck.of_a_poor_burst, flow.poor - flow.lossy) *
-                                     std::pow(luck.of_a_lossy_burst, flow.lossy) * std::pow(deep_share, flow.deep) *
-                                     (1 + flow.all - flow.poor));
+  return poor(Symptom::degraded, std::pow(luck.of_a_poor_burst, flow.poor - flow.lossy - flow.deep) *
+                                     std::pow(luck.of_a_lossy_burst, flow.lossy) *
+                                     std::pow(luck.of_a_deep_burst, flow.deep) * (1 + flow.all - flow.poor));
 }
 
 void note_levels(const std::vector<FlowResult>& results, SweepResult& sweep) {
@@ -98,7 +97,8 @@ void note_levels(const std::vector<FlowResult>& results, SweepResult& sweep) {
 
 void Sweeps::add(std::uint32_t trial, const Link& link) {
   const Measurement& made = evidence_.trials[trial].measurement;
-  const std::vector<FlowResult>& results = evidence_.trials[trial].outcome.flow_results;
+  const Outcome& outcome = evidence_.trials[trial].outcome;
+  const std::vector<FlowResult>& results = outcome.flow_results;
   if (results.empty()) return;
   std::vector<std::uint32_t>& earlier = by_link_[link.key()];
   const bool had_poor_flows =
@@ -107,7 +107,9 @@ void Sweeps::add(std::uint32_t trial, const Link& link) {
   SweepResult& sweep =
       all_.emplace_back(SweepResult{trial, link, had_poor_flows && made.retest && made.purpose == Purpose::path});
   note_levels(results, sweep);
-  const bool port_lost = made.transport != Transport::tcp && loses_packets(evidence_.trials[trial].outcome);
+  sweep.busy = std::max(outcome.client.foreign_gbps, outcome.server.foreign_gbps) >
+               evidence_.policy.busy_share * sweep.reference_gbps;
+  const bool port_lost = made.transport != Transport::tcp && loses_packets(outcome);
   std::vector<BurstCounts> counts(results.size());
   std::transform(results.begin(), results.end(), counts.begin(), [&](const FlowResult& flow) {
     return count_bursts(flow, sweep.reference_gbps, port_lost, evidence_.policy);
@@ -122,12 +124,9 @@ void Sweeps::add(std::uint32_t trial, const Link& link) {
     const SweptFlow& flow = sweep.flows.emplace_back(
         sweep.tells_flows_apart ? grade(results[index], counts[index], luck) : SweptFlow{State::unclear});
     sweep.poor_count += flow.state == State::poor ? 1 : 0;
-    for (const Symptom symptom : all_symptoms) {
-      const bool free = flow.state == State::poor     ? symptom < flow.symptom
-                        : flow.state == State::opened ? symptom == Symptom::silent
-                                                      : sweep.tells_flows_apart || symptom != Symptom::degraded;
-      sweep.free_of[static_cast<std::size_t>(symptom)] += free ? 1 : 0;
-    }
+    const bool moved = counts[index].all > 0 && !counts[index].stalled;
+    const std::array free{results[index].opened, moved, moved && sweep.tells_flows_apart && flow.state != State::poor};
+    for (std::size_t symptom = 0; symptom < free.size(); ++symptom) sweep.free_of[symptom] += free[symptom] ? 1 : 0;
   }
 }
 

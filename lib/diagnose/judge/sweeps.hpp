@@ -31,6 +31,7 @@ struct SweepResult {
   std::array<std::uint16_t, 3> free_of{};  // by symptom, how many flows showed that they do not have it
   std::uint16_t poor_count = 0;
   bool tells_flows_apart = true;
+  bool busy = false;  // other traffic used one of its ports, and may have met some flows and not others
   std::uint16_t loaded_count = 0;
   double reference_gbps = 0;  // a burst can only be held back, so this is near the best
   double usual_delay_us = 0;

@@ -15,10 +15,8 @@ constexpr std::size_t most_peers = 10;
 }  // namespace
 
 void ReachChecks::check(const Link& link) {
-  const judge::Leaves& leaves = now_.flows.leaves();
   Measurement check = now_.workload.reach_check(link);
-  check.finds_leaf = leaves.crosses(link) && !leaves.is_named(link.server) && !leaves.is_named(link.client) &&
-                     (now_.fabric.tcp || now_.fabric.ports[link.server].nic().kind == NicKind::roce);
+  check.finds_leaf = now_.may_share_a_leaf(link);
   now_.agenda.add(std::move(check));
 }
 
@@ -31,18 +29,27 @@ bool ReachChecks::check_once(const Link& link, bool retest) {
 // One dead path must not look like a dead NIC or link, so the flow that failed is tried again beside others.
 void ReachChecks::recheck(const Link& link) {
   if (!rechecked_.insert(link.key()).second) return;
-  const judge::Leaves& leaves = now_.flows.leaves();
   Measurement check = now_.workload.reach_check(link);
   check.retest = true;
   const bool has_paths = now_.fabric.on_one_rail(link) && now_.fabric.settings.paths != 0 &&
                          (now_.flows.labelled(link.server) || now_.flows.labelled(link.client));
   if (has_paths)
     check.sweep.flow_count = flows_of_a_poor_link * (now_.diagnosis.routes.of(link) > Route::congested ? 8 : 1);
-  check.finds_leaf = has_paths && leaves.crosses(link) && !leaves.is_named(link.server);
+  check.finds_leaf = has_paths && now_.may_share_a_leaf(link);
   if (const judge::LinkRecord* known = now_.flows.find(link); has_paths && known != nullptr && known->failed())
     check.flows = now_.evidence.trials[known->last_failure].outcome.flows;
   check.flows.labels.resize(std::min<std::size_t>(check.flows.labels.size(), 1));
   now_.agenda.add(std::move(check));
+}
+
+// On one network any two NICs reach each other, so there a crosswise answer excuses nothing.
+void ReachChecks::check_another_rail(PortId port) {
+  const Fabric& fabric = now_.fabric;
+  for (const std::uint32_t index : now_.flows.links_of(port)) {
+    for (const PortId peer : fabric.ports_of[fabric.node_of(now_.flows.links()[index].link.other(port))]) {
+      if (now_.flows.works(peer) && fabric.may_share_network({peer, port}) && check_once({peer, port}, true)) return;
+    }
+  }
 }
 
 // Where several links between two nodes fail, the nodes may be cabled in another order.
@@ -50,6 +57,7 @@ void ReachChecks::check_crosswise(const std::vector<Link>& failed) {
   const Fabric& fabric = now_.fabric;
   for (const Link& link : failed) {
     if (fabric.transport_of(link.server) == Transport::srd || tried_.size() >= most_crosswise_checks) continue;
+    bool tries_any = false;
     for (const PortId client : fabric.ports_of[fabric.node_of(link.client)]) {
       const std::vector<std::uint32_t>& links = now_.flows.links_of(client);
       const bool missed_that_node = std::any_of(links.begin(), links.end(), [&](std::uint32_t index) {
@@ -57,8 +65,10 @@ void ReachChecks::check_crosswise(const std::vector<Link>& failed) {
         return record.planned && record.failed() &&
                fabric.node_of(record.link.other(client)) == fabric.node_of(link.server);
       });
-      if (missed_that_node && fabric.may_share_network({link.server, client})) check_once({link.server, client}, true);
+      if (missed_that_node && fabric.may_share_network({link.server, client}))
+        tries_any |= check_once({link.server, client}, true);
     }
+    if (tries_any) check_another_rail(link.server), check_another_rail(link.client);
   }
 }
 

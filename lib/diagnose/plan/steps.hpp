@@ -28,6 +28,12 @@ struct Situation {
     return flows.works(port) && !flows.lost(port) && !diagnosis.accounted_for[port] &&
            diagnosis.statuses[port] != NicStatus::bad;
   }
+  // Whether a check of it should count the routers on its way.
+  bool may_share_a_leaf(const Link& link) const {
+    const judge::Leaves& leaves = flows.leaves();
+    return leaves.crosses(link) && !leaves.is_named(link.server) && !leaves.is_named(link.client) &&
+           (fabric.tcp || fabric.ports[link.server].nic().kind == NicKind::roce);
+  }
   bool has_reached(const Link& link) const {
     const judge::LinkRecord* record = flows.find(link);
     return record != nullptr && record->reached;
@@ -51,6 +57,7 @@ class ReachChecks {
  private:
   void recheck(const Link& link);
   void check_other_peers(PortId port);
+  void check_another_rail(PortId port);
   void check_crosswise(const std::vector<Link>& failed);
 
   const Situation& now_;

@@ -60,6 +60,7 @@ Measurement Sweeper::sweep_of(const Link& link, bool retest) const {
       std::clamp<std::size_t>(flows_per_leaf / nics, flows_of_a_poor_link, most_flows));
   if (retest) sweep.qps = std::max<std::uint32_t>(sweep.qps, flows_of_a_poor_link);
   sweep.retest = retest;
+  sweep.finds_leaf = retest && now_.flows.find(link) == nullptr && now_.may_share_a_leaf(link);
   sweep.sweep = {.flow_count = static_cast<std::uint16_t>(sweep.qps),
                  .packets = static_cast<std::uint8_t>(retest ? 2 * packets_per_leaf
                                                              : std::max(packets_per_leaf / nics, fewest_packets)),
@@ -98,10 +99,10 @@ void Sweeper::cover_leaves(const fabric::Rail& rail) {
   std::vector<std::size_t> flows(now_.fabric.ports.size());
   std::vector<std::size_t> lost(flows.size());
   for (const judge::SweepResult& sweep : now_.flows.sweeps().all()) {
+    const bool is_sound =
+        routes.of(sweep.link) == Route::clear && sweep.tells_flows_apart && (!sweep.busy || sweep.poor_count == 0);
     for (const PortId port : {sweep.link.server, sweep.link.client}) {
-      if (leaves.crosses(sweep.link))
-        (routes.of(sweep.link) == Route::clear && sweep.tells_flows_apart ? flows : lost)[leaves.of(port)] +=
-            sweep.flows.size();
+      if (leaves.crosses(sweep.link)) (is_sound ? flows : lost)[leaves.of(port)] += sweep.flows.size();
     }
   }
   for (const LeafId leaf : open) {

@@ -42,6 +42,8 @@ std::string path_reason(const fabric::Fabric& fabric, const Conclusion& conclusi
         "small packets wait in a queue while the probe is quiet, as {}, so other traffic fills the uplinks there; "
         "their cables were not proved",
         ends);
+  if (conclusion.cause == Cause::busy)
+    return fmt::format("some flows did worse than others, as {}, while a port also carried other traffic", ends);
   if (conclusion.cause == Cause::unconfirmed)
     return fmt::format("some flows did worse than others, as {}; retests have neither confirmed nor cleared that",
                        ends);

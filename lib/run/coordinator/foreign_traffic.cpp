@@ -27,6 +27,10 @@ double rdma_bytes(const EndFacts& end, double packet_bytes) {
 
 // The most that the measurement can have put through a port in either direction.
 double own_bytes(const Measurement& measurement, const Outcome& outcome, int mtu_bytes) {
+  // A sweep does not count its own bytes, but it loads both ports alike.
+  if (measurement.purpose == Purpose::path)
+    return static_cast<double>(std::min(outcome.client.traffic.port_bytes, outcome.server.traffic.port_bytes)) *
+           (1 + most_lost_share);
   const double size_bytes = measurement.purpose == Purpose::reach ? 1 : static_cast<double>(measurement.size_bytes);
   const double payload_bytes = size_bytes / std::ceil(size_bytes / mtu_bytes);
   // Each message of a latency test is acknowledged by itself.
@@ -52,8 +56,6 @@ double own_bytes(const Measurement& measurement, const Outcome& outcome, int mtu
 }  // namespace
 
 void note_foreign_traffic(const Measurement& measurement, const Nic& server, const Nic& client, Outcome& outcome) {
-  // A sweep does not count its own bytes. Its flows are only compared with each other, under the same load.
-  if (measurement.purpose == Purpose::path) return;
   const int mtu_bytes = outcome.mtu_bytes.value_or(std::min(server.mtu_bytes, client.mtu_bytes).value_or(1500));
   const double own = own_bytes(measurement, outcome, std::max(mtu_bytes, 1));
   for (const auto& [end, nic] : {std::pair{&outcome.server, &server}, {&outcome.client, &client}}) {

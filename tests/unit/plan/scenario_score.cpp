@@ -50,6 +50,7 @@ class Scorer {
       }
       return fit_of_nic(node, fault.rail, fault);
     }
+    if (finding.kind == FindingKind::link && fault.harm == Harm::late) return Fit::none;
     if (finding.kind == FindingKind::link)
       return fit_of_link(node, named_.node(finding.peer.value_or(PortName{}).node).value_or(0), rail, fault);
     if (finding.kind == FindingKind::rail || finding.kind == FindingKind::fabric) {
@@ -123,13 +124,23 @@ class Scorer {
     return fault.rail == rail && (fault.place == Place::rail || (fault.place == Place::nic && fault.at == node) ||
                                   (fault.place == Place::leaf && fault.at == scenario_.leaf_of(node)));
   }
-  // Of a fault that spoils every flow between them.
+  // Of a fault that spoils every flow between them, alone or with the other spines' cables.
   bool lies_between(const Fault& fault, std::uint32_t node, std::uint32_t peer, std::uint32_t rail) const {
     const Nodes leaves{scenario_.leaf_of(node), scenario_.leaf_of(peer)};
     if (fault.rail != rail) return false;
     if (fault.place == Place::link) return Nodes{node, peer} == Nodes{fault.at, fault.other};
     if (fault.place == Place::leaf_pair) return leaves == Nodes{fault.at, fault.other};
-    return fault.place == Place::uplinks && leaves.size() == 2 && leaves.contains(fault.at);
+    if (leaves.size() == 1) return false;
+    const auto blocks = [&](const Fault& any) {
+      return any.rail == rail && (any.harm == Harm::dead || any.harm == Harm::small_mtu) &&
+             (any.place == Place::spine || (any.place == Place::cable && leaves.contains(any.at)));
+    };
+    std::set<std::uint32_t> blocked_spines;
+    for (const Fault& any : scenario_.faults) {
+      if (blocks(any)) blocked_spines.insert(any.other);
+    }
+    return (fault.place == Place::uplinks && leaves.contains(fault.at)) ||
+           (blocks(fault) && blocked_spines.size() == scenario_.spines);
   }
   Nodes sound_nodes(std::uint32_t rail, bool only_dead_count = false) const {
     Nodes nodes = all_;
@@ -212,7 +223,7 @@ class Scorer {
   // Nothing tells a NIC that reaches no peer from a dead one, or a dead leaf from its NICs where the job has few of
   // them or no map.
   Fit fit_of_nic(std::uint32_t node, std::uint32_t rail, const Fault& fault) const {
-    if (fault.place == Place::uplinks || fault.place == Place::leaf_pair || fault.place == Place::link) {
+    if (fault.place >= Place::link && fault.place != Place::leaf && fault.place != Place::rail) {
       const auto cuts_off = [&](std::uint32_t peer) { return lies_between(fault, node, peer, rail); };
       const bool alone = count_witnesses(node, rail, nullptr) == 0 && std::any_of(all_.begin(), all_.end(), cuts_off);
       return alone ? Fit::exact : Fit::none;
@@ -252,6 +263,7 @@ class Scorer {
     const auto fit_of_leaf = [&](std::uint32_t leaf) {
       const Nodes own = without_dead(nodes_of_leaf(leaf));
       if (nodes == nodes_of_leaf(leaf) || (!own.empty() && without_dead(nodes) == own)) return Fit::exact;
+      if (std::includes(own.begin(), own.end(), nodes.begin(), nodes.end())) return Fit::vague;
       if (!std::includes(nodes.begin(), nodes.end(), own.begin(), own.end()) || own.empty()) return Fit::none;
       return count_leaves_in_reach(fault) <= 2 ? Fit::exact : Fit::vague;
     };
@@ -260,13 +272,14 @@ class Scorer {
                             : fault.harm == Harm::small_mtu
                                 ? finding.code == Cause::small_mtu
                                 : finding.code == Cause::slow || finding.code == Cause::lossy;
-    if (!right_code) return Fit::none;
+    // A measurement breaks down if any of its flows meets a dead cable or a small MTU.
+    if (!right_code && finding.code != Cause::broken) return Fit::none;
     if (fault.place == Place::spine) return without_dead(nodes) == alive ? Fit::exact : Fit::vague;
     const Fit fit = fault.place == Place::leaf_pair ? std::max(fit_of_leaf(fault.at), fit_of_leaf(fault.other))
                                                     : fit_of_leaf(fault.at);
     // Between two leaves, the uplinks of either are the same part.
     if (fit == Fit::none && fault.place == Place::uplinks && count_leaves_in_reach(fault) <= 2) return Fit::exact;
-    return fault.harm == Harm::slow && finding.code != Cause::slow ? std::min(fit, Fit::vague) : fit;
+    return !right_code || (fault.harm == Harm::slow && finding.code != Cause::slow) ? std::min(fit, Fit::vague) : fit;
   }
   std::size_t count_leaves_in_reach(const Fault& fault) const {
     Nodes leaves{fault.at};
