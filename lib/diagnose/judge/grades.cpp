@@ -32,8 +32,10 @@ Grades::Grades(const Draft& draft, const Series& of, const std::vector<Flow>& al
   }
   for (const Flow& flow : flows) {
     for (const HalfId half : {flow.from, flow.to}) {
-      if (const auto known = flow.retest ? poor_halves_.find(half) : poor_halves_.end(); known != poor_halves_.end())
-        ++known->second.retests;
+      const auto known = flow.retest ? poor_halves_.find(half) : poor_halves_.end();
+      if (known == poor_halves_.end()) continue;
+      ++known->second.retests;
+      if (shows_good(flow, half)) known->second.good_retests.push_back(flow.trial);
     }
   }
 }

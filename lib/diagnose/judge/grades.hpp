@@ -11,6 +11,7 @@ namespace rdma_probe::judge {
 struct HalfRecord {
   const Flow* example = nullptr;  // the best of its poor flows
   float best_poor = 0;
+  std::vector<std::uint32_t> good_retests;  // trials
   std::uint16_t retests = 0;
   std::uint16_t failed_retests = 0;
   std::uint16_t excused_retests = 0;
@@ -50,7 +51,9 @@ class Grades {
   Observation observe(const Flow& flow) const;
 
   bool is_good(HalfId half) const { return first_good_[half] != UINT32_MAX; }
-  bool was_good_before(HalfId half, const Flow& flow) const { return first_good_[half] < flow.trial; }
+  bool ends_were_good(const Flow& flow) const {
+    return std::max(first_good_[flow.from], first_good_[flow.to]) < flow.trial;
+  }
   bool ends_are_good(const Flow& flow) const { return is_good(flow.from) && is_good(flow.to); }
   bool has_good_result(std::uint32_t path) const { return good_paths_[path]; }
   // The other half is good, or has at least done clearly better than this one ever did.

@@ -128,7 +128,7 @@ std::optional<PartTraits> SeriesParts::traits_around(PartId id, PortId port, con
     ++nics;
     all_low = all_low && fabric_.ports[each].live() && trained_low(each);
   }
-  return of_size(nics, nics > 1, all_low ? corroborated : nic_rarity);
+  return of_size(nics, nics > 1 && (all_low || fabric_.nodes.size() != 2), all_low ? corroborated : nic_rarity);
 }
 
 // Distance between good NICs is never a fault, and neither is their slow cell in a matrix. A link that was only tried
@@ -141,8 +141,8 @@ bool SeriesParts::counts_against_link(const Flow& flow) const {
   if (grades_.series.metric == Metric::reach)
     return draft_.flows.links()[flow.path / 2].planned || (fabric_.on_one_rail(ends) && !draft_.diagnosis.recabled);
   if (!grades_.ends_are_good(flow)) return true;
-  const bool ends_were_good = grades_.was_good_before(flow.from, flow) && grades_.was_good_before(flow.to, flow);
-  if (flow.retest && !(ends_were_good && (accused_links_[flow.path] || fabric_.on_one_rail(ends)))) return false;
+  if (flow.retest && !accused_links_[flow.path] && !(grades_.ends_were_good(flow) && fabric_.on_one_rail(ends)))
+    return false;
   return flow.score == 0 || (!baseline.too_low() && (!fabric_.coverage.across_rails || flow.score < baseline.floor));
 }
 

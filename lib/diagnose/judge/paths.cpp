@@ -113,11 +113,14 @@ class PathReview {
     : id.kind == uplinks ? routes.mark_uplinks(id.index, route)
                          : routes.mark_spines(id.index, route);
   }
-  std::uint32_t count_retests(PartId id) const {
+  bool is_clean(const SweepResult& sweep) const {
+    return sweep.poor_count == 0 && sweep.free_of[static_cast<std::size_t>(symptom_)] > 0;
+  }
+  std::uint32_t count_retests(PartId id, bool only_clean = false) const {
     std::uint32_t count = 0;
     for (const SweepResult& sweep : sweeps_) {
       const Measurement& made = draft_.evidence.trials[sweep.trial].measurement;
-      if (!made.retest || made.purpose != Purpose::path) continue;
+      if (!made.retest || made.purpose != Purpose::path || (only_clean && !is_clean(sweep))) continue;
       visit_parts(sweep.link, [&](PartId each) { count += each == id ? 1 : 0; });
     }
     return count;
@@ -134,8 +137,7 @@ class PathReview {
     }
     const LeafId peer = *peers.begin();
     const auto clears_the_peer = [&](const SweepResult& sweep) {
-      return sweep.poor_count == 0 && sweep.free_of[static_cast<std::size_t>(symptom_)] > 0 &&
-             (leaves_.of(sweep.link.server) == peer) != (leaves_.of(sweep.link.client) == peer);
+      return is_clean(sweep) && (leaves_.of(sweep.link.server) == peer) != (leaves_.of(sweep.link.client) == peer);
     };
     if (!suspect.distinct || suspect.part.kind == spine || peers.size() > 1 || peer == own ||
         (suspect.part.kind == uplinks && std::any_of(sweeps_.begin(), sweeps_.end(), clears_the_peer)))
@@ -180,6 +182,8 @@ class PathReview {
     if (suspect.part.kind == nic && !fabric_.tcp && symptom_ == Symptom::degraded &&
         loses_packets(draft_.evidence.trials[sweep_of(suspect.example).trial].outcome))
       return;
+    // A retest has flows enough to meet any bad cable, so a few that do not outweigh one that was unlucky.
+    if (!suspect.proved && !suspect.rival && count_retests(suspect.part, true) > 2 * suspect.failed_retests + 1) return;
     const bool congested = !suspect.proved && suspect.excused_retests > suspect.failed_retests;
     const bool located = suspect.distinct && suspect.part.kind == uplinks;
     const Cables cables =

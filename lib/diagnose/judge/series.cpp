@@ -194,12 +194,34 @@ class SeriesReview {
     draft_.add(std::move(made));
   }
 
-  void review_links(const Suspect& suspect, Part part) {
+  // The dips of two NICs may follow each other, and look like their link's. So between two of its failures each must do
+  // well with another peer. Gives the trial after which the link must still fail, or none while that is being asked.
+  std::optional<std::uint32_t> check_ends(const Suspect& link) {
+    const auto first = std::find_if(link.sources.begin(), link.sources.end(),
+                                    [&](auto source) { return grades_.ends_were_good(flow_of(source)); });
+    if (first == link.sources.end()) return UINT32_MAX;
+    const Flow& failure = flow_of(*first);
+    std::optional<std::uint32_t> latest = 0;
+    for (const HalfId half : {failure.from, failure.to}) {
+      const std::vector<std::uint32_t>& good = grades_.poor_halves().at(half).good_retests;
+      const auto next = std::upper_bound(good.begin(), good.end(), failure.trial);
+      if (next == good.end()) ask(half, true), ask(half, false), latest.reset();
+      if (latest) latest = std::max(*latest, *next);
+    }
+    return latest;
+  }
+
+  void review_links(Suspect suspect, Part part) {
     const Flow& example = flow_of(suspect.example);
     const Link link = grades_.link_of(example);
     if (draft_.is_accounted_for(link.server) || draft_.is_accounted_for(link.client) || draft_.flows.lost(link)) return;
     const std::uint32_t retests = suspect.failed_retests + suspect.excused_retests;
-    const bool repeat = needs_proof(suspect) && (is_reach() || routes_before_.of(link) == Route::clear);
+    const bool may_be_dips = part == Part::link && suspect.proved && grades_.series.metric == Metric::bandwidth &&
+                             example.score > 0 && grades_.ends_are_good(example);
+    const std::optional<std::uint32_t> must_fail_after = may_be_dips ? check_ends(suspect) : 0;
+    suspect.proved &= must_fail_after && flow_of(suspect.sources.back()).trial >= must_fail_after;
+    const bool repeat =
+        must_fail_after && needs_proof(suspect) && (is_reach() || routes_before_.of(link) == Route::clear);
     if (repeat || (suspect.proved && (part == Part::link || !suspect.distinct))) {
       const Flow& asked = flow_of(suspect.sources[retests * 7 % suspect.sources.size()]);
       const HalfRecord& from = grades_.poor_halves().at(asked.from);

@@ -76,9 +76,11 @@ SweptFlow grade(const FlowResult& result, const BurstCounts& flow, const Luck& l
   if (flow.poor == 0) return {flow.all > 0 ? State::good : State::opened};
   const bool lasts = flow.poor == flow.all && (flow.all > 1 || luck.slowness_lasts);
   if (!lasts && 2 * flow.lossy < flow.all) return {State::unclear};
-  return poor(Symptom::degraded, std::pow(luck.of_a_poor_burst, flow.poor - flow.lossy - flow.deep) *
-                                     std::pow(luck.of_a_lossy_burst, flow.lossy) *
-                                     std::pow(luck.of_a_deep_burst, flow.deep) * (1 + flow.all - flow.poor));
+  const double chance = std::pow(luck.of_a_poor_burst, flow.poor - flow.lossy - flow.deep) *
+                        std::pow(luck.of_a_lossy_burst, flow.lossy) * std::pow(luck.of_a_deep_burst, flow.deep) *
+                        (1 + flow.all - flow.poor);
+  // Many that have met other flows would water down the few that luck does not explain.
+  return chance < 0.1 || flow.lossy > 0 ? poor(Symptom::degraded, chance) : SweptFlow{State::unclear};
 }
 
 void note_levels(const std::vector<FlowResult>& results, SweepResult& sweep) {

@@ -215,6 +215,8 @@ class Retests::OfSeries {
                            : only_known)
         return false;
       const Drawbacks found = drawbacks_of(peer, question, known);
+      // Results behind a queue prove nothing, so one retest is enough to see whether it has gone.
+      if (found.route == Route::congested && question.retests > 0) return false;
       if ((chosen == no_port || found < least) && can_measure({port, peer})) chosen = peer, least = found;
       return seen >= 2 * near_places && chosen != no_port && least.route == Route::clear && !least.no_witness &&
              (!least.far || seen > 16 * near_places);

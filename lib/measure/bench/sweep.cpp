@@ -30,6 +30,18 @@ double best_gbps(const std::vector<FlowResult>& flows) {
                          [](double best, const FlowResult& flow) { return std::max(best, last_worth_gbps(flow)); });
 }
 
+// Bursts behind so long a queue take seconds, and show nothing but the queue.
+bool waits_in_a_long_queue(const std::vector<FlowResult>& flows) {
+  constexpr double long_queue_us = 50e3;
+  std::size_t loaded = 0;
+  std::size_t waiting = 0;
+  for (const FlowResult& flow : flows) {
+    loaded += flow.bursts.empty() ? 0 : 1;
+    waiting += !flow.bursts.empty() && flow.delay_us > long_queue_us ? 1 : 0;
+  }
+  return waiting > 1 && 2 * waiting > loaded;
+}
+
 bool has_seen_enough(const std::vector<FlowResult>& flows, const Sweep& sweep, double elapsed_s) {
   const double least_gbps = bad_share * best_gbps(flows);
   std::size_t loaded = 0;
@@ -94,6 +106,7 @@ void load_flows(std::vector<FlowResult>& flows, const Sweep& sweep, const std::f
     const std::size_t flow = (turn + flows.size() - lead) % flows.size();
     if (!flows[flow].opened) continue;
     flows[flow].bursts.push_back(burst(flow));
+    if (waits_in_a_long_queue(flows)) return;
     if (!has_seen_enough(flows, sweep, elapsed_s())) continue;
     repeat_worst(flows, sweep, burst);
     // Unless those that seemed bad have recovered.
@@ -105,7 +118,8 @@ void load_flows(std::vector<FlowResult>& flows, const Sweep& sweep, const std::f
 std::vector<std::uint16_t> flows_to_trace(const std::vector<FlowResult>& flows, const Sweep& sweep) {
   const double doubtful_gbps = doubtful_share * best_gbps(flows);
   std::vector<std::uint16_t> chosen;
-  for (const std::uint16_t flow : sweep.traces ? worst_first(flows, sweep) : std::vector<std::uint16_t>()) {
+  if (!sweep.traces || waits_in_a_long_queue(flows)) return chosen;
+  for (const std::uint16_t flow : worst_first(flows, sweep)) {
     if (chosen.size() < (last_worth_gbps(flows[flow]) < doubtful_gbps ? most_traced_bad_flows : most_traced_flows))
       chosen.push_back(flow);
   }

@@ -81,7 +81,7 @@ TEST_CASE("collisions of the sweep's own flows are no fault") {
     SimulatedFabric fabric = leaf_spine(2 + seed % 7, 4, 1 + seed % 4, seed, seed % 2 == 0);
     fabric.paths.collision_chance = 0.1 * (seed % 8);
     const RunRecord result = fabric.assess();
-    CAPTURE(seed);
+    CAPTURE(seed, summaries(result.warnings));
     REQUIRE(summaries(result.findings) == no_lines);
     REQUIRE(result.verdict == Verdict::healthy);
   }

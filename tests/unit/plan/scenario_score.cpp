@@ -51,8 +51,10 @@ class Scorer {
       return fit_of_nic(node, fault.rail, fault);
     }
     if (finding.kind == FindingKind::link && fault.harm == Harm::late) return Fit::none;
-    if (finding.kind == FindingKind::link)
-      return fit_of_link(node, named_.node(finding.peer.value_or(PortName{}).node).value_or(0), rail, fault);
+    if (finding.kind == FindingKind::link) {
+      const PortName peer = finding.peer.value_or(PortName{});
+      return fit_of_link({node, rail}, {named_.node(peer.node).value_or(0), rail_of(peer.device)}, fault);
+    }
     if (finding.kind == FindingKind::rail || finding.kind == FindingKind::fabric) {
       const bool on_it = rail == fault.rail || fault.place == Place::node;
       return on_it && !has_sound_link(rail) ? Fit::exact : Fit::none;
@@ -235,13 +237,14 @@ class Scorer {
   }
 
   // It takes two good peers to tell a NIC from its links, and two links to tell a switch from one.
-  Fit fit_of_link(std::uint32_t node, std::uint32_t peer, std::uint32_t rail, const Fault& fault) const {
-    if (lies_between(fault, node, peer, rail)) {
+  Fit fit_of_link(NicRef one, NicRef other, const Fault& fault) const {
+    const auto [node, peer] = std::pair(one.node, other.node);
+    if (lies_between(fault, node, peer, one.nic)) {
       const bool is_all =
           nodes_of_leaf(scenario_.leaf_of(node)).size() * nodes_of_leaf(scenario_.leaf_of(peer)).size() == 1;
       return fault.place == Place::link || is_all || scenario_.nodes <= 3 ? Fit::exact : Fit::vague;
     }
-    for (const std::uint32_t end : {node, peer}) {
+    for (const auto [end, rail] : {one, other}) {
       if (harms_nic(fault, end, rail))
         return count_witnesses(end, rail, &fault) < 2 || scenario_.nodes < 3 ? Fit::exact : Fit::vague;
     }
