@@ -187,17 +187,28 @@ void SeriesParts::accuse(const Flow& flow, Search& search) {
   });
 }
 
-void SeriesParts::clear(const Flow& flow, Search& search) const {
-  const double count = grades_.good_count(flow);
-  for (const HalfId half : {flow.from, flow.to}) {
-    if (grades_.shows_good(flow, half)) {
-      visit_parts_around(half, [&](PartId id) { search.add_good(id, count); });
-    } else if (!flow.accuses) {
-      visit_parts_around(half, [&](PartId id) { search.add_bound(id, grades_.share(flow)); });
+// The good results of each half are added up first, since all the parts around it get the same.
+void SeriesParts::clear_nics(Search& search) const {
+  std::vector<double> counts(grades_.standing().size());
+  for (const Flow& flow : grades_.flows) {
+    for (const HalfId half : {flow.from, flow.to}) {
+      if (grades_.shows_good(flow, half)) {
+        counts[half] += grades_.good_count(flow);
+      } else if (!flow.accuses && !draft_.is_accounted_for(port_of(flow.other(half)))) {
+        visit_parts_around(half, [&](PartId id) { search.add_bound(id, grades_.share(flow)); });
+      }
+      if (flow.from == flow.to) break;
     }
-    if (flow.from == flow.to) return;
   }
-  if (!grades_.passes_as_link(flow)) return;
+  for (HalfId half = 0; half < counts.size(); ++half) {
+    if (counts[half] > 0) visit_parts_around(half, [&](PartId id) { search.add_good(id, counts[half]); });
+  }
+}
+
+void SeriesParts::clear_link(const Flow& flow, Search& search) const {
+  const bool may_matter = accused_links_[flow.path] || (!leaf_pairs_.empty() && leaves_.crosses(grades_.link_of(flow)));
+  if (!may_matter || flow.from == flow.to || !grades_.passes_as_link(flow)) return;
+  const double count = grades_.good_count(flow);
   visit_parts_between(flow, [&](PartId id) {
     search.add_good(id, id.kind == uplinks || id.kind == higher_uplinks ? std::min(count, 1.0) : count,
                     flow.retest && accused_links_[flow.path]);
@@ -210,9 +221,12 @@ std::vector<Suspect> SeriesParts::explain() {
     if (!grades_.took_a_bad_route(*flow)) accuse(*flow, search);
   }
   for (const Flow& flow : grades_.flows) {
-    if (flow.from == flow.to && !flow.accuses && !grades_.passes(flow) && accuses_by_itself(flow)) accuse(flow, search);
+    if (flow.from == flow.to && !flow.accuses && !grades_.passes(flow) &&
+        !draft_.is_accounted_for(port_of(flow.from)) && accuses_by_itself(flow))
+      accuse(flow, search);
   }
-  for (const Flow& flow : grades_.flows) clear(flow, search);
+  clear_nics(search);
+  for (const Flow& flow : grades_.flows) clear_link(flow, search);
   return search.explain();
 }
 

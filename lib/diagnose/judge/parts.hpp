@@ -43,7 +43,8 @@ class SeriesParts {
   bool accuses_by_itself(const Flow& load) const;
   bool trained_low(PortId port) const;
   void accuse(const Flow& flow, Search& search);
-  void clear(const Flow& flow, Search& search) const;
+  void clear_nics(Search& search) const;
+  void clear_link(const Flow& flow, Search& search) const;
 
   const Draft& draft_;
   const Fabric& fabric_;
