@@ -33,6 +33,14 @@ std::vector<std::uint32_t> nodes_under(const RunRecord& report, const std::strin
   return below;
 }
 
+bool has_a_good_nic_elsewhere(const RunRecord& report, const std::vector<std::uint32_t>& nodes) {
+  const std::set<std::uint32_t> left_out(nodes.begin(), nodes.end());
+  for (const NicRef nic : report.nics()) {
+    if (!left_out.contains(nic.node) && report.summary(nic).status == NicStatus::good) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 std::vector<std::uint32_t> nodes_crossing(const NamedNics& named, const Finding& finding) try {
@@ -73,8 +81,8 @@ bool mark_nodes_to_avoid(RunRecord& report) {
     const bool of_switch = finding.kind == FindingKind::network_switch && finding.switch_name;
     if (finding.kind == FindingKind::network_switch || finding.kind == FindingKind::path) {
       const std::vector behind = of_switch ? nodes_under(report, *finding.switch_name) : nodes_crossing(named, finding);
-      // No choice of nodes avoids what joins them all.
-      if (behind.empty() || behind.size() == report.nodes.size()) return false;
+      // No choice of nodes avoids what joins all that work.
+      if (behind.empty() || !has_a_good_nic_elsewhere(report, behind)) return false;
       nodes.insert(behind.begin(), behind.end());
     }
     const std::optional<std::uint32_t> node = finding.node ? named.node(*finding.node) : std::nullopt;

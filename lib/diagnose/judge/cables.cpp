@@ -120,15 +120,21 @@ Cables find_cables(const Draft& draft, LeafId leaf, Symptom symptom, const std::
     }
   };
   for (const TracedFlow& flow : traced) visit_hops(flow, [](PartId) {});
-  // That the leaf has a bad cable is proved. Luck would only have to send its bad flows the same way.
-  const double surprise =
-      surprise_of(1.0 / static_cast<double>(std::max({addresses[up].size(), addresses[down].size(), std::size_t{2}})));
+  const auto is_poor = [&](const TracedFlow& flow) {
+    const SweptFlow& graded = flow.ref.sweep->flows[flow.ref.index];
+    return graded.state == SweptFlow::State::poor && graded.symptom == symptom;
+  };
+  // That the leaf has a bad cable is proved. Luck would only have to send its bad flows the same way, or to make the
+  // flows of one way the bad ones.
+  const auto ways = static_cast<double>(std::max({addresses[up].size(), addresses[down].size(), std::size_t{2}}));
+  const double poor_share = static_cast<double>(std::count_if(traced.begin(), traced.end(), is_poor)) /
+                            static_cast<double>(traced.size() + 1);
+  const double surprise = surprise_of(std::max(1 / ways, poor_share));
   Search search(draft.evidence.policy, 0.2);
   std::vector<FlowRef> poor;
   for (const TracedFlow& flow : traced) {
-    const SweptFlow& graded = flow.ref.sweep->flows[flow.ref.index];
     const bool both_answered = !flow.hops[down].empty() && (symptom == Symptom::silent || !flow.hops[up].empty());
-    if (graded.state != SweptFlow::State::poor || graded.symptom != symptom || !both_answered) continue;
+    if (!is_poor(flow) || !both_answered) continue;
     const auto source = static_cast<std::uint32_t>(poor.size());
     poor.push_back(flow.ref);
     search.add_poor({.source = source, .attempt = source, .surprise = surprise, .retest = true});
@@ -162,14 +168,11 @@ Cables find_cables(const Draft& draft, LeafId leaf, Symptom symptom, const std::
     return cables;
   }
   const auto is_explained = [&](const TracedFlow& flow) {
-    return std::any_of(cables.found.begin(), cables.found.end(), [&](const Cable& cable) {
-      return cable.hops[0] == flow.hops[cable.direction == Direction::send ? up : down];
-    });
+    return is_poor(flow) && std::any_of(cables.found.begin(), cables.found.end(), [&](const Cable& cable) {
+             return cable.hops[0] == flow.hops[cable.direction == Direction::send ? up : down];
+           });
   };
-  const auto explained_count = std::count_if(traced.begin(), traced.end(), [&](const TracedFlow& flow) {
-    const SweptFlow& graded = flow.ref.sweep->flows[flow.ref.index];
-    return graded.state == SweptFlow::State::poor && graded.symptom == symptom && is_explained(flow);
-  });
+  const auto explained_count = std::count_if(traced.begin(), traced.end(), is_explained);
   // Where traces take other paths than their flows, bad flows share an address only now and then.
   const double explained_share = static_cast<double>(explained_count) / static_cast<double>(poor.size());
   cables.more_traces_would_help = explained_share < 0.85;

@@ -14,6 +14,7 @@ class SeriesParts {
 
   std::vector<Suspect> explain();
   static Part part_of(PartId id);
+  bool trained_low(PortId port) const;
   // Of a NIC or a set of NICs.
   bool lies_within(HalfId half, PartId id) const;
   // Of uplinks: the switch, and the end of the flow that lies under it.
@@ -41,7 +42,6 @@ class SeriesParts {
   std::optional<PartTraits> traits_around(PartId id, PortId port, const Flow& flow) const;
   bool counts_against_link(const Flow& flow) const;
   bool accuses_by_itself(const Flow& load) const;
-  bool trained_low(PortId port) const;
   void accuse(const Flow& flow, Search& search);
   void clear_nics(Search& search) const;
   void clear_link(const Flow& flow, Search& search) const;

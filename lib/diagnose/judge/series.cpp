@@ -153,8 +153,12 @@ class SeriesReview {
 
     if (is_named(suspect) && grades_.baselines.is_like_its_own_rail(example))
       return warn_of_uneven_rail(example, halves);
-    if (is_named(suspect) &&
-        (suspect.distinct || part == Part::rail || part == Part::fabric || made.port == made.peer)) {
+    // With two nodes, the other may be slow on all its NICs.
+    const bool peer_explains_it = fabric_.nodes.size() == 2 && part == Part::nic && example.score > 0 &&
+                                  own != grades_.poor_halves().end() && !own->second.met_witness &&
+                                  !parts_.trained_low(made.port);
+    if (is_named(suspect) && ((suspect.distinct && !peer_explains_it) || part == Part::rail || part == Part::fabric ||
+                              made.port == made.peer)) {
       for (const PortId port : made.members) within_a_named_set_.try_emplace(port, part);
       return conclude(std::move(made));
     }

@@ -83,14 +83,15 @@ SweptFlow grade(const FlowResult& result, const BurstCounts& flow, const Luck& l
   return chance < 0.1 || flow.lossy > 0 ? poor(Symptom::degraded, chance) : SweptFlow{State::unclear};
 }
 
-void note_levels(const std::vector<FlowResult>& results, SweepResult& sweep) {
+// Where a port loses packets, only the very best burst may have escaped that.
+void note_levels(const std::vector<FlowResult>& results, bool port_lost, SweepResult& sweep) {
   std::vector<double> rates_gbps;
   std::vector<double> delays_us;
   for (const FlowResult& flow : results) {
     for (const Burst& burst : flow.bursts) rates_gbps.push_back(burst.gbps);
     if (flow.delay_us) delays_us.push_back(*flow.delay_us);
   }
-  sweep.reference_gbps = quantile(rates_gbps, 0.9);
+  sweep.reference_gbps = quantile(rates_gbps, port_lost ? 1 : 0.9);
   sweep.usual_delay_us = quantile(delays_us, 0.5);
   sweep.longest_delay_us = quantile(delays_us, 1);
 }
@@ -108,10 +109,10 @@ void Sweeps::add(std::uint32_t trial, const Link& link) {
   earlier.push_back(all_.size());
   SweepResult& sweep =
       all_.emplace_back(SweepResult{trial, link, had_poor_flows && made.retest && made.purpose == Purpose::path});
-  note_levels(results, sweep);
+  const bool port_lost = made.transport != Transport::tcp && loses_packets(outcome);
+  note_levels(results, port_lost, sweep);
   sweep.busy = std::max(outcome.client.foreign_gbps, outcome.server.foreign_gbps) >
                evidence_.policy.busy_share * sweep.reference_gbps;
-  const bool port_lost = made.transport != Transport::tcp && loses_packets(outcome);
   std::vector<BurstCounts> counts(results.size());
   std::transform(results.begin(), results.end(), counts.begin(), [&](const FlowResult& flow) {
     return count_bursts(flow, sweep.reference_gbps, port_lost, evidence_.policy);
@@ -130,6 +131,9 @@ void Sweeps::add(std::uint32_t trial, const Link& link) {
     const std::array free{results[index].opened, moved, moved && sweep.tells_flows_apart && flow.state != State::poor};
     for (std::size_t symptom = 0; symptom < free.size(); ++symptom) sweep.free_of[symptom] += free[symptom] ? 1 : 0;
   }
+  // If its failures accuse nothing, the rest must clear nothing.
+  if (!sweep.tells_flows_apart && (sweep.free_of[0] < results.size() || sweep.free_of[1] < sweep.loaded_count))
+    sweep.free_of = {};
 }
 
 const std::vector<std::uint32_t>& Sweeps::of(const Link& link) const {
