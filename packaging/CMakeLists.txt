@@ -10,9 +10,10 @@ foreach(program rdma-probe slurm-nodeconf)
   install(FILES completion.bash RENAME ${program} DESTINATION "${CMAKE_INSTALL_DATADIR}/bash-completion/completions"
           COMPONENT tools)
 endforeach()
-install(DIRECTORY "${PROJECT_SOURCE_DIR}/docs/" DESTINATION "${CMAKE_INSTALL_DOCDIR}" COMPONENT tools
-        FILES_MATCHING PATTERN "*.md" PATTERN "*.png")
-install(FILES "${PROJECT_SOURCE_DIR}/CHANGELOG.md" DESTINATION "${CMAKE_INSTALL_DOCDIR}" COMPONENT tools)
+# The manual keeps the checkout's layout, so that its links work.
+install(DIRECTORY "${PROJECT_SOURCE_DIR}/docs" DESTINATION "${CMAKE_INSTALL_DOCDIR}" COMPONENT tools)
+install(FILES "${PROJECT_SOURCE_DIR}/README.md" "${PROJECT_SOURCE_DIR}/CHANGELOG.md" DESTINATION "${CMAKE_INSTALL_DOCDIR}"
+        COMPONENT tools)
 
 # The plugin as one file, which packaging/portable ships for sites to compile without CMake.
 get_target_property(plugin_sources spank_rdma_probe SOURCES)

@@ -1,4 +1,4 @@
-"""Fixtures for all the pytest suites. See docs/labs.md."""
+"""Fixtures for all the pytest suites. See docs/testing.md."""
 
 import os
 from collections.abc import Callable, Iterator

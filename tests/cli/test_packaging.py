@@ -1,4 +1,4 @@
-"""What `cmake --install` puts beside the programs: manual pages, completion and the NHC check."""
+"""What `cmake --install` puts beside the programs: the manual and its man pages, completion and the NHC check."""
 
 import json
 import re
@@ -84,6 +84,50 @@ def test_manual_pages_list_every_option(prefix):
     for name, argv in helps:
         options = set(re.findall(r"--[a-z][a-z0-9-]+", output(*argv, "--help"))) - {"--help", "--version"}
         assert options <= set(re.findall(r"--[a-z][a-z0-9-]+", page(prefix, name))), argv
+
+
+def anchors_of(file):
+    """As GitHub makes them of the headings."""
+    headings = re.findall(r"(?m)^#+ (.*)", re.sub(r"(?ms)^```.*?^```", "", file.read_text()))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_of_the_installed_manual_leads_somewhere_and_the_readme_to_every_page(prefix):
+    manual = prefix / "share/doc/slurm-rdma-probe"
+    broken = []
+    for file in manual.rglob("*.md"):
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", file.read_text()):
+            target = file.parent / (path or file.name)
+            if not target.is_file() or (anchor and anchor not in anchors_of(target)):
+                broken.append(f"{file.name}: {path}#{anchor}")
+    assert broken == []
+    listed = set(re.findall(r"\(docs/([\w-]+\.md)", (manual / "README.md").read_text()))
+    assert listed == {file.name for file in CHECKOUT.glob("docs/*.md")}
+
+
+def test_the_readme_installs_what_the_build_needs():
+    def words(pattern, file):
+        return set(" ".join(re.findall(pattern, (CHECKOUT / file).read_text())).split())
+
+    assert words(r"(?m)^build: (.*)", "tests/packages.txt") - words("apt-get install (.*)", "README.md") \
+        == {"ninja-build"}
+
+
+def test_the_example_configuration_and_the_manual_have_the_same_thresholds():
+    example = (CHECKOUT / "etc/slurm/rdma-probe.toml").read_text().split("[judge]\n")[1].split("\n\n")[0]
+    documented = {}
+    for keys, values in re.findall(r"(?m)^\| (`.*?) \| ([\d., ]+) \|",
+                                   (CHECKOUT / "docs/options.md").read_text().split("## Thresholds")[1]):
+        documented.update(zip(keys.replace("`", "").split(", "), values.split(", ")))
+    assert len(documented) > 10 and dict(re.findall(r"(?m)^#(\w+) = (.*)", example)) == documented
+
+
+def test_the_patrols_help_leaves_out_the_options_of_a_job_but_it_still_takes_them(prefix):
+    text = output(prefix / "bin/rdma-probe", "patrol", "--help")
+    assert "--min-gbps" in text and not re.search("--(spares|on-fail|fault-status|max-requeues|pattern)", text)
+    refusal = subprocess.run([prefix / "bin/rdma-probe", "patrol", "--spares=0", "--on-fail=warn", "--mode=soak"],
+                             capture_output=True, text=True, timeout=60)
+    assert "the patrol has no mode 'soak'" in refusal.stderr
 
 
 @pytest.mark.parametrize("line, expected", [

@@ -1,4 +1,4 @@
-"""Throw-away Slurm clusters for tests and benchmarks. See docs/labs.md."""
+"""Throw-away Slurm clusters for tests and benchmarks. See docs/testing.md."""
 
 from .cluster import Lab
 from .errors import LabError, LabUnavailable
