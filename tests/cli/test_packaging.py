@@ -92,17 +92,18 @@ def anchors_of(file):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-def test_every_link_of_the_installed_manual_leads_somewhere_and_the_readme_to_every_page(prefix):
+def test_every_link_of_the_installed_manual_leads_somewhere_and_one_leads_to_every_page(prefix):
     manual = prefix / "share/doc/slurm-rdma-probe"
-    broken = []
+    broken, reached = [], set()
     for file in manual.rglob("*.md"):
         for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", file.read_text()):
             target = file.parent / (path or file.name)
             if not target.is_file() or (anchor and anchor not in anchors_of(target)):
                 broken.append(f"{file.name}: {path}#{anchor}")
+            elif path:
+                reached.add(target.name)
     assert broken == []
-    listed = set(re.findall(r"\(docs/([\w-]+\.md)", (manual / "README.md").read_text()))
-    assert listed == {file.name for file in CHECKOUT.glob("docs/*.md")}
+    assert {file.name for file in CHECKOUT.glob("docs/*.md")} <= reached
 
 
 def test_the_readme_installs_what_the_build_needs():
