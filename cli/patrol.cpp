@@ -43,8 +43,7 @@ ExitStatus patrol_command(const cli::Arguments& arguments) {
       throw UsageError("the patrol cannot trust its configuration: {}", *reason);
   }
   options::Options options = options::site_options();
-  // A patrol has no command to stop and runs no soak.
-  options.declare_table(line, {"on-fail", "fault-status", "spares", "max-requeues", "pattern"});
+  options.declare_table(line);
   line.parse(arguments);
   const std::string mode_name = to_lower(mode.value_or("scan"));
   settings.runs_nccl = mode_name == name_of(Mode::nccl);

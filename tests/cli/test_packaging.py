@@ -123,14 +123,6 @@ def test_the_example_configuration_and_the_manual_have_the_same_thresholds():
     assert len(documented) > 10 and dict(re.findall(r"(?m)^#(\w+) = (.*)", example)) == documented
 
 
-def test_the_patrols_help_leaves_out_the_options_of_a_job_but_it_still_takes_them(prefix):
-    text = output(prefix / "bin/rdma-probe", "patrol", "--help")
-    assert "--min-gbps" in text and not re.search("--(spares|on-fail|fault-status|max-requeues|pattern)", text)
-    refusal = subprocess.run([prefix / "bin/rdma-probe", "patrol", "--spares=0", "--on-fail=warn", "--mode=soak"],
-                             capture_output=True, text=True, timeout=60)
-    assert "the patrol has no mode 'soak'" in refusal.stderr
-
-
 @pytest.mark.parametrize("line, expected", [
     ("rdma-probe do", ["doctor"]),
     ("rdma-probe doctor --s", ["--sysroot"]),

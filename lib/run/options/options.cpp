@@ -53,11 +53,10 @@ void Options::read_environment() {
   }
 }
 
-void Options::declare_table(cli::CommandLine& command_line, const std::vector<std::string_view>& left_out_of_help) {
+void Options::declare_table(cli::CommandLine& command_line) {
   for (const OptionInfo& option : option_table) {
     const std::string names = fmt::format("--{}{}{}", option.name, option.perftest.empty() ? "" : ",", option.perftest);
-    const bool has_help = std::ranges::find(left_out_of_help, option.name) == left_out_of_help.end();
-    const std::string help = has_help ? fmt::format("{} (default: {})", option.help, option.by_default) : "";
+    const std::string help = fmt::format("{} (default: {})", option.help, option.by_default);
     const auto take = [this, &option](const std::string& text) {
       if (option.name == "output") refuse_perftest_output(text);
       set(option.name, {text, OptionSource::command_line, std::string(option.name)});
