@@ -41,3 +41,12 @@ TEST_CASE("other traffic shows beside a test in one direction or in both") {
   CHECK(foreign_gbps(Test::write_bw, 8, false, 102, 5) > 4);
   CHECK(foreign_gbps(Test::write_bw, 8, true, 102 + 82, 10) > 8);
 }
+
+TEST_CASE("in a sweep, what one port carried beyond the other is other traffic") {
+  Outcome outcome;
+  outcome.client.traffic = {.watched_s = 1, .port_bytes = 1'000'000};
+  outcome.server.traffic = {.watched_s = 1, .port_bytes = 2'500'000};
+  coordinator::note_foreign_traffic({.purpose = Purpose::path}, {}, {}, outcome);
+  CHECK_FALSE(outcome.client.foreign_gbps);
+  CHECK(outcome.server.foreign_gbps > 0.009);
+}

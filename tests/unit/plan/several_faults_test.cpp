@@ -24,6 +24,52 @@ TEST_CASE("a dead link is named beside a slow NIC on either rail") {
         Lines{"link unreachable n2 nic0 n3 nic0", fmt::format("nic slow n7 nic{} send", rail)});
 }
 
+TEST_CASE("on one network, two dead parts between the same nodes are not taken for another order of cables") {
+  SimulatedFabric fabric(10, 4, Addressing::flat);
+  fabric.links[{{5, 2}, {6, 2}}] = fabric.links[{{6, 2}, {5, 2}}] = 0;
+  fabric.truth[5][1].dead = true;
+  CHECK(summaries(fabric.assess().findings) == Lines{"link unreachable n5 nic2 n6 nic2", "nic unreachable n5 nic1"});
+
+  SimulatedFabric pair(2, 4, Addressing::flat);
+  for (const std::uint32_t rail : {0, 2}) pair.links[{{0, rail}, {1, rail}}] = pair.links[{{1, rail}, {0, rail}}] = 0;
+  CHECK(summaries(pair.assess().findings) ==
+        Lines{"link unreachable n0 nic0 n1 nic0", "link unreachable n0 nic2 n1 nic2"});
+}
+
+TEST_CASE("a bad cable is found although its leaf's first peer is congested") {
+  SimulatedFabric fabric = under_leaves(4, 4, true, Addressing::routed);
+  fabric.busy_leaves.insert({0, 2});
+  fabric.paths.cables[{0, 0, 1}] = GENERATE(CableTruth{.small_mtu = true}, CableTruth{.share = 0.1});
+  const RunRecord result = fabric.assess();
+  REQUIRE(result.findings.size() == 1);
+  CHECK(result.findings[0].nodes == "n[0-3]");
+}
+
+TEST_CASE("two late NICs among five are named, and not the one between them") {
+  SimulatedFabric fabric(5, 1, Addressing::infiniband);
+  fabric.truth[2][0].delay_us = fabric.truth[4][0].delay_us = 300;
+  CHECK(summaries(fabric.assess().findings) == Lines{"nic high-latency n2 nic0", "nic high-latency n4 nic0"});
+}
+
+TEST_CASE("a lossy NIC that is alone on its leaf sends nobody to that leaf's cables") {
+  for (unsigned seed = 0; seed < 10; ++seed) {
+    SimulatedFabric fabric = under_leaves(6, 1, true, Addressing::routed, seed);
+    fabric.paths.spines = 16;
+    fabric.truth[1][0].send_loss = 0.07;
+    CAPTURE(seed);
+    CHECK(summaries(fabric.assess().findings) == Lines{"nic lossy n1 nic0 send"});
+  }
+}
+
+TEST_CASE("with two nodes, no NIC is blamed for a peer that is slow on all of its own") {
+  SimulatedFabric fabric(2, 4, Addressing::flat);
+  for (NicTruth& truth : fabric.truth[1]) truth.receive_share = 0.22;
+  fabric.truth[1][1].send_share = 0.33;
+  const RunRecord result = fabric.assess();
+  CHECK(result.verdict == Verdict::faulty);
+  for (const Finding& finding : result.findings) CHECK((finding.kind == FindingKind::link || finding.node == "n1"));
+}
+
 TEST_CASE("any two leaves that cannot reach each other are found, and exclude avoids one of them") {
   for (std::uint32_t one = 0; one < 8; ++one) {
     for (std::uint32_t other = one + 1; other < 8; ++other) {
