@@ -30,7 +30,7 @@ class PathReview {
     for (const SweepResult& sweep : sweeps_) accuse(sweep, search);
     if (poor_.empty()) return;
     for (const SweepResult& sweep : sweeps_) {
-      const double count = sweep.free_of[static_cast<std::size_t>(symptom_)] - queued_good_[&sweep];
+      const double count = std::max(sweep.free_of[static_cast<std::size_t>(symptom_)] - queued_good_[&sweep], 0);
       visit_parts(sweep.link, [&](PartId id) { search.add_good(id, count, sweep.repeats); });
     }
     std::vector<Suspect> suspects = search.explain();
