@@ -40,6 +40,7 @@ Baselines::Baselines(const Fabric& fabric, const Series& series, const std::vect
   if (!compared) return;
   measure(flows);
   compare_rails();
+  if (series.metric == Metric::loss) hold_to_loss_allowance();
   if (series.metric != Metric::bandwidth) return;
   for (const auto& pool : groups_of_pool) hold_to_line_rate(pool.second);
   estimate_where_all_were_busy(flows);
@@ -157,6 +158,16 @@ void Baselines::compare_rails() {
         (retest ? typical : first) = std::max(first, typical);
       }
     }
+  }
+}
+
+// A card's congestion control drops few packets, however many its peers lose. TCP may lose any share to a policer.
+void Baselines::hold_to_loss_allowance() {
+  for (std::size_t index = 0; index < baselines_.size(); ++index) {
+    const Nic& nic = fabric_.ports[fabric_.peer_groups[index / configuration_count_].example].nic();
+    if (fabric_.tcp || nic.verbs_on_cpu()) continue;
+    double& typical = baselines_[index].typical;
+    typical = std::max(typical, inverse_score(Metric::loss, policy_.loss_allowance_share, policy_));
   }
 }
 

@@ -57,6 +57,7 @@ class Baselines {
   void set_typical_latency(Baseline& baseline, const std::vector<const Flow*>& results) const;
   void estimate_where_all_were_busy(const std::vector<Flow>& flows);
   void compare_rails();
+  void hold_to_loss_allowance();
   void hold_to_line_rate(const std::vector<std::uint32_t>& groups);
   void warn(Cause cause, std::size_t group, const Baseline& baseline, Yardstick yardstick, double expected);
 

@@ -35,6 +35,8 @@ class Scorer {
     if (fault.harm == Harm::late && scenario_.leaves() > 1 && nodes_of_leaf(scenario_.leaf_of(fault.at)).size() == 1 &&
         (scenario_.mapped || scenario_.spines > 0))
       return false;
+    // Over TCP, a policer too makes every NIC lose packets.
+    if (fault.harm == Harm::lossy && scenario_.tcp && sound_nodes(fault.rail).empty()) return false;
     // A share of the rate needs something better to be compared with, and so does a delay.
     const bool needs_a_yardstick = fault.harm == Harm::late || (fault.harm == Harm::slow && scenario_.tcp);
     return !needs_a_yardstick || sound_nodes(fault.rail).size() >= 2;

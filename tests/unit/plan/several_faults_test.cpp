@@ -45,6 +45,14 @@ TEST_CASE("a bad cable is found although its leaf's first peer is congested") {
   CHECK(result.findings[0].nodes == "n[0-3]");
 }
 
+TEST_CASE("cards that all lose many packets are not healthy") {
+  SimulatedFabric fabric(GENERATE(2, 8), 1);
+  for (auto& node : fabric.truth) node[0].send_loss = 0.08;
+  const RunRecord result = fabric.assess();
+  REQUIRE(result.findings.size() == 1);
+  CHECK(result.findings[0].code == Cause::lossy);
+}
+
 TEST_CASE("two late NICs among five are named, and not the one between them") {
   SimulatedFabric fabric(5, 1, Addressing::infiniband);
   fabric.truth[2][0].delay_us = fabric.truth[4][0].delay_us = 300;
