@@ -35,9 +35,11 @@ class PathReview {
     }
     std::vector<Suspect> suspects = search.explain();
     suspect_leaves_.resize(fabric_.ports.size());
-    for (Suspect& suspect : suspects) {
-      doubt_with_one_peer(suspect);
+    for (const Suspect& suspect : suspects) {
       if (suspect.part.kind == uplinks) suspect_leaves_[suspect.part.index] = true;
+    }
+    for (Suspect& suspect : suspects) doubt_with_one_peer(suspect);
+    for (const Suspect& suspect : suspects) {
       for (const PartId other : suspect.distinct ? std::vector<PartId>() : suspect.alternatives) {
         if (other.kind == uplinks) suspect_leaves_[other.index] = true;
       }
@@ -127,7 +129,7 @@ class PathReview {
   }
 
   // How many of a part's flows are poor differs from peer to peer, so that alone does not tell it from the one leaf
-  // with which it has done badly. That leaf must have done well with a third.
+  // with which it has done badly. That leaf must have done well with a third. Other suspects do not count as peers.
   void doubt_with_one_peer(Suspect& suspect) const {
     const LeafId own = suspect.part.kind == nic ? leaves_.of(suspect.part.index) : suspect.part.index;
     std::set<LeafId> peers;
@@ -135,7 +137,9 @@ class PathReview {
       const Link& link = sweep_of(source).link;
       peers.insert(leaves_.of(leaves_.of(link.server) == own ? link.client : link.server));
     }
-    const LeafId peer = *peers.begin();
+    LeafId peer = *peers.begin();
+    std::erase_if(peers, [&](LeafId each) { return each != own && suspect_leaves_[each]; });
+    if (!peers.empty()) peer = *peers.begin();
     const auto clears_the_peer = [&](const SweepResult& sweep) {
       return is_clean(sweep) && (leaves_.of(sweep.link.server) == peer) != (leaves_.of(sweep.link.client) == peer);
     };
