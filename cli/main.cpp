@@ -23,7 +23,7 @@ int main(int argc, char** argv) {
         {"export", "Turn a report into settings for Mooncake, TENT, NCCL or UCX", export_command},
         {"patrol", "Scan the idle nodes; drain the bad ones and resume the mended ones", patrol_command},
         {"check-batch-job", "", check_batch_job_command},
-        {"watch", "Rank the NICs of a running job by errors, retries, pauses and throughput", watch_command},
+        {"watch", "Name the NIC or rank that makes a running job slow or hung", watch_command},
         {"watch-node", "", watch_node_command},
         {"doctor", "Check this node's installation", doctor_command}};
     const std::string description =

@@ -4,8 +4,8 @@
 #include "cli/commands.hpp"
 #include "node/selection.hpp"
 #include "options/policy.hpp"
+#include "watch/node_service.hpp"
 #include "watch/ranking.hpp"
-#include "watch/sampler.hpp"
 #include "watch/step.hpp"
 
 namespace rdma_probe::commands {
@@ -32,7 +32,8 @@ void declare_devices(cli::CommandLine& line, std::string& devices) {
 
 ExitStatus watch_command(const cli::Arguments& arguments) {
   cli::CommandLine line("rdma-probe watch",
-                        "Ranks the NICs of a running job of yours by their counters. It sends no traffic over them.");
+                        "Says why a running job is slow or hung. It reads the NICs' counters and NCCL's status port,\n"
+                        "and then adds less than a second of traffic to see which NIC has no room to spare.");
   watch::StepSettings settings;
   std::optional<std::string> job;
   std::optional<std::string> top;
@@ -41,6 +42,7 @@ ExitStatus watch_command(const cli::Arguments& arguments) {
   line.option("-j,--job", job, "ID", "The job, as squeue shows it");
   declare_duration(line, "--interval", settings.interval, "How long to watch; Ctrl-C ends it early");
   declare_devices(line, settings.devices);
+  line.flag("--passive", settings.passive, "Send nothing over the NICs; the verdict is then never healthy");
   line.option("--top", top, "N", "Show so many NICs (default: 10)");
   line.flag("--json", json, "Print JSON, with every NIC");
   declare_duration(line, "--timeout", settings.timeout, "How long to wait for a node");
@@ -52,21 +54,20 @@ ExitStatus watch_command(const cli::Arguments& arguments) {
   settings.agent_path = agent_path ? Path(*agent_path) : own_program_path();
   // The tasks do not start in this folder.
   if (settings.agent_path.has_parent_path()) settings.agent_path = std::filesystem::absolute(settings.agent_path);
-  Policy policy;
-  options::read_policy(read_config(config_path()), policy);
+  options::read_policy(read_config(config_path()), settings.policy);
 
-  const watch::Ranking ranking = watch::rank_nics(watch::sample_job(watch::find_running_job(*job), settings), policy);
+  const watch::Ranking ranking =
+      watch::rank_nics(watch::sample_job(watch::find_running_job(*job), settings), settings.policy);
   fmt::print("{}", json ? json_text(ranking) : watch::screen_text(ranking, rows));
   return exit_status_of(ranking.verdict);
 }
 
 ExitStatus watch_node_command(const cli::Arguments& arguments) {
-  cli::CommandLine line("rdma-probe watch-node", "Reads a node's counters for `rdma-probe watch`, which starts it.");
+  cli::CommandLine line("rdma-probe watch-node", "Serves `rdma-probe watch`, which starts it.");
   std::string devices;
   declare_devices(line, devices);
   line.parse(arguments);
   watch::serve_watch(devices);
-  return ExitStatus::healthy;
 }
 
 }  // namespace rdma_probe::commands

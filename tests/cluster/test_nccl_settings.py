@@ -2,6 +2,7 @@
 
 import pytest
 
+from batching import run_job
 from probing import BRIEF, probe
 from standins.nccl.cluster import job_environment, slow_infiniband
 from standins.verbs.cluster import ModelCluster
@@ -77,3 +78,18 @@ def test_settings_that_leave_rdma_unused(lab, build_dir, variables, status, caus
         run = probe(lab, "-w", "n[1-2]", env=model | variables).expect(status)
     reasons = [each["reason"] for each in run.report["warnings"] if each["code"] == "rdma-unused"]
     assert [cause in reason for reason in reasons] == ([True] if cause else []), run.text
+
+
+@pytest.mark.parametrize("env, used", [
+    ({}, "no NCCL_IB_HCA"),
+    pytest.param({"NCCL_IB_HCA": "mlx5"}, "NCCL_IB_HCA=mlx5 from the environment", marks=slow)])
+def test_a_script_that_exports_its_own_nics_is_told_what_the_check_used(lab, build_dir, env, used):
+    cluster = ModelCluster(build_dir, slow_infiniband, 3)
+    cluster.nodes["n2"].ports[1].down = True
+    job = ["-w", "n[1-3]", "-N3", "--rdma-probe", *BRIEF]
+    with cluster.on_lab(lab, cores=2) as model:
+        end = run_job(lab, *job, script="export NCCL_IB_HCA=mlx5_0\n", env=model | env)
+        assert end.state == "FAILED 1" and f"chose its NICs with {used}, and cannot see" in end.text, end.text
+        assert "export NCCL_IB_HCA before sbatch" in end.text
+        if env:
+            assert run_job(lab, *job, script="true\n", env=model | {"NCCL_IB_HCA": "mlx5_0"}).state == "COMPLETED 0"

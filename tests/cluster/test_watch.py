@@ -7,6 +7,7 @@ import pytest
 
 from lab import USER
 from probing import eventually
+from watching import assert_ends_well, squeue, standing_out, start, submit, watch, watch_until
 
 IPERF3 = ("iperf3 --server --one-off", "iperf3 --time 0 --parallel 4 --window 128K --client")
 # It sleeps rather than spins, since the guests share few cores. It queues too little for a late acknowledgement.
@@ -31,23 +32,6 @@ kill $(jobs -p) || true
 """
 
 
-def squeue(lab, *options):
-    return lab.run(["squeue", "--noheader", *options], check=True).stdout.split()
-
-
-def submit(lab, script, *options):
-    """A job that holds every core of every node."""
-    argv = ["sbatch", "--parsable", "--exclusive", f"--nodes={len(lab.nodes)}", "--output=out", *options,
-            "--wrap", script]
-    return lab.run(argv, user=USER, check=True).stdout.strip()
-
-
-def start(lab, script):
-    job = submit(lab, script)
-    eventually(lambda: squeue(lab, "--jobs", job, "--format=%T") == ["RUNNING"], "the job running")
-    return job
-
-
 def bytes_sent(lab):
     return [int(text) for text in
             lab.on_each(dict.fromkeys(lab.nodes, "cat /sys/class/net/rail1/statistics/tx_bytes")).values()]
@@ -63,34 +47,12 @@ def start_ring(lab, server, client):
     return job
 
 
-def assert_ends_well(lab, job):
-    (lab.scratch / "stop").touch()
-    lab.wait_for_empty_queue()
-    # The derived code is the worst of all the steps', the watch's among them.
-    record = lab.run(["scontrol", "--details", "show", "job", job], check=True).stdout.split()
-    assert {"JobState=COMPLETED", "DerivedExitCode=0:0"} <= set(record), (lab.scratch / "out").read_text()
-
-
-def watch(lab, job, *options, status, user=USER):
-    done = lab.run(["rdma-probe", "watch", "--job", job, *options], user=user)
-    assert done.returncode == status, done.stdout + done.stderr
-    return done.stdout + done.stderr
-
-
-def ranked(lab, job, interval, status):
-    return json.loads(watch(lab, job, "--json", "--interval", interval, status=status))["nics"]
-
-
-def standing_out(nics):
-    return [nic for nic in nics if nic["status"] not in ("ok", "idle")]
-
-
 @pytest.mark.verdicts
 def test_under_iperf3_nobody_is_accused_until_a_nic_loses_packets(namespaces):
     lab, mbit = namespaces, 100
     lab.shape_all(mbit)
     job = start_ring(lab, *IPERF3)
-    nics = ranked(lab, job, "1s", status=0)
+    nics = watch_until(lab, job, "healthy", "--interval=1s")["nics"]
     assert standing_out(nics) == []
     # The job keeps its links full while it is watched.
     assert [nic["send_gbps"] for nic in nics if nic["device"] == "rail1"] == [pytest.approx(mbit / 1000, rel=0.2)] * 5
@@ -107,17 +69,17 @@ def test_under_perftest_nobody_is_accused_until_a_nic_loses_packets(four_guests)
     lab = four_guests
     lab.shape_all(10)
     job = start_ring(lab, *PERFTEST)
-    nics = ranked(lab, job, "2s", status=0)
+    nics = watch_until(lab, job, "healthy", "--interval=2s")["nics"]
     assert [nic["status"] for nic in nics if nic["device"] == "rxe1"] == ["ok"] * 4
 
     lab.shape("n3", 1, loss_percent=5)
-    first = ranked(lab, job, "3s", status=1)[0]
+    first = json.loads(watch(lab, job, "--json", status=1))["nics"][0]
     assert (first["node"], first["device"], first["status"]) == ("n3", "rxe1", "lossy")
     assert first["counters"]["rcvd_seq_err"] > 0 and first["counters"]["out_of_seq_request"] > 0
     assert_ends_well(lab, job)
 
 
-def test_a_watch_sends_nothing_holds_up_no_step_and_leaves_nothing_behind(namespaces):
+def test_an_interrupted_watch_sends_nothing_holds_up_no_step_and_leaves_nothing_behind(namespaces):
     lab = namespaces
     job = start(lab, "until [ -e stop ]; do sleep 0.1; done")
     before = bytes_sent(lab)
@@ -171,7 +133,6 @@ def test_what_cannot_be_watched_is_explained_and_costs_the_job_nothing(namespace
     lab = namespaces
     job = start(lab, "until [ -e stop ]; do sleep 0.1; done")
     assert "Slurm knows no job 999999" in watch(lab, "999999", status=2)
-    assert f"sudo -u {USER}" in watch(lab, job, status=2, user="root")
     assert "install it there, or set --agent-path" in watch(lab, job, "--agent-path=/nowhere", status=3)
     assert "no NIC that --dev selects" in watch(lab, job, "--dev=mlx5_9", status=3)
     held = submit(lab, "true", "--hold")

@@ -88,6 +88,10 @@ class Agent {
       begin_task(frame.task, decode<protocol::Task>(frame.payload));
     } else if (frame.type == protocol::FrameType::nccl) {
       begin_nccl_order(frame.task, decode<protocol::NcclOrder>(frame.payload));
+    } else if (frame.type == protocol::FrameType::watch && start_.obey_watch) {
+      std::thread([this, number = frame.task, order = std::string(frame.payload)] {
+        send(protocol::FrameType::watch, number, start_.obey_watch(order));
+      }).detach();
     } else if (frame.type == protocol::FrameType::verdict) {
       verdict_ = decode<int>(frame.payload);
     } else if (const auto rendezvous = frame.type == protocol::FrameType::heartbeat ? nullptr : find_task(frame.task)) {

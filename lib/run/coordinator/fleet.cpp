@@ -162,6 +162,8 @@ void Fleet::received(SocketServer::ConnectionId connection, const protocol::Fram
     on_frame(*member.number, frame);
   } else if (frame.type == protocol::FrameType::nccl && member.number && member.working() && on_nccl_frame) {
     on_nccl_frame(*member.number, frame);
+  } else if (frame.type == protocol::FrameType::watch && member.number && member.working() && on_watch_frame) {
+    on_watch_frame(*member.number, frame);
   }
 }
 

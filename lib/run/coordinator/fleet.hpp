@@ -43,6 +43,7 @@ class Fleet {
   std::uint32_t resumptions(std::uint32_t node) const { return by_number_[node]->resumptions + own_resumptions_; }
   std::function<void(std::uint32_t node, const protocol::Frame&)> on_frame;
   std::function<void(std::uint32_t node, const protocol::Frame&)> on_nccl_frame;
+  std::function<void(std::uint32_t node, const protocol::Frame&)> on_watch_frame;
   std::function<void()> on_loss;
   // Agents send their hosts' settings whenever they have read them, so that no read can delay the run.
   std::vector<Inventory>* settings_go_to = nullptr;

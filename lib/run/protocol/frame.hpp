@@ -27,6 +27,7 @@ enum class FrameType : std::uint8_t {
   host_settings,  // from the agent, after Hello: some HostSettings
   release,        // to the agent: a task that was held may begin its traffic
   nccl,           // to the agent: NcclOrder; from it: NcclAnswer
+  watch,          // to the agent: an order of `rdma-probe watch`; from it: the answer
   suspending,     // from the agent: Slurm is about to stop it
   resumed,        // from the agent, before any further result: it was stopped for a while
   goodbye,        // to the coordinator: whether the node has heard the verdict, or has given up waiting

@@ -46,6 +46,25 @@ bool job_is_ending() try {
   return false;
 }
 
+// The check runs before the script, so a NIC that the script would leave out can stop the job.
+void tell_how_nics_were_chosen(const RunRecord& run) {
+  const auto is_of_a_nic = [](const Finding& finding) { return finding.device.has_value(); };
+  if (!run.settings.devices.empty() || !run.settings.netdevs.empty() || std::ranges::none_of(run.findings, is_of_a_nic))
+    return;
+  const auto is_tcp = [](const Trial& trial) { return trial.measurement.transport == Transport::tcp; };
+  const std::string name = std::ranges::any_of(run.trials, is_tcp) ? "NCCL_SOCKET_IFNAME" : "NCCL_IB_HCA";
+  std::string used = "no " + name;
+  for (const Inventory& node : run.nodes) {
+    const auto setting = std::ranges::find(node.nccl_settings, name, &NcclSetting::name);
+    if (setting != node.nccl_settings.end())
+      used = fmt::format("{}={} from {}", name, printable(setting->value), setting->source);
+  }
+  tell(
+      fmt::format("the check chose its NICs with {}, and cannot see what the script exports; if the job uses others, "
+                  "export {} before sbatch, or list them in --rdma-dev",
+                  used, name));
+}
+
 class BatchJob {
  public:
   explicit BatchJob(const BatchCheck& check)
@@ -59,6 +78,7 @@ class BatchJob {
       tell_plugin(fmt::format("stop {}", static_cast<int>(ExitStatus::untested)));
       return tell("the job was ended during its check, and the script is not started");
     }
+    if (event_ == GateEvent::faulty) tell_how_nics_were_chosen(*report());
     if (event_ == GateEvent::faulty && (settings_.gate.on_fail == OnFail::requeue || check_.spares_left_out) &&
         requeue(expand_hostlist(report::exclude_list(*report()))))
       return;

@@ -1,5 +1,6 @@
 add_part(watch
-  SOURCES movement.cpp ranking.cpp running_job.cpp sampler.cpp screen.cpp step.cpp
+  SOURCES checks.cpp hang.cpp headroom.cpp job_nics.cpp movement.cpp nccl_inquiry.cpp nccl_port.cpp nccl_status.cpp
+          node_service.cpp orders.cpp peak_meter.cpp ranking.cpp reach.cpp running_job.cpp sampler.cpp screen.cpp step.cpp
           tcp_losses.cpp tcp_sockets.cpp
   USES client judge node report
-  LINKS coordinator)
+  LINKS agent coordinator patrol)

@@ -124,7 +124,8 @@ NicSample sample_between(const Nic& nic, const std::optional<Reading>& before, c
                    .kind = nic.kind,
                    .model_id = nic.pci ? nic.pci->model_id() : 0,
                    .was_active = may_be_active,
-                   .is_active = may_be_active};
+                   .is_active = may_be_active,
+                   .netdev = nic.netdev};
   if (!before || !after) {
     sample.notes.emplace_back("its counters did not answer; look for firmware errors in dmesg");
     return sample;

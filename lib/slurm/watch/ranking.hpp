@@ -6,23 +6,33 @@
 
 #include "model/finding.hpp"
 #include "model/policy.hpp"
-#include "watch/sample.hpp"
+#include "watch/hang.hpp"
 
 namespace rdma_probe::watch {
 
-// Worst first. The first three are faults. A job's own pattern of traffic can cause the next three.
-enum class NicStatus : std::uint8_t { down, errors, lossy, resending, congested, slow, unknown, ok, idle };
-RDMA_PROBE_ENUM_NAMES(NicStatus, "down", "errors", "lossy", "resending", "congested", "slow", "unknown", "ok", "idle")
-
-constexpr bool is_fault(NicStatus status) {
-  return status == NicStatus::down || status == NicStatus::errors || status == NicStatus::lossy;
-}
+// Worst first.
+enum class NicStatus : std::uint8_t {
+  down,
+  unreachable,
+  errors,
+  lossy,
+  resending,
+  congested,
+  slow,
+  rdma_unused,
+  unknown,
+  ok,
+  idle
+};
+RDMA_PROBE_ENUM_NAMES(NicStatus, "down", "unreachable", "errors", "lossy", "resending", "congested", "slow",
+                      "rdma-unused", "unknown", "ok", "idle")
 
 struct RankedNic {
   std::string node;
   std::string device;
   int port = 1;
   NicStatus status = NicStatus::ok;
+  bool fault = false;  // otherwise the job's own pattern of traffic can cause the status
   std::optional<std::string> reason;
   std::optional<EventCount> errors;
   std::optional<EventCount> retries;
@@ -32,10 +42,12 @@ struct RankedNic {
   std::optional<double> send_gbps;
   std::optional<double> receive_gbps;
   std::optional<double> peer_percent;  // of the median throughput of this device on the job's nodes
+  std::optional<double> peak_gbps;     // with a burst on top of the job's traffic, in its worse direction
+  std::optional<double> peak_percent;  // of what good NICs then carry
   node::CounterValues counters;
   std::vector<std::string> notes;
-  RDMA_PROBE_FIELDS(node, device, port, status, reason, errors, retries, loss_percent, peer_loss_percent, pause_frames,
-                    send_gbps, receive_gbps, peer_percent, counters, notes)
+  RDMA_PROBE_FIELDS(node, device, port, status, fault, reason, errors, retries, loss_percent, peer_loss_percent,
+                    pause_frames, send_gbps, receive_gbps, peer_percent, peak_gbps, peak_percent, counters, notes)
 };
 
 struct Ranking {
@@ -44,9 +56,11 @@ struct Ranking {
   std::size_t node_count = 0;  // that reported
   std::vector<RankedNic> nics;
   std::vector<AbsentNode> absent_nodes;
-  Verdict verdict = Verdict::untested;  // healthy needs every node and NIC to have answered, and some traffic
+  Verdict verdict = Verdict::untested;
+  std::optional<std::string> reason;  // why it is untested
+  std::optional<Hang> hang;
   std::string schema = "rdma-probe-watch/1";
-  RDMA_PROBE_FIELDS(schema, job, interval_s, verdict, absent_nodes, nics)
+  RDMA_PROBE_FIELDS(schema, job, interval_s, verdict, reason, hang, absent_nodes, nics)
 
   std::size_t count(NicStatus status) const;
 };

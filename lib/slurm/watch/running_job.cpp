@@ -52,14 +52,12 @@ bool is_job_id(std::string_view text) {
 
 RunningJob running_job_in(const std::vector<slurm::Row>& listing, const std::string& id, uid_t user) {
   const ListedJob job = job_meant(listing, id);
-  if (job.uid != user) {
-    throw UsageError("job {} belongs to {}, and only its owner can watch it{}", job.id, job.user,
-                     user == 0 ? fmt::format("; use `sudo -u {} rdma-probe watch`", shell_quote(job.user)) : "");
-  }
+  if (!job.uid || (job.uid != user && user != 0))
+    throw UsageError("job {} belongs to {}, and only its owner and root can watch it", job.id, job.user);
   if (job.state == "PENDING")
     throw Error("job {} is not running: it is pending ({}); watch it once it has started", job.id, job.reason);
   if (job.state != "RUNNING") throw Error("job {} is not running: its state is {}", job.id, job.state);
-  return {job.id, job.number, expand_hostlist(job.nodes)};
+  return {job.id, job.number, expand_hostlist(job.nodes), *job.uid};
 }
 
 RunningJob find_running_job(const std::string& id) {

@@ -1,11 +1,7 @@
 #include "watch/sampler.hpp"
 
-#include <poll.h>
-
 #include <algorithm>
-#include <fstream>
 
-#include "base/descriptor.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "node/discovery.hpp"
@@ -14,8 +10,6 @@
 #include "node/patience.hpp"
 #include "node/selection.hpp"
 #include "node/sysfs.hpp"
-#include "protocol/dial.hpp"
-#include "protocol/wire.hpp"
 
 namespace rdma_probe::watch {
 namespace {
@@ -111,37 +105,6 @@ void settle_shared_bytes(const std::vector<Nic>& nics, std::vector<NicSample>& s
   });
 }
 
-// The sampler's end of a connection to the fleet.
-class FleetLink {
- public:
-  void send(protocol::FrameType type, std::string_view payload) const {
-    std::string frame;
-    protocol::append_frame(frame, type, 0, payload);
-    write_all(socket_.get(), frame, Deadline(30s));
-  }
-
-  // False if the watch ends first.
-  bool await(protocol::FrameType wanted) {
-    for (int silent_s = 0; silent_s < protocol::coordinator_silence_limit_s;) {
-      std::string_view bytes = inbox_;
-      greeted_ = greeted_ || protocol::take_coordinator_greeting(bytes);
-      const auto frame = greeted_ ? protocol::take_frame(bytes) : std::nullopt;
-      inbox_.erase(0, inbox_.size() - bytes.size());
-      if (frame && (frame->type == wanted || frame->type == protocol::FrameType::verdict)) return frame->type == wanted;
-      if (frame) continue;
-      silent_s = wait_for(socket_.get(), POLLIN, Deadline(1s)) ? 0 : silent_s + 1;
-      if (silent_s > 0) send(protocol::FrameType::heartbeat, "");
-      if (silent_s == 0 && read_some(socket_.get(), inbox_) == ReadStatus::closed) break;
-    }
-    return false;
-  }
-
- private:
-  Descriptor socket_ = protocol::dial_coordinator(environment_value, protocol::Role::agent);
-  std::string inbox_;
-  bool greeted_ = false;
-};
-
 }  // namespace
 
 Sampler::Sampler(const std::string& devices, Path sysroot) : sysroot_(std::move(sysroot)) {
@@ -201,27 +164,6 @@ std::vector<NicSample> Sampler::finish() {
   }
   settle_shared_bytes(nics_, samples);
   return samples;
-}
-
-void serve_watch(const std::string& devices) {
-  // If the job is at its memory limit, the kernel is to take this process rather than one of the job's.
-  std::ofstream("/proc/self/oom_score_adj") << 1000;
-  std::optional<Sampler> sampler;
-  protocol::Hello hello;
-  double shortest_interval_s = 0;
-  try {
-    shortest_interval_s = to_seconds(sampler.emplace(devices).shortest_interval());
-  } catch (const Error& error) {
-    hello.inventory.absence = {"agent-failed", error.what()};
-  }
-  FleetLink link;
-  link.send(protocol::FrameType::hello, encode(hello));
-  if (!link.await(protocol::FrameType::start) || !sampler) return;
-  link.send(protocol::FrameType::relay, encode(shortest_interval_s));
-  sampler->start();
-  if (!link.await(protocol::FrameType::stop)) return;
-  link.send(protocol::FrameType::result, encode(sampler->finish()));
-  link.await(protocol::FrameType::verdict);
 }
 
 }  // namespace rdma_probe::watch

@@ -16,6 +16,7 @@ class Sampler {
   // `devices` is the value of --dev. Without a name it means every port of the fabric and every interface.
   explicit Sampler(const std::string& devices, Path sysroot = "/");
 
+  const std::vector<Nic>& nics() const { return nics_; }
   Duration shortest_interval() const;
   void start();
   std::vector<NicSample> finish();
@@ -30,8 +31,5 @@ class Sampler {
   std::vector<std::optional<Reading>> before_;
   std::optional<TcpSockets> sockets_before_;
 };
-
-// The task on each node. It calls the fleet, and reads the counters when it is told to start and to stop.
-void serve_watch(const std::string& devices);
 
 }  // namespace rdma_probe::watch

@@ -108,24 +108,34 @@ std::string remark_lines(const Ranking& ranking) {
   return grouped_lines("Note: ", notes, first_and_others) + grouped_lines("Not watched: ", absences, host_list);
 }
 
+bool are_ends_of_one_link(const RankedNic& one, const RankedNic& other) {
+  if (one.status == NicStatus::lossy) return one.loss_percent == other.loss_percent;
+  return one.reason.value_or("").ends_with(" " + nic_name(other));
+}
+
 std::string fault_sentence(const Ranking& ranking) {
   const RankedNic& first = ranking.nics.front();
-  const std::size_t lossy = ranking.count(NicStatus::lossy);
-  if (first.status == NicStatus::lossy && lossy == 2 && first.loss_percent == ranking.nics[1].loss_percent) {
-    return fmt::format("faulty: {} and {} rank first (lossy); a loss shows at both ends, so either may be the cause",
-                       nic_name(first), nic_name(ranking.nics[1]));
+  const std::size_t alike = ranking.count(first.status);
+  const char* symptom = first.status == NicStatus::lossy ? "a loss" : "silence";
+  const bool shows_at_both_ends = first.status == NicStatus::lossy || first.status == NicStatus::unreachable;
+  if (shows_at_both_ends && alike == 2 && are_ends_of_one_link(first, ranking.nics[1])) {
+    return fmt::format("{} and {} rank first ({}); {} shows at both ends, so either may be the cause", nic_name(first),
+                       nic_name(ranking.nics[1]), name_of(first.status), symptom);
   }
-  return fmt::format("faulty: {} ranks first ({}){}", nic_name(first), name_of(first.status),
-                     lossy > 1 ? "; a loss shows at both ends, so the other lossy NICs may only be partners" : "");
+  return fmt::format("{} ranks first ({}){}", nic_name(first), name_of(first.status),
+                     first.status == NicStatus::lossy && alike > 1
+                         ? "; a loss shows at both ends, so the other lossy NICs may only be partners"
+                         : "");
 }
 
 std::string verdict_sentence(const Ranking& ranking) {
-  if (ranking.verdict == Verdict::faulty) return fault_sentence(ranking);
-  if (!ranking.absent_nodes.empty())
-    return fmt::format("untested: no fault seen, but {} gave no answer", counted(ranking.absent_nodes.size(), "node"));
-  if (const std::size_t unknown = ranking.count(NicStatus::unknown); unknown > 0)
-    return fmt::format("untested: no fault seen, but the traffic of {} is not known", counted(unknown, "NIC"));
-  if (ranking.verdict == Verdict::untested) return "untested: no NIC carried traffic; try a longer --interval";
+  if (ranking.reason) return "untested: " + *ranking.reason;
+  if (ranking.verdict == Verdict::faulty) {
+    std::vector<std::string> faults;
+    if (!ranking.nics.empty() && ranking.nics.front().fault) faults.push_back(fault_sentence(ranking));
+    if (ranking.hang) faults.push_back(ranking.hang->reason);
+    return "faulty: " + join(faults, "; ");
+  }
   const bool any_stands_out = ranking.nics.front().status < NicStatus::unknown;
   return any_stands_out ? "healthy: no fault seen; what stands out can be the job's own pattern of traffic" : "healthy";
 }

@@ -1,5 +1,6 @@
 #include "watch/step.hpp"
 
+#include <pwd.h>
 #include <sys/resource.h>
 
 #include <csignal>
@@ -8,11 +9,12 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "coordinator/coordinator.hpp"
+#include "patrol/job_owner.hpp"
+#include "watch/checks.hpp"
+#include "watch/nccl_inquiry.hpp"
 
 namespace rdma_probe::watch {
 namespace {
-
-using protocol::FrameType;
 
 // It begins the line by which a task that cannot start is reported.
 constexpr std::string_view failure_mark = "rdma-probe-watch failed on ";
@@ -23,6 +25,33 @@ bool would_affect_step(const std::string& entry) {
     if (entry.starts_with(needed)) return false;
   }
   return entry.starts_with("SLURM_") || entry.starts_with("SRUN_") || entry.starts_with("_SLURM_");
+}
+
+// Slurm lets only a job's owner start a step in it. The owner can read that step's environment, and could type on the
+// terminal of its srun, so root passes on neither.
+Process start_as_owner(ProcessSpec spec, uid_t owner) {
+  if (owner == geteuid()) return Process(spec);
+  const passwd* entry = getpwuid(owner);
+  if (entry == nullptr) throw Error("the job's owner, user {}, has no account on this host; use a login node", owner);
+  const patrol::JobOwner account{entry->pw_name, owner, entry->pw_gid};
+  std::erase_if(*spec.environment, [](const std::string& variable) {
+    return std::ranges::none_of(
+        std::array{"PATH=", "LD_LIBRARY_PATH=", "SLURM_", protocol::port_variable, protocol::token_variable},
+        [&](std::string_view start) { return variable.starts_with(start); });
+  });
+  spec.argv.insert(spec.argv.begin(), "setsid");
+  spec.own_process_group = false;
+  const patrol::ActingAs acting(account);
+  return Process(spec);
+}
+
+options::RunSettings run_settings_for(const StepSettings& settings) {
+  options::RunSettings run = settings_for_checks();
+  run.policy = settings.policy;
+  run.plan.devices = split(settings.devices, ",");
+  run.agent.tcp_only = settings.passive;  // so that no RDMA device is opened
+  run.agent.bench.link.ports = coordinator::srun_port_range(true);
+  return run;
 }
 
 ProcessSpec srun_command(const RunningJob& job, const std::vector<std::string>& nodes, const StepSettings& settings) {
@@ -51,17 +80,17 @@ ProcessSpec srun_command(const RunningJob& job, const std::vector<std::string>& 
 class Step {
  public:
   Step(const RunningJob& job, const std::vector<std::string>& nodes, const StepSettings& settings)
-      : settings_(settings) {
+      : settings_(settings), run_settings_(run_settings_for(settings)) {
     fleet_.watch_signals();
     fleet_.expect(nodes);
     ProcessSpec spec = srun_command(job, nodes, settings);
     spec.environment->push_back(
-        fmt::format("{}={}", protocol::port_variable, local_port(fleet_.listen(coordinator::srun_port_range(true)))));
+        fmt::format("{}={}", protocol::port_variable, local_port(fleet_.listen(run_settings_.agent.bench.link.ports))));
     spec.environment->push_back(fmt::format("{}={}", protocol::token_variable, token_));
     Descriptor theirs;
     std::tie(output_, theirs) = make_socket_pair();
     spec.descriptors = {{theirs.get(), STDOUT_FILENO}, {theirs.get(), STDERR_FILENO}};
-    srun_.emplace(spec);
+    srun_.emplace(start_as_owner(std::move(spec), job.owner));
     fleet_.socket_server().watch(output_.get(), [this] { return read_output(); });
   }
 
@@ -90,42 +119,52 @@ class Step {
   bool complete() const { return complete_; }
 
   void watch(JobSample& sample) {
+    Orders orders(fleet_, [this] { return ended_; });
+    NcclInquiry inquiry(orders);
     Duration interval = settings_.interval;
-    std::vector<std::optional<std::vector<NicSample>>> answers(nodes_.size());
-    fleet_.on_frame = [&](std::uint32_t node, const protocol::Frame& frame) {
-      if (frame.type == FrameType::relay) interval = std::max(interval, from_seconds(decode<double>(frame.payload)));
-      if (frame.type == FrameType::result) answers[node] = decode<std::vector<NicSample>>(frame.payload);
+    std::vector<std::uint32_t> nodes;
+    for (std::uint32_t node = 0; node < nodes_.size(); ++node) {
+      if (!nodes_[node].absence) nodes.push_back(node);
+    }
+    const auto order_all = [&](OrderKind kind) {
+      auto answers = orders.carry_out(nodes, {kind}, settings_.timeout);
+      std::erase_if(nodes, [&](std::uint32_t node) { return !keeps_node(node, answers, sample); });
+      return answers;
     };
-    const auto awaits_any = [&] {
-      std::uint32_t node = 0;
-      while (node < nodes_.size() && (answers[node] || fleet_.absence(node))) ++node;
-      return node < nodes_.size() && !ended_;
-    };
-    tell_all(FrameType::start);
+    for (const auto& [node, answer] : order_all(OrderKind::prepare)) {
+      interval = std::max(interval, from_seconds(answer.shortest_interval_s));
+      if (answer.has_status_port) inquiry.add_node(node);
+    }
+    order_all(OrderKind::start);
     const Clock::time_point began = Clock::now();
-    while (Clock::now() < began + interval && !fleet_.interrupted() && awaits_any())
-      fleet_.turn(began + interval - Clock::now());
-    tell_all(FrameType::stop);
+    const auto wait_until = [&](Clock::time_point end) {
+      const auto any_left = [&] {
+        return std::ranges::any_of(nodes, [&](auto node) { return !fleet_.absence(node); });
+      };
+      while (Clock::now() < end && !fleet_.interrupted() && !ended_ && any_left()) fleet_.turn(end - Clock::now());
+    };
+    wait_until(began + interval - standstill);
+    if (!fleet_.interrupted()) inquiry.begin();
+    wait_until(began + interval);
     sample.interval_s = to_seconds(std::min(Clock::now() - began, interval));
     if (interval > settings_.interval)
       fmt::print(stderr, "rdma-probe: watched for {}, since some cards count too seldom for less\n",
                  format_duration(interval));
-    fleet_.turn_while(awaits_any, settings_.timeout);
-    fleet_.on_frame = nullptr;
-    for (std::uint32_t node = 0; node < nodes_.size(); ++node) {
-      if (auto& nics = answers[node]) {
-        sample.nodes.push_back({nodes_[node].name, std::move(*nics)});
-      } else if (!nodes_[node].absence) {
-        sample.absent_nodes.push_back(
-            {nodes_[node].name, fleet_.absence(node).value_or(Absence{"", reason_for_silence()}).reason});
-        complete_ = false;
-      }
-    }
+    Answers answers = order_all(OrderKind::finish);
+    for (const std::uint32_t node : nodes) sample.nodes.push_back({nodes_[node].name, std::move(answers[node].nics)});
+    sample.nccl = inquiry.finish();
+    if (!settings_.passive && !fleet_.interrupted() && !ended_) check_nics(orders, nodes_, run_settings_, sample);
   }
 
  private:
-  void tell_all(FrameType type) {
-    for (std::uint32_t node = 0; node < nodes_.size(); ++node) fleet_.send(node, type, 0);
+  bool keeps_node(std::uint32_t node, const Answers& answers, JobSample& sample) {
+    const auto answer = answers.find(node);
+    if (answer != answers.end() && !answer->second.error) return true;
+    const Absence silence = fleet_.absence(node).value_or(Absence{"", reason_for_silence()});
+    sample.absent_nodes.push_back(
+        {nodes_[node].name, answer != answers.end() ? answer->second.error.value_or("") : silence.reason});
+    complete_ = complete_ && answer != answers.end();
+    return false;
   }
 
   // False at its end. Any other output, such as that of a site's task prolog, is passed over.
@@ -154,9 +193,10 @@ class Step {
   }
 
   const StepSettings& settings_;
+  options::RunSettings run_settings_;
   std::string token_ = random_hex(16);
   Descriptor output_;
-  coordinator::Fleet fleet_{token_, {}};
+  coordinator::Fleet fleet_{token_, run_settings_.agent};
   std::optional<Process> srun_;
   std::vector<Inventory> nodes_;
   std::string unread_;

@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <set>
-#include <string_view>
-#include <unordered_map>
+
 #include "judge/search.hpp"
 
 namespace rdma_probe::watch {
@@ -14,10 +13,9 @@ struct PlacedFlow {
   std::array<std::optional<std::size_t>, 2> ends;  // the sender, and the receiver if it is one of the job's NICs
   std::uint64_t packets = 0;
   std::uint64_t lost_packets = 0;
-  bool stalled = false;
   bool lossy = false;
 
-  double share() const { return stalled ? 1 : static_cast<double>(lost_packets) / static_cast<double>(packets); }
+  double share() const { return static_cast<double>(lost_packets) / static_cast<double>(packets); }
 };
 
 struct DirectionTally {
@@ -33,26 +31,14 @@ struct EndTally {
   std::set<std::size_t> lossy_partners;
   std::optional<std::size_t> worst_partner;
   std::uint64_t lost_with_worst = 0;
-  bool stalled = false;
 };
 
-std::vector<PlacedFlow> placed_flows(const std::vector<const NicSample*>& nics, const Policy& policy) {
-  // An address that several nodes have, such as a container bridge's, names none.
-  std::unordered_map<std::string_view, std::optional<std::size_t>> owners;
-  for (std::size_t i = 0; i < nics.size(); ++i) {
-    for (const std::string& address : nics[i]->addresses) {
-      if (const auto [entry, is_new] = owners.try_emplace(address, i); !is_new) entry->second.reset();
-    }
-  }
+std::vector<PlacedFlow> placed_flows(const JobNics& nics, const Policy& policy) {
   std::vector<PlacedFlow> flows;
   for (std::size_t i = 0; i < nics.size(); ++i) {
-    const auto& own_flows = nics[i]->flows;
-    if (!own_flows) continue;
-    for (const TcpFlow& flow : *own_flows) {
-      const auto owner = owners.find(flow.peer_address);
-      PlacedFlow placed{{i, owner != owners.end() ? owner->second : std::nullopt}, flow.packets, flow.lost_packets};
-      placed.stalled = flow.stalled && placed.ends[1];
-      if (flow.packets == 0 && !placed.stalled) continue;
+    for (const TcpFlow& flow : nics.flows_of(i)) {
+      if (flow.packets == 0 || flow.stalled) continue;
+      PlacedFlow placed{{i, nics.owner_of(flow.peer_address)}, flow.packets, flow.lost_packets};
       placed.lossy = placed.share() > policy.loss_allowance_share;
       flows.push_back(placed);
     }
@@ -123,13 +109,11 @@ void charge_flow(const PlacedFlow& flow, std::vector<EndTally>& tallies) {
     const auto end = flow.ends.at(side);
     if (!end || (flow.lossy && !is_to_blame(side) && is_to_blame(1 - side))) continue;
     tallies[*end].directions.at(side).own_lost_packets += flow.lost_packets;
-    tallies[*end].stalled |= flow.stalled;
   }
 }
 
 TcpLoss loss_of(const EndTally& tally) {
-  TcpLoss loss{
-      .stalled = tally.stalled, .lossy_partners = tally.lossy_partners.size(), .worst_partner = tally.worst_partner};
+  TcpLoss loss{.lossy_partners = tally.lossy_partners.size(), .worst_partner = tally.worst_partner};
   // A direction with a handful of packets, one of them lost, must not set the share of one with millions.
   const auto worse_share = [&](std::uint64_t DirectionTally::*lost) {
     const auto rank = [&](const DirectionTally& direction) {
@@ -150,7 +134,7 @@ TcpLoss loss_of(const EndTally& tally) {
 
 }  // namespace
 
-std::vector<std::optional<TcpLoss>> tcp_losses(const std::vector<const NicSample*>& nics, const Policy& policy) {
+std::vector<std::optional<TcpLoss>> tcp_losses(const JobNics& nics, const Policy& policy) {
   const std::vector<PlacedFlow> flows = placed_flows(nics, policy);
   std::vector<EndTally> tallies(nics.size());
   for (const PlacedFlow& flow : flows) tally_flow(flow, tallies);
@@ -159,7 +143,7 @@ std::vector<std::optional<TcpLoss>> tcp_losses(const std::vector<const NicSample
   std::vector<std::optional<TcpLoss>> losses(nics.size());
   for (std::size_t i = 0; i < nics.size(); ++i) {
     const auto& [sent, received] = tallies[i].directions;
-    if (nics[i]->flows && (sent.packets + received.packets > 0 || !tallies[i].lossy_partners.empty()))
+    if (nics[i].flows && (sent.packets + received.packets > 0 || !tallies[i].lossy_partners.empty()))
       losses[i] = loss_of(tallies[i]);
   }
   return losses;

@@ -5,12 +5,9 @@
 #include <vector>
 
 #include "model/policy.hpp"
-#include "watch/sample.hpp"
+#include "watch/job_nics.hpp"
 
 namespace rdma_probe::watch {
-
-// Fewer errors or losses than this say nothing of a rate.
-inline constexpr std::uint64_t fewest_telling_events = 10;
 
 // Of the TCP packets that one NIC sent, and that the job's other nodes sent to it.
 struct TcpLoss {
@@ -19,13 +16,13 @@ struct TcpLoss {
   // The same, without the losses that the other end accounts for.
   std::uint64_t own_lost_packets = 0;
   double own_share = 0;
-  bool stalled = false;  // with another of the job's NICs, which does not account for it
   std::size_t lossy_partners = 0;
   std::optional<std::size_t> worst_partner;
 };
 
 // Only a sender counts a loss, whichever end caused it. A lossy flow is not held against an end that is clean with
 // others in that direction, nor against the one with fewer lossy partners. Absent for a NIC without known flows.
-std::vector<std::optional<TcpLoss>> tcp_losses(const std::vector<const NicSample*>& nics, const Policy& policy);
+// A flow that has stalled has no rate of loss, and is left out.
+std::vector<std::optional<TcpLoss>> tcp_losses(const JobNics& nics, const Policy& policy);
 
 }  // namespace rdma_probe::watch

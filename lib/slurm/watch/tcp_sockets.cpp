@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <functional>
 
 #include "base/descriptor.hpp"
 
@@ -19,6 +20,7 @@ namespace {
 // From ESTABLISHED to CLOSING, without TIME_WAIT, CLOSE and LISTEN. The header that names them clashes with
 // <linux/tcp.h>.
 constexpr std::uint32_t states_with_counts = 0xffe & ~(1U << 6 | 1U << 7 | 1U << 10);
+constexpr std::uint32_t listening_states = 1U << 10;
 constexpr int established_state = 1;
 // The number at which the kernel itself suspects the route (tcp_retries1).
 constexpr int timeouts_of_a_stall = 3;
@@ -51,13 +53,17 @@ void add_socket(std::string_view message, TcpSockets& sockets) {
           info.tcpi_data_segs_out,
           info.tcpi_total_retrans,
           info.tcpi_dsack_dups,
-          head.idiag_state == established_state ? info.tcpi_retransmits : 0};
+          head.idiag_state == established_state ? info.tcpi_retransmits : 0,
+          info.tcpi_bytes_acked + info.tcpi_bytes_received,
+          (info.tcpi_rtt - std::min(info.tcpi_rtt, info.tcpi_min_rtt)) / 1e6};
     }
     at += RTA_ALIGN(attribute.rta_len);
   }
 }
 
-bool add_sockets_of_family(std::uint8_t family, Deadline deadline, TcpSockets& sockets) {
+using TakeSocket = std::function<void(std::string_view message)>;
+
+bool list_family(std::uint8_t family, std::uint32_t states, Deadline deadline, const TakeSocket& take) {
   const Descriptor kernel(socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_SOCK_DIAG));
   struct {
     nlmsghdr header;
@@ -66,7 +72,7 @@ bool add_sockets_of_family(std::uint8_t family, Deadline deadline, TcpSockets& s
             {.sdiag_family = family,
              .sdiag_protocol = IPPROTO_TCP,
              .idiag_ext = 1 << (INET_DIAG_INFO - 1),
-             .idiag_states = states_with_counts}};
+             .idiag_states = states}};
   if (!kernel || send(kernel.get(), &request, sizeof request, 0) < 0) return false;
   while (!deadline.expired() && wait_for(kernel.get(), POLLIN, deadline)) {
     std::string datagram;
@@ -77,19 +83,33 @@ bool add_sockets_of_family(std::uint8_t family, Deadline deadline, TcpSockets& s
       if (header.nlmsg_type == NLMSG_ERROR || header.nlmsg_len < sizeof header) return false;
       const std::string_view message = rest.substr(0, header.nlmsg_len).substr(sizeof header);
       if (header.nlmsg_type == NLMSG_DONE) return struct_at<int>(message) == 0;
-      add_socket(message, sockets);
+      take(message);
       at += NLMSG_ALIGN(header.nlmsg_len);
     }
   }
   return false;
 }
 
+bool list_sockets(std::uint32_t states, Deadline deadline, const TakeSocket& take) {
+  return list_family(AF_INET, states, deadline, take) && list_family(AF_INET6, states, deadline, take);
+}
+
 }  // namespace
+
+std::vector<TcpListener> read_tcp_listeners(Deadline deadline) {
+  std::vector<TcpListener> listeners;
+  list_sockets(listening_states, deadline, [&](std::string_view message) {
+    const auto head = struct_at<inet_diag_msg>(message);
+    listeners.push_back({address_text(head.idiag_family, head.id.idiag_src), ntohs(head.id.idiag_sport), head.idiag_uid,
+                         head.idiag_inode});
+  });
+  return listeners;
+}
 
 std::optional<TcpSockets> read_tcp_sockets(Deadline deadline) {
   TcpSockets sockets;
   const bool complete =
-      add_sockets_of_family(AF_INET, deadline, sockets) && add_sockets_of_family(AF_INET6, deadline, sockets);
+      list_sockets(states_with_counts, deadline, [&](std::string_view message) { add_socket(message, sockets); });
   return complete ? std::optional(std::move(sockets)) : std::nullopt;
 }
 
@@ -106,11 +126,13 @@ std::vector<TcpFlow> flows_from(const std::vector<std::string>& addresses, const
     const std::uint32_t packets = now.data_packets - earlier.data_packets;
     const std::uint32_t resent = std::min(packets, now.resent_packets - earlier.resent_packets);
     const bool stalled = now.timeouts_in_a_row >= timeouts_of_a_stall;
-    if (packets == 0 && !stalled) continue;
+    if (packets == 0 && now.bytes == earlier.bytes && !stalled) continue;
     TcpFlow& flow = by_peer[now.peer_address];
     flow.peer_address = now.peer_address;
     flow.stalled |= stalled;
     flow.packets += packets;
+    flow.bytes += now.bytes - earlier.bytes;
+    if (packets > 0) flow.queue_s = std::max({flow.queue_s, now.queue_s, earlier.queue_s});
     flow.lost_packets += resent - std::min(resent, now.needless_packets - earlier.needless_packets);
   }
   std::vector<TcpFlow> flows;

@@ -4,61 +4,15 @@
 
 #include "base/table.hpp"
 #include "base/text.hpp"
+#include "made_up_jobs.hpp"
 #include "support/catch.hpp"
 
 namespace rdma_probe::watch {
 namespace {
 
-constexpr std::uint64_t usual_packets = 1'000'000;
-
-JobSample rdma_job(int node_count, int rail_count) {
-  JobSample job{.job = "1", .interval_s = 3};
-  for (int node = 0; node < node_count; ++node) {
-    job.nodes.push_back({fmt::format("gpu{}", node)});
-    for (int rail = 0; rail < rail_count; ++rail) {
-      const double gbps = 300 + (node * 7 + rail) % 30;
-      job.nodes.back().nics.push_back({.device = fmt::format("mlx5_{}", rail),
-                                       .kind = NicKind::roce,
-                                       .span_s = 3,
-                                       .send_gbps = gbps,
-                                       .receive_gbps = gbps,
-                                       .packets = usual_packets,
-                                       .errors = EventCount{},
-                                       .retries = EventCount{},
-                                       .pause_frames = EventCount{}});
-    }
-  }
-  return job;
-}
-
 void set_retries(NicSample& nic, std::uint64_t count) {
   nic.retries = EventCount{count};
   nic.counters["packet_seq_err"] = count;
-}
-
-JobSample tcp_job(int node_count) {
-  JobSample job = rdma_job(node_count, 1);
-  for (NodeSample& node : job.nodes) {
-    NicSample& nic = node.nics[0];
-    nic.kind = NicKind::ethernet;
-    nic.retries.reset();
-    nic.addresses = {node.node, "172.17.0.1"};
-    nic.flows.emplace();
-  }
-  return job;
-}
-
-void add_flow(JobSample& job, int from, int to, std::uint64_t lost, std::uint64_t packets = usual_packets) {
-  job.nodes.at(from).nics[0].flows->push_back({job.nodes.at(to).node, packets, lost});
-}
-
-// "gpu3 lossy, gpu4 slow": all that stand out, in their order.
-std::string standing_out(const JobSample& job) {
-  std::vector<std::string> names;
-  for (const RankedNic& nic : rank_nics(job, {}).nics) {
-    if (nic.status < NicStatus::ok) names.push_back(fmt::format("{} {}", nic.node, name_of(nic.status)));
-  }
-  return join(names, ", ");
 }
 
 TEST_CASE("faults rank above what a job's pattern can cause") {
@@ -66,7 +20,7 @@ TEST_CASE("faults rank above what a job's pattern can cause") {
   job.nodes[1].nics[0].send_gbps = job.nodes[1].nics[0].receive_gbps = 100;
   job.nodes[2].nics[0].counters["rx_pfc_frames"] = 500;
   set_retries(job.nodes[3].nics[0], 100);
-  CHECK(rank_nics(job, {}).verdict == Verdict::healthy);
+  CHECK_FALSE(rank_nics(job, {}).nics[0].fault);
   set_retries(job.nodes[4].nics[0], 10'000);
   set_retries(job.nodes[5].nics[0], 20'000);
   job.nodes[6].nics[0].errors = EventCount{50};
@@ -107,6 +61,10 @@ TEST_CASE("the reason for a loss names a counter that counts losses") {
 
 TEST_CASE("silence is not health") {
   JobSample job = rdma_job(3, 1);
+  add_bursts(job, {});
+  REQUIRE(rank_nics(job, {}).verdict == Verdict::healthy);
+  SECTION("no burst was sent") { job.burst_groups.clear(); }
+  SECTION("NCCL's port is there, and does not answer") { job.nccl.emplace(); }
   SECTION("a node gave no answer") { job.absent_nodes.push_back({"gpu9", "no answer"}); }
   SECTION("a NIC gave none") { job.nodes[1].nics[0] = {.device = "mlx5_0", .kind = NicKind::roce}; }
   SECTION("nothing was sent") {
@@ -147,12 +105,6 @@ TEST_CASE("over TCP the loss is laid on the end that accounts for it") {
     CHECK(standing_out(job) == "gpu2 lossy, gpu3 lossy");
     CHECK_THAT(screen_text(rank_nics(job, {}), 10), Mentions("gpu2 mlx5_0 and gpu3 mlx5_0 rank first"));
   }
-  SECTION("a dead link, on which TCP has all but stopped resending") {
-    job.nodes[0].nics[0].flows->push_back({.peer_address = "192.0.2.1", .stalled = true});
-    job.nodes[2].nics[0].flows->push_back({.peer_address = "gpu3", .stalled = true});
-    job.nodes[3].nics[0].flows->push_back({.peer_address = "gpu4", .stalled = true});
-    CHECK(standing_out(job) == "gpu3 lossy");
-  }
   SECTION("a host outside the job, unless the NIC has no clean flow") {
     job.nodes[0].nics[0].flows->push_back({"192.0.2.1", usual_packets, 50'000});
     CHECK(standing_out(job) == "gpu0 lossy");
@@ -163,6 +115,74 @@ TEST_CASE("over TCP the loss is laid on the end that accounts for it") {
     add_flow(job, 0, 1, 1, 3);
     CHECK(standing_out(job).empty());
   }
+}
+
+TEST_CASE("a dead link is unreachable, at both ends until a third NIC tells them apart") {
+  JobSample job = tcp_job(5);
+  for (NodeSample& node : job.nodes) node.nics[0].send_gbps = node.nics[0].receive_gbps = 0;
+  job.nodes[0].nics[0].flows->push_back({.peer_address = "192.0.2.1", .stalled = true});
+  job.nodes[1].nics[0].flows->push_back({.peer_address = "gpu2", .stalled = true});
+  SECTION("one flow") {
+    CHECK(standing_out(job) == "gpu1 unreachable, gpu2 unreachable");
+    CHECK_THAT(screen_text(rank_nics(job, {}), 10), Mentions("gpu1 mlx5_0 and gpu2 mlx5_0 rank first (unreachable)"));
+  }
+  SECTION("the next flow of a ring") {
+    job.nodes[2].nics[0].flows->push_back({.peer_address = "gpu3", .stalled = true});
+    CHECK(standing_out(job) == "gpu2 unreachable");
+    CHECK_FALSE(rank_nics(job, {}).nics[0].loss_percent);
+  }
+  SECTION("the sender's flow to another") {
+    add_flow(job, 1, 4, 0);
+    CHECK(standing_out(job) == "gpu2 unreachable");
+  }
+  SECTION("a reach check") {
+    job.reach_checks = {{2, 3, true}};
+    CHECK(standing_out(job) == "gpu1 unreachable");
+  }
+  SECTION("both reach others") {
+    job.reach_checks = {{0, 1, true}, {2, 3, true}};
+    CHECK(standing_out(job) == "gpu1 unreachable, gpu2 unreachable");
+  }
+}
+
+TEST_CASE("reach checks alone name a NIC only if it fails twice with NICs that work") {
+  JobSample job = quiet_job(4);
+  job.reach_checks = {{0, 1, false}, {1, 2, false}, {2, 3, false}, {3, 0, false}};
+  CHECK(standing_out(job).empty());
+  CHECK_THAT(rank_nics(job, {}).reason.value_or(""), Mentions("firewall"));
+  job.reach_checks = {{0, 1, true}, {1, 2, false}};
+  CHECK(standing_out(job).empty());
+  job.reach_checks.push_back({2, 0, false});
+  CHECK(standing_out(job) == "gpu2 unreachable");
+}
+
+TEST_CASE("RDMA is unused if the job's nodes talk over a plain interface beside idle ports") {
+  JobSample job = tcp_job(4);
+  for (NodeSample& node : job.nodes) {
+    node.nics[0].device = "eth0";
+    node.nics.push_back(
+        {.device = "mlx5_0", .kind = NicKind::infiniband, .span_s = 3, .send_gbps = 0, .receive_gbps = 0});
+  }
+  bool is_unused = true;
+  SECTION("over the management port") {}
+  SECTION("over IPoIB, which the port counts too") {
+    for (NodeSample& node : job.nodes) {
+      node.nics[1].netdev = "eth0";
+      node.nics[1].send_gbps = node.nics[1].receive_gbps = 1.03 * node.nics[0].send_gbps.value_or(0);
+    }
+  }
+  SECTION("not if they only read from a file server") {
+    for (NodeSample& node : job.nodes)
+      node.nics[0].flows->push_back({.peer_address = "192.0.2.1", .bytes = 230'000'000'000});
+    is_unused = false;
+  }
+  SECTION("not if RDMA carries traffic too") {
+    for (NodeSample& node : job.nodes) node.nics[1].send_gbps = node.nics[1].receive_gbps = 100;
+    is_unused = false;
+  }
+  const Ranking ranking = rank_nics(job, {});
+  CHECK(ranking.count(NicStatus::rdma_unused) == (is_unused ? 4 : 0));
+  CHECK(ranking.reason.value_or("").starts_with("rdma-unused: the job sends over eth0") == is_unused);
 }
 
 TEST_CASE("4096 nodes fit one screen, whatever is wrong with them") {

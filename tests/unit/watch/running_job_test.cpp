@@ -12,7 +12,8 @@ TEST_CASE("a task of an array is watched by its own number") {
   CHECK(job.nodes == std::vector<std::string>{"n1", "n2"});
   CHECK_THROWS_WITH(running_job_in(listing, "7", 100), Mentions("such as --job 7_1"));
   CHECK_THROWS_WITH(running_job_in(listing, "7_2", 100), Mentions("pending (Resources)"));
-  CHECK_THROWS_WITH(running_job_in(listing, "7_1", 0), Mentions("sudo -u ann"));
+  CHECK_THROWS_WITH(running_job_in(listing, "7_1", 101), Mentions("belongs to ann"));
+  CHECK(running_job_in(listing, "7_1", 0).owner == 100);
 }
 
 }  // namespace
