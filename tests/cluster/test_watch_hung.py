@@ -75,7 +75,7 @@ def test_only_the_jobs_own_port_is_asked(namespaces):
     (lab.scratch / RANK.name).write_text(RANK.read_text())
 
     def start(script):
-        argv = ["sbatch", "--parsable", "--nodes=5", "--ntasks=5", "--mem=10", "--output=out.%j", "--wrap", script]
+        argv = ["sbatch", "--parsable", "--nodes=5", "--ntasks=5", "--output=out.%j", "--wrap", script]
         job = lab.run(argv, user=USER, check=True).stdout.strip()
         eventually(lambda: squeue(lab, "--jobs", job, "--format=%T") == ["RUNNING"], "the job running")
         return job

@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from watching import standing_out, start_ranks, watch, watch_json, watch_until
+from standins.nccl.cluster import RAIL_MBIT, slow_infiniband
+from standins.verbs.cluster import ModelCluster
+from watching import standing_out, start, start_ranks, watch, watch_json, watch_until
 
 RING = Path(__file__).with_name("lock_step_ring.py")
 MBIT = 30
@@ -22,6 +24,19 @@ def test_a_nic_that_holds_a_ring_back_is_named_and_root_can_see_that(namespaces)
     assert (nics[0]["node"], nics[0]["device"], nics[0]["status"]) == ("n4", "rail1", "slow")
     assert [nic for nic in nics if nic["fault"]] == nics[:1]
     assert "no burst was sent" in watch_json(lab, job, "--interval=1s", "--passive")["reason"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("speed, verdict, expected", [(2 / 3, "faulty", ["n2 mlx5_1 slow"]), (1, "healthy", [])])
+def test_bursts_on_modelled_infiniband(namespaces, build_dir, speed, verdict, expected):
+    lab, cluster = namespaces, ModelCluster(build_dir, slow_infiniband, 5)
+    for node in cluster.nodes.values():
+        for port in node.ports:
+            port.foreign_gbps = RAIL_MBIT / 1000 / 3
+    cluster.nodes["n2"].ports[1].speed = speed
+    job = start(lab, "sleep 600")
+    with cluster.on_lab(lab, cores=8) as model:
+        assert standing_out(watch_until(lab, job, verdict, env=model)["nics"]) == expected
 
 
 @pytest.mark.slow
@@ -89,6 +104,7 @@ def test_a_one_way_flow_into_a_cut_link(namespaces, node_count, expected):
     assert standing_out(nics) == expected and "loss_percent" not in nics[0]
 
 
+@pytest.mark.slow
 def test_a_job_that_sends_over_the_management_port_leaves_rdma_unused(guests):
     lab = guests
     for node in lab.nodes:

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 
 from lab import USER, Lab
@@ -52,18 +53,20 @@ def watch(lab: Lab, job: str, *options: str, status: int, user: str = USER) -> s
     return done.stdout + done.stderr
 
 
-def watch_json(lab: Lab, job: str, *options: str, user: str = USER) -> Json:
-    done = lab.run(["rdma-probe", "watch", "--job", job, "--json", *options], user=user)
+def watch_json(lab: Lab, job: str, *options: str, user: str = USER, env: Mapping[str, str] | None = None) -> Json:
+    done = lab.run(["rdma-probe", "watch", "--job", job, "--json", *options], user=user, env=env)
     assert done.stdout, done.stderr
     document: Json = json.loads(done.stdout)
     assert done.returncode == STATUSES[document["verdict"]]
     return document
 
 
-def watch_until(lab: Lab, job: str, verdict: str, *options: str, user: str = USER) -> Json:
+def watch_until(lab: Lab, job: str, verdict: str, *options: str, user: str = USER,
+                env: Mapping[str, str] | None = None) -> Json:
     """On a starved machine a watch may rightly prove nothing, and is then repeated. It must never be wrong."""
     for _ in range(10):
-        document = watch_json(lab, job, *options, user=user)
+        document = watch_json(lab, job, *options, user=user, env=env)
+        print(document["verdict"], document.get("reason", ""))
         if document["verdict"] != "untested":
             break
     assert document["verdict"] == verdict, document

@@ -56,8 +56,7 @@ void tell_how_nics_were_chosen(const RunRecord& run) {
   std::string used = "no " + name;
   for (const Inventory& node : run.nodes) {
     const auto setting = std::ranges::find(node.nccl_settings, name, &NcclSetting::name);
-    if (setting != node.nccl_settings.end())
-      used = fmt::format("{}={} from {}", name, printable(setting->value), setting->source);
+    if (setting != node.nccl_settings.end()) used = fmt::format("{}={} from {}", name, setting->value, setting->source);
   }
   tell(
       fmt::format("the check chose its NICs with {}, and cannot see what the script exports; if the job uses others, "

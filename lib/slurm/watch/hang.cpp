@@ -53,7 +53,7 @@ std::optional<Hang> explain_hang(const JobSample& sample, const JobNics& nics, c
     cut_nodes.insert(nics.node_of(nic));
   }
 
-  hang.reason = hang.ranks.empty() ? "NCCL's ranks wait in different collectives"
+  hang.reason = hang.ranks.empty() ? "NCCL's ranks stand still at different counts of collectives"
                                    : fmt::format("the job awaits {}, which {}", ranks_in_words(hang.ranks),
                                                  silent ? "NCCL cannot reach" : "has yet to begin a collective");
   if (!cut.empty()) {
@@ -62,7 +62,8 @@ std::optional<Hang> explain_hang(const JobSample& sample, const JobNics& nics, c
     hang.reason += fmt::format("; the link of {} is cut{}", nics.label(cut.front()),
                                cut.size() > 1 ? fmt::format(", or that of {} more", cut.size() - 1) : "");
   } else if (hang.ranks.empty()) {
-    hang.reason += "; no one rank holds them up, so check that all call the same collectives in the same order";
+    hang.reason +=
+        "; no single rank is seen to hold them up, so check that all call the same collectives in the same order";
   } else if (!all_placed) {
     hang.reason += "; no watched NIC has that address, so its node may be down";
   } else if (is_one_node || std::ranges::includes(reached_nodes, awaited_nodes)) {

@@ -69,9 +69,9 @@ TEST_CASE("bursts that could not fill the ports prove neither fault nor health")
 
 TEST_CASE("where the hosts limit every burst, a port with less of the job's traffic is no fault") {
   JobSample job = lock_step_job(6, 30);
-  job.nodes[1].nics[0].send_gbps = job.nodes[1].nics[0].receive_gbps = 0;
+  job.nodes[1].nics[0].send_gbps = job.nodes[1].nics[0].receive_gbps = 5;
   for (Burst& burst : add_bursts(job, {}).bursts)
-    burst = {burst.from, burst.to, burst.round, 25, {burst.from == 1 ? 25.0 : 55.0, burst.to == 1 ? 25.0 : 55.0}};
+    burst = {burst.from, burst.to, burst.round, 25, {burst.from == 1 ? 30.0 : 55.0, burst.to == 1 ? 30.0 : 55.0}};
   CHECK(rank_nics(job, {}).verdict == Verdict::untested);
 }
 
