@@ -36,7 +36,7 @@ def test_bursts_on_modelled_infiniband(namespaces, build_dir, speed, verdict, ex
     cluster.nodes["n2"].ports[1].speed = speed
     job = start(lab, "sleep 600")
     with cluster.on_lab(lab, cores=8) as model:
-        assert standing_out(watch_until(lab, job, verdict, env=model)["nics"]) == expected
+        assert standing_out(watch_until(lab, job, verdict, "--dev=mlx5_0,mlx5_1", env=model)["nics"]) == expected
 
 
 @pytest.mark.slow

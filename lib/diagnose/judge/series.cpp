@@ -153,8 +153,12 @@ class SeriesReview {
 
     if (is_named(suspect) && grades_.baselines.is_like_its_own_rail(example))
       return warn_of_uneven_rail(example, halves);
-    if (is_named(suspect) &&
-        (suspect.distinct || part == Part::rail || part == Part::fabric || made.port == made.peer)) {
+    // With two nodes, the other may be slow on all its NICs.
+    const bool peer_explains_it = fabric_.nodes.size() == 2 && part == Part::nic && example.score > 0 &&
+                                  own != grades_.poor_halves().end() && !own->second.met_witness &&
+                                  !parts_.trained_low(made.port);
+    if (is_named(suspect) && ((suspect.distinct && !peer_explains_it) || part == Part::rail || part == Part::fabric ||
+                              made.port == made.peer)) {
       for (const PortId port : made.members) within_a_named_set_.try_emplace(port, part);
       return conclude(std::move(made));
     }
@@ -175,7 +179,7 @@ class SeriesReview {
     for (const std::uint32_t source : suspect.sources) {
       const Flow& flow = flow_of(source);
       const Flow& example = flow.path == flow_of(suspect.example).path ? flow_of(suspect.example) : flow;
-      if (flow.from == flow.to ||
+      if (flow.from == flow.to || grades_.rival_of(flow) ||
           (!fabric_.on_one_rail(grades_.link_of(flow)) && &example != &flow_of(suspect.example)))
         continue;
       conclude(conclusion_of(Part::link, example, example.from, suspect.failed_retests));
@@ -194,12 +198,34 @@ class SeriesReview {
     draft_.add(std::move(made));
   }
 
-  void review_links(const Suspect& suspect, Part part) {
+  // The dips of two NICs may follow each other, and look like their link's. So between two of its failures each must do
+  // well with another peer. Gives the trial after which the link must still fail, or none while that is being asked.
+  std::optional<std::uint32_t> check_ends(const Suspect& link) {
+    const auto first = std::find_if(link.sources.begin(), link.sources.end(),
+                                    [&](auto source) { return grades_.ends_were_good(flow_of(source)); });
+    if (first == link.sources.end()) return UINT32_MAX;
+    const Flow& failure = flow_of(*first);
+    std::optional<std::uint32_t> latest = 0;
+    for (const HalfId half : {failure.from, failure.to}) {
+      const std::vector<std::uint32_t>& good = grades_.poor_halves().at(half).good_retests;
+      const auto next = std::upper_bound(good.begin(), good.end(), failure.trial);
+      if (next == good.end()) ask(half, true), ask(half, false), latest.reset();
+      if (latest) latest = std::max(*latest, *next);
+    }
+    return latest;
+  }
+
+  void review_links(Suspect suspect, Part part) {
     const Flow& example = flow_of(suspect.example);
     const Link link = grades_.link_of(example);
     if (draft_.is_accounted_for(link.server) || draft_.is_accounted_for(link.client) || draft_.flows.lost(link)) return;
     const std::uint32_t retests = suspect.failed_retests + suspect.excused_retests;
-    const bool repeat = needs_proof(suspect) && (is_reach() || routes_before_.of(link) == Route::clear);
+    const bool may_be_dips = part == Part::link && suspect.proved && grades_.series.metric == Metric::bandwidth &&
+                             example.score > 0 && grades_.ends_are_good(example);
+    const std::optional<std::uint32_t> must_fail_after = may_be_dips ? check_ends(suspect) : 0;
+    suspect.proved &= must_fail_after && flow_of(suspect.sources.back()).trial >= must_fail_after;
+    const bool repeat =
+        must_fail_after && needs_proof(suspect) && (is_reach() || routes_before_.of(link) == Route::clear);
     if (repeat || (suspect.proved && (part == Part::link || !suspect.distinct))) {
       const Flow& asked = flow_of(suspect.sources[retests * 7 % suspect.sources.size()]);
       const HalfRecord& from = grades_.poor_halves().at(asked.from);
@@ -268,7 +294,6 @@ class SeriesReview {
     for (const HalfId half : unproved) {
       const HalfRecord& record = grades_.poor_halves().at(half);
       const Flow& example = *record.example;
-      if (grades_.series.metric == Metric::least_latency && !grades_.is_good(example.other(half))) continue;
       draft_.diagnosis.statuses[port_of(half)] = NicStatus::unknown;
       const bool explained = grades_.took_a_bad_route(example) || draft_.is_accounted_for(port_of(example.other(half)));
       if (!settled_.contains(half)) ask(half, explained && is_reach());
