@@ -55,7 +55,8 @@ class Rank:
             lines += ["INCOMPLETE", f"  Missing communicator data from {len(missing)} job processes"]
             lines += [f"  Process {self.pid_of(rank)} on node {self.addresses[rank]} managing GPU 0"
                       for rank in missing]
-            lines += ["", "#0-0 (00c0ffee00c0ffee) INCOMPLETE", f"  Missing communicator data from {len(missing)} ranks"]
+            lines += ["", "#0-0 (00c0ffee00c0ffee) INCOMPLETE",
+                      f"  Missing communicator data from {len(missing)} ranks"]
             lines += [f"  Rank {rank} {place(rank)}" for rank in missing]
         lines += ["Warnings", "========", ""]
         groups = Counter(answer[1] for answer in answers if answer).most_common()
