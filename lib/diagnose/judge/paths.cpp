@@ -141,7 +141,8 @@ class PathReview {
     std::erase_if(peers, [&](LeafId each) { return each != own && suspect_leaves_[each]; });
     if (!peers.empty()) peer = *peers.begin();
     const auto clears_the_peer = [&](const SweepResult& sweep) {
-      return is_clean(sweep) && (leaves_.of(sweep.link.server) == peer) != (leaves_.of(sweep.link.client) == peer);
+      const std::set ends{leaves_.of(sweep.link.server), leaves_.of(sweep.link.client)};
+      return is_clean(sweep) && ends.size() == 2 && ends.contains(peer) && !ends.contains(own);
     };
     if (!suspect.distinct || suspect.part.kind == spine || peers.size() > 1 || peer == own ||
         (suspect.part.kind == uplinks && std::any_of(sweeps_.begin(), sweeps_.end(), clears_the_peer)))
