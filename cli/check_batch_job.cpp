@@ -19,7 +19,7 @@ protocol::OnFail on_fail_of_the_site(const std::optional<std::string>& argument)
 }  // namespace
 
 ExitStatus check_batch_job_command(const cli::Arguments& arguments) {
-  cli::CommandLine line("rdma-probe check-batch-job", "The check of `sbatch --rdma-probe`. The plugin starts it.");
+  cli::CommandLine line("rdma-probe check-batch-job", "The check of a whole job. The plugin starts it.");
   std::optional<std::string> mode;
   std::optional<std::string> site_on_fail;
   bool only_options = false;
@@ -42,7 +42,14 @@ ExitStatus check_batch_job_command(const cli::Arguments& arguments) {
       "--least-nodes", [&](const std::string& text) { check.least_nodes = parse_number<std::size_t>(text); }, "COUNT",
       "The lower end of sbatch's --nodes");
   line.flag("--spares-left-out", check.spares_left_out, "The job was submitted without its spares");
-  line.flag("--unasked", check.unasked, "The site's min_nodes asks for the check");
+  line.option(
+      "--min-nodes",
+      [&](const std::string& text) {
+        check.unasked = true;
+        check.min_nodes = parse_number<std::size_t>(text).value_or(0);
+      },
+      "COUNT", "The site asks for the check of jobs of this size");
+  line.option("--before-step", check.before_step, "STEP", "srun asks for it, before the first step of its job");
   line.option("--site-on-fail", site_on_fail, "POLICY", "The value of on_fail in plugstack.conf");
   options.declare(line);
   line.parse(arguments);
@@ -58,7 +65,7 @@ ExitStatus check_batch_job_command(const cli::Arguments& arguments) {
     check.settings.gate.on_fail = on_fail_of_the_site(site_on_fail);
   }
   check.probe_arguments = options.command_line_words();
-  check.probe_arguments.emplace_back("--before-script");
+  check.probe_arguments.push_back("--before-step=" + check.before_step.value_or("batch"));
   if (!mode.value_or("").empty()) check.probe_arguments.push_back("--mode=" + mode.value_or(""));
   site::check_batch_job(check);
   return ExitStatus::healthy;

@@ -5,6 +5,7 @@
 #include "base/config_file.hpp"
 #include "base/hostlist.hpp"
 #include "base/text.hpp"
+#include "base/units.hpp"
 #include "cli/commands.hpp"
 #include "job/trust.hpp"
 #include "options/settings.hpp"
@@ -26,6 +27,7 @@ ExitStatus patrol_command(const cli::Arguments& arguments) {
         if (settings.nodes.empty()) throw UsageError("-w takes a list of nodes, such as gpu07 or 'gpu[01-04]'");
       },
       "HOSTS", "Test only these nodes, drained or not, against idle nodes like them");
+  line.flag("--requested", settings.only_requested, "Test only the nodes that jobs have found bad");
   line.option("--user", settings.user, "NAME", "Run its jobs as this user, where root may run none");
   line.flag("--drain", settings.acts, "Drain nodes whose own NIC is bad, and resume those that are good again");
   line.option(
@@ -36,15 +38,21 @@ ExitStatus patrol_command(const cli::Arguments& arguments) {
       "What the reasons of its drains start with");
   line.option(
       "--state-dir", [&](const std::string& text) { settings.state_dir = text; }, "DIR",
-      "Where it records its drains (default: /var/lib/rdma-probe)");
+      "Where it keeps its record, and its metrics in fabric.prom (default: /var/lib/rdma-probe)");
+  line.option(
+      "--wait", [&](const std::string& text) { settings.longest_wait = parse_duration(text); }, "TIME",
+      "Wait so long for another patrol to end (default: not at all)");
   // Its thresholds decide which nodes root drains.
   if (std::error_code unknown; geteuid() == 0 && exists(config_path(), unknown)) {
     if (const auto reason = job::why_untrusted(config_path()))
       throw UsageError("the patrol cannot trust its configuration: {}", *reason);
   }
   options::Options options = options::site_options();
-  options.declare_table(line);
+  // The patrol starts no command, and runs no soak.
+  options.declare_table(line, {"on-fail", "fault-status", "spares", "max-requeues", "pattern"});
   line.parse(arguments);
+  if (settings.only_requested && !settings.nodes.empty())
+    throw UsageError("--requested takes its nodes from jobs' findings; leave out either it or -w");
   const std::string mode_name = to_lower(mode.value_or("scan"));
   settings.runs_nccl = mode_name == name_of(Mode::nccl);
   if (!settings.runs_nccl && mode_name != name_of(Mode::scan))

@@ -99,7 +99,7 @@ ExitStatus coordinate_step_command(const cli::Arguments& arguments) {
   std::optional<std::string> mode;
   std::optional<std::string> nodes;
   coordinator::LaunchRequest request{.agent_path = own_program_path()};
-  bool before_script = false;
+  std::optional<std::string> before_step;
   bool no_files = false;
   std::optional<std::string> output_suffix;
   options::Options options = options::site_options();
@@ -107,12 +107,12 @@ ExitStatus coordinate_step_command(const cli::Arguments& arguments) {
   command_line.option("--nodelist", nodes, "HOSTS", "The nodes (default: the job's)");
   command_line.option(
       "--srun-option", [&](const std::string& word) { request.arguments.push_back(word); }, "WORD", "For srun");
-  command_line.flag("--before-script", before_script, "It is the check of a batch job");
+  command_line.option("--before-step", before_step, "STEP", "It is the check of a job, before this step or `batch`");
   command_line.flag("--no-files", no_files, "The caller writes the output files");
   command_line.option("--output-suffix", output_suffix, "TEXT", "For the output files' names, before the extension");
   options.declare(command_line);
   command_line.parse(arguments);
-  const options::Spelling spelling = before_script ? options::Spelling::srun : options::Spelling::run;
+  const options::Spelling spelling = before_step ? options::Spelling::srun : options::Spelling::run;
   return options::with_spelling(spelling, [&] {
     options::RunSettings settings = options::make_settings(options, mode.value_or(""));
     if (no_files) settings.outputs.clear();
@@ -125,7 +125,8 @@ ExitStatus coordinate_step_command(const cli::Arguments& arguments) {
     launcher->srun_call = {};
     launcher->may_requeue = false;
     launcher->report_descriptor = site::report_descriptor;
-    if (before_script) launcher->step_id = "batch";
+    launcher->step_id = before_step;
+    launcher->tells_site = before_step.has_value();
     return coordinator::coordinate(settings, *launcher);
   });
 }

@@ -1,9 +1,13 @@
 add_subdirectory(man)
 
 install_with_paths("${CMAKE_CURRENT_SOURCE_DIR}/rdma-probe.nhc" rdma-probe.nhc tools)
-install_with_paths("${PROJECT_SOURCE_DIR}/etc/systemd/rdma-probe-patrol.service.in" rdma-probe-patrol.service tools)
-install(FILES "${PROJECT_SOURCE_DIR}/etc/systemd/rdma-probe-patrol.timer"
-        DESTINATION "${CMAKE_INSTALL_DATADIR}/rdma-probe" COMPONENT tools)
+foreach(service rdma-probe-patrol.service rdma-probe-requests.service)
+  install_with_paths("${PROJECT_SOURCE_DIR}/etc/systemd/${service}.in" ${service} tools)
+endforeach()
+foreach(file systemd/rdma-probe-patrol.timer systemd/rdma-probe-requests.path monitoring/prometheus-alerts.yml
+             monitoring/grafana-dashboard.json)
+  install(FILES "${PROJECT_SOURCE_DIR}/etc/${file}" DESTINATION "${CMAKE_INSTALL_DATADIR}/rdma-probe" COMPONENT tools)
+endforeach()
 install(FILES "${PROJECT_SOURCE_DIR}/docs/report.schema.json" DESTINATION "${CMAKE_INSTALL_DATADIR}/rdma-probe"
         COMPONENT tools)
 foreach(program rdma-probe slurm-nodeconf)

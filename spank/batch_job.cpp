@@ -13,24 +13,6 @@
 namespace rdma_probe::plugin {
 namespace {
 
-std::optional<std::string> site_argument(std::span<char*> arguments, std::string_view prefix) {
-  for (const std::string_view argument : arguments) {
-    if (to_lower(argument).starts_with(prefix)) return std::string(argument.substr(prefix.size()));
-  }
-  return std::nullopt;
-}
-
-// The job's PATH need not have Slurm's commands.
-std::vector<std::string> check_environment(spank_t spank) {
-  std::vector<std::string> environment = task_environment(spank);
-  std::erase_if(environment, [](const std::string& entry) { return entry.starts_with("PATH="); });
-  std::error_code ignored;
-  const Path slurm_prefix = std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path().parent_path();
-  environment.push_back(fmt::format("PATH={}:{}:/usr/bin:/bin", task_variable(spank, "PATH").value_or("/usr/bin"),
-                                    (slurm_prefix / "bin").string()));
-  return environment;
-}
-
 std::optional<int> unchecked_status(spank_t spank) {
   return parse_number<int>(task_variable(spank, unchecked_status_variable).value_or(""));
 }
@@ -44,7 +26,7 @@ bool is_told_to_end() {
 int run_check(spank_t spank, const std::vector<std::string>& arguments, bool asked, int status_if_unchecked) {
   CheckAnswer answer;
   try {
-    answer = run_check_process(arguments, check_environment(spank));
+    answer = run_check_process(arguments, {check_environment(task_environment(spank))});
   } catch (const std::exception& error) {
     slurm_error("rdma-probe: untested: %s", error.what());
   }
@@ -77,12 +59,9 @@ void check_batch_job(spank_t spank, std::span<char*> site_arguments) {
   const auto mode = std::find(arguments.begin(), arguments.end(), "--mode");
   if (arguments.end() - mode > 1 && means_off(mode[1])) return;
   if (!asked) {
-    const auto min_nodes = parse_number<std::uint32_t>(site_argument(site_arguments, "min_nodes=").value_or(""));
     const auto nodes = parse_number<std::uint32_t>(task_variable(spank, "SLURM_JOB_NUM_NODES").value_or(""));
-    if (min_nodes.value_or(0) == 0 || nodes < min_nodes) return;
-    arguments = {"--unasked"};
-    if (const auto on_fail = site_argument(site_arguments, "on_fail="))
-      arguments.push_back("--site-on-fail=" + *on_fail);
+    arguments = unasked_check_arguments(site_arguments, nodes.value_or(0));
+    if (arguments.empty()) return;
   }
   const Cancellable while_waiting;
   // A requeue brings SIGTERM at once. This process must outlast the check, whose work its end would cut short.

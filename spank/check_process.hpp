@@ -1,7 +1,8 @@
 #pragma once
 
-// `rdma-probe check-batch-job`, as sbatch and the batch host run it. protocol/batch.hpp lists what it says.
+// `rdma-probe check-batch-job`, as sbatch, the batch host and srun run it. protocol/batch.hpp lists what it says.
 
+#include <functional>
 #include <map>
 
 #include "plugin.hpp"
@@ -22,8 +23,18 @@ struct CheckAnswer {
   std::map<std::string, std::string> variables;
 };
 
+// Those of the site's check for a job of so many nodes, or none if the plugin's line does not ask for one.
+std::vector<std::string> unasked_check_arguments(std::span<char*> site_arguments, std::uint32_t node_count);
+// The job's PATH need not have Slurm's commands.
+std::vector<std::string> check_environment(std::vector<std::string> environment);
+
+struct CheckCall {
+  std::optional<std::vector<std::string>> environment;
+  bool reports_to_stderr = false;
+  std::function<bool()> gives_up;  // asked at least once a second
+};
+
 // Throws Error if the program cannot start.
-CheckAnswer run_check_process(const std::vector<std::string>& arguments,
-                              std::optional<std::vector<std::string>> environment = std::nullopt);
+CheckAnswer run_check_process(const std::vector<std::string>& arguments, const CheckCall& call = {});
 
 }  // namespace rdma_probe::plugin

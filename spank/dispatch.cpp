@@ -47,7 +47,8 @@ int slurm_spank_init_post_opt(spank_t spank, int /*argc*/, char** /*argv*/) {
   return in_context(S_CTX_LOCAL, start_coordinator);
 }
 
-int slurm_spank_local_user_init(spank_t spank, int /*argc*/, char** /*argv*/) {
+int slurm_spank_local_user_init(spank_t spank, int argc, char** argv) {
+  in_context(S_CTX_LOCAL, [&] { check_before_first_step(spank, std::span(argv, argc)); });
   return in_context(S_CTX_LOCAL, [&] { announce_step(spank); });
 }
 

@@ -33,6 +33,9 @@ void register_options(spank_t spank);
 void notice_probe_arguments();
 void start_coordinator();
 void announce_step(spank_t spank);
+// Whether this step has --rdma-probe, be it `off`.
+bool has_probe_option();
+void check_before_first_step(spank_t spank, std::span<char*> site_arguments);
 bool is_only_spank_plugin();
 // Only a fresh start can change the command line of srun or sbatch. It returns if that fails.
 void restart_as(const std::vector<std::string>& words, const char* marker_variable);

@@ -332,6 +332,8 @@ void start_coordinator() {
   or_leave_srun(launch_coordinator);
 }
 
+bool has_probe_option() { return state().wanted; }
+
 void announce_step(spank_t spank) {
   SrunState& srun = state();
   const bool has_shell_gate = std::exchange(srun.is_padded, false);

@@ -1,6 +1,7 @@
 """Fixtures for all the pytest suites. See docs/labs.md."""
 
 import os
+import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -38,6 +39,11 @@ def sample_data() -> Path:
     if not folder.is_dir():
         pytest.skip("the captured machines are not in ../shared/data beside the checkout")
     return folder
+
+
+@pytest.fixture(scope="session")
+def promtool() -> str:
+    return os.environ.get("PROMTOOL") or shutil.which("promtool") or pytest.skip("no promtool in PATH or $PROMTOOL")
 
 
 @pytest.fixture(scope="session")

@@ -154,6 +154,13 @@ bool write_outputs(const RunRecord& report, const std::vector<Path>& paths) {
   return tell_complaints(try_outputs(report, paths));
 }
 
+bool is_metrics_path(const Path& path) { return renderer_for(path) == render_prometheus; }
+
+bool write_metrics(std::string_view text, const RunRecord& report, const std::vector<Path>& paths) {
+  // They hold no results that would need rescuing.
+  return tell_complaints(write_each(report, paths, {{render_json, ""}, {render_prometheus, text}}));
+}
+
 bool convert_report(const Path& file, const std::vector<Path>& paths) {
   const auto wanted = [&](Renderer render) {
     return std::any_of(paths.begin(), paths.end(), [&](const Path& path) { return renderer_for(path) == render; });

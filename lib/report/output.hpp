@@ -19,6 +19,9 @@ void check_output_paths(const std::vector<Path>& paths);
 bool write_outputs(const RunRecord& report, const std::vector<Path>& paths);
 // The same for a report that is saved already. Its JSON is copied as it is, with whatever a later release put in it.
 bool convert_report(const Path& file, const std::vector<Path>& paths);
+bool is_metrics_path(const Path& path);
+// Writes `text` to each of these paths, whose names are filled in from `report`.
+bool write_metrics(std::string_view text, const RunRecord& report, const std::vector<Path>& paths);
 struct WrittenOutputs {
   bool complete = true;
   std::string complaints;  // lines for stderr

@@ -48,6 +48,12 @@ void refuse_other_contexts(const Hook& hook) {
 
 ExitStatus hook_main(const Hook& hook, const std::string& program, const HookOptions& options) {
   job::Watchdog watchdog(base_time_limit, 0);
+  if (hook.run_on_controller != nullptr && environment_value("SLURM_SCRIPT_CONTEXT") == hook.kind + "_slurmctld") {
+    const job::Job ended = job::job_from_environment();
+    job::open_log(program, fmt::format("job {}", ended.id), "/dev/log");
+    if (!options.dry_run) hook.run_on_controller(ended);
+    return ExitStatus::healthy;
+  }
   HookRun run{tcpx::load_trusted_hook_settings(options.config ? Path(*options.config) : config_path()), {}, watchdog};
   if (options.sysroot) run.settings.job.sysroot = std::filesystem::absolute(*options.sysroot);
   const auto id = job::parse_job_id(environment_value("SLURM_JOB_ID").value_or(""));

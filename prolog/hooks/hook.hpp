@@ -25,6 +25,8 @@ struct Hook {
   // Both give false if the node cannot serve jobs as it is.
   bool (*run)(const HookRun&);
   bool (*dry_run)(const HookRun&);
+  // As EpilogSlurmctld, where it runs as SlurmUser and has no settings. Null if it has no work there.
+  void (*run_on_controller)(const job::Job&) = nullptr;
 };
 
 // The body of main(). Only `run` and `dry_run`, or a wrong option, can make the status non-zero.

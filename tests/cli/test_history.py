@@ -1,5 +1,7 @@
 """`rdma-probe history`, on made-up reports and on one that release 1.0.0 wrote."""
 
+import csv
+import datetime
 import json
 import random
 import subprocess
@@ -69,6 +71,58 @@ def test_a_card_is_followed_to_another_node_and_its_replacement_starts_clean(his
     save(tmp_path, night(1, {}, {"n1": "aa"}, [slow_nic("n1", 0)]),
          night(2, {}, {"n1": "bb", "n5": "AA"}, [slow_nic("n5", 0)]), night(3, {}, {"n1": "bb"}, [slow_nic("n1", 0)]))
     assert marked(history(".", "--json", "99.json")) == {("n5", "mlx5_0"): "repeat"}
+
+
+def night_of(day, seen):
+    """n3's first NIC is good, unknown, or has a finding with this code. It is not there if that is `missing`."""
+    document = night(day, {}, findings=[] if seen in ("good", "unknown") else [slow_nic("n3", 0) | {"code": seen}])
+    devices = document["nodes"][3]["devices"]
+    devices[0]["status"] = seen if seen in ("good", "unknown") else "bad"
+    if seen == "missing":
+        del devices[0]
+        document["results"] = [each for each in document["results"] if each["rail"] == 1]
+    return document
+
+
+@pytest.mark.parametrize("sightings, outages", [
+    ("slow slow slow", 1), ("slow unknown slow", 1), ("slow unreachable port-down slow good", 1), ("slow good slow", 2),
+    ("port-down slow port-down", 2), ("missing missing good", 1), ("missing good missing", 2)])
+def test_outages_are_counted_and_not_sightings(history, tmp_path, sightings, outages):
+    save(tmp_path, *(night_of(day, seen) for day, seen in enumerate(sightings.split(), start=1)))
+    done = history(".", "--json")
+    assert marked(done) == ({("n3", "mlx5_0"): "repeat"} if outages > 1 else {})
+    assert [nic["outages"] for nic in json.loads(done.stdout)["nics"] if nic["failures"]] == [outages]
+
+
+def test_copies_of_a_report_mark_nothing(history, tmp_path):
+    save(tmp_path, *[night(1, {"n3": 40}, findings=[slow_nic("n3", 0)])] * 3)
+    assert marked(history(".", "--json")) == {}
+
+
+@pytest.mark.parametrize("with_retests", [True, False])
+def test_in_a_year_of_real_outages_the_nodes_that_were_seen_in_two_repeat(history, tmp_path, sample_data, with_retests):
+    def scan(day, names):
+        findings = [slow_nic(name, 0) | {"code": codes.get(fault, "unreachable")}
+                    for name, start, end, fault in outages if start <= day < end and name in names]
+        time = datetime.datetime(2026, 1, 1) + datetime.timedelta(days=day)
+        document = report("scan", [node(name, 1) for name in names], [], findings)
+        (tmp_path / f"{day}-{names[0]}.json").write_text(json.dumps(document | {"finished_at": f"{time:%FT%TZ}"}))
+
+    codes = {"Link Down": "port-down", "NIC Link Speed low": "odd-rate", "NIC PCI link Width low": "slow"}
+    with open(sample_data / "measured/network-outages.csv") as rows:
+        outages = [(f"n{row['node']}", float(row["start_day"]), float(row["end_day"]), row["fault"])
+                   for row in csv.DictReader(rows)]
+    days = range(350)
+    seen = [(name, end) for name, start, end, _ in outages if any(start <= day < end for day in days)]
+    for day in days:
+        scan(day, sorted({outage[0] for outage in outages}))
+    for name, end in seen if with_retests else []:
+        scan(end, [name])
+    twice = {name for name, _ in seen if sum(other == name for other, _ in seen) > 1}
+    assert len(twice) == 8
+    # Node 41 has the same fault in six scans running. It was mended, and failed again, between two of them.
+    unseen = set() if with_retests else {"n41"}
+    assert marked(history(".", "--json")) == {(name, "mlx5_0"): "repeat" for name in twice - unseen}
 
 
 def test_our_own_layout_is_read_by_its_summary_and_a_damaged_file_is_named(history, tmp_path, build_dir):

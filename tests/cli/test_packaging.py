@@ -44,8 +44,14 @@ def test_the_example_slurm_conf_cannot_replace_a_sites_prolog_flags(prefix):
         f"Prolog={prefix}/sbin/rdma-probe-prolog", f"Epilog={prefix}/sbin/rdma-probe-epilog"]
 
 
-def test_the_patrols_timer_is_shipped_and_its_service_only_looks(prefix):
-    service = (prefix / "share/rdma-probe/rdma-probe-patrol.service").read_text()
+def test_the_files_for_requests_and_monitoring_are_shipped(prefix):
+    shipped = {file.name for file in (prefix / "share/rdma-probe").iterdir()}
+    assert shipped >= {"rdma-probe-requests.path", "prometheus-alerts.yml", "grafana-dashboard.json"}
+
+
+@pytest.mark.parametrize("name", ["patrol", "requests"])
+def test_the_patrols_timer_is_shipped_and_its_services_only_look(prefix, name):
+    service = (prefix / f"share/rdma-probe/rdma-probe-{name}.service").read_text()
     assert re.findall(r"^ExecStart=(\S+) patrol (?!.*--drain)", service, re.MULTILINE) == [f"{prefix}/bin/rdma-probe"]
     assert "OnCalendar=" in (prefix / "share/rdma-probe/rdma-probe-patrol.timer").read_text()
 

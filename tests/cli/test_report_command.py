@@ -199,10 +199,7 @@ def test_prometheus_gives_a_scan_by_nic(desk):
 @pytest.mark.parametrize("document", [
     with_awkward_names(pair_report(gbps=None) | {"warnings": [slow_nic("b", 0)]}), sweep_report(),
     matrix_report([[9, 5], [6, None]]), scan_report(5, 2, slow=((3, 1),))], ids=["awkward", "sweep", "matrix", "scan"])
-def test_promtool_accepts_the_metrics(desk, document):
-    promtool = os.environ.get("PROMTOOL") or shutil.which("promtool")
-    if not promtool:
-        pytest.skip("promtool is neither in PATH nor named by $PROMTOOL")
+def test_promtool_accepts_the_metrics(desk, document, promtool):
     check_report(document)
     checked = subprocess.run([promtool, "check", "metrics"], input=desk.convert(document, "prom").read_bytes(),
                              capture_output=True, timeout=60, check=False)

@@ -1,11 +1,13 @@
 """Running the patrol on a lab, and seeing what it did to Slurm."""
 
 import json
+import re
 import shutil
 from collections.abc import Mapping
 from typing import Any
 
 from lab import Lab
+from lab.build import CHECKOUT
 
 OPTIONS = ["--dev=^mgmt", "--duration=50ms", "--timeout=300ms"]
 OURS = "rail2 unreachable (rdma-probe patrol)"
@@ -54,6 +56,22 @@ class Site:
 
     def report(self, name: str) -> Any:
         return json.loads((self.lab.scratch / name).read_text())
+
+    def metric(self, name: str) -> dict[str, float]:
+        """By node, from the patrol's own file."""
+        rows = re.findall(rf'^rdma_probe_{name}{{node="(\w+)".*}} (.*)', (self.state / "fabric.prom").read_text(), re.M)
+        return {node: float(value) for node, value in rows}
+
+    def nodes_with(self, metric: str) -> list[str]:
+        return [node for node, value in self.metric(metric).items() if value]
+
+    def shipped_units(self, options: str = "") -> dict[str, str]:
+        """As they are installed, with these PATROL_OPTIONS. The services write to `log` in the scratch folder."""
+        self.lab.set_config('[probe]\ndev = "^mgmt"\nduration = "50ms"\ntimeout = "300ms"\n')
+        units = {file.name.removesuffix(".in"): file.read_text().replace("@bindir@", f"{self.lab.prefix}/bin")
+                 for file in (CHECKOUT / "etc/systemd").iterdir()}
+        ours = f'[Service]\nStandardOutput=append:{self.lab.scratch}/log\nEnvironment="PATROL_OPTIONS={options}"\n'
+        return units | {f"{name}.d/lab.conf": ours for name in units if name.endswith(".service")}
 
     def before(self, programs: str, script: str) -> dict[str, str]:
         """The environment in which `script` runs before each of these commands of Slurm."""

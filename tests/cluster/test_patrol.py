@@ -21,11 +21,16 @@ def test_a_cut_node_is_drained_kept_out_and_resumed_and_anothers_drain_is_left_a
     site.patrol("--drain", "--output=night-%t.json", status=1)
     site.assert_tidy({"n2": OURS, "n5": "fan"})
     assert json.loads(next(site.lab.scratch.glob("night-2*Z.json")).read_text())["exclude"] == "n2"
-    assert "n2 stays drained" in site.patrol("--drain", status=0)
+    assert "n2 stays drained" in site.patrol("--drain", "--output=night-%t.json", status=0)
     site.assert_tidy({"n2": OURS, "n5": "fan"})
+    assert site.metric("node_faulty") == site.metric("node_drained") == {"n1": 0, "n2": 1, "n3": 0, "n4": 0}
     site.lab.mend("n2", 2)
-    assert "resumed n2 after 3 clean results" in site.patrol("--drain", status=0)
+    assert "resumed n2 after 3 clean results" in site.patrol("--drain", "--output=night-%t.json", status=0)
     site.assert_tidy({"n5": "fan"})
+    assert site.metric("node_faulty") == site.metric("node_drained") == {"n1": 0, "n2": 0, "n3": 0, "n4": 0}
+    [nic] = [nic for nic in json.loads(site.lab.run("rdma-probe history . --json").stdout)["nics"] if nic["failures"]]
+    assert (nic["node"], nic["outages"]) == ("n2", 1)
+    assert [reading.get("failed", False) for reading in nic["readings"]] == [True, True, False, False, False]
     assert site.lab.run(["srun", "-w", "n2", "true"], user=USER).returncode == 0
     site.lab.end_jobs()
     # Slurm may still show the old reason.
@@ -90,10 +95,25 @@ def test_nothing_is_drained_past_the_cap_or_for_a_dead_rail(site):
     site.lab.cut("n2", 1)
     site.lab.cut("n4", 2)
     assert "--max-drain allows 1" in site.patrol("--drain", status=1)
+    assert site.nodes_with("node_drain_refused") == site.nodes_with("node_faulty") == ["n2", "n4"]
     for node in site.lab.nodes:
         site.lab.cut(node, 2)
     assert "no node is drained for this: rail" in site.patrol("--drain", "--max-drain=5", "--dev=rail1,rail2", status=1)
-    assert list(site.drains()) == ["n2"]
+    assert list(site.drains()) == site.nodes_with("node_drained") == ["n2"]
+    assert site.nodes_with("node_affected") == ["n1", "n3", "n4", "n5"]
+
+
+def test_the_metrics_keep_the_state_of_nodes_that_a_pass_cannot_test(site):
+    site.drain("n5")
+    site.lab.cut("n2", 1)
+    site.patrol("-w", "n[1-4]", status=1)
+    tested = site.metric("node_last_tested_timestamp_seconds")
+    assert list(tested) == ["n1", "n2", "n3", "n4"] and all(abs(at - time.time()) < 600 for at in tested.values())
+    site.lab.run("salloc --no-shell -w n[1-4]", user=USER, check=True)
+    site.patrol("--output=copy.prom", status=3)
+    assert site.metric("node_last_tested_timestamp_seconds") == tested
+    assert (site.nodes_with("node_faulty"), site.nodes_with("node_drained")) == (["n2", "n5"], ["n5"])
+    assert (site.lab.scratch / "copy.prom").read_text() == (site.state / "fabric.prom").read_text()
 
 
 @pytest.mark.slow
@@ -183,6 +203,8 @@ def test_only_root_can_stop_or_steer_the_patrol(site):
 
 def test_bad_options_are_refused(site):
     for options, complaint in [(["--max-drain=many"], "such as 3 or 5%"), (["-p", "none"], "'none'"),
-                               (["-w", "n1,n9"], "no node 'n9'"), (["--user=nobody-here"], "'nobody-here'")]:
+                               (["-w", "n1,n9"], "no node 'n9'"), (["--user=nobody-here"], "'nobody-here'"),
+                               (["--requested", "-w", "n1"], "either it or -w")]:
         assert complaint in site.patrol(*options, status=2)
     assert "--user needs root" in site.patrol("--user=root", status=2, user=USER)
+    assert "--spares" not in site.patrol("--help", status=0)

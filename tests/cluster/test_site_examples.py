@@ -14,17 +14,9 @@ pytest_plugins = ["patrol_fixture"]
 SERVICE, TIMER = "rdma-probe-patrol.service", "rdma-probe-patrol.timer"
 
 
-def shipped_units(site, options=""):
-    service = (CHECKOUT / f"etc/systemd/{SERVICE}.in").read_text().replace("@bindir@", f"{site.lab.prefix}/bin")
-    site.lab.set_config('[probe]\ndev = "^mgmt"\nduration = "50ms"\ntimeout = "300ms"\n')
-    return {SERVICE: service.replace("rdma-probe patrol --", f"rdma-probe patrol {options} --"),
-            TIMER: (CHECKOUT / f"etc/systemd/{TIMER}").read_text(),
-            f"{SERVICE}.d/log.conf": f"[Service]\nStandardOutput=append:{site.lab.scratch}/log\n"}
-
-
 def test_the_timer_starts_the_patrol_whose_unit_fails_only_if_it_can_never_work(site):
     site.lab.cut("n2", 2)
-    units = shipped_units(site) | {f"{TIMER}.d/now.conf": "[Timer]\nOnActiveSec=0\nAccuracySec=1ms\n"}
+    units = site.shipped_units() | {f"{TIMER}.d/now.conf": "[Timer]\nOnActiveSec=0\nAccuracySec=1ms\n"}
     with systemd_with(site.lab, units) as systemd:
         reports = "/var/lib/rdma-probe/reports"
         systemd.run("sh", "-c", f"mkdir -p {reports}; touch -d '40 days ago' {reports}/old.json")
@@ -34,6 +26,7 @@ def test_the_timer_starts_the_patrol_whose_unit_fails_only_if_it_can_never_work(
         log = (site.lab.scratch / "log").read_text()
         assert systemd.show(SERVICE, "Result") == "success" and "would drain n2" in log, log
         assert re.fullmatch(r"20\d{6}T\d{6}Z\.json\n", systemd.run("ls", reports).stdout)
+        assert 'node_faulty{node="n2"} 1' in systemd.run("cat", "/var/lib/rdma-probe/fabric.prom").stdout
         site.assert_tidy({})
         site.set_partition("DisableRootJobs=YES")
         assert systemd.run("systemctl", "start", SERVICE).returncode != 0
@@ -44,7 +37,7 @@ def test_the_timer_starts_the_patrol_whose_unit_fails_only_if_it_can_never_work(
 def test_stopping_the_unit_in_a_retest_drains_the_node_again(site):
     site.drain("n2")
     site.lab.cut("n2", 2)
-    with systemd_with(site.lab, shipped_units(site, "--drain -w n2 --duration=100s")) as systemd:
+    with systemd_with(site.lab, site.shipped_units("--drain -w n2 --duration=100s")) as systemd:
         systemd.run("systemctl", "start", "--no-block", SERVICE)
         eventually(lambda: site.slurm("squeue", "--noheader", "--steps", "--format=%j").count("rdma-probe"), "a step")
         assert systemd.run("systemctl", "stop", SERVICE).returncode == 0

@@ -9,7 +9,7 @@ from .cluster import Lab
 from .errors import wait_until
 
 # What every service and timer depends on by default.
-TARGETS = ("sysinit", "basic", "shutdown", "timers")
+TARGETS = ("sysinit", "basic", "shutdown", "timers", "paths")
 
 
 class Systemd:

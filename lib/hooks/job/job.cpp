@@ -32,7 +32,7 @@ std::optional<int> job_node_count() {
 
 std::string valid_node_name() {
   std::string name = environment_value("SLURMD_NODENAME").value_or("");
-  if (to_lower(name).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-_.") == std::string::npos) return name;
+  if (name.empty() || is_node_name(name)) return name;
   log_warning("SLURMD_NODENAME='{}' is not a node name, and is passed over", name);
   return "";
 }
@@ -52,6 +52,12 @@ std::vector<int> job_gpus() {
 }
 
 }  // namespace
+
+bool is_node_name(std::string_view name) {
+  constexpr std::size_t longest_name = 200;
+  return !name.empty() && name.size() <= longest_name && !name.starts_with('.') &&
+         to_lower(name).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-_.") == std::string::npos;
+}
 
 std::optional<JobId> parse_job_id(std::string_view text) {
   return text.starts_with('0') ? std::nullopt : parse_number<JobId>(text);

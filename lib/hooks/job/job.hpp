@@ -28,6 +28,8 @@ struct Job {
   bool spans_nodes() const { return leader || node_count.value_or(1) > 1; }
 };
 
+// Whether it can be the name of a node, and so of a file.
+bool is_node_name(std::string_view name);
 // Decimal, without sign or leading zeros: one spelling for each job.
 std::optional<JobId> parse_job_id(std::string_view text);
 // The jobs that have an entry named <prefix><id> in the folder.

@@ -41,6 +41,13 @@ std::string_view severity_label(Severity severity) {
   return severity == Severity::error ? "error: " : "warning: ";
 }
 
+void send_to_syslog(const LogTarget& target, Severity severity, std::string_view text) {
+  if (!target.syslog) return;
+  const std::string packet =
+      fmt::format("<{}>{}[{}]: {}", LOG_DAEMON | static_cast<int>(severity), target.program, getpid(), text);
+  send(target.syslog.get(), packet.data(), packet.size(), MSG_NOSIGNAL);
+}
+
 }  // namespace
 
 void open_log(std::string program, std::string subject, const Path& syslog_socket) {
@@ -51,12 +58,12 @@ void write_log(Severity severity, std::string_view message) {
   const LogTarget& target = log_target();
   const std::string text = fmt::format("{}{}{}{}\n", target.subject, target.subject.empty() ? "" : ": ",
                                        severity_label(severity), printable(message));
-  if (target.syslog) {
-    const std::string packet =
-        fmt::format("<{}>{}[{}]: {}", LOG_DAEMON | static_cast<int>(severity), target.program, getpid(), text);
-    send(target.syslog.get(), packet.data(), packet.size(), MSG_NOSIGNAL);
-  }
+  send_to_syslog(target, severity, text);
   std::fputs(fmt::format("{}: {}", target.program, text).c_str(), stderr);
+}
+
+void write_system_log(Severity severity, std::string_view message) {
+  send_to_syslog({.syslog = connect_to_syslog("/dev/log")}, severity, printable(message) + "\n");
 }
 
 }  // namespace rdma_probe::job

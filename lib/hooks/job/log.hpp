@@ -16,6 +16,8 @@ enum class Severity { error = 3, warning = 4, info = 6 };
 void open_log(std::string program, std::string subject, const Path& syslog_socket);
 // One line, made printable. Never waits for a syslog daemon that has stopped reading.
 void write_log(Severity severity, std::string_view message);
+// The same without open_log(), and only to the system log.
+void write_system_log(Severity severity, std::string_view message);
 
 template <class... Args>
 void log_info(fmt::format_string<Args...> format, Args&&... args) {

@@ -13,10 +13,22 @@ namespace rdma_probe::report {
 enum class Trend : std::uint8_t { repeat, declining, marginal, ok };
 RDMA_PROBE_ENUM_NAMES(Trend, "repeat", "declining", "marginal", "ok")
 
+// What one report shows of a NIC.
+enum class Condition : std::uint8_t {
+  unknown,
+  good,
+  poor,  // a finding names it or its node, although it carries traffic
+  dead,
+};
+
 struct NicReading {
   std::uint32_t report = 0;  // an index into History::reports
   std::optional<float> peer_percent;
-  bool failed = false;
+  Condition condition = Condition::unknown;
+  bool is_copy = false;    // of the reading before it
+  bool has_moved = false;  // to another node since then
+
+  bool failed() const { return condition >= Condition::poor; }
 };
 
 struct NicHistory {
@@ -30,6 +42,7 @@ struct NicHistory {
   std::vector<NicReading> readings;  // oldest first
 
   std::size_t failures() const;
+  std::size_t outages() const;
   std::vector<float> peer_percents() const;
 };
 

@@ -1,5 +1,4 @@
 #include <numeric>
-#include <set>
 #include <unordered_map>
 
 #include "base/error.hpp"
@@ -31,6 +30,23 @@ std::vector<Path> report_files(const std::vector<Path>& places) {
   return files;
 }
 
+// By node, device and port. A fault of a whole node has no device.
+using Faults = std::map<std::tuple<std::string, std::string, int>, Condition>;
+
+Faults faults_in(const RunRecord& report) {
+  Faults faults;
+  for (const Finding& finding : report.findings) {
+    // A host setting is no fault of the cards.
+    const bool of_cards = finding.kind == FindingKind::node && finding.code != Cause::misconfigured;
+    if (!finding.node || (!of_cards && (finding.kind != FindingKind::nic || !finding.device))) continue;
+    const bool is_dead =
+        finding.code == Cause::unreachable || finding.code == Cause::port_down || finding.code == Cause::missing;
+    Condition& condition = faults[{*finding.node, finding.device.value_or(""), finding.port.value_or(1)}];
+    condition = std::max(condition, is_dead ? Condition::dead : Condition::poor);
+  }
+  return faults;
+}
+
 // What one report says of one NIC.
 struct Sighting {
   std::uint32_t place = 0;  // its node, device and port, as an index
@@ -42,20 +58,29 @@ class Collector {
  public:
   void add(const Path& file) {
     const RunRecord report = read_report(file, Keep::summary);
-    const auto at_fault = nodes_at_fault(report);
+    Faults faults = faults_in(report);
     std::vector<Sighting>& seen = sightings_.emplace_back();
     reports_.push_back({file.string(), report.finished_at});
     std::unordered_map<std::uint32_t, int> uses_of_card;
     for (const NicRef nic : report.nics()) {
       const Nic& device = report.nic(nic);
-      const std::string& node = report.nodes[nic.node].name;
-      const bool failed = report.summary(nic).blame == Blame::nic ||
-                          (report.summary(nic).blame == Blame::node && at_fault.contains(node));
-      const NicHistory name{node, device.name, device.port, device.card ? device.card->guid : std::nullopt};
-      seen.push_back({index_of(fmt::format("{}\n{}\n{}", node, device.name, device.port), name),
-                      name.guid ? index_of(fmt::format("{}\n{}", to_lower(*name.guid), device.port), name) : 0,
-                      {0, std::optional<float>(report.summary(nic).peer_percent), failed}});
+      const NicSummary& summary = report.summary(nic);
+      const NicHistory name{report.nodes[nic.node].name, device.name, device.port,
+                            device.card ? device.card->guid : std::nullopt};
+      Condition condition =
+          summary.status.value_or(NicStatus::good) == NicStatus::good ? Condition::good : Condition::unknown;
+      if (const auto own = faults.extract({name.node, name.device, name.port})) {
+        condition = own.mapped();
+      } else if (const auto of_node = faults.find({name.node, "", 1}); of_node != faults.end()) {
+        condition = of_node->second;
+      }
+      seen.push_back(sighting_of(name, {0, std::optional<float>(summary.peer_percent), condition}));
       ++uses_of_card[seen.back().card];
+    }
+    // A card that has dropped off its bus is only in the findings.
+    for (const auto& [place, condition] : faults) {
+      const auto& [node, device, port] = place;
+      if (!device.empty()) seen.push_back(sighting_of({node, device, port}, {.condition = condition}));
     }
     // Virtual machines that were cloned can all have one GUID.
     for (Sighting& sighting : seen) sighting.card = uses_of_card[sighting.card] == 1 ? sighting.card : 0;
@@ -81,7 +106,9 @@ class Collector {
             sighting.card != 0 ? sighting.card : card_in[sighting.place];
         NicHistory& nic = nics[card != 0 ? card : sighting.place];
         const NicHistory& place = names_[sighting.place];
+        sighting.reading.has_moved = nic.node != place.node;
         nic = {place.node, place.device, place.port, names_[card].guid, Trend::ok, std::move(nic.readings)};
+        sighting.reading.is_copy = repeats_last_reading(nic, sighting, report, history);
         nic.readings.emplace_back(sighting.reading).report = history.reports.size();
       }
       history.reports.push_back(reports_[report]);
@@ -97,14 +124,17 @@ class Collector {
   }
 
  private:
-  // A host setting is no fault of the cards.
-  static std::set<std::string> nodes_at_fault(const RunRecord& report) {
-    std::set<std::string> nodes;
-    for (const Finding& finding : report.findings) {
-      if (finding.kind == FindingKind::node && finding.code != Cause::misconfigured)
-        nodes.insert(finding.node.value_or(""));
-    }
-    return nodes;
+  Sighting sighting_of(const NicHistory& name, const NicReading& reading) {
+    return {index_of(fmt::format("{}\n{}\n{}", name.node, name.device, name.port), name),
+            name.guid ? index_of(fmt::format("{}\n{}", to_lower(*name.guid), name.port), name) : 0, reading};
+  }
+
+  bool repeats_last_reading(const NicHistory& nic, const Sighting& sighting, std::uint32_t report,
+                            const History& history) const {
+    const std::optional<std::string>& time = reports_[report].finished_at;
+    if (nic.readings.empty() || !time || nic.readings.back().report == history.reports.size()) return false;
+    const NicReading& last = nic.readings.back();
+    return history.reports[last.report].finished_at == time && last.peer_percent == sighting.reading.peer_percent;
   }
 
   std::uint32_t index_of(std::string key, const NicHistory& name) {

@@ -16,6 +16,7 @@ const std::vector<Column> history_columns{{"Status", Align::left},
                                           {"Node", Align::left},
                                           {"Device", Align::left},
                                           {"GUID", Align::left},
+                                          {"Outages"},
                                           {"Failed"},
                                           {"Latest % of peers", Align::left}};
 
@@ -26,6 +27,7 @@ std::vector<std::string> history_row(const NicHistory& nic) {
           nic.node,
           node::device_label(nic.device, nic.port),
           nic.guid.value_or(""),
+          std::to_string(nic.outages()),
           fmt::format("{} of {}", nic.failures(), nic.readings.size()),
           fmt::format("{:.0f}", fmt::join(latest, " "))};
 }
@@ -41,7 +43,8 @@ std::string trend_svg(const NicHistory& nic, std::size_t report_count) {
     const double x =
         6 + (width - 12) * reading.report / static_cast<double>(std::max<std::size_t>(report_count - 1, 1));
     if (reading.peer_percent) points += fmt::format("{:.0f},{:.0f} ", x, y_of(*reading.peer_percent));
-    if (reading.failed) marks += fmt::format(R"(<text x="{:.0f}" y="{}" text-anchor="middle">✕</text>)", x, height - 1);
+    if (reading.failed())
+      marks += fmt::format(R"(<text x="{:.0f}" y="{}" text-anchor="middle">✕</text>)", x, height - 1);
   }
   return fmt::format(
       R"(<svg width="{0}" height="{1}"><path class="grid" d="M0 {2}H{0}"/><polyline class="trend" points="{3}"/>{4}</svg>)",
@@ -81,15 +84,17 @@ std::string history_text(const History& history) {
 
 std::string history_json(const History& history) {
   const auto write_reading = [](JsonWriter& json, const NicReading& reading) {
+    const bool failed = reading.failed();
     json.value(Members{[&](auto&& member) {
       member("report", reading.report);
       member("peer_percent", reading.peer_percent);
-      member("failed", IfSet{reading.failed});
+      member("failed", IfSet{failed});
     }});
   };
   const auto write_nic = [&](JsonWriter& json, const NicHistory& nic) {
     json.value(Members{[&](auto&& member) {
       nic.visit_fields(member);
+      member("outages", nic.outages());
       member("failures", nic.failures());
       member("readings", each_of(nic.readings, write_reading));
     }});

@@ -16,13 +16,29 @@ constexpr float least_fall_percent = 5;
 }  // namespace
 
 std::size_t NicHistory::failures() const {
-  return std::count_if(readings.begin(), readings.end(), [](const NicReading& reading) { return reading.failed; });
+  return std::count_if(readings.begin(), readings.end(), [](const NicReading& reading) { return reading.failed(); });
+}
+
+// One lasts until the NIC is seen to be good, or is moved. A link that has died, come up and died again has had two.
+std::size_t NicHistory::outages() const {
+  std::size_t count = 0;
+  Condition before = Condition::good;
+  bool has_died = false;  // in this outage
+  for (const NicReading& reading : readings) {
+    if (reading.has_moved) before = Condition::good, has_died = false;
+    if (reading.condition == Condition::unknown) continue;
+    const bool dies_again = has_died && before == Condition::poor && reading.condition == Condition::dead;
+    if ((before == Condition::good && reading.failed()) || dies_again) ++count;
+    has_died = reading.failed() && (has_died || reading.condition == Condition::dead);
+    before = reading.condition;
+  }
+  return count;
 }
 
 std::vector<float> NicHistory::peer_percents() const {
   std::vector<float> percents;
   for (const NicReading& reading : readings) {
-    if (reading.peer_percent) percents.push_back(*reading.peer_percent);
+    if (reading.peer_percent && !reading.is_copy) percents.push_back(*reading.peer_percent);
   }
   return percents;
 }
@@ -32,7 +48,7 @@ std::size_t History::marked_nics() const {
 }
 
 Trend trend_of(const NicHistory& nic) {
-  if (nic.failures() > 1) return Trend::repeat;
+  if (nic.outages() > 1) return Trend::repeat;
   const std::vector<float> percents = nic.peer_percents();
   if (percents.size() < readings_of_a_trend) return Trend::ok;
   const std::span<const float> first = std::span(percents).first(readings_of_a_trend);

@@ -17,6 +17,7 @@
 #include "plan/collectives.hpp"
 #include "report/document/document.hpp"
 #include "report/output.hpp"
+#include "site/suspects.hpp"
 
 namespace rdma_probe::coordinator {
 namespace {
@@ -153,6 +154,8 @@ ExitStatus coordinate(const options::RunSettings& settings, Launcher& launcher) 
   const ExitStatus status = cli::status_or_complaint("rdma-probe", [&] {
     report = std::make_shared<const RunRecord>(
         options::with_spelling(launcher.spelling, [&] { return assess(settings, map, launcher, fleet); }));
+    // Before the verdict, which may end the job.
+    if (launcher.tells_site) site::tell_site_of_findings(*report);
     if (launcher.report_descriptor) write_all(*launcher.report_descriptor, report::render_json(*report), Deadline(60s));
     return exit_status_of(report->verdict);
   });

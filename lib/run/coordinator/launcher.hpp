@@ -39,6 +39,7 @@ class Launcher {
   bool command_follows = false;
   bool tasks_may_come_late = false;      // those of the command, where the agents have a step of their own
   bool may_requeue = true;               // unless the caller acts on the verdict itself
+  bool tells_site = true;                // unless the caller is the site's patrol
   std::optional<int> report_descriptor;  // where the caller wants the JSON report
   options::Spelling spelling = options::Spelling::run;
   SrunCall srun_call;

@@ -53,10 +53,11 @@ void Options::read_environment() {
   }
 }
 
-void Options::declare_table(cli::CommandLine& command_line) {
+void Options::declare_table(cli::CommandLine& command_line, const std::vector<std::string_view>& idle) {
   for (const OptionInfo& option : option_table) {
     const std::string names = fmt::format("--{}{}{}", option.name, option.perftest.empty() ? "" : ",", option.perftest);
-    const std::string help = fmt::format("{} (default: {})", option.help, option.by_default);
+    const bool is_idle = std::count(idle.begin(), idle.end(), option.name) > 0;
+    const std::string help = is_idle ? "" : fmt::format("{} (default: {})", option.help, option.by_default);
     const auto take = [this, &option](const std::string& text) {
       if (option.name == "output") refuse_perftest_output(text);
       set(option.name, {text, OptionSource::command_line, std::string(option.name)});

@@ -26,8 +26,8 @@ class Options {
   void read_environment();
   // Declares the table's options and perftest's spellings; parsing the command line then fills this object.
   void declare(cli::CommandLine& command_line);
-  // The same without perftest's other options, whose -p is not Slurm's.
-  void declare_table(cli::CommandLine& command_line);
+  // The same without perftest's other options, whose -p is not Slurm's. --help leaves out the `idle` ones.
+  void declare_table(cli::CommandLine& command_line, const std::vector<std::string_view>& idle = {});
   // The text of --rdma-args.
   void read_argument_string(const std::string& text);
 

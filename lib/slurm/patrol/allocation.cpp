@@ -25,10 +25,11 @@ std::vector<std::string> gpu_options(const NodeKind& kind) {
 
 std::vector<std::string> salloc_command(const AllocationRequest& request) {
   std::vector<std::string> argv = gpu_options(request.kind);
-  // Ten seconds are enough for a scheduler that defers new jobs. With --time-min, a QOS's lower MaxWall will do.
-  argv.insert(argv.begin(), {"salloc", "--quiet", "--exclusive", "--no-kill", "--immediate=10", "--chdir=/",
-                             "--time-min=1", fmt::format("--time={}", request.time_limit.count()),
-                             "--job-name=" + request.job_name, "--partition=" + request.kind.partition.name,
+  // With --time-min, a QOS's lower MaxWall will do.
+  argv.insert(argv.begin(), {"salloc", "--quiet", "--exclusive", "--no-kill",
+                             fmt::format("--immediate={}", request.longest_wait.count()), "--chdir=/", "--time-min=1",
+                             fmt::format("--time={}", request.time_limit.count()), "--job-name=" + request.job_name,
+                             "--partition=" + request.kind.partition.name,
                              fmt::format("--nodes={}-{}", request.least_nodes, request.most_nodes)});
   if (!request.required.empty()) argv.push_back("--nodelist=" + fold_hostlist(request.required));
   if (!request.excluded.empty()) argv.push_back("--exclude=" + fold_hostlist(request.excluded));

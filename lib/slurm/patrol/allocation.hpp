@@ -21,6 +21,7 @@ struct AllocationRequest {
   std::size_t most_nodes = 2;
   std::chrono::minutes time_limit{};
   std::string reservation;
+  std::chrono::seconds longest_wait = 10s;  // enough for a scheduler that defers new jobs
 };
 
 // The nodes could not be had, or kept, this time.

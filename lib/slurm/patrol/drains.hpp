@@ -5,11 +5,16 @@
 #include "base/descriptor.hpp"
 #include "base/files.hpp"
 #include "model/run_record.hpp"
-#include "patrol/slurm_nodes.hpp"
+#include "patrol/node_states.hpp"
 
-// What the patrol drains for, how it knows its own drains, and what it remembers of them.
+// What the patrol drains for, how it knows its own drains, and what it remembers.
 namespace rdma_probe::patrol {
 
+inline constexpr std::string_view nccl_part = "NCCL";
+
+bool is_of_one_node(const Finding& finding);
+// Of such a finding: the NIC, "NICs", or nccl_part.
+std::string faulty_part(const Finding& finding);
 // Whether the finding is a fault of the node's own NICs, rather than of its settings or of anything that it shares.
 bool warrants_drain(const Finding& finding);
 // After the prefix, its first 20 characters name the NIC and the fault, since `sinfo -R` shows no more.
@@ -23,22 +28,29 @@ bool was_found_by_nccl(const std::string& reason);
 // written is a UsageError.
 class DrainRecord {
  public:
-  // Throws Error if another patrol has the folder.
-  explicit DrainRecord(const Path& folder);
+  // Throws Error if another patrol still has the folder after `longest_wait`.
+  explicit DrainRecord(const Path& folder, Duration longest_wait = 0s);
 
   // For its jobs and its reservation. Patrols with other folders may be at work, and have other names.
   const std::string& patrol_name() const { return patrol_name_; }
 
   std::size_t drains_this_week(const std::string& node) const;
-  void add_drains(const Nodes& nodes);
+  void add_drains(const Nodes& drained);
 
   // Why a node was drained before its retest, which Slurm forgets when it is undrained.
   std::optional<std::string> fenced_reason(const std::string& node) const;
   void set_fenced_reasons(std::map<std::string, std::string> reasons);
 
+  // Changes to these are kept by the next save().
+  NodeStates nodes;
+  std::int64_t whole_pass_at_s = 0;
+  std::map<std::string, std::vector<std::int64_t>>
+      requested_at_s;  // per user id, the last hour's scans that drained nothing
+
+  void save() const;
+
  private:
   void load();
-  void save() const;
 
   Path file_;
   Descriptor lock_;

@@ -1,6 +1,7 @@
 #include "patrol/patrol.hpp"
 
 #include <algorithm>
+#include <ctime>
 
 #include "base/hostlist.hpp"
 #include "base/text.hpp"
@@ -8,6 +9,7 @@
 #include "patrol/drains.hpp"
 #include "patrol/fence.hpp"
 #include "patrol/peers.hpp"
+#include "patrol/requests.hpp"
 #include "patrol/waiting.hpp"
 #include "patrol/waiting_jobs.hpp"
 #include "protocol/batch.hpp"
@@ -19,6 +21,8 @@ namespace {
 
 constexpr std::chrono::minutes longest_job = 10min;
 constexpr std::chrono::minutes shortest_job = 2min;
+// A site's epilog may take that long to give back the nodes of the job that asked.
+constexpr std::chrono::seconds longest_wait_for_epilogs = 60s;
 constexpr int clean_results_to_resume = 3;
 constexpr std::size_t drains_to_stay_out = 3;
 // Of two nodes, a fault cannot be put down to either.
@@ -54,25 +58,27 @@ class Patrol {
     const bool is_root = geteuid() == 0;
     if (settings.acts && !is_root) throw UsageError("--drain needs root; without it the patrol says what it would do");
     if (settings.user && !is_root) throw UsageError("--user needs root; leave it out to run the jobs as yourself");
-    if (is_root) record_.emplace(settings.state_dir);
-    job_name_ = record_ ? record_->patrol_name() : "rdma-probe-patrol-" + random_hex(4);
+    if (settings.only_requested && !is_root) throw UsageError("--requested needs root; name nodes with -w instead");
+    if (is_root) record_.emplace(settings.state_dir, settings.longest_wait);
+    job_name_ = record_ ? record_->patrol_name() : std::string(job::patrol_job_prefix) + random_hex(4);
   }
 
   ExitStatus run() {
     if (const Nodes left = record_ ? close_left_fence(*record_) : Nodes(); !left.empty())
       print_progress(fmt::format("{} is drained again: an earlier patrol ended in its retest", fold_hostlist(left)));
-    for (const auto& [kind, group] : groups()) {
-      attempt(&Patrol::scan, kind, group.free);
-      attempt(&Patrol::retest, kind, group.drained);
+    if (record_ && settings_.only_requested) {
+      serve_requests(*record_);
+    } else {
+      make_pass();
     }
-    if (reports_ == 0 && !incomplete_) print_progress("no two like nodes are idle, so nothing was scanned");
     if (!settings_.acts && !chosen_.empty()) print_progress("nothing was changed; --drain would do this");
     if (needs_mending_) return ExitStatus::usage;
     if (found_fault_) return ExitStatus::fault;
-    return reports_ == 0 || incomplete_ ? ExitStatus::untested : ExitStatus::healthy;
+    return !has_verdict_ || incomplete_ ? ExitStatus::untested : ExitStatus::healthy;
   }
 
  private:
+  NodeStates& states() { return record_ ? record_->nodes : unrecorded_states_; }
   bool is_by_name() const { return !settings_.nodes.empty(); }
   bool is_subject(const std::string& node) const { return !is_by_name() || has(settings_.nodes, node); }
 
@@ -82,11 +88,47 @@ class Patrol {
   }
 
   // What stops one kind of node must not keep bad nodes of the next in service.
-  void attempt(void (Patrol::*work)(const NodeKind&, Nodes), const NodeKind& kind, const Nodes& nodes) try {
-    (this->*work)(kind, nodes);
-  } catch (const UsageError& error) {
+  void attempt(const std::function<void()>& work) try { work(); } catch (const UsageError& error) {
     std::fprintf(stderr, "rdma-probe: %s\n", printable(error.what()).c_str());
     needs_mending_ = incomplete_ = true;
+  }
+
+  void make_pass() {
+    for (const auto& entry : groups()) {
+      attempt([&] { scan(entry.first, entry.second.free); });
+      attempt([&] { retest(entry.first, entry.second.drained); });
+    }
+    if (!has_verdict_ && !incomplete_) print_progress("no two like nodes are idle, so nothing was scanned");
+    if (record_ && !is_by_name() && !needs_mending_) record_->whole_pass_at_s = std::time(nullptr);
+    publish();
+  }
+
+  void serve_requests(DrainRecord& record) {
+    const SlurmNodes nodes = list_slurm_nodes(settings_.partitions);
+    Requests requests(record, nodes);
+    for (const std::string& remark : requests.take_remarks()) print_progress(remark);
+    std::set<NodeKind> kinds;
+    for (const std::string& node : requests.nodes()) kinds.insert(nodes.at(node).kind);
+    for (const NodeKind& kind : kinds) attempt([&] { confirm(kind, requests, record); });
+    if (reports_ > 0) publish();
+  }
+
+  // Saves the nodes' states, and writes them as metrics beside those of this pass's scans.
+  void publish() {
+    const SlurmNodes nodes = list_slurm_nodes();
+    std::erase_if(states(), [&](const auto& node) { return !nodes.contains(node.first); });
+    add_node_metrics(states(), nodes, metrics_);
+    std::vector<Path> paths = settings_.outputs;
+    std::erase_if(paths, std::not_fn(report::is_metrics_path));
+    if (record_ && record_->whole_pass_at_s > 0) {
+      metrics_.gauge("patrol_last_pass_timestamp_seconds", "When the patrol last went over all its nodes.")[""] =
+          static_cast<double>(record_->whole_pass_at_s);
+    }
+    if (record_) {
+      attempt([&] { record_->save(); });
+      paths.push_back(settings_.state_dir / "fabric.prom");
+    }
+    needs_mending_ |= !report::write_metrics(metrics_.text(), last_run_, paths);
   }
 
   std::map<NodeKind, Group> groups() {
@@ -116,11 +158,15 @@ class Patrol {
   }
 
   FreeNodes free_nodes(const NodeKind& kind) const {
-    FreeNodes found{list_slurm_nodes(settings_.partitions), {}, time_until_planned_jobs()};
+    // A suspect is tested before the jobs that wait for it, which it would only spoil.
+    const bool goes_first = settings_.only_requested;
+    FreeNodes found{list_slurm_nodes(settings_.partitions)};
+    if (!goes_first) found.time_until_planned = time_until_planned_jobs();
     for (const auto& [name, node] : found.all) {
       const auto planned = found.time_until_planned.find(name);
       const bool has_time = planned == found.time_until_planned.end() || planned->second >= shortest_job;
-      if (node.kind == kind && node.is_free() && has_time && !not_good_.contains(name)) found.of_kind.push_back(name);
+      const bool is_free = node.is_free() || (goes_first && node.is_nearly_free());
+      if (node.kind == kind && is_free && has_time && !not_good_.contains(name)) found.of_kind.push_back(name);
     }
     return found;
   }
@@ -169,15 +215,43 @@ class Patrol {
       const bool needs_peers = left.size() < std::max(nodes_to_name_a_fault, kind.partition.least_job_nodes);
       const Allocation job(needs_peers ? request_for(kind, free, left, peers_for(left, kind, free.of_kind, 0), 2)
                                        : request_for(kind, free, {}, left, 2));
-      const RunRecord report = job.scan(settings_.probe_arguments, settings_.runs_nccl, false);
-      good_nodes_of(report);
-      take_verdict(report);
-      // The job still has the nodes, so no other can start on a bad one in between.
-      drain(faults_in(report));
+      scan_and_drain(job);
       if (std::erase_if(left, [&](const std::string& node) { return has(job.nodes(), node); }) == 0) return;
     }
   } catch (const NodesTaken& error) {
     pass_over(left, error.what());
+  }
+
+  // The job still has the nodes, so no other can start on a bad one in between.
+  void scan_and_drain(const Allocation& job) {
+    const RunRecord report = job.scan(settings_.probe_arguments, settings_.runs_nccl, false);
+    keep(report, good_nodes_of(report));
+    take_verdict(report);
+    drain(faults_in(report));
+  }
+
+  // One scan of the requested nodes of a kind. A request that it cannot serve waits until a job ends on its node.
+  void confirm(const NodeKind& kind, Requests& requests, const DrainRecord& record) {
+    const FreeNodes free = free_nodes(kind);
+    Nodes suspects = requests.nodes();
+    std::erase_if(suspects, [&](const std::string& node) { return !has(free.of_kind, node); });
+    const std::size_t node_limit = std::min(free.of_kind.size(), kind.partition.most_job_nodes);
+    if (suspects.empty() || node_limit < nodes_to_name_a_fault)
+      return print_progress("a request waits until its node and two like it are free");
+    if (node_limit < free.of_kind.size()) suspects.resize(std::min(suspects.size(), node_limit - peers_per_suspect));
+    try {
+      AllocationRequest request =
+          request_for(kind, free, suspects, peers_for(suspects, kind, free.of_kind, suspects.size()),
+                      std::min(node_limit, suspects.size() + peers_per_suspect));
+      request.longest_wait = longest_wait_for_epilogs;
+      requests.charge_for(suspects);
+      for (const std::string& remark : requests.take_remarks()) print_progress(remark);
+      attempt([&] { record.save(); });
+      scan_and_drain(Allocation(std::move(request)));
+      requests.close(suspects, settings_.acts ? chosen_ : Nodes());
+    } catch (const NodesTaken& error) {
+      pass_over(suspects, error.what());
+    }
   }
 
   // The others are no peers for the rest of the pass.
@@ -188,14 +262,22 @@ class Patrol {
     return report.nodes_standing(NicStatus::good);
   }
 
-  // Each further report has a number in its files' names.
-  void take_verdict(const RunRecord& report) {
+  // Each further report has a number in its files' names. The metrics of all go into one file.
+  void keep(const RunRecord& report, const Nodes& clean) {
+    note_test(report, clean, states());
+    metrics_.add_run(report);
+    last_run_ = {.finished_at = report.finished_at, .job_id = report.job_id};
     std::vector<Path> paths = settings_.outputs;
+    std::erase_if(paths, report::is_metrics_path);
     if (++reports_ > 1) {
       for (Path& path : paths)
         path.replace_filename(fmt::format("{}-{}{}", path.stem().string(), reports_, path.extension().string()));
     }
     incomplete_ |= !report::write_outputs(report, paths);
+  }
+
+  void take_verdict(const RunRecord& report) {
+    has_verdict_ = true;
     incomplete_ |= report.verdict == Verdict::untested;
     found_fault_ |= report.verdict == Verdict::faulty;
   }
@@ -233,6 +315,7 @@ class Patrol {
     });
     const std::size_t cap = settings_.cap.of(now.size());
     if (!bad.empty() && out > cap) {
+      for (const std::string& node : bad) states()[node].drain_refused = settings_.acts;
       return print_progress(
           fmt::format("no node is drained: with {} the patrol would have {} out, and --max-drain allows {}; look for a "
                       "common cause",
@@ -243,6 +326,7 @@ class Patrol {
       const std::string reason = drain_reason(finding, settings_.reason_prefix, stays_out);
       if (settings_.acts) drain_node(node, reason);
       print_progress(fmt::format("{} {}: {}", settings_.acts ? "drained" : "would drain", node, reason));
+      states()[node].drain_refused = false;
       chosen_.push_back(node);
     }
     // Last, so that a full disk keeps no bad node in service.
@@ -250,7 +334,7 @@ class Patrol {
   }
 
   // Gives those of the fenced nodes that are good in one more scan.
-  Nodes clean_ones(const NodeKind& kind, Nodes suspects, bool is_first) {
+  Nodes clean_ones(const NodeKind& kind, const Nodes& suspects, bool is_first) {
     give_way_to_waiting_jobs(settings_.partitions);
     const FreeNodes free = free_nodes(kind);
     const std::size_t peer_count = peers_per_suspect * suspects.size();
@@ -262,9 +346,12 @@ class Patrol {
                              return was_found_by_nccl(record_->fenced_reason(node).value_or(""));
                            });
     const RunRecord report = Allocation(std::move(request)).scan(settings_.probe_arguments, with_nccl, !is_by_name());
-    const Nodes good = good_nodes_of(report);
+    Nodes good = good_nodes_of(report);
+    Nodes proved = proved_by_peers(suspects, good, report);
+    std::erase_if(good, [&](const std::string& node) { return has(suspects, node) && !has(proved, node); });
+    keep(report, good);
     if (is_by_name() && (is_first || report.verdict != Verdict::healthy)) take_verdict(report);
-    return proved_by_peers(std::move(suspects), good, report);
+    return proved;
   }
 
   void retest_together(const NodeKind& kind, const Nodes& batch, DrainRecord& record) {
@@ -318,8 +405,12 @@ class Patrol {
   std::optional<DrainRecord> record_;  // root's
   std::string job_name_;
   std::set<std::string> not_good_;
-  Nodes chosen_;  // drained in this pass, or would have been
+  Nodes chosen_;                  // drained in this pass, or would have been
+  NodeStates unrecorded_states_;  // of an ordinary user's patrol
+  report::Metrics metrics_;
+  RunRecord last_run_;  // only what names files
   std::size_t reports_ = 0;
+  bool has_verdict_ = false;
   bool found_fault_ = false;
   bool incomplete_ = false;
   bool needs_mending_ = false;  // the site must change something before the patrol can work

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/deadline.hpp"
 #include "base/error.hpp"
 #include "base/files.hpp"
 
@@ -22,6 +23,8 @@ struct DrainCap {
 struct PatrolSettings {
   std::optional<std::string> partitions;
   std::vector<std::string> nodes;   // only these, drained or not; by default all
+  bool only_requested = false;      // only those that jobs have found bad
+  Duration longest_wait{};          // for another patrol
   std::optional<std::string> user;  // whose jobs it runs, where root may have none
   bool acts = false;                // otherwise it only says what it would do
   bool runs_nccl = false;           // on the nodes that have GPUs

@@ -41,6 +41,8 @@ struct SlurmNode {
 
   // A job could start on it now.
   bool is_free() const { return is("idle") || is("idle+planned"); }
+  // It will be, once its last job's epilog has ended.
+  bool is_nearly_free() const { return is("idle+completing") || is("idle+completing+planned"); }
   // It would be free, but for its drain.
   bool is_drained() const { return is("idle+drain") || is("idle+drain+planned"); }
   bool is(std::string_view whole_state) const;

@@ -6,6 +6,7 @@
 #include "base/hostlist.hpp"
 #include "base/process.hpp"
 #include "base/text.hpp"
+#include "nodeconf/running_config.hpp"
 #include "protocol/batch.hpp"
 #include "protocol/handshake.hpp"
 #include "report/standing.hpp"
@@ -14,6 +15,7 @@
 #include "site/job_size.hpp"
 #include "site/requeue.hpp"
 #include "site/slurm_job.hpp"
+#include "site/suspects.hpp"
 
 namespace rdma_probe::site {
 namespace {
@@ -24,6 +26,16 @@ using protocol::OnFail;
 // A check that the user asked for has the job's own time limit.
 constexpr Duration longest_asked_check = 365 * 24h;
 constexpr Duration longest_unasked_check = 5min;
+
+// slurmd refuses a step whose credential has expired, and the step's was made before the check.
+Duration longest_check_before_step() {
+  constexpr int usual_lifetime_s = 120;
+  int lifetime_s = usual_lifetime_s;
+  for (const std::string& item : split(nodeconf::read_running_config().value("AuthInfo").value_or(""), ",")) {
+    if (item.starts_with("cred_expire=")) lifetime_s = parse_number<int>(item.substr(12)).value_or(lifetime_s);
+  }
+  return std::chrono::seconds(std::min(lifetime_s, usual_lifetime_s)) / 2;
+}
 
 void tell_plugin(const std::string& line) { write_all(protocol::plugin_socket, line + "\n", Deadline(60s)); }
 
@@ -57,7 +69,7 @@ class BatchJob {
     probe_components();
     if (event_ != GateEvent::healthy && job_is_ending()) {
       tell_plugin(fmt::format("stop {}", static_cast<int>(ExitStatus::untested)));
-      return tell("the job was ended during its check, and the script is not started");
+      return tell(fmt::format("the job was ended during its check, and the {} is not started", work()));
     }
     if (event_ == GateEvent::faulty && (settings_.gate.on_fail == OnFail::requeue || check_.spares_left_out) &&
         requeue(expand_hostlist(report::exclude_list(*report()))))
@@ -68,11 +80,13 @@ class BatchJob {
     give_script(protocol::good_nodes_variable, fold_hostlist(nodes_that_are(NicStatus::good, checked_nodes_)));
     give_script(protocol::bad_nodes_variable, fold_hostlist(nodes_that_are(NicStatus::bad, checked_nodes_)));
     if (event_ != GateEvent::healthy)
-      tell(fmt::format("warning: starting the script although the fabric is {}", report::verdict_in_brief(report())));
+      tell(fmt::format("warning: starting the {} although the fabric is {}", work(),
+                       report::verdict_in_brief(report())));
   }
 
  private:
   const RunRecord* report() const { return result_.report ? &*result_.report : nullptr; }
+  std::string_view work() const { return check_.before_step ? "command" : "script"; }
   std::size_t wanted() const { return nodes_.size() - spares_; }
 
   void count_spares() {
@@ -94,10 +108,11 @@ class BatchJob {
 
   // The result that is kept is the one that stops the script, or else the first that is not healthy.
   void probe_components() {
+    Duration limit = check_.unasked ? longest_unasked_check : longest_asked_check;
+    if (check_.before_step) limit = longest_check_before_step() / std::ssize(components_);
     for (const JobComponent& component : components_) {
-      ProbeRequest request{check_.probe_arguments, check_.unasked ? longest_unasked_check : longest_asked_check, false,
-                           [] { tell_plugin(""); }};
-      give_whole_component(component, request);
+      ProbeRequest request{check_.probe_arguments, limit, false, [] { tell_plugin(""); }};
+      give_whole_component(component, check_.before_step.has_value(), request);
       ProbeResult result = run_probe(request);
       if (result.report) {
         for (const Inventory& node : result.report->nodes) {
@@ -146,8 +161,9 @@ class BatchJob {
       tell(fmt::format("only {} of the {} that the script needs are good",
                        nodes_that_are(NicStatus::good, nodes_).size(), report::counted(wanted(), "node")));
     }
-    tell(fmt::format("the script is not started (status {}){}", status,
-                     event_ == GateEvent::faulty ? "; --rdma-on-fail=warn would start it" : ""));
+    // A job that did not ask for the check has none of its options.
+    const char* way = check_.unasked ? "; --rdma-probe=off would start it" : "; --rdma-on-fail=warn would start it";
+    tell(fmt::format("the {} is not started (status {}){}", work(), status, event_ == GateEvent::faulty ? way : ""));
   }
 
   // The job comes back without the spares that it has used up, or with only the nodes in `kept`.
@@ -197,6 +213,7 @@ class BatchJob {
       if (!requeue(nodes_except(avoided, chosen), chosen)) tell("the script is not started, since it would use them");
       return false;
     }
+    if (report() != nullptr) request_test_of_spares(*report(), nodes_except(nodes_, chosen));
     for (const auto& [name, value] : variables_for(nodes_, chosen)) give_script(name, value);
     give_script(protocol::spare_nodes_variable, fold_hostlist(nodes_except(nodes_, chosen)));
     tell(fmt::format("the script starts on {}", fold_hostlist(chosen)));
@@ -224,6 +241,11 @@ void review_submission(const BatchCheck& check, const SbatchOptions& given, bool
   if (const auto nodes = review_spares(check.settings.spares, given)) tell_plugin("nodes " + *nodes);
 }
 
-void check_batch_job(const BatchCheck& check) { BatchJob(check).run(); }
+void check_batch_job(const BatchCheck& check) {
+  // A batch job was checked before its script, unless it opted out.
+  if (check.before_step && !stand_in_for_script()) return;
+  if (check.before_step && own_components().front().nodes.size() < check.min_nodes) return;
+  BatchJob(check).run();
+}
 
 }  // namespace rdma_probe::site

@@ -17,8 +17,9 @@ std::size_t allocated_gpu_count(const SlurmJob& job) {
 }
 
 // A step that names no generic resource gets the job's request, which with --gpus-per-task is one task's share.
-std::vector<std::string> options_for_all_gpus(const JobComponent& component) {
-  if (component.index == 0 && !environment_value("SLURM_JOB_GPUS") && !environment_value("SLURM_GPUS_ON_NODE"))
+std::vector<std::string> options_for_all_gpus(const JobComponent& component, bool is_beside_step) {
+  if (component.index == 0 && !environment_value("SLURM_JOB_GPUS") && !environment_value("SLURM_GPUS_ON_NODE") &&
+      !is_beside_step)
     return {};
   const SlurmJob job(component.job_number);
   const std::size_t gpus = allocated_gpu_count(job);
@@ -31,6 +32,23 @@ std::vector<std::string> options_for_all_gpus(const JobComponent& component) {
 }
 
 }  // namespace
+
+bool stand_in_for_script() {
+  SlurmJob job = own_job();
+  if (const std::string first = job.text("HetJobId"); !first.empty()) job = SlurmJob(first);
+  if (job.count("BatchFlag") > 0) return false;
+  const auto describe = [](const SlurmJob& component, const std::string& suffix) {
+    setenv(("SLURM_JOB_ID" + suffix).c_str(), component.text("JobId").c_str(), 1);
+    setenv(("SLURM_JOB_NODELIST" + suffix).c_str(), component.text("NodeList").c_str(), 1);
+  };
+  describe(job, "");
+  if (job.text("HetJobIdSet").empty()) return true;
+  const std::vector<std::string> numbers = expand_hostlist("[" + job.text("HetJobIdSet") + "]");
+  setenv("SLURM_HET_SIZE", std::to_string(numbers.size()).c_str(), 1);
+  for (std::size_t index = 0; index < numbers.size(); ++index)
+    describe(SlurmJob(numbers[index]), fmt::format("_HET_GROUP_{}", index));
+  return true;
+}
 
 // A job that was submitted from a heterogeneous one inherits that one's variables.
 bool is_heterogeneous() {
@@ -50,11 +68,12 @@ std::vector<JobComponent> own_components() {
   return components;
 }
 
-void give_whole_component(const JobComponent& component, ProbeRequest& request) {
+void give_whole_component(const JobComponent& component, bool is_beside_step, ProbeRequest& request) {
   std::vector<std::string>& environment = request.environment.emplace(environment_without_job_options());
   environment.push_back("SLURM_JOB_ID=" + environment_value("SLURM_JOB_ID").value_or(""));
   environment.push_back("SLURM_JOB_NODELIST=" + fold_hostlist(component.nodes));
-  std::vector<std::string> options = options_for_all_gpus(component);
+  std::vector<std::string> options = options_for_all_gpus(component, is_beside_step);
+  if (is_beside_step) options.insert(options.end(), {"--overlap", "--chdir=/"});
   if (is_heterogeneous()) {
     environment.push_back("SLURM_HET_SIZE=" + environment_value("SLURM_HET_SIZE").value_or(""));
     options.push_back(fmt::format("--het-group={}", component.index));

@@ -13,7 +13,7 @@
 namespace rdma_probe::site {
 
 ProbeResult run_probe(const ProbeRequest& request) {
-  constexpr Duration time_to_report = 30s;
+  const Duration time_to_report = std::min<Duration>(30s, request.limit / 2);
   const Descriptor file(memfd_create("report", MFD_CLOEXEC));
   const Descriptor nowhere(open("/dev/null", O_WRONLY | O_CLOEXEC));
   if (!file || !nowhere) throw_errno("cannot create a file for the report");
@@ -26,7 +26,7 @@ ProbeResult run_probe(const ProbeRequest& request) {
   Process probe(spec);
   std::optional<int> status;
   for (Duration waited = 0s; !status && waited < request.limit + time_to_report; waited += 1s) {
-    if (waited == request.limit) probe.signal(SIGTERM);
+    if (waited >= request.limit && waited - 1s < request.limit) probe.signal(SIGTERM);
     if (request.every_second) request.every_second();
     status = probe.wait(Deadline(1s));
   }

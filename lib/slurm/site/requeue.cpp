@@ -9,41 +9,12 @@
 #include "report/output.hpp"
 #include "report/standing.hpp"
 #include "report/wording.hpp"
+#include "site/job_comment.hpp"
 #include "site/job_output.hpp"
 #include "site/next_attempt.hpp"
 
 namespace rdma_probe::site {
 namespace {
-
-// What one attempt leaves for the next, at the end of the job's comment. Nothing else that a user may change follows a
-// job to other nodes.
-struct RequeueNote {
-  static constexpr std::string_view opening = "[rdma-probe ";
-
-  explicit RequeueNote(const SlurmJob& job)
-      : comment(slurm::ask({"squeue", "--noheader", "--all", "--array", "--jobs=" + job.id(), "--format=%k"})) {
-    if (comment.ends_with('\n')) comment.pop_back();
-    if (comment == "(null)") comment.clear();
-    const std::size_t note_at = comment.rfind(opening);
-    if (note_at == std::string::npos) return;
-    for (const std::string& word : split(comment.substr(note_at), " ]")) {
-      const auto number = parse_number<std::size_t>(word.substr(word.find('=') + 1));
-      if (word.starts_with("requeues=")) requeues = number.value_or(0);
-      if (word.starts_with("script-nodes=")) script_node_count = number;
-    }
-    comment = trim(comment.substr(0, note_at));
-  }
-
-  void save(const SlurmJob& job) const {
-    slurm::ask({"scontrol", "update", "JobId=" + job.id(),
-                fmt::format("Comment={}{}{}requeues={}{}]", comment, comment.empty() ? "" : " ", opening, requeues,
-                            script_node_count ? fmt::format(" script-nodes={}", *script_node_count) : "")});
-  }
-
-  std::string comment;  // the user's own
-  std::size_t requeues = 0;
-  std::optional<std::size_t> script_node_count;
-};
 
 void requeue(const RunRecord& report, const RequeueRequest& request) {
   const SlurmJob job = own_job();
@@ -53,7 +24,7 @@ void requeue(const RunRecord& report, const RequeueRequest& request) {
   if (job.text("JobState") != "RUNNING") throw Error("it is no longer running");
   if (job.count("Requeue") == 0)
     throw Error("it was submitted with --no-requeue, or the site has JobRequeue=0; add --requeue");
-  RequeueNote note(job);
+  job::JobNote note = note_of(job);
   if (note.requeues >= request.max_requeues) {
     throw Error("the probe has requeued it {}, which is the limit of max-requeues",
                 report::counted(note.requeues, "time"));
@@ -65,7 +36,7 @@ void requeue(const RunRecord& report, const RequeueRequest& request) {
   // Counted first, so that the limit holds even if Slurm then refuses the exclusions.
   ++note.requeues;
   if (request.spares) note.script_node_count = request.spares->script_node_count;
-  note.save(job);
+  save_note(job, note);
   const Path kept = fmt::format("rdma-probe-{}-{}.json", job.text("JobId"), job.count("Restarts"));
   if (report::write_outputs(report, {kept})) tell(fmt::format("the report is kept in {}", kept.string()));
   OutputSetAside output(job);
@@ -107,7 +78,7 @@ bool requeue_own_job(const RunRecord& report, std::uint32_t max_requeues) {
 
 std::optional<std::size_t> script_node_count_after_requeue() {
   if (!environment_value("SLURM_RESTART_COUNT")) return std::nullopt;
-  return RequeueNote(own_job()).script_node_count;
+  return note_of(own_job()).script_node_count;
 }
 
 }  // namespace rdma_probe::site

@@ -6,12 +6,12 @@
 
 namespace rdma_probe::site {
 
-SlurmJob::SlurmJob(const std::string& number, bool with_details) {
+SlurmJob::SlurmJob(const std::string& number, bool with_details, const slurm::Call& call) {
   std::vector<std::string> command{"scontrol", "--all", "show", "job", number};
   if (with_details) command.insert(command.begin() + 1, "--details");
   bool is_ours = false;
   // The answer also has an array's other tasks, and a heterogeneous job's other components.
-  for (const std::string& line : split(slurm::ask(std::move(command)), "\n")) {
+  for (const std::string& line : split(slurm::ask(std::move(command), call), "\n")) {
     if (line.starts_with("JobId=")) is_ours = line.starts_with("JobId=" + number + " ");
     if (!is_ours || line.starts_with("Comment=") || line.starts_with("SubmitLine=")) continue;
     // A path has a line of its own, and a name ends its line. Both may hold blanks.

@@ -10,7 +10,7 @@ namespace rdma_probe::site {
 class SlurmJob {
  public:
   // Throws Error if Slurm does not list it. The details, which have JOB_GRES, can fail under PrivateData=nodes.
-  explicit SlurmJob(const std::string& number, bool with_details = false);
+  explicit SlurmJob(const std::string& number, bool with_details = false, const slurm::Call& call = {});
 
   // "12_3" for a task of an array, whose plain number may stand for the whole array.
   std::string id() const;

@@ -67,5 +67,8 @@ TEST_CASE("the patrol remembers a release's drains") {
   for (Json& at_s : stored["drained_at_s"]["n4"].GetArray()) at_s.SetInt64(std::time(nullptr));
   const Scratch state;
   state.write("patrol.json", json_text([&](JsonWriter& json) { write_json(json, stored); }));
-  CHECK(patrol::DrainRecord(state.path()).drains_this_week("n4") == 1);
+  const patrol::DrainRecord record(state.path());
+  CHECK(record.drains_this_week("n4") == 1);
+  record.save();
+  CHECK(compare_values(stored, stored_json(state.path() / "patrol.json"), "") == 2);
 }
