@@ -131,3 +131,17 @@ def test_a_request_for_a_busy_node_waits_for_the_end_of_the_job_there(listening)
     site.patrol("--requested", "--drain", status=1)
     assert site.drains() == {"n2": DEAD}
     assert json.loads((site.state / "patrol.json").read_text())["requested_at_s"] == {"4242": []}
+
+
+@pytest.mark.slow
+def test_a_user_who_also_floods_the_healthy_node_gets_no_drain(listening):
+    site = listening
+    forge(site, "n2")
+    flood = f"""import socket
+out = socket.socket(type=socket.SOCK_DGRAM)
+while True: out.sendto(bytes(1400), ("{site.lab.address("n2", 1)}", 9))"""
+    submit(site.lab, "-w", "n5", "--exclusive", script=f"/usr/bin/python3 -c '{flood}'")
+    eventually(lambda: site.lab.node_states()["n5"] == "allocated", "the start of the traffic")
+    done = site.lab.run(site.command("--requested", "--drain"), timeout_s=240)
+    print(done.stdout)
+    assert "asks for a test of n2" in done.stdout and site.drains() == {} and site.nodes_with("node_faulty") == []
