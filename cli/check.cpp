@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/json.hpp"
+#include "base/process.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "cli/machine_options.hpp"
@@ -26,6 +27,11 @@ struct CheckRequest {
   std::optional<std::string> state_file;
   bool no_counters = false;
 };
+
+// Under `srun --label` a line has only a task's number, which is easily taken for a node's.
+std::string node_name() { return printable(environment_value("SLURMD_NODENAME").value_or(local_host_name())); }
+
+void print_own_note(std::string_view text) { print_note(fmt::format("on {}: {}", node_name(), text)); }
 
 template <class Number>
 void number_option(cli::CommandLine& line, const std::string& name, std::optional<Number>& value,
@@ -69,7 +75,7 @@ Path default_state_file() {
   const auto unsafe = geteuid() == 0 && exists(file, unknown) ? job::why_untrusted(file) : std::nullopt;
   const SalvagedConfig config =
       unsafe ? SalvagedConfig{{}, "the configuration is passed over: " + *unsafe} : read_or_salvage_config(file);
-  if (config.problem) print_note(*config.problem);
+  if (config.problem) print_own_note(*config.problem);
   std::vector<std::string> ignored;
   const job::JobSettings settings = job::job_settings(config.entries, ignored);
   mkdir(settings.state_dir.c_str(), 0755);
@@ -83,7 +89,7 @@ CheckState earlier_state(const Path& file, const std::string& boot, bool chosen_
     CheckState state = read_json_file<CheckState>(file, std::size_t{4} << 20);
     if (state.schema == check_state_schema) return state.boot == boot ? std::move(state) : CheckState{};
   } catch (const UsageError& error) {
-    print_note(error.what());
+    print_own_note(error.what());
   }
   if (chosen_by_user)
     throw UsageError("{} is not a state file of this check; remove it, or give --state another", file.string());
@@ -146,8 +152,8 @@ void check_error_counters(const CheckRequest& request, const std::vector<Nic>& p
   try {
     write_file_atomically(file, json_text(state), {.durable = false});
   } catch (const Error& error) {
-    print_note(fmt::format("the next run cannot tell whether counters rose: {}; give --state a file that you may write",
-                           error.what()));
+    print_own_note(fmt::format(
+        "the next run cannot tell whether counters rose: {}; give --state a file that you may write", error.what()));
   }
 }
 
@@ -181,19 +187,7 @@ CheckDocument find_faults(const CheckRequest& request, const node::PortSelection
   return result;
 }
 
-}  // namespace
-
-ExitStatus check_command(const cli::Arguments& arguments) {
-  cli::CommandLine line(
-      "rdma-probe check",
-      "A passive health check. It fails on an expectation given here, or a port's own errors that come too "
-      "often, and prints one line for the drain reason.");
-  MachineOptions options(line);
-  options.add_dev(line, "These ports are there and active");
-  CheckRequest request;
-  add_check_options(line, request);
-  line.parse(arguments);
-
+ExitStatus check_node(const CheckRequest& request, const MachineOptions& options) {
   node::NodeModel model = options.read_ports();
   const node::PortSelection selection = options.select_fabric(model);
   CheckDocument result = find_faults(request, selection, options.source(), model);
@@ -218,8 +212,35 @@ ExitStatus check_command(const cli::Arguments& arguments) {
                                             : fmt::format("{} of {} ports active", active, selection.ports.size());
     result.reason += blind_spots(result.stuck_counters);
   }
-  fmt::print("{}", options.json() ? json_text(result) : fmt::format("RDMA {}: {}\n", result.verdict, result.reason));
+  // A file from lstopo may describe any machine.
+  const std::optional<Path> xml = options.source().xml;
+  if (!xml) result.node = node_name();
+  const std::string place = xml ? "in " + printable(xml->string()) : "on " + node_name();
+  fmt::print(
+      "{}", options.json() ? json_text(result) : fmt::format("RDMA {} {}: {}\n", result.verdict, place, result.reason));
   return status;
+}
+
+}  // namespace
+
+ExitStatus check_command(const cli::Arguments& arguments) {
+  cli::CommandLine line(
+      "rdma-probe check",
+      "A passive health check. It fails on an expectation given here, or a port's own errors that come too "
+      "often, and prints one line for the drain reason.");
+  MachineOptions options(line);
+  options.add_dev(line, "These ports are there and active");
+  CheckRequest request;
+  add_check_options(line, request);
+  line.parse(arguments);
+
+  try {
+    return check_node(request, options);
+  } catch (const UsageError& error) {
+    throw UsageError("on {}: {}", node_name(), error.what());
+  } catch (const Error& error) {
+    throw Error("on {}: {}", node_name(), error.what());
+  }
 }
 
 }  // namespace rdma_probe::commands

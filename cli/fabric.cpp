@@ -14,8 +14,9 @@ void print_findings(const std::vector<report::CablingFinding>& findings) {
     std::vector<std::string> subjects;
     do {
       subjects.push_back(end->node.value_or(end->switch_name.value_or("")));
-    } while (++end != findings.end() && first->node && end->reason == first->reason);
-    fmt::print("{:<16} {}: {}\n", first->code, fold_hostlist(subjects), first->reason);
+    } while (++end != findings.end() && first->node && end->reason == first->reason &&
+             end->next_step == first->next_step);
+    fmt::print("{:<16} {}: {} {}\n", first->code, fold_hostlist(subjects), first->reason, first->next_step);
   }
 }
 
@@ -38,7 +39,7 @@ ExitStatus fabric_command(const cli::Arguments& arguments) {
   bool json = false;
   cli::CommandLine line("rdma-probe fabric",
                         "Finds swapped cables, missing uplinks and NICs, and links that trained low, by comparing each "
-                        "part of a saved fabric map with the parts like it. It sends no traffic.");
+                        "part of a saved fabric map with similar parts. It sends no traffic.");
   line.required("FILE", file,
                 "The output of ibnetdiscover, also with --ports, or CSV with the columns node, device, switch, port");
   line.flag("--json", json, "Print JSON");

@@ -68,11 +68,12 @@ struct StuckCounter {
 
 struct CheckDocument {
   std::string schema = "rdma-probe-check/1";
+  std::optional<std::string> node;
   std::string verdict;
   std::string reason;
   std::vector<node::HealthFault> faults;
   std::vector<StuckCounter> stuck_counters;
-  RDMA_PROBE_FIELDS(schema, verdict, reason, faults, stuck_counters)
+  RDMA_PROBE_FIELDS(schema, node, verdict, reason, faults, stuck_counters)
 };
 
 constexpr const char* check_state_schema = "rdma-probe-check-state/1";

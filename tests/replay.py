@@ -24,6 +24,7 @@ def _without_shares(document: dict[str, Any]) -> list[dict[str, Any]]:
 
 def check_replay(document: dict[str, Any]) -> None:
     """Raises unless the results alone give the same findings, warnings and NIC statuses again."""
+    assert all(each["next_step"] for each in document["findings"] + document["warnings"])
     with tempfile.TemporaryDirectory() as folder:
         saved, written, config = Path(folder, "saved.json"), Path(folder, "again.json"), Path(folder, "empty.toml")
         saved.write_text(json.dumps({**document, "verdict": "healthy", "findings": [], "warnings": []}))

@@ -151,7 +151,7 @@ struct Finding {
   std::optional<Direction> direction;
   std::optional<PortName> peer;  // the other end of a link
   std::optional<std::string> switch_name;
-  std::string reason;
+  std::string reason;                 // a sentence on what is wrong, then those that show it
   std::vector<std::string> evidence;  // corroborating facts, a sentence each
   std::optional<int> switch_port;     // of a NIC, on the switch `switch_name`
   std::optional<std::string> switch_port_name;
@@ -165,9 +165,11 @@ struct Finding {
   std::optional<std::string> value;
   std::optional<std::string> usual_value;
   std::optional<std::string> usual_nodes;
+  std::optional<std::string> at;  // `at_s` in UTC
+  std::optional<std::string> next_step;
   RDMA_PROBE_FIELDS(kind, code, node, device, port, direction, peer, switch_name, switch_port, switch_port_name, nodes,
-                    hops, at_s, for_s, interface, collective, setting, value, usual_value, usual_nodes, reason,
-                    evidence)
+                    hops, at_s, at, for_s, interface, collective, setting, value, usual_value, usual_nodes, reason,
+                    evidence, next_step)
 };
 
 }  // namespace model

@@ -106,8 +106,9 @@ struct Inventory {
   Boxed<Bootstrap> bootstrap;
   Boxed<NcclSetting> rdma_turned_off_by;
   Boxed<NcclUse> nccl;
+  std::optional<std::string> cluster;  // as Slurm tells the agent; it moves to the run's record
   RDMA_PROBE_FIELDS(name, machine_id, switches, cores, nics, absence, gpus, nccl_settings, amd_gpus, proves_gpu_paths,
-                    settings, departure, bootstrap, rdma_turned_off_by, nccl)
+                    settings, departure, bootstrap, rdma_turned_off_by, nccl, cluster)
 
   // Good if every NIC that a job would use was shown to be good, and it is clear of every fault. Bad if a job must
   // avoid it.

@@ -53,8 +53,10 @@ struct RunRecord {
   std::vector<std::string> notes;  // neither fault nor doubt: "TCP was used because ...", "no cable was exercised"
 
   std::optional<std::string> version;
+  std::optional<std::string> started_at;
   std::optional<std::string> finished_at;  // 2026-01-31T12:00:00Z
   double elapsed_s = 0;
+  std::optional<std::string> cluster;
   std::optional<std::string> job_id;
   std::optional<std::string> step_id;
   std::string memory;

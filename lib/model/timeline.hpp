@@ -45,8 +45,9 @@ struct Event {
   std::optional<bool> still_down;               // when the run ended
   std::optional<std::string> counter;           // that moved the most
   std::optional<std::uint64_t> count;
-  RDMA_PROBE_FIELDS(kind, at_s, for_s, node, device, port, peer, share, sender_flows, receiver_flows, busy, still_down,
-                    counter, count)
+  std::optional<std::string> at;  // `at_s` in UTC: 2026-01-31T12:00:05.510Z
+  RDMA_PROBE_FIELDS(kind, at_s, at, for_s, node, device, port, peer, share, sender_flows, receiver_flows, busy,
+                    still_down, counter, count)
 
   bool is(EventKind wanted) const { return kind == name_of(wanted); }
 };

@@ -185,7 +185,7 @@ std::string explain_no_address(const Nic& nic, const AddressWishes& wishes) {
                                 wishes.gid_index ? "" : ", which NCCL_IB_GID_INDEX or NCCL_IB_ADDR_RANGE leads to"));
   }
   if (!wishes.netdevs.empty()) asked.push_back("on " + join(wishes.netdevs, " or "));
-  return fmt::format("{} has no address {}; it has {}: choose one of those, or leave the choice to the probe", nic.name,
+  return fmt::format("{} has no address {}; it has {}; choose one of those, or leave the choice to the probe", nic.name,
                      asked.empty() ? "that is valid" : join(asked, " "), list_addresses(nic, std::nullopt));
 }
 

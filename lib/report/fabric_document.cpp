@@ -27,12 +27,13 @@ CablingFinding describe(const Wiring& wiring, const SwappedCables& fault) {
   std::vector<std::string> places;
   for (const auto& [link, usual_leaf] : fault.cables) {
     finding.devices->push_back(link->label());
-    places.push_back(fmt::format("{} is on {} port {} and belongs on {}", link->label(),
+    places.push_back(fmt::format("{} is on {} port {} and belongs on {}.", link->label(),
                                  wiring.switches[link->leaf].name, link->switch_port_label(),
                                  wiring.switches[usual_leaf].name));
   }
-  if (finding.peer_node) places.push_back(fmt::format("{} has the other cable", fault.other_node));
-  finding.reason = join(places, "; ");
+  if (finding.peer_node) places.push_back(fmt::format("{} has the other cable.", fault.other_node));
+  finding.reason = join(places, " ");
+  finding.next_step = finding.peer_node || fault.cables.size() > 1 ? "Swap the cables back." : "Move the cable.";
   return finding;
 }
 
@@ -41,10 +42,11 @@ CablingFinding describe(const Wiring& wiring, const MissingUplinks& fault) {
                          .switch_name = wiring.switches[fault.at].name,
                          .missing = fault.expected - fault.present,
                          .expected = fault.expected,
-                         .reason = fmt::format("{} of {} uplinks", fault.present, fault.expected)};
+                         .reason = fmt::format("It has {} of {} uplinks.", fault.present, fault.expected),
+                         .next_step = "Check its uplinks."};
   if (fault.toward.empty()) return finding;
   finding.toward = switch_names(wiring, fault.toward);
-  finding.reason += fmt::format("; check its cables to {}", fold_hostlist(*finding.toward));
+  finding.next_step = fmt::format("Check its cables to {}.", fold_hostlist(*finding.toward));
   return finding;
 }
 
@@ -53,15 +55,17 @@ CablingFinding describe(const Wiring& wiring, const MissingNics& fault) {
                          .node = fault.node,
                          .missing = fault.expected - fault.present,
                          .expected = fault.expected,
-                         .reason = fmt::format("{} of {} NICs", fault.present, fault.expected)};
+                         .reason = fmt::format("It has {} of {} NICs.", fault.present, fault.expected)};
   if (!fault.devices.empty()) {
     finding.devices = fault.devices;
-    finding.reason += fmt::format(", without {}", join(fault.devices, " and "));
+    finding.reason += fmt::format(" It lacks {}.", join(fault.devices, " and "));
   }
   const std::vector<std::string> leaves = switch_names(wiring, fault.leaves);
   if (leaves.size() == 1) finding.switch_name = leaves.front();
-  if (!leaves.empty()) finding.reason += fmt::format("; check the cable to {}", join(leaves, " and "));
-  if (fault.leaf_is_absent) finding.reason += "; the leaf of that rail seems to be absent";
+  if (fault.leaf_is_absent) finding.reason += " The leaf of that rail seems to be absent.";
+  finding.next_step = !leaves.empty()        ? fmt::format("Check the cable to {}.", join(leaves, " and "))
+                      : fault.leaf_is_absent ? "Check that switch."
+                                             : "Check the host's ports and cables.";
   return finding;
 }
 
@@ -84,8 +88,9 @@ CablingFinding describe(const Wiring& wiring, const DegradedLink& fault) {
     other_end = finding.devices ? link.label() : "adapter " + *finding.guid;
   }
   finding.reason =
-      fmt::format("the link from {} port {} to {} runs at {}, and links like it at {}", *finding.switch_name,
+      fmt::format("The link from {} port {} to {} runs at {}, against {} on similar links.", *finding.switch_name,
                   fault.place.port, other_end, *finding.rate, *finding.expected_rate);
+  finding.next_step = "Reseat or replace the cable.";
   return finding;
 }
 
@@ -107,15 +112,14 @@ std::vector<std::string> fabric_notes(const Wiring& wiring, const Audit& audit) 
                     audit.unnamed_adapters));
   }
   note(audit.hosts_with_unnamed_nics, "these hosts lack a NIC, unless it is one of the unnamed adapters");
-  note(audit.hosts_with_fewer_nics,
-       "these hosts have fewer NICs than their namesakes, and were taken for another kind");
+  note(audit.hosts_with_fewer_nics, "these hosts have fewer NICs than similar hosts, and were taken for another kind");
   note(audit.slower_hosts, "these hosts are slower than their neighbours on every link, and were taken to be older");
   note(switch_names(wiring, audit.hanging_switches),
        "these switches hang from leaves and have no uplinks, and were taken to be built so");
   note(switch_names(wiring, audit.switches_with_fewer_uplinks),
-       "these switches have far fewer uplinks than their peers, and were taken to be built so");
+       "these switches have far fewer uplinks than similar ones, and were taken to be built so");
   note(switch_names(wiring, audit.slower_switches),
-       "these switches are slower than their peers on every cable to them, and were taken to be set so");
+       "these switches are slower than similar ones on every cable, and were taken to be set so");
   return notes;
 }
 

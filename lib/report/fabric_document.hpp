@@ -27,8 +27,9 @@ struct CablingFinding {
   std::optional<std::string> rate;
   std::optional<std::string> expected_rate;
   std::string reason;  // without its subject, which is the node or else the switch
+  std::string next_step;
   RDMA_PROBE_FIELDS(code, node, devices, guid, switch_name, switch_port, peer_node, peer_switch, peer_port, missing,
-                    expected, toward, rate, expected_rate, reason)
+                    expected, toward, rate, expected_rate, reason, next_step)
 };
 
 struct FabricDocument {

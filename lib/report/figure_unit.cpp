@@ -48,18 +48,16 @@ FigureUnit FigureUnit::of_series(const HostPair& pair, const FigureSeries& serie
 
 double FigureUnit::scaled(double figure) const { return figure * std::array{1.0, 1e3, 1e6, 1e9}[step_]; }
 
-std::string FigureUnit::text(double figure) const {
-  const FigureUnit own(names_, figure);
-  return own.step_ > step_ && scaled(figure) < 0.1 ? own.text_with_name(figure) : figure_text(scaled(figure));
-}
+std::string FigureUnit::text(double figure) const { return figure_text(scaled(figure)); }
 
 std::string FigureUnit::text_with_name(double figure) const {
   return fmt::format("{} {}", figure_text(scaled(figure)), name());
 }
 
-std::string rate_text(double gbps) {
-  const FigureUnit unit = FigureUnit::of_bandwidth(gbps);
-  return fmt::format("{:.4g} {}", unit.scaled(gbps), unit.name());
+std::string FigureUnit::short_text_with_name(double figure) const {
+  return fmt::format("{} {}", short_figure_text(scaled(figure)), name());
 }
+
+std::string rate_text(double gbps) { return FigureUnit::of_bandwidth(gbps).short_text_with_name(gbps); }
 
 }  // namespace rdma_probe::report

@@ -22,10 +22,12 @@ class FigureUnit {
   // "Mb/s", "kmsg/s", "median us".
   std::string_view name() const { return names_[step_]; }
   double scaled(double figure) const;
-  // "38.26", under a heading that has the name. A figure under a tenth of the unit brings its own: "75.61 kb/s".
+  // "38.26", under a heading that has the name.
   std::string text(double figure) const;
   // "38.26 Mb/s".
   std::string text_with_name(double figure) const;
+  // For a sentence, without trailing zeros.
+  std::string short_text_with_name(double figure) const;
 
  private:
   FigureUnit(std::span<const std::string_view> names, double greatest);

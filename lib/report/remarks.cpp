@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/hostlist.hpp"
 #include "report/wording.hpp"
 
 namespace rdma_probe::report {
@@ -59,6 +60,24 @@ std::vector<std::string> result_remarks(const RunRecord& report) {
                                   counted(seen.count, "result")));
   }
   return remarks;
+}
+
+std::vector<Finding> fold_node_warnings(const std::vector<Finding>& warnings) {
+  const auto folds = [](const Finding& each) {
+    return each.kind == FindingKind::node && each.node && each.evidence.empty();
+  };
+  const auto text_of = [](const Finding& each) { return each.code.name() + each.reason + each.next_step.value_or(""); };
+  std::map<std::string, std::vector<std::string>> nodes;
+  std::vector<Finding> folded;
+  for (const Finding& warning : warnings) {
+    auto* alike = folds(warning) ? &nodes[text_of(warning)] : nullptr;
+    if (alike == nullptr || alike->empty()) folded.push_back(warning);
+    if (alike != nullptr) alike->push_back(*warning.node);
+  }
+  for (Finding& warning : folded) {
+    if (folds(warning)) warning.node = fold_hostlist(nodes[text_of(warning)]);
+  }
+  return folded;
 }
 
 }  // namespace rdma_probe::report

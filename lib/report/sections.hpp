@@ -24,20 +24,23 @@ Table matching_table(const RunRecord& report, const HostPair& pair, const std::v
 std::string matrix_text(const RunRecord& report, const HostPair& pair, const std::vector<FigureSeries>& series);
 
 // The least, median and greatest figure on each rail, two tests to a table. Of more than `max_rails` it shows those
-// with failures or the worst figures against like NICs, and one row for all rails together.
+// with failures or the worst figures against similar NICs, and one row for all rails together.
 std::vector<Table> rail_spread_tables(const RunRecord& report, std::size_t max_rails);
 // What the results have to say where they are not listed one by one: errors by kind, notes by text, and which GPU paths
 // were used, each with how often.
 std::vector<std::string> result_remarks(const RunRecord& report);
 
-// The library that the ranks loaded and what it chose, for each set of like nodes.
+// What is wrong in the same way on many nodes, such as a step without GPUs, is said once.
+std::vector<Finding> fold_node_warnings(const std::vector<Finding>& warnings);
+
+// The library that the ranks loaded and what it chose, for each set of similar nodes.
 Table nccl_library_table(const RunRecord& report);
-// A row for each collective, or for each set of like ones.
+// A row for each collective, or for each set of similar ones.
 Table collective_table(const RunRecord& report, bool lists_each);
 
 // Each NIC over the whole soak, or with more than `max_rows` of them each rail. It has no rows in other modes.
 Table soak_table(const RunRecord& report, std::size_t max_rows);
-// "at 5.2 s for 1.0 s, gpu01 mlx5_0 -> gpu02 mlx5_0 stalled".
+// "2026-01-31 12:00:05.2 UTC (5.2 s), for 1.0 s: gpu01 mlx5_0 -> gpu02 mlx5_0 stalled".
 std::string event_sentence(const Event& event);
 
 struct MovedCounter {

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "model/run_record.hpp"
+#include "report/clock.hpp"
 #include "report/figure_unit.hpp"
 #include "report/wording.hpp"
 
@@ -93,7 +94,7 @@ Table soak_table(const RunRecord& report, std::size_t max_rows) {
 }
 
 std::string event_sentence(const Event& event) {
-  return fmt::format("at {:.1f} s for {:.1f} s, {}{} {}", event.at_s, event.for_s, port_label(event),
+  return fmt::format("{}, for {:.1f} s: {}{} {}", moment_text(event.at, event.at_s), event.for_s, port_label(event),
                      event.peer ? " -> " + port_label(*event.peer) : "", what_happened(event));
 }
 

@@ -45,15 +45,20 @@ std::vector<std::uint32_t> nodes_crossing(const NamedNics& named, const Finding&
   return {};  // an edited report
 }
 
+std::vector<NicRef> nics_named_by(const NamedNics& named, const Finding& finding) {
+  std::vector<NicRef> nics =
+      finding.node ? named.all(*finding.node, finding.device, finding.port) : std::vector<NicRef>();
+  const auto peer = finding.peer && finding.kind == FindingKind::link ? named.find(*finding.peer) : std::nullopt;
+  if (peer && std::count(nics.begin(), nics.end(), *peer) == 0) nics.push_back(*peer);
+  return nics;
+}
+
 void blame_nics(RunRecord& report) {
   const NamedNics named(report);
   for (const NicRef nic : report.nics()) report.summary(nic).blame = Blame::none;
   const auto mark = [&](const Finding& finding, Blame blame) {
-    std::vector<NicRef> nics =
-        finding.node ? named.all(*finding.node, finding.device, finding.port) : std::vector<NicRef>();
-    if (const auto peer = finding.peer && finding.kind == FindingKind::link ? named.find(*finding.peer) : std::nullopt)
-      nics.push_back(*peer);
-    for (const NicRef nic : nics) report.summary(nic).blame = std::max(report.summary(nic).blame, blame);
+    for (const NicRef nic : nics_named_by(named, finding))
+      report.summary(nic).blame = std::max(report.summary(nic).blame, blame);
   };
   for (const Finding& warning : report.warnings) mark(warning, Blame::doubt);
   for (const Finding& finding : report.findings)

@@ -4,10 +4,8 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <map>
 #include <set>
 
-#include "base/hostlist.hpp"
 #include "base/text.hpp"
 #include "report/sections.hpp"
 #include "report/standing.hpp"
@@ -25,52 +23,55 @@ struct ScreenBudget {
   std::size_t counter_lines = SIZE_MAX;
   std::size_t event_lines = SIZE_MAX;
   std::size_t note_lines = SIZE_MAX;
-  std::size_t warning_lines = SIZE_MAX;
-  std::size_t finding_lines = SIZE_MAX;
+  std::size_t list_lines = SIZE_MAX;  // of the counters, notes, warnings and faults together
 };
 
-constexpr ScreenBudget summary_budget{64, 4, 8, 18, 3, 6, 4, 4, 11};
-constexpr ScreenBudget listing_budget{64, 4, 8, 18, 16, 16, 16, 32, 96};
+constexpr ScreenBudget summary_budget{64, 4, 8, 18, 3, 6, 4, 22};
+constexpr ScreenBudget listing_budget{64, 4, 8, 18, 16, 16, 16, 160};
+constexpr std::size_t least_warning_lines = 4;
 
 std::size_t line_count(std::string_view text) { return std::count(text.begin(), text.end(), '\n'); }
 
-struct ListItem {
-  std::string text;
-  const std::vector<std::string>* details = nullptr;
-};
+// An item's lines, from the fullest form to a single line.
+using ItemForms = std::array<std::string, 4>;
 
 std::string first_line_of(const std::string& paragraph) {
   return line_count(paragraph) > 1 ? paragraph.substr(0, paragraph.find('\n')) + "...\n" : paragraph;
 }
 
-// In full if that fits, else without the details, else a line each for as many as fit.
+ItemForms plain_forms(std::string_view prefix, std::string_view text) {
+  const std::string paragraph = paragraph_text(prefix, text);
+  return {paragraph, paragraph, paragraph, first_line_of(paragraph)};
+}
+
+// What is wrong, the evidence and the next step each begin a line. The further facts go first, and then the evidence.
+ItemForms finding_forms(std::string_view prefix, const Finding& finding) {
+  const std::string indent(prefix.size(), ' ');
+  const auto [problem, grounds] = problem_and_grounds(finding);
+  const std::string label = finding_label(finding) + ": ";
+  const std::string head = paragraph_text(prefix, label + std::string(problem));
+  const std::string body = grounds.empty() ? "" : paragraph_text(indent, grounds);
+  std::string facts;
+  for (const std::string& fact : finding.evidence) facts += paragraph_text(indent + "- ", fact);
+  const std::string next = finding.next_step ? paragraph_text(indent + "Next: ", *finding.next_step) : "";
+  return {head + body + facts + next, head + body + next, head + next,
+          first_line_of(paragraph_text(prefix, label + finding.reason))};
+}
+
+// In the fullest form that fits, else a line each for as many as fit.
 template <class Items, class Describe>
 std::string list_text(std::string_view prefix, const Items& items, std::size_t max_lines, Describe describe,
                       bool& shortened) {
-  const std::string detail_prefix = std::string(prefix.size(), ' ') + "- ";
-  std::string full;
-  std::string brief;
-  std::vector<std::string> lines;
-  for (std::size_t i = 0; i < std::min(items.size(), max_lines); ++i) {
-    const ListItem item = describe(items[i]);
-    const std::string paragraph = paragraph_text(prefix, item.text);
-    lines.push_back(first_line_of(paragraph));
-    brief += paragraph;
-    full += paragraph;
-    if (item.details == nullptr) continue;
-    for (const std::string& detail : *item.details) full += paragraph_text(detail_prefix, detail);
+  const std::size_t shown = items.size() > max_lines ? max_lines - 1 : items.size();
+  ItemForms lists;
+  for (std::size_t i = 0; i < shown; ++i) {
+    const ItemForms forms = describe(prefix, items[i]);
+    for (std::size_t form = 0; form < forms.size(); ++form) lists[form] += forms[form];
   }
-  shortened |= items.size() > max_lines || line_count(full) > max_lines;
-  if (items.size() > max_lines) {
-    lines.back() = fmt::format("{}... and {} more\n", prefix, items.size() - max_lines + 1);
-  } else if (line_count(brief) <= max_lines) {
-    return line_count(full) <= max_lines ? full : brief;
-  }
-  return join(lines, "");
-}
-
-ListItem finding_item(const Finding& finding) {
-  return {finding_label(finding) + ": " + finding.reason, &finding.evidence};
+  shortened |= shown < items.size() || line_count(lists.front()) > max_lines;
+  if (shown < items.size()) return lists.back() + fmt::format("{}... and {} more\n", prefix, items.size() - shown);
+  return *std::find_if(lists.begin(), lists.end() - 1,
+                       [&](const std::string& text) { return line_count(text) <= max_lines; });
 }
 
 std::string listing_text(const RunRecord& report, std::vector<const Trial*> trials) {
@@ -160,24 +161,6 @@ std::string how_to_see_all(const RunRecord& report) {
          "--all`\n";
 }
 
-// What is wrong in the same way on many nodes, such as a step without GPUs, is said once.
-std::vector<Finding> fold_node_warnings(const std::vector<Finding>& warnings) {
-  const auto folds = [](const Finding& each) {
-    return each.kind == FindingKind::node && each.node && each.evidence.empty();
-  };
-  std::map<std::string, std::vector<std::string>> nodes;
-  std::vector<Finding> folded;
-  for (const Finding& warning : warnings) {
-    auto* alike = folds(warning) ? &nodes[warning.code.name() + warning.reason] : nullptr;
-    if (alike == nullptr || alike->empty()) folded.push_back(warning);
-    if (alike != nullptr) alike->push_back(*warning.node);
-  }
-  for (Finding& warning : folded) {
-    if (folds(warning)) warning.node = fold_hostlist(nodes[warning.code.name() + warning.reason]);
-  }
-  return folded;
-}
-
 }  // namespace
 
 std::string render_terminal(const RunRecord& report, Detail detail) {
@@ -189,16 +172,25 @@ std::string render_terminal(const RunRecord& report, Detail detail) {
   if (!results.lists_every_result) {
     for (std::string& remark : result_remarks(report)) notes.push_back(std::move(remark));
   }
-  const auto counter_item = [&](const MovedCounter& counter) { return ListItem{counter_sentence(report, counter)}; };
-  const auto note_item = [](const std::string& note) { return ListItem{note}; };
-  const auto event_item = [](const Event& event) { return ListItem{event_sentence(event)}; };
+  const auto counter_forms = [&](std::string_view prefix, const MovedCounter& counter) {
+    return plain_forms(prefix, counter_sentence(report, counter));
+  };
+  const auto event_forms = [](std::string_view prefix, const Event& event) {
+    return plain_forms(prefix, event_sentence(event));
+  };
   bool shortened = false;
-  const std::string lists =
-      list_text("Counter: ", moved_counters(report), budget.counter_lines, counter_item, shortened) +
-      list_text("Event:   ", report.timeline.events, budget.event_lines, event_item, shortened) +
-      list_text("Note:    ", notes, budget.note_lines, note_item, shortened) +
-      list_text("Warning: ", fold_node_warnings(report.warnings), budget.warning_lines, finding_item, shortened) +
-      list_text("FAULT:   ", report.findings, budget.finding_lines, finding_item, shortened);
+  const std::string counters =
+      list_text("Counter: ", moved_counters(report), budget.counter_lines, counter_forms, shortened);
+  const std::string events = list_text("Event:   ", report.timeline.events, budget.event_lines, event_forms, shortened);
+  const std::string remarks = list_text("Note:    ", notes, budget.note_lines, plain_forms, shortened);
+  // The faults, and then the warnings, may have the lines that the others have left.
+  const std::size_t room = budget.list_lines - line_count(counters) - line_count(remarks);
+  const std::vector<Finding> doubts = fold_node_warnings(report.warnings);
+  const std::string faults = list_text("FAULT:   ", report.findings, room - (doubts.empty() ? 0 : least_warning_lines),
+                                       finding_forms, shortened);
+  const std::string lists = counters + events + remarks +
+                            list_text("Warning: ", doubts, room - line_count(faults), finding_forms, shortened) +
+                            faults;
   const bool has_codes = !report.findings.empty() || !report.warnings.empty();
   const std::string body = paragraph_text("rdma-probe: ", run_summary(report)) + results.text + "\n" +
                            (shortened ? how_to_see_all(report) : "") + lists +

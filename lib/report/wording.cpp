@@ -17,6 +17,14 @@ std::string figure_text(double figure) {
   return fmt::format("{:.{}f}", figure, static_cast<int>(std::clamp(3 - magnitude, 0.0, 9.0)));
 }
 
+std::string short_figure_text(double figure) {
+  std::string text = figure_text(figure);
+  if (text.find('.') == std::string::npos) return text;
+  text.erase(text.find_last_not_of('0') + 1);
+  if (text.ends_with('.')) text.pop_back();
+  return text;
+}
+
 std::string counted(std::size_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
@@ -75,6 +83,13 @@ std::string finding_label(const Finding& finding) {
   if (finding.direction)
     label += fmt::format(" ({})", finding.direction == Direction::both ? "both ways" : name_of(*finding.direction));
   return label;
+}
+
+std::pair<std::string_view, std::string_view> problem_and_grounds(const Finding& finding) {
+  const std::string_view reason = finding.reason;
+  const std::size_t stop = reason.find(". ");
+  if (stop == std::string_view::npos) return {reason, ""};
+  return {reason.substr(0, stop + 1), reason.substr(stop + 2)};
 }
 
 std::string verdict_in_brief(const RunRecord* report) {

@@ -12,6 +12,8 @@ namespace rdma_probe::report {
 
 // Four significant digits, and no exponent: 391.2, 5.610, 0.01984.
 std::string figure_text(double figure);
+// The same for a sentence: 391.2, 5.61, 400.
+std::string short_figure_text(double figure);
 // "1 node", "2 nodes".
 std::string counted(std::size_t count, std::string_view noun);
 inline std::string device_label(const Nic& device) { return node::device_label(device.name, device.port); }
@@ -34,6 +36,8 @@ std::string matrix_title(const RunRecord& report, const HostPair& pair, const Fi
 std::string_view failure_label(FailureKind kind);
 // "NIC gpu03 mlx5_3, slow (send)".
 std::string finding_label(const Finding& finding);
+// A finding's `reason`, as its first sentence, which says what is wrong, and the rest.
+std::pair<std::string_view, std::string_view> problem_and_grounds(const Finding& finding);
 // "faulty: NIC gpu03 mlx5_3, slow (send); and 2 more". A run that failed has no report.
 std::string verdict_in_brief(const RunRecord* report);
 // "pair, 2 nodes, 4 NICs, RDMA (RC), job 12.0".

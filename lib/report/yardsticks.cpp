@@ -22,26 +22,34 @@ std::array<Circle, 4> circles_of(const RunRecord& report, NicRef nic) {
   return {{{0, rail, report.nic(nic).rate_gbps}, {1, rail, {}}, {2, {}, {}}, {3, {}, {}}}};
 }
 
-// A finding on a rail names one of its devices, and no node.
-std::set<RailKey> faulty_rails(const RunRecord& report, const std::vector<NicRef>& nics) {
+std::set<RailKey> faulty_rails(const RunRecord& report) {
   std::set<RailKey> rails;
   for (const Finding& finding : report.findings) {
     if (finding.kind != FindingKind::rail) continue;
-    const auto named = std::find_if(nics.begin(), nics.end(), [&](NicRef nic) {
-      return report.nic(nic).name == finding.device && report.nic(nic).port == finding.port.value_or(1);
-    });
-    if (named != nics.end()) rails.insert(rail_key(report, *named));
+    for (const NicRef nic : nics_of_rails(report, finding)) rails.insert(rail_key(report, nic));
   }
   return rails;
 }
 
 }  // namespace
 
+// A finding on a rail names one of its devices, and no node.
+std::vector<NicRef> nics_of_rails(const RunRecord& report, const Finding& finding) {
+  std::vector<NicRef> nics = report.nics();
+  if (finding.kind == FindingKind::fabric) return nics;
+  const auto named = std::find_if(nics.begin(), nics.end(), [&](NicRef nic) {
+    return report.nic(nic).name == finding.device && report.nic(nic).port == finding.port.value_or(1);
+  });
+  if (named == nics.end()) return {};
+  std::erase_if(nics, [&report, rail = rail_key(report, *named)](NicRef nic) { return rail_key(report, nic) != rail; });
+  return nics;
+}
+
 Yardsticks::Yardsticks(const RunRecord& report, const FigureSeries& series, Kind kind)
     : test_(series.test), figures_(report) {
   const std::vector<NicRef> nics = report.nics();
   const PerNic<NicFigures> figures = nic_figures(report, series);
-  const std::set<RailKey> faulty = faulty_rails(report, nics);
+  const std::set<RailKey> faulty = faulty_rails(report);
   PeerFigures<Circle> peers;
   for (const NicRef nic : nics) {
     const NicSummary& summary = report.summary(nic);

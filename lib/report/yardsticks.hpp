@@ -23,4 +23,7 @@ class Yardsticks {
   PerNic<double> figures_;
 };
 
+// The NICs of the rail that a finding names, or all of them where it names the fabric.
+std::vector<NicRef> nics_of_rails(const RunRecord& report, const Finding& finding);
+
 }  // namespace rdma_probe::report

@@ -14,7 +14,7 @@ class NodePrograms:
         self.bin = build_dir / "bin"
         config = scratch / "rdma-probe.toml"
         config.write_text(f'state_dir = "{scratch}/state"\n')
-        self.env = os.environ | {"RDMA_PROBE_CONFIG": str(config)}
+        self.env = os.environ | {"RDMA_PROBE_CONFIG": str(config), "SLURMD_NODENAME": "gpu07"}
 
     def run(self, program: str, *words: object, status: int | None = 0, text: str = "") -> Result:
         result = subprocess.run([self.bin / program, *map(str, words)], input=text, capture_output=True, text=True,

@@ -38,7 +38,14 @@ def result(server: End, client: End, test: str, figure: float | None, **more: An
 
 def slow_nic(name: str, nic: int) -> Json:
     return {"kind": "nic", "code": "slow", "node": name, "device": f"mlx5_{nic}", "port": 1, "direction": "send",
-            "reason": "half the speed of its peers", "evidence": ["its PCIe link trained at x8"]}
+            "reason": "It sends too slowly. It has half the speed of similar NICs.",
+            "evidence": ["Its PCIe link trained at x8."], "next_step": "Run `lspci`."}
+
+
+def without_wording(findings: list[Json]) -> list[Json]:
+    """A release may word a finding better than the one that stored it."""
+    return [{name: value for name, value in each.items() if name not in ("reason", "evidence", "next_step", "at")}
+            for each in findings]
 
 
 def report(mode: str, nodes: list[Json], results: list[Json], findings: list[Json] | None = None) -> Json:

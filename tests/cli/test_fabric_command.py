@@ -343,7 +343,8 @@ def test_the_real_ndr_fabric(programs, sample_data):
     assert (len(missing), sum(missing.values()), missing["A09-P1-IBLEAF-01-02"]) == (12, 26, 4)
     assert [(each["node"], each["devices"]) for each in found["missing-nic"]] == [
         (f"a05-p1-dgx-01-c{n:02}", ["HCA-5"]) for n in (1, 3, 4, 9, 12, 13, 14, 15, 17, 18)]
-    assert "a05-p1-dgx-01-c[01,03-04,09,12-15,17-18]: 3 of 4 NICs" in programs.probe("fabric", path, status=1).stdout
+    shown = programs.probe("fabric", path, status=1).stdout
+    assert "a05-p1-dgx-01-c[01,03-04,09,12-15,17-18]: It has 3 of 4 NICs." in shown
 
 
 @pytest.fixture

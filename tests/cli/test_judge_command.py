@@ -8,6 +8,7 @@ import pytest
 
 from lab.build import CHECKOUT
 from report_schema import check_report
+from saved_reports import without_wording
 
 RELEASED = json.loads((CHECKOUT / "tests/unit/released/1.0.0/report.json").read_text())
 
@@ -35,8 +36,8 @@ def test_an_old_report_is_judged_from_its_results_and_says_what_it_lacks(judge, 
     again = json.loads((tmp_path / "again.json").read_text())
     check_report(again)
     assert done.returncode == 1 and "lacks the nodes' inventories" in done.stdout
-    assert (again["findings"], again["exclude"], again["results"]) == (
-        RELEASED["findings"], RELEASED["exclude"], RELEASED["results"])
+    assert (without_wording(again["findings"]), again["exclude"], again["results"]) == (
+        without_wording(RELEASED["findings"]), RELEASED["exclude"], RELEASED["results"])
     assert [device["status"] for device in again["nodes"][0]["devices"]] == ["good", "unknown"]
     assert judge(again).stdout == done.stdout
 

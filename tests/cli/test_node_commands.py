@@ -135,7 +135,8 @@ def test_check_fails_only_on_what_is_expected(programs, machine, options, reason
     machine.write(port_of(machine, "mlx5_1"), {"rate": "200 Gb/sec (4X HDR)", "counters/symbol_error": 99,
                                                "../../device/current_link_speed": "16.0 GT/s PCIe"})
     result = programs.probe("check", "--sysroot", machine.root, *options, status=1 if reason else 0)
-    assert result.stdout == f"RDMA faulty: {reason}\n" if reason else result.stdout.startswith("RDMA healthy")
+    assert result.stdout.startswith(f"RDMA faulty on gpu07: {reason}\n" if reason else "RDMA healthy on gpu07: ")
+    assert result.stdout.count("\n") == 1
 
 
 @pytest.fixture
@@ -155,10 +156,11 @@ def test_check_fails_once_on_errors_that_rose(check, machine):
     check(symbol_error=40)
     check(port_xmit_wait=10**6, port_xmit_data=10**9)
     assert check(symbol_error=540, status=1) == (
-        "RDMA faulty: mlx5_0:1 symbol_error rose by 500, and is over its limit of 120 an hour\n")
+        "RDMA faulty on gpu07: mlx5_0:1 symbol_error rose by 500, and is over its limit of 120 an hour\n")
     check()
     check("--tolerate-errors=500", symbol_error=1040)
-    assert check("--tolerate-errors=0", symbol_error=1041, status=1) == "RDMA faulty: mlx5_0:1 symbol_error rose by 1\n"
+    assert check("--tolerate-errors=0", symbol_error=1041, status=1) == (
+        "RDMA faulty on gpu07: mlx5_0:1 symbol_error rose by 1\n")
     check("--ignore-counters=symbol_error", symbol_error=2000)
     check(symbol_error=3)  # reset
     machine.write("proc/sys/kernel/random", {"boot_id": "another"})
@@ -186,6 +188,16 @@ def test_check_survives_its_state_and_spares_other_files(programs, machine, tmp_
     assert (tmp_path / "mine.json").read_text() == "{}"
 
 
+def test_every_line_of_check_names_its_host(programs, machine, tmp_path):
+    del programs.env["SLURMD_NODENAME"]
+    host = os.uname().nodename.split(".")[0]
+    (tmp_path / "mine.json").write_text("{")
+    for state in ("no/state.json", "mine.json"):
+        done = programs.probe("check", "--sysroot", machine.root, "--state", tmp_path / state, status=None)
+        assert [f" on {host}: " in line for line in (done.stdout + done.stderr).splitlines()] == [True, True]
+    assert programs.json("check", "--sysroot", machine.root)["node"] == host
+
+
 def test_check_knows_the_memlock_limit(programs, machine):
     def check(*options):
         return subprocess.run([programs.bin / "rdma-probe", "check", "--sysroot", machine.root, *options],
@@ -193,4 +205,4 @@ def test_check_knows_the_memlock_limit(programs, machine):
                               preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_MEMLOCK, (65536, 65536)))
 
     assert check().returncode == check("--memlock=64K").returncode == 0
-    assert check("--memlock=unlimited").stdout == "RDMA faulty: memlock is 64 KiB, not unlimited\n"
+    assert check("--memlock=unlimited").stdout == "RDMA faulty on gpu07: memlock is 64 KiB, not unlimited\n"

@@ -1,6 +1,7 @@
 """What `cmake --install` puts beside the programs: manual pages, completion and the NHC check."""
 
 import json
+import os
 import re
 import shlex
 import subprocess
@@ -123,7 +124,7 @@ def nhc(prefix, machine, options, setting=""):
 
 @pytest.mark.parametrize("options, setting, expected", [
     ("", "", "status 0\n"),
-    ("--ports 8", "", "die 1 RDMA faulty: .*8.*\nstatus 1\n"),
+    ("--ports 8", "", "die 1 RDMA faulty on .*8.*\nstatus 1\n"),
     ("--ports eight", "", 'die 1 .*cannot run .status 2.*not "eight"\nstatus 1\n'),
     ("", "RDMA_PROBE_PROGRAM=/nowhere", "die 1 .*cannot run .status 127.*/nowhere.*\nstatus 1\n"),
     ("", "CMD_DEFAULT_TIMEOUT=0.1 RDMA_PROBE_PROGRAM={hangs}", "log .*could not test.*\nsyslog .*\nstatus 0\n"),
@@ -138,8 +139,8 @@ def test_the_nhc_check_fails_for_a_fault_and_when_it_can_never_run(prefix, tmp_p
 def test_the_nhc_check_holds_a_counter_fault(prefix, tmp_path):
     machine = Sysroot(tmp_path)
     port = machine.add_roce_port(0)
-    passed, failed = "status 0\n", "die 1 RDMA faulty: mlx5_0:1 symbol_error rose by 500{}\nstatus 1\n".format(
-        ", and is over its limit of 120 an hour")
+    passed, failed = "status 0\n", (f"die 1 RDMA faulty on {os.uname().nodename.split('.')[0]}: mlx5_0:1 symbol_error "
+                                    "rose by 500, and is over its limit of 120 an hour\nstatus 1\n")
     assert nhc(prefix, machine, "") == passed
     state = json.loads((tmp_path / "check.json").read_text())
     del state["faults"], state["backlogs"]  # as 1.0.0 wrote it

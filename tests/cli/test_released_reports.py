@@ -1,12 +1,13 @@
 """Every command that reads reports, on those that each release wrote."""
 
+import html
 import json
 
 import pytest
 
 from lab.build import CHECKOUT
 from report_schema import check_report
-from saved_reports import Desk
+from saved_reports import Desk, without_wording
 
 RELEASED = CHECKOUT / "tests/unit/released"
 pytestmark = pytest.mark.parametrize("file", [*sorted(RELEASED.glob("*/report.json")), *RELEASED.glob("*/soak.json")],
@@ -28,7 +29,9 @@ def test_it_is_shown_converted_compared_and_exported(desk, file):
     assert (desk.folder / "out.json").read_bytes() == file.read_bytes()
     rows = (desk.folder / "out.csv").read_text().splitlines()[1:]
     assert sum(",event," not in row and ",sample," not in row for row in rows) == len(stored["results"])
-    assert stored["findings"][0]["code"] in (desk.folder / "out.html").read_text()
+    page = (desk.folder / "out.html").read_text()
+    assert all(html.escape(each["reason"]).replace("&#x27;", "&#39;") in page for each in stored["findings"])
+    assert "<th>Started<" in page and page.count(" UTC (") >= len(stored.get("events", []))
     assert 'rdma_probe_verdict{verdict="faulty"} 1' in (desk.folder / "out.prom").read_text()
     assert json.loads(desk.run("compare", file, file, "--json").stdout)["changes"] == []
     history = json.loads(desk.run("history", file, "--json").stdout)
@@ -42,8 +45,9 @@ def test_it_gets_the_same_verdict_and_nothing_is_made_up_for_it(desk, file):
     desk.run("judge", file, "--output=again.json", status=1)
     again = json.loads((desk.folder / "again.json").read_text())
     check_report(again)
-    for member in ("verdict", "exclude", "findings", "results", "reach_checks", "inventories"):
+    for member in ("verdict", "exclude", "results", "reach_checks", "inventories"):
         assert again.get(member) == stored.get(member), member
+    assert without_wording(again["findings"]) == without_wording(stored["findings"])
     bad = {finding["node"] for finding in stored["findings"]} | {
         finding["peer"]["node"] for finding in stored["findings"] if "peer" in finding}
     assert {node["name"] for node in again["nodes"] if node["standing"] == "bad"} == bad

@@ -37,18 +37,18 @@ def slowed(document, share):
     return document
 
 
-def test_a_slow_link_among_fast_ones_brings_its_own_unit(desk):
+def test_a_slow_link_among_fast_ones_has_the_unit_of_its_column(desk):
     text = desk.run("report", pair_report(gbps=0.019841)).stdout
     assert rows_with(text, "QPs")[0].endswith("Gb/s Of line kmsg/s")
     assert [row.split(" KiB 1 ")[1] for row in rows_with(text, "write_bw")] == [
-        "392.0 98% 747.7", "19.84 Mb/s 0% 37.84 msg/s"]
+        "392.0 98% 747.7", "0.01984 0% 0.03784"]
 
 
 @pytest.mark.parametrize("document", [pair_report(), sweep_report(), matrix_report([[9, 5], [6, None]], ((0, 1),)),
                                       scan_report(5, 2)], ids=["pair", "sweep", "matrix", "scan"])
 def test_people_see_slow_rates_in_small_units_and_programs_do_not(desk, document):
     document = slowed(document, 1e-4)
-    page = re.sub("<style>.*</style>", "", desk.convert(document, "html").read_text(), flags=re.DOTALL)
+    page = re.sub('<style>.*</style>|<section id="terms">.*', "", desk.convert(document, "html").read_text(), flags=re.DOTALL)
     for shown in (desk.run("report", document).stdout, page):
         assert "Mb/s" in shown and "Gb/s" not in shown and "Mmsg/s" not in shown and not re.search(r"\b0\.00", shown)
     with desk.convert(document, "csv").open() as file:
@@ -106,6 +106,15 @@ def test_scan_names_the_fault_and_no_peer(desk):
     assert "gpu0005" not in text
     least, median = map(float, rows_with(text, "mlx5_2")[0].split()[3:5])
     assert least < 200 and median > 370
+
+
+@pytest.mark.parametrize("count, kept", [(5, ["It has half", "PCIe", "Next:"]), (7, ["It has half", "Next:"]),
+                                         (11, ["Next:"]), (20, [])])
+def test_findings_that_do_not_fit_lose_their_evidence_before_their_next_step(desk, count, kept):
+    lines = desk.run("report", scan_report(24, 1, slow=tuple((index, 0) for index in range(count)))).stdout.splitlines()
+    assert sum(line.startswith("FAULT:") and "It sends too slowly." in line for line in lines) == count
+    below = "\n".join(line for line in lines if line.startswith(" " * 9))
+    assert [words for words in ("It has half", "PCIe", "Next:") if below.count(words) == count] == kept
 
 
 def test_scan_fits_a_screen_whatever_went_wrong(desk):

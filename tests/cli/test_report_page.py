@@ -37,11 +37,36 @@ onload = () => {
 </script>"""
 
 
+CARD = {"model": "ConnectX-7", "serial": "MT2301X00001", "part_number": "MCX75310AAS-NEAT"}
+
+
+def vendors_report():
+    """A soak with a fault, and one NIC that is a hundred times slower than the others."""
+    document = scan_report(6, 2, slow=((3, 1),))
+    for each in document["results"]:
+        if each["client"]["node"] == "gpu0003" and each["rail"] == 1 and "bandwidth_gbps" in each:
+            each["bandwidth_gbps"] = 0.02
+    nic = {"name": "mlx5_1", "port": 1, "kind": "roce", "firmware": "28.39.1002", "card": CARD}
+    event = {"kind": "stall", "at_s": 5.5, "for_s": 1.9, "node": "gpu0003", "device": "mlx5_1", "port": 1}
+    return document | {
+        "cluster": "aurora", "elapsed_s": 20, "started_at_unix_ms": 1769860781000, "events": [event],
+        "inventories": [{"name": "gpu0003", "nics": [{"nic": nic}],
+                         "settings": [{"name": "kernel", "value": "6.8.1"}]}]}
+
+
+def shaded_matrix():
+    """Its latencies have each shade in turn."""
+    document = matrix_report([[10, 12, 100, 100, 100], [None, 10, 10, 10, 10]], matched=((0, 0),))
+    for device in document["nodes"][0]["devices"][:3] + document["nodes"][1]["devices"]:
+        device["status"] = "good"
+    return document | {"findings": [slow_nic("a", 4) | {"code": "high-latency"}]}
+
+
 def documents():
     faulty_pair = pair_report() | {"verdict": "faulty", "findings": [slow_nic("b", 0)]}
     return {"scan": scan_report(6, 4, slow=((3, 2),)), "large": scan_report(4096, 1, slow=((4000, 0),)),
             "sweep": sweep_report(), "awkward": with_awkward_names(faulty_pair),
-            "matrix": matrix_report([[10, 10.8, 12], [14, 18, 30], [None, 10, 10]], matched=((0, 0),)),
+            "matrix": shaded_matrix(), "vendor": vendors_report(),
             "empty": report("pair", [], []) | {"verdict": "untested", "notes": ["No agent arrived."]}}
 
 
@@ -54,7 +79,7 @@ def seen(build_dir, tmp_path_factory):
     frames = ""
     for name, document in documents().items():
         desk.run("report", document, "--output", f"{name}.html")
-        frames += f'<iframe name="{name}" src="{name}.html" width="800" height="900"></iframe>'
+        frames += f'<iframe name="{name}" src="{name}.html" width="380" height="900"></iframe>'
     inspector = desk.folder / "inspector.html"
     inspector.write_text(INSPECTOR % frames)
     # Chromium's sandbox does not start as root or in most containers, and it only opens the files written above.
@@ -80,9 +105,21 @@ def test_pages_need_nothing_else_and_fit_a_narrow_window(seen):
 
 
 def test_verdict_and_findings_come_first(seen):
-    assert seen["scan"]["parts"][:3] == ["verdict", "findings", "heat-map"]
+    assert seen["scan"]["parts"][:4] == ["verdict", "findings", "inventory", "heat-map"]
     assert seen["scan"]["text"].startswith("✕ Faulty") and "--exclude=gpu0003" in seen["scan"]["text"]
     assert seen["empty"]["text"].startswith("? Untested") and "No agent arrived." in seen["empty"]["text"]
+
+
+def test_a_page_stands_alone_for_a_vendor(seen):
+    page = seen["vendor"]
+    text = " ".join(page["text"].split())
+    for words in ("Cluster aurora", "Started 2026-01-31 11:59:40 UTC", "Finished 2026-01-31 12:00:00 UTC",
+                  "2026-01-31 11:59:46.5 UTC (5.5 s), for 1.9 s: gpu0003 mlx5_1 stalled", "Next: Run lspci.",
+                  *CARD.values(), "Firmware 28.39.1002", "Kernel 6.8.1", "A rail is one NIC on each node."):
+        assert words in text
+    assert not re.search(r"\bman\b", text) and "aurora" in page["title"]
+    assert "✕ 0.02000" in [cell["text"] for cell in page["cells"]]
+    assert not any("b/s" in cell["text"] for cell in page["cells"])
 
 
 def test_heat_map_darkens_and_signs_only_the_bad_nic(seen):
@@ -92,9 +129,9 @@ def test_heat_map_darkens_and_signs_only_the_bad_nic(seen):
 
 
 def test_shades_are_ordered_and_legible_without_colour(seen):
-    cells = seen["matrix"]["cells"][9:]
-    assert [cell["text"] for cell in cells[:7]] == ["★ 10.00", "10.80", "12.00", "14.00", "18.00", "30.00", "no path"]
-    papers = [luminance(cell["paper"]) for cell in cells[:6]]
+    cells = seen["matrix"]["cells"][10:]
+    assert [cell["text"] for cell in cells[:6]] == ["★ 10.00", "12.00", "100.0", "100.0", "100.0", "no path"]
+    papers = [luminance(cell["paper"]) for cell in cells[:5]]
     assert all((lighter + 0.05) / (darker + 0.05) > 1.2 for lighter, darker in zip(papers, papers[1:]))
     for cell, paper in zip(cells, papers):
         dark, light = sorted([paper, luminance(cell["ink"])])

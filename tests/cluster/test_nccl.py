@@ -181,7 +181,7 @@ def test_a_wrapper_runs_each_rank_and_mixed_versions_are_named(lab, build_dir, n
         "$@" 3<&-""")
     run = nccl("--rdma-nccl-wrapper=bash wrap 'two words'", gpus=1).expect(3)
     assert (named(run.report["warnings"]), standings(run)) == ([("differs", "n3")], "good good unknown good")
-    assert "its NCCL is 2.21.5" in run.text and set((lab.scratch / "wrapped").read_text().splitlines()) == {"two words"}
+    assert "It has 2.21.5" in run.text and set((lab.scratch / "wrapped").read_text().splitlines()) == {"two words"}
 
 
 @pytest.mark.parametrize("how", ["script", *(pytest.param(how, marks=slow) for how in

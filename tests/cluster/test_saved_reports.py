@@ -20,6 +20,17 @@ def test_a_run_saves_every_format_and_its_report_reads_back(namespaces):
     assert lab.run(["rdma-probe", "report", "a.json"], check=True).stdout.splitlines()[-2:-1] == [
         "To keep jobs off them: --exclude=n3"]
     assert len(list(csv.DictReader((lab.scratch / "a.csv").read_text().splitlines()))) == len(document["results"])
-    assert "NIC n3 rail2" in (lab.scratch / "a.html").read_text()
+    assert document["cluster"] == "lab" and document["started_at"] <= document["finished_at"]
+    lab.run(["rdma-probe", "report", "a.json", "--output=later.html"], check=True)
+    for name in ("a.html", "later.html"):
+        page = (lab.scratch / name).read_text()
+        for words in ("<caption>NIC n3 rail2<", lab.address("n3", 2), "<th>Machine ID<", "<th>Cluster</th><td>lab<"):
+            assert words in page, name
     assert 'rdma_probe_nic_faulty{node="n3",device="rail2",port="1"} 1' in (lab.scratch / "a.prom").read_text()
     assert "NCCL_SOCKET_IFNAME==rail1\n" in lab.run(["rdma-probe", "export", "nccl", "a.json"], check=True).stdout
+
+
+def test_every_line_of_a_check_under_srun_names_its_node(namespaces):
+    done = namespaces.run(["srun", "-w", "n4,n5", "--label", "rdma-probe", "check", "--ports=99", "--no-counters"])
+    verdicts = sorted(line.split(":")[1] for line in done.stdout.splitlines())
+    assert verdicts == [" RDMA faulty on n4", " RDMA faulty on n5"]

@@ -67,4 +67,5 @@ def test_the_health_check_drains_for_a_ports_own_errors_and_keeps_anothers_reaso
     health_check("n1", symbol_error=0, port_rcv_remote_physical_errors=0)
     assert health_check("n1", symbol_error=1, port_rcv_remote_physical_errors=5000) == {"n2": "fan"}
     assert health_check("n2", symbol_error=1000) == {"n2": "fan"}
-    assert health_check("n1", symbol_error=2000)["n1"].startswith("RDMA faulty: mlx5_0:1 symbol_error rose by 1000")
+    reason = health_check("n1", symbol_error=2000)["n1"]
+    assert reason.startswith("RDMA faulty on n1: mlx5_0:1 symbol_error rose by 1000")

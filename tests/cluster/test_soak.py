@@ -7,6 +7,7 @@ import pty
 import signal
 import subprocess
 import time
+from datetime import datetime
 
 import pytest
 
@@ -98,6 +99,9 @@ def assert_named_alone_with_its_time(lab, fault, code, duration_s, record_proper
     assert places(run.report["findings"]) == [("nic", code, "n3", device(lab))], run.text
     [finding] = run.report["findings"]
     assert run.report["started_at_unix_ms"] / 1000 + finding["at_s"] == pytest.approx(began, abs=0.5), run.text
+    for dated in (finding, *run.report["events"]):
+        unix_s = datetime.fromisoformat(dated["at"].replace("Z", "+00:00")).timestamp()
+        assert unix_s == pytest.approx(run.report["started_at_unix_ms"] / 1000 + dated["at_s"], abs=0.002)
     assert finding["for_s"] == pytest.approx(ended - began, abs=1), run.text
     assert run.report["soak"]["duration_s"] == duration_s
     last = [series["gbps"][-10:] for series in run.report["series"] if series["node"] == "n3"][-1]

@@ -50,7 +50,7 @@ def test_all_means_all_that_the_device_has(cluster, write, count):
 def test_rc_on_efa_points_at_srd(cluster):
     probe = cluster.add_nodes(2).probe("--transport=rc")
     assert probe.status == 3
-    assert "need transport srd" in probe.text
+    assert "need transport srd" in " ".join(probe.text.split())
 
 
 @pytest.mark.parametrize("write", [True, pytest.param(False, marks=pytest.mark.slow)])

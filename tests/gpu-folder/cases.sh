@@ -173,7 +173,8 @@ case_killed_rank() {
   probe --dev=eth1
   wait $!
   holds "$status == 3" "status $status is 3" &&
-    expect '[.warnings[] | select(.node == "n3").reason] | join(", ")' "the rank of GPU 0 was killed by signal 9"
+    expect '[.warnings[] | select(.node == "n3").reason] | join(", ")' \
+      "NCCL could not be tested on it. The error: the rank of GPU 0 was killed by signal 9."
 }
 
 case_a_third_of_torchruns_time() {

@@ -65,7 +65,7 @@ class OnEitherFabric:
     def test_with_neither_method_both_are_named_and_no_nic_is_blamed(self, nodes):
         probe = nodes.probe("--memory=cuda", *one_short_test(nodes), traits="")
         assert probe.status == 3 and not probe.report["findings"]
-        assert "open kernel driver" in probe.text and self.peer_memory_module in probe.text
+        assert "open kernel driver" in " ".join(probe.text.split()) and self.peer_memory_module in probe.text
 
     @pytest.mark.parametrize("memory, on_gpu", [("host-to-cuda", "server"), ("cuda-to-host", "client")])
     @pytest.mark.slow_on_guests
@@ -110,7 +110,8 @@ class OnEitherFabric:
                             *SHORT, traits=f"{DMABUF},slow")
         probe.healthy_results()
         (warning,) = [warning for warning in probe.report["warnings"] if warning["code"] == "slow-gpu-path"]
-        assert all(cause in warning["reason"] for cause in ("distance", "ACS", "IOMMU", GPUS[0]))
+        assert "distance" in warning["reason"] and GPUS[0] in warning["reason"]
+        assert "ACS" in warning["next_step"] and "IOMMU" in warning["next_step"]
 
     @pytest.mark.slow_on_guests
     def test_no_gpu_in_the_step(self, nodes):
@@ -154,7 +155,7 @@ class TestOverSrd(OnEitherFabric):
     def test_a_gpu_that_cannot_be_used_is_no_fault_of_the_fabric(self, nodes, traits, words):
         probe = nodes.probe("--memory=cuda", *one_short_test(nodes), traits=traits)
         assert probe.status == 3 and not probe.report["findings"]
-        assert words in probe.text
+        assert words in " ".join(probe.text.split())
 
     def test_host_memory_leaves_the_driver_alone(self, nodes):
         (result,) = nodes.probe(*one_short_test(nodes), traits="not-ready").healthy_results()

@@ -37,7 +37,9 @@ def test_each_setting_of_a_host_is_named_with_its_node(models):
         "iommu": ("n3", "translating", "n[1-2]", "passthrough"),
         "acs": ("n3", "on", "n[1-2]", "off")}
     assert all(warning["node"] == warning["nodes"] for warning in probe.report["warnings"])
-    assert "the firmware of mlx5_4 is 28.36.1010 on n3, but 28.39.1002 on n[1-2]" in str(probe.report["warnings"])
+    reason = ("The firmware of mlx5_4 differs from that of similar nodes. "
+              "It is 28.36.1010 on n3, but 28.39.1002 on n[1-2].")
+    assert reason in str(probe.report["warnings"])
 
 
 @pytest.mark.parametrize("machine", ["hgx_with_roce", pytest.param("bonded_roce", marks=pytest.mark.slow)])

@@ -45,7 +45,7 @@ def test_a_partition_that_nccl_would_not_find_gets_one_warning(models):
     probe = cluster.probe()
     (warning,) = probe.report["warnings"]
     assert (probe.status, warning["code"]) == (0, "misconfigured")
-    assert all(words in warning["reason"] for words in ("n[1,3]", "NCCL_IB_PKEY", "0x8012"))
+    assert "n[1,3]" in warning["reason"] and "0x8012" in warning["reason"] and "NCCL_IB_PKEY" in warning["next_step"]
 
 
 def test_ports_behind_infiniband_routers_are_reached_by_their_routable_lids(models):

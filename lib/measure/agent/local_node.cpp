@@ -59,7 +59,8 @@ LocalNode::LocalNode(protocol::AgentSettings settings)
       may_open_gpus_(settings_.uses_gpu() || (settings_.proves_gpu_paths && step_has_gpus())) {
   inventory_ = {.machine_id = model_.machine_id,
                 .switches = switches_above(),
-                .cores = static_cast<std::uint32_t>(std::max<std::size_t>(cores_.size(), 1))};
+                .cores = static_cast<std::uint32_t>(std::max<std::size_t>(cores_.size(), 1)),
+                .cluster = environment_value("SLURM_CLUSTER_NAME")};
   for (const Nic& nic : model_.nics) add_nic(nic);
   for (const Nic& nic : model_.interfaces) add_nic(nic);
   if (!settings_.tcp_only) transport::follow_nccl_settings(nccl_, settings_.bench.link, inventory_);

@@ -75,8 +75,8 @@ void StepGpus::require(const protocol::MemoryChoice& memory, bool essential) con
     return;
   }
   if (memory.ordinal < static_cast<int>(count)) return;
-  throw Error("the step has no {}:{}; its GPUs are numbered 0 to {}", memory.runtime ? name_of(*memory.runtime) : "gpu",
-              memory.ordinal.value_or(0), count - 1);
+  throw Error("the step has no {}:{}; choose one of its GPUs, which are numbered 0 to {}",
+              memory.runtime ? name_of(*memory.runtime) : "gpu", memory.ordinal.value_or(0), count - 1);
 }
 
 const std::vector<std::string>& StepGpus::addresses(const protocol::MemoryChoice& memory) const {

@@ -73,7 +73,7 @@ std::string explain_resource_error(int code) {
   getrlimit(RLIMIT_MEMLOCK, &locked);
   if (locked.rlim_cur == RLIM_INFINITY || (code != ENOMEM && code != EPERM && code != EAGAIN)) return errno_text(code);
   return fmt::format(
-      "{}; the locked-memory limit (memlock) is {}: start slurmd with LimitMEMLOCK=infinity, or raise `ulimit -Hl`",
+      "{}; the locked-memory limit (memlock) is {}; start slurmd with LimitMEMLOCK=infinity, or raise `ulimit -Hl`",
       errno_text(code), format_size(locked.rlim_cur));
 }
 

@@ -23,7 +23,7 @@ int partition_index(const Connection& connection) {
   throw MeasurementError(
       FailureKind::unreachable,
       "no partition joins {} with {} to {} with {}; one end must be a full member of a partition that "
-      "both are in: check the subnet manager's partitions, and pkey-index or NCCL_IB_PKEY",
+      "both are in; check the subnet manager's partitions, and pkey-index or NCCL_IB_PKEY",
       connection.own.label, node::describe_partition_keys(ours), connection.peer.label,
       node::describe_partition_keys(theirs));
 }

@@ -13,7 +13,7 @@ inline constexpr std::string_view report_schema = "rdma-probe/1";
 // What a reader keeps of a report, whose whole takes several times the memory of what is shown.
 enum class Keep : std::uint8_t {
   summary,  // the findings, and each node and NIC
-  results,  // and the results, without the counters of mere traffic
+  results,  // and the results, without the counters of mere traffic, and the inventories of the nodes named
   whole,    // and what only the judge and render_json() need
 };
 // Gets each result whole, in place of the record, once the mode and the nodes are known.

@@ -23,7 +23,9 @@ auto run_members(Run& run, RunNames& names) {
     member("elapsed_s", run.elapsed_s);
     member("interrupted", run.interrupted);
     member("version", run.version);
+    member("started_at", run.started_at);
     member("finished_at", run.finished_at);
+    member("cluster", run.cluster);
     member("job_id", run.job_id);
     member("step_id", run.step_id);
     member("rounds", run.rounds);
@@ -71,6 +73,7 @@ struct DeviceNames : NicName {
   std::string_view switch_name;
   std::optional<int> switch_port;
   std::optional<std::string> switch_port_name;
+  std::optional<std::string> model;
   std::optional<std::string> guid;
   std::optional<AddressType> address_type;
 };
@@ -95,6 +98,7 @@ auto device_members(Entry& entry, DeviceNames& names) {
     member("switch_name", IfSet{names.switch_name});
     member("switch_port", names.switch_port);
     member("switch_port_name", names.switch_port_name);
+    member("model", names.model);
     member("guid", names.guid);
     member("send_gbps", entry.summary.send_gbps);
     member("receive_gbps", entry.summary.receive_gbps);

@@ -52,6 +52,7 @@ class ReportReader {
     run_.verdict = known_or(names_.verdict.value_or(Verdict::untested), Verdict::untested, "verdict");
     run_.mode = known_or(names_.mode, Mode::scan, "mode");
     add_notes();
+    describe_named_nodes();
     run_.complete = keep_ == Keep::whole && has_settings_ && seen_.contains("inventories") &&
                     run_.nodes.size() == inventory_count_ && listed_nodes_.size() == inventory_count_;
     if (take_result_) {
@@ -67,9 +68,19 @@ class ReportReader {
     const bool skips_results = name == "results" && keep_ == Keep::summary && has_nic_figures(run_);
     if (skips_results || name == "inventories") seen_.emplace(name);
     if (skips_results) return false;
+    if (name != "inventories") return name != "reach_checks" || keep_ != Keep::summary;
+    if (keep_ == Keep::results) note_named_nodes();
     // The devices name their leaf, and only the inventories have the switches above it.
-    return name == "inventories" ? keep_ != Keep::whole && has_switch_ports_
-                                 : name != "reach_checks" || keep_ != Keep::summary;
+    return keep_ != Keep::whole && (has_switch_ports_ || !named_nodes_.empty());
+  }
+
+  void note_named_nodes() {
+    for (const std::vector<Finding>* list : {&run_.findings, &run_.warnings}) {
+      for (const Finding& finding : *list) {
+        if (finding.node) named_nodes_.insert(*finding.node);
+        if (finding.peer) named_nodes_.insert(finding.peer->node);
+      }
+    }
   }
 
   // Damage waits until the schema is known: the wrong kind of file deserves a different message.
@@ -103,7 +114,7 @@ class ReportReader {
   void take_item(std::string_view name, const Json& json) {
     if (name == "results" || name == "reach_checks") return take_trial(json, name == "results");
     if (name == "nodes") return take_node(json);
-    if (name == "inventories") return take_switches(read_inventory(json));
+    if (name == "inventories") return take_inventory(json);
     if (name == "findings" || name == "warnings")
       read_json_value(json, (name == "findings" ? run_.findings : run_.warnings).emplace_back());
     if (name == "notes") read_json_value(json, run_.notes.emplace_back());
@@ -215,13 +226,40 @@ class ReportReader {
     Nic& nic = entry.nic;
     nic.kind = names.kind.value_or(nic.kind);
     if (!nic.pci && !names.pci.empty()) nic.pci = PciFunction{.address = std::string(names.pci)};
-    if (!nic.card && names.guid) nic.card = CardIdentity{.guid = names.guid};
+    if (!nic.card && (names.model || names.guid)) nic.card = CardIdentity{.model = names.model, .guid = names.guid};
     if (!entry.switch_port && !names.switch_name.empty())
       entry.switch_port =
           model::SwitchPort{{std::string(names.switch_name)}, names.switch_port, names.switch_port_name};
     has_switch_ports_ |= entry.switch_port.has_value();
     if (const auto address = used_address(ref, names); address && names.address_type)
       nic.addresses[*address].type = *names.address_type;
+  }
+
+  void take_inventory(const Json& json) {
+    const bool named = named_nodes_.contains(read_if_known<std::string>(json_member(json, "name")).value_or(""));
+    if (!named && !has_switch_ports_) return;
+    Inventory inventory = read_inventory(json);
+    take_switches(inventory);
+    if (named) named_inventories_.push_back(std::move(inventory));
+  }
+
+  // What a repair ticket needs. The results refer to the addresses that have been read, so those stay.
+  void describe_named_nodes() {
+    for (Inventory& inventory : named_inventories_) {
+      const auto index = node_indexes_.find(inventory.name);
+      if (index == node_indexes_.end()) continue;
+      Inventory& node = run_.nodes[index->second];
+      node.settings = std::move(inventory.settings);
+      node.amd_gpus = std::move(inventory.amd_gpus);
+      for (InventoryNic& entry : node.nics) {
+        for (const InventoryNic& full : inventory.nics) {
+          if (full.nic.name != entry.nic.name || full.nic.port != entry.nic.port || full.nic.kind != entry.nic.kind)
+            continue;
+          entry.nic.addresses = std::exchange(entry.nic, full.nic).addresses;
+          entry.link_down_count = full.link_down_count;
+        }
+      }
+    }
   }
 
   void take_switches(const Inventory& inventory) {
@@ -292,6 +330,8 @@ class ReportReader {
   std::set<std::string, std::less<>> seen_;  // the document's members so far
   std::unordered_map<std::string, std::uint32_t> node_indexes_;
   std::set<std::uint32_t> listed_nodes_;
+  std::set<std::string> named_nodes_;  // by a finding or a warning
+  std::vector<Inventory> named_inventories_;
   std::unordered_map<std::string, bool> troubling_counters_;
   std::size_t passed_over_ = 0;
   bool has_settings_ = false;

@@ -1,6 +1,7 @@
 #include "report/document/upgrade.hpp"
 
 #include "options/settings.hpp"
+#include "report/clock.hpp"
 #include "report/standing.hpp"
 
 namespace rdma_probe::report {
@@ -33,10 +34,11 @@ bool has_nic_figures(const RunRecord& run) {
 }
 
 void upgrade(RunRecord& run, Keep keep, bool has_settings, std::string_view origin) {
-  // Release 1.1.0 added the figures of each NIC, and the next one the standing of each node.
+  // Release 1.1.0 added the figures of each NIC, and the next one the standing of each node and clock times.
   if (!has_nic_figures(run)) summarize_nics(run);
   const auto has_standing = [](const Inventory& node) { return node.standing.has_value(); };
   if (std::none_of(run.nodes.begin(), run.nodes.end(), has_standing)) mark_nodes_to_avoid(run);
+  add_clock_times(run);
   if (keep == Keep::whole && !run.complete) upgrade_for_the_judge(run, has_settings, origin);
 }
 

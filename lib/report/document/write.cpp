@@ -19,7 +19,7 @@ void write_device(JsonWriter& json, const RunRecord& run, NicRef ref) {
   DeviceNames names{name_of_nic(run, ref, address)};
   if (nic.kind != NicKind::other) names.kind = nic.kind;
   if (nic.pci) names.pci = nic.pci->address;
-  if (nic.card) names.guid = nic.card->guid;
+  if (nic.card) std::tie(names.model, names.guid) = std::tie(nic.card->model, nic.card->guid);
   if (const auto& place = entry.switch_port) {
     names.switch_name = place->switches.back();
     names.switch_port = place->port;

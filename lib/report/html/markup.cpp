@@ -23,9 +23,20 @@ std::string text_element(std::string_view tag, std::string_view text) {
   return fmt::format("<{0}>{1}</{0}>", tag, escape_html(text));
 }
 
+std::string prose_html(std::string_view text) {
+  std::string html;
+  for (;;) {
+    const std::size_t open = text.find('`');
+    const std::size_t close = open == std::string_view::npos ? open : text.find('`', open + 1);
+    if (close == std::string_view::npos) return html + escape_html(text);
+    html += escape_html(text.substr(0, open)) + text_element("code", text.substr(open + 1, close - open - 1));
+    text.remove_prefix(close + 1);
+  }
+}
+
 std::string list_html(std::string_view tag, const std::vector<std::string>& texts) {
   std::string items;
-  for (const std::string& text : texts) items += text_element("li", text);
+  for (const std::string& text : texts) items += "<li>" + prose_html(text) + "</li>";
   return items.empty() ? "" : fmt::format("<{0}>{1}</{0}>\n", tag, items);
 }
 
@@ -57,6 +68,16 @@ std::string table_html(const Table& table) {
   return html + "</tbody></table></div>\n";
 }
 
+std::string facts_html(std::string_view caption_text, const Facts& facts) {
+  std::string rows;
+  for (const auto& [name, value] : facts) {
+    if (!value.empty()) rows += "<tr>" + text_element("th", name) + text_element("td", value) + "</tr>";
+  }
+  if (rows.empty()) return "";
+  return "<table class=\"facts\">" + (caption_text.empty() ? "" : text_element("caption", caption_text)) + rows +
+         "</table>\n";
+}
+
 std::string heat_table_html(std::string_view caption_text, const std::string& headings_html,
                             const std::string& rows_html) {
   return fmt::format(R"(<div class="scroll"><table class="heat">{})"
@@ -66,10 +87,12 @@ std::string heat_table_html(std::string_view caption_text, const std::string& he
 
 std::string svg_figure_html(std::string_view caption_text, std::size_t width, std::size_t height,
                             const std::string& html) {
+  // Its labels could not be read at a smaller size, so a narrow screen scrolls it.
+  const std::size_t least_width = width * 3 / 4;
   return fmt::format(
-      R"(<figure><figcaption>{0}</figcaption>)"
-      R"(<svg role="img" aria-label="{0}" width="{1}" height="{2}" viewBox="0 0 {1} {2}">{3}</svg></figure>)",
-      escape_html(caption_text), width, height, html);
+      R"(<figure><figcaption>{0}</figcaption><div class="scroll"><svg role="img" aria-label="{0}" )"
+      R"(width="{1}" height="{2}" viewBox="0 0 {1} {2}" style="min-width:{4}px">{3}</svg></div></figure>)",
+      escape_html(caption_text), width, height, html, least_width);
 }
 
 std::string page_html(std::string_view title_text, const std::string& html) {

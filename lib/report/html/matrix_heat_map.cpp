@@ -5,7 +5,6 @@
 #include "report/html/pictures.hpp"
 #include "report/sections.hpp"
 #include "report/wording.hpp"
-#include "report/yardsticks.hpp"
 
 namespace rdma_probe::report {
 namespace {
@@ -16,18 +15,18 @@ std::string nic_heading_html(const Nic& device, Blame blame) {
                      device.numa_node ? fmt::format("<small>NUMA {}</small>", *device.numa_node) : "");
 }
 
-std::string matrix_cell_html(const RunRecord& report, const Trial* trial, const Yardsticks& yardsticks,
+std::string matrix_cell_html(const RunRecord& report, const Trial* trial, const Shading& shading,
                              const FigureUnit& unit) {
   if (trial == nullptr) return HeatCell{}.html(unit, "");
   HeatCell cell{.figure = figure_of(*trial), .matched = trial->matched};
-  cell.merit = yardsticks.merit(trial->measurement, cell.figure.value_or(0));
+  if (cell.figure) cell.shade = shading.of_link(*trial);
   const auto& failure = trial->outcome.failure;
   if (failure) cell.failure = failure->kind == FailureKind::unreachable ? "no path" : failure_label(failure->kind);
   return cell.html(unit, link_label(report, *trial) + (failure ? ": " + failure->reason : ""));
 }
 
 std::string matrix_html(const RunRecord& report, const HostPair& pair, const FigureSeries& series,
-                        const Yardsticks& yardsticks) {
+                        const Shading& shading) {
   const auto heading = [&](NicRef nic) { return nic_heading_html(report.nic(nic), report.summary(nic).blame); };
   const TrialGrid grid = trial_grid(report, pair, series);
   const FigureUnit unit = FigureUnit::of_series(pair, series);
@@ -37,8 +36,7 @@ std::string matrix_html(const RunRecord& report, const HostPair& pair, const Fig
   std::string rows;
   for (const NicRef client : report.nics_of(pair.client)) {
     rows += "<tr>" + heading(client);
-    for (const NicRef server : servers)
-      rows += matrix_cell_html(report, grid[client.nic][server.nic], yardsticks, unit);
+    for (const NicRef server : servers) rows += matrix_cell_html(report, grid[client.nic][server.nic], shading, unit);
     rows += "</tr>\n";
   }
   return heat_table_html(matrix_title(report, pair, series), headings, rows);
@@ -52,13 +50,13 @@ std::string matrix_heat_maps_html(const RunRecord& report) {
   const std::vector<HostPair> pairs = host_pairs(report);
   if (report.mode != Mode::matrix || pairs.empty() || pairs.size() > max_pairs) return "";
   const std::vector<FigureSeries> series = headline_series(report);
-  std::vector<Yardsticks> yardsticks;
-  yardsticks.reserve(series.size());
-  for (const FigureSeries& one : series) yardsticks.emplace_back(report, one, Yardsticks::Kind::best);
-  std::string html = heat_key_html("the best pair of like NICs", true);
+  std::vector<Shading> shadings;
+  shadings.reserve(series.size());
+  for (const FigureSeries& one : series) shadings.emplace_back(report, one, Yardsticks::Kind::best);
+  std::string html = shading_key_html(report, "the best pair of similar NICs");
   for (const HostPair& pair : pairs) {
     std::string tables;
-    for (std::size_t i = 0; i < series.size(); ++i) tables += matrix_html(report, pair, series[i], yardsticks[i]);
+    for (std::size_t i = 0; i < series.size(); ++i) tables += matrix_html(report, pair, series[i], shadings[i]);
     tables = side_by_side_html(tables) + table_html(matching_table(report, pair, series));
     const std::string hosts = report.nodes[pair.client].name + " -> " + report.nodes[pair.server].name;
     html += pairs.size() > max_pairs_open ? folded_html(hosts, tables) : tables;

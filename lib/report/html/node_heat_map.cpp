@@ -10,7 +10,6 @@
 #include "report/html/markup.hpp"
 #include "report/html/pictures.hpp"
 #include "report/wording.hpp"
-#include "report/yardsticks.hpp"
 
 namespace rdma_probe::report {
 namespace {
@@ -53,7 +52,7 @@ class NodeHeatMap {
       : report_(report),
         series_(series),
         figures_(nic_figures(report, series)),
-        yardsticks_(report, series, Yardsticks::Kind::median),
+        shading_(report, series, Yardsticks::Kind::median),
         unit_(FigureUnit::of_series(report, series)),
         column_of_(report),
         columns_(assign_columns(report, column_of_)),
@@ -64,13 +63,11 @@ class NodeHeatMap {
   std::string every_node_html() const { return table(nodes_, title()); }
 
   std::string worst_nodes_html() const {
-    std::vector<std::pair<double, std::uint32_t>> ranks;
+    std::vector<std::pair<Rank, std::uint32_t>> ranks;
     for (const std::uint32_t node : nodes_) {
-      double merit = report_.nodes[node].absence ? 0 : 1;
-      for (const NicRef nic : report_.nics_of(node)) {
-        merit = std::min(merit, cell(nic).merit);
-      }
-      ranks.emplace_back(merit, node);
+      Rank worst = report_.nodes[node].absence ? Rank{false, 0} : Rank{true, 1};
+      for (const NicRef nic : report_.nics_of(node)) worst = std::min(worst, rank(nic));
+      ranks.emplace_back(worst, node);
     }
     std::sort(ranks.begin(), ranks.end());
     std::vector<std::uint32_t> worst;
@@ -107,7 +104,7 @@ class NodeHeatMap {
       }
       for (const NicRef nic : report_.nics_of(node)) {
         const std::size_t y = top + column_of_[nic] * dot_height;
-        paths[cell(nic).shade()] += fmt::format("M{} {}h{}v{}h-{}z", x, y, dot, dot_height, dot);
+        paths[cell(nic).style()] += fmt::format("M{} {}h{}v{}h-{}z", x, y, dot, dot_height, dot);
         if (report_.summary(nic).blame <= Blame::doubt) continue;
         marks += fmt::format(R"(<circle class="ring" cx="{}" cy="{}" r="5"><title>{}</title></circle>)", x + dot / 2,
                              y + dot_height / 2, escape_html(nic_label(report_, nic)));
@@ -121,13 +118,20 @@ class NodeHeatMap {
   }
 
  private:
+  using Rank = std::pair<bool, double>;  // whether the figure is light, then its merit
+
   std::string title() const { return fmt::format("{}, {}", series_label(series_), unit_.name()); }
 
   HeatCell cell(NicRef nic) const {
     const auto figure = figures_[nic].overall(series_.test);
-    const bool failed = figures_[nic].failed;
-    const double merit = figure ? yardsticks_.merit(nic, *figure) : failed ? 0 : 1;
-    return {figure, failed ? "failed" : "", merit, report_.summary(nic).blame};
+    return {figure, figures_[nic].failed ? "failed" : "", figure ? shading_.of_nic(nic, *figure) : Shade::usual,
+            report_.summary(nic).blame};
+  }
+
+  Rank rank(NicRef nic) const {
+    const HeatCell own = cell(nic);
+    if (!own.figure) return own.failure.empty() ? Rank{true, 1} : Rank{false, 0};
+    return {own.shade < Shade::past_limit, shading_.yardsticks().merit(nic, *own.figure)};
   }
 
   std::string tooltip(NicRef nic) const {
@@ -162,7 +166,7 @@ class NodeHeatMap {
   const RunRecord& report_;
   FigureSeries series_;
   PerNic<NicFigures> figures_;
-  Yardsticks yardsticks_;
+  Shading shading_;
   FigureUnit unit_;
   PerNic<std::size_t> column_of_;
   std::vector<RailColumn> columns_;
@@ -183,8 +187,9 @@ std::string node_heat_maps_html(const RunRecord& report) {
     if (large) blocks += map.blocks_html();
   }
   if (tables.empty()) return "";
-  return "<p>Each cell is one NIC: its best figure with any peer, in its worse direction.</p>" +
-         heat_key_html("the median of like NICs on its rail", false) + overview + side_by_side_html(tables) + blocks;
+  return "<p>Each cell is one NIC: its best figure with any peer, in its worse direction. Retests are left out.</p>" +
+         shading_key_html(report, "the median of similar NICs on its rail") + overview + side_by_side_html(tables) +
+         blocks;
 }
 
 }  // namespace rdma_probe::report

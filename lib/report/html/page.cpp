@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "report/clock.hpp"
 #include "report/formats.hpp"
 #include "report/html/markup.hpp"
 #include "report/html/pictures.hpp"
@@ -18,25 +19,31 @@ constexpr std::size_t max_open_results = 64;
 
 std::string verdict_html(const RunRecord& report) {
   const Verdict verdict = report.verdict;
-  return fmt::format(
-      "<header id=\"verdict\" class=\"{}\"><h1>{}</h1>{}{}</header>\n", name_of(verdict),
-      verdict == Verdict::healthy  ? "✓ Healthy"
-      : verdict == Verdict::faulty ? "✕ Faulty"
-                                   : "? Untested",
-      text_element("p", run_summary(report)),
-      text_element("p", verdict_details(report) + (report.finished_at ? ", " + *report.finished_at : "")));
+  const Facts facts{{"Cluster", report.cluster.value_or("")},
+                    {"Run", run_summary(report)},
+                    {"Started", clock_text(report.started_at.value_or(""))},
+                    {"Finished", clock_text(report.finished_at.value_or(""))},
+                    {"Outcome", verdict_details(report)}};
+  return fmt::format("<header id=\"verdict\" class=\"{}\"><h1>{}</h1>{}</header>\n", name_of(verdict),
+                     verdict == Verdict::healthy  ? "✓ Healthy"
+                     : verdict == Verdict::faulty ? "✕ Faulty"
+                                                  : "? Untested",
+                     facts_html("", facts));
+}
+
+std::string finding_html(const Finding& finding) {
+  const auto [problem, grounds] = problem_and_grounds(finding);
+  return fmt::format("<div class=\"finding\"><h3>{}: <span>{}</span></h3>{}{}{}</div>\n",
+                     escape_html(finding_label(finding)), prose_html(problem),
+                     grounds.empty() ? "" : "<p>" + prose_html(grounds) + "</p>", list_html("ul", finding.evidence),
+                     finding.next_step ? "<p><b>Next:</b> " + prose_html(*finding.next_step) + "</p>" : "");
 }
 
 std::string findings_html(const std::vector<Finding>& findings) {
   constexpr std::size_t max_open = 10;
   std::array<std::string, 2> items;
-  for (std::size_t i = 0; i < findings.size(); ++i) {
-    items[i < max_open ? 0 : 1] += "<li>" + text_element("b", finding_label(findings[i])) + ": " +
-                                   escape_html(findings[i].reason) + list_html("ul", findings[i].evidence) + "</li>\n";
-  }
-  const auto list = [](const std::string& html) { return html.empty() ? "" : "<ul>" + html + "</ul>"; };
-  return list(items[0]) + folded_html(fmt::format("{} more", findings.size() - max_open), list(items[1])) +
-         (findings.empty() ? "" : "<p class=\"key\">" + escape_html(findings_page_hint) + "</p>\n");
+  for (std::size_t i = 0; i < findings.size(); ++i) items[i < max_open ? 0 : 1] += finding_html(findings[i]);
+  return items[0] + folded_html(fmt::format("{} more", findings.size() - max_open), items[1]);
 }
 
 std::string exclude_html(const RunRecord& report) {
@@ -57,7 +64,12 @@ std::string spread_html(const RunRecord& report) {
 
 std::string nccl_html(const RunRecord& report) {
   const bool lists_each = report.collectives.size() <= max_open_results;
-  return table_html(collective_table(report, lists_each)) + table_html(nccl_library_table(report));
+  const std::string collectives = table_html(collective_table(report, lists_each));
+  return collectives +
+         (collectives.empty()
+              ? ""
+              : "<p class=\"key\">Bus bandwidth is as nccl-tests defines it, in bytes: 1 GB/s is 8 Gb/s.</p>") +
+         table_html(nccl_library_table(report));
 }
 
 std::string counters_html(const RunRecord& report) {
@@ -93,6 +105,17 @@ std::string results_html(const RunRecord& report) {
          folded_html(fmt::format("{} failures and retests", trials.size()), html);
 }
 
+// For a reader who has neither the program nor its manual.
+std::string terms_html(const RunRecord& report) {
+  if (report.trials.empty()) return "";
+  return list_html("ul",
+                   {"rdma-probe sends test traffic between the NICs of a cluster's nodes, and names the part at fault.",
+                    "A finding is a confirmed fault. A warning is a doubt.",
+                    "A link is a pair of NICs, and each is the other's peer. A rail is one NIC on each node.",
+                    "Similar NICs have the same kind and place in their nodes, and should therefore do equally well.",
+                    "The tests have perftest's names. Rates count only the payload, in bits: 1 Gb/s is 1,000 Mb/s."});
+}
+
 std::string footer_html(const RunRecord& report) {
   std::string text = "rdma-probe " + report.version.value_or("");
   for (const auto& [name, value] : report.options) text += fmt::format(" --{}={}", name, shell_quote(value));
@@ -105,7 +128,8 @@ std::string render_html(const RunRecord& report) {
   const std::string matrices = matrix_heat_maps_html(report);
   const std::string body = verdict_html(report) +
                            section_html("findings", "Findings", findings_html(report.findings) + exclude_html(report)) +
-                           section_html("warnings", "Warnings", findings_html(report.warnings)) +
+                           section_html("warnings", "Warnings", findings_html(fold_node_warnings(report.warnings))) +
+                           section_html("inventory", "Inventory", inventory_html(report)) +
                            section_html("timeline", "Timeline", timeline_html(report)) +
                            section_html("soak", "Under load", table_html(soak_table(report, max_open_results))) +
                            section_html("nccl", "NCCL", nccl_html(report)) +
@@ -115,10 +139,13 @@ std::string render_html(const RunRecord& report) {
                            section_html("spread", "Rails", spread_html(report)) +
                            section_html("sweeps", "Size sweeps", sweep_curves_html(report)) +
                            section_html("latency", "Latency distributions", latency_charts_html(report)) +
-                           section_html("counters", "Counters that moved", counters_html(report)) +
+                           section_html("counters", "Counters that moved, in all", counters_html(report)) +
                            section_html("notes", "Notes", notes_html(report)) +
-                           section_html("results", "Results", results_html(report)) + footer_html(report);
-  return page_html(fmt::format("rdma-probe: {}, {}", name_of(report.verdict), run_summary(report)), body);
+                           section_html("results", "Results", results_html(report)) +
+                           section_html("terms", "Terms", terms_html(report)) + footer_html(report);
+  return page_html(fmt::format("rdma-probe: {}, {}{}", name_of(report.verdict),
+                               report.cluster ? "cluster " + *report.cluster + ", " : "", run_summary(report)),
+                   body);
 }
 
 }  // namespace rdma_probe::report

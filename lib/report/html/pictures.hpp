@@ -15,6 +15,8 @@ std::string matrix_heat_maps_html(const RunRecord& report);
 std::string switch_picture_html(const RunRecord& report);
 // NICs down, time across, with the events marked.
 std::string timeline_html(const RunRecord& report);
+// The NICs and nodes that findings and warnings name, then all the NICs by their kind.
+std::string inventory_html(const RunRecord& report);
 std::string sweep_curves_html(const RunRecord& report);
 std::string latency_charts_html(const RunRecord& report);
 

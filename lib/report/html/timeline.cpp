@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "model/run_record.hpp"
+#include "report/clock.hpp"
 #include "report/html/axis.hpp"
 #include "report/html/markup.hpp"
 #include "report/html/pictures.hpp"
@@ -17,19 +18,22 @@ namespace {
 constexpr std::size_t most_rows = 128;
 constexpr std::size_t most_marks_in_a_row = 100;
 constexpr std::size_t most_listed_events = 500;
+constexpr std::size_t most_open_events = 12;
 constexpr double left = 190;
 constexpr double right = 1160;
 constexpr double row_height = 18;
 constexpr double narrowest_cell = 4;
 
-// A single sample is rough, so these are coarser than a heat map's.
 struct RateShade {
   double least_share;
   std::string_view style;
-  std::string_view label;
 };
-constexpr std::array<RateShade, 4> rate_shades{
-    {{0.7, "s1", "70% or more"}, {0.3, "s2", "30%"}, {0.1, "s3", "10%"}, {0, "s5", "less"}}};
+using RateShades = std::array<RateShade, 3>;
+
+// Only what the judge takes for a dip is dark.
+RateShades rate_shades(const Policy& policy) {
+  return {{{std::max(policy.slow_link_share, policy.dip_share), "s1"}, {policy.dip_share, "s2"}, {0, "s4"}}};
+}
 
 struct TimelineRow {
   std::array<std::vector<const RateSeries*>, 2> series;  // sent, received
@@ -38,7 +42,8 @@ struct TimelineRow {
 
 class TimelinePicture {
  public:
-  explicit TimelinePicture(const RunRecord& report) : report_(report), named_(report), rows_(report) {
+  explicit TimelinePicture(const RunRecord& report)
+      : report_(report), shades_(rate_shades(report.policy)), named_(report), rows_(report) {
     for (const RateSeries& series : report.timeline.series) {
       const std::optional<NicRef> nic = named_.find(series);
       if (!nic || series.gbps.empty()) continue;
@@ -64,6 +69,7 @@ class TimelinePicture {
     if (nics.empty()) return "";
     const Unit unit = end_s_ > 7200 ? Unit{3600, "hours"} : end_s_ > 300 ? Unit{60, "minutes"} : Unit{1, "seconds"};
     std::string caption = fmt::format("Each NIC's sending above its receiving, against time in {}", unit.name);
+    if (const auto start = timestamp_of(report_.timeline, 0)) caption += " since " + clock_text(*start);
     if (nics.size() > most_rows) caption += fmt::format(": the {} of {} that matter most", most_rows, nics.size());
     choose_rows(nics);
     const Axis axis = Axis::from_zero(end_s_ / unit.seconds, left, right);
@@ -123,7 +129,7 @@ class TimelinePicture {
 
   // Intervals too narrow to see are drawn together, and so are neighbours of one shade.
   template <class Place>
-  static std::string strip_svg(const RateSeries& series, double usual_gbps, double top, const Place& x_of) {
+  std::string strip_svg(const RateSeries& series, double usual_gbps, double top, const Place& x_of) const {
     const auto edge = [&](std::size_t index) {
       return x_of(series.start_s + series.interval_s * static_cast<double>(index));
     };
@@ -139,7 +145,7 @@ class TimelinePicture {
     for (std::size_t begin = 0, end = 0; begin < series.gbps.size(); begin = end) {
       double sum_gbps = 0;
       while (end < series.gbps.size() && edge(end) - edge(begin) < narrowest_cell) sum_gbps += series.gbps[end++];
-      const RateShade* shade = std::find_if(rate_shades.begin(), rate_shades.end() - 1, [&](const RateShade& each) {
+      const RateShade* shade = std::find_if(shades_.begin(), shades_.end() - 1, [&](const RateShade& each) {
         return sum_gbps > each.least_share * usual_gbps * static_cast<double>(end - begin);
       });
       if (shade != open) close(begin);
@@ -150,6 +156,7 @@ class TimelinePicture {
   }
 
   const RunRecord& report_;
+  RateShades shades_;
   NamedNics named_;
   PerNic<TimelineRow> rows_;
   PeerFigures<Kind> mean_gbps_;
@@ -161,7 +168,8 @@ std::string event_list_html(const std::vector<Event>& events) {
   for (std::size_t index = 0; index < std::min(events.size(), most_listed_events); ++index)
     sentences.push_back(event_sentence(events[index]));
   if (events.size() > sentences.size()) sentences.emplace_back("The JSON and CSV reports hold the rest.");
-  return folded_html(counted(events.size(), "event"), list_html("ul", sentences));
+  const std::string list = list_html("ul", sentences);
+  return events.size() <= most_open_events ? list : folded_html(counted(events.size(), "event"), list);
 }
 
 }  // namespace
@@ -169,9 +177,13 @@ std::string event_list_html(const std::vector<Event>& events) {
 std::string timeline_html(const RunRecord& report) {
   const Timeline& timeline = report.timeline;
   if (timeline.series.empty() && timeline.events.empty()) return "";
-  std::string key = "<p class=\"key\">Rate against like NICs: ";
-  for (const RateShade& shade : rate_shades)
-    key += fmt::format("<span class=\"{}\">{}</span>", shade.style, shade.label);
+  const RateShades shades = rate_shades(report.policy);
+  std::string key = "<p class=\"key\">Rate against similar NICs: ";
+  for (const RateShade& shade : shades) {
+    key +=
+        fmt::format("<span class=\"{}\">{}</span>", shade.style,
+                    &shade == &shades.back() ? "less: a dip" : fmt::format("{:.0f}% or more", 100 * shade.least_share));
+  }
   key += " <span class=\"fault\">event</span> <span>blank: no flow, or not observed</span></p>\n";
   return TimelinePicture(report).html() + key + event_list_html(timeline.events);
 }

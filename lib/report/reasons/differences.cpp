@@ -1,6 +1,5 @@
 #include <fmt/format.h>
 
-#include "base/hostlist.hpp"
 #include "base/text.hpp"
 #include "node/partitions.hpp"
 #include "report/reasons/reasons.hpp"
@@ -8,13 +7,6 @@
 
 namespace rdma_probe::report {
 namespace {
-
-std::string host_list_of(const fabric::Fabric& fabric, const std::vector<std::uint32_t>& nodes) {
-  std::vector<std::string> names;
-  names.reserve(nodes.size());
-  for (const std::uint32_t node : nodes) names.push_back(fabric.nodes[node].name);
-  return fold_hostlist(std::move(names));
-}
 
 // " of mlx5_3", " of GPU 0000:18:00.0" or " of 8 NICs".
 std::string owners_of(const Difference& difference) {
@@ -40,27 +32,32 @@ Finding describe_difference(const fabric::Fabric& fabric, const Difference& diff
                   .usual_value = difference.usual_value,
                   .usual_nodes = usual_nodes};
   if (difference.nodes.size() == 1) finding.node = nodes;
-  finding.reason = fmt::format("{}{} is {} on {}, but {} on {}; {}", setting.label, owners_of(difference),
-                               difference.value, nodes, difference.usual_value, usual_nodes, setting.next_step);
+  Words{sentence(fmt::format("{}{} differs from that of similar nodes", setting.label, owners_of(difference))),
+        {fmt::format("It is {} on {}, but {} on {}.", difference.value, nodes, difference.usual_value, usual_nodes)},
+        sentence(setting.next_step)}
+      .enter_in(finding);
   return finding;
 }
 
-std::string no_gpudirect_reason(const fabric::Fabric& fabric, const Conclusion& conclusion) {
+Words no_gpudirect_words(const fabric::Fabric& fabric, const Conclusion& conclusion) {
   std::string error;
   for (const Trial& trial : fabric.run.trials) {
     if (trial.measurement.purpose == Purpose::gpu_path && trial.outcome.failure &&
         trial.measurement.client == fabric.ports[conclusion.port].ref)
       error = trial.outcome.failure->reason;
   }
-  return "like nodes have GPUDirect RDMA, but here a job's traffic would be copied through host memory: " + error;
+  const Message message(error);
+  return {"It lacks GPUDirect RDMA, so a job's traffic would be copied through host memory.",
+          {"Similar nodes have it.", message.as_ground()},
+          message.advice.value_or("Compare its GPU driver and kernel modules with a good node's.")};
 }
 
-std::string other_partition_reason(const fabric::Fabric& fabric, const Conclusion& conclusion) {
-  return fmt::format(
-      "on {} NCCL would take the partition at index 0, where the ports are not full members; {} has {}: set "
-      "NCCL_IB_PKEY to the index of the job's key",
-      nodes_of(fabric, conclusion.members), fabric.label(conclusion.port),
-      node::describe_partition_keys(fabric.ports[conclusion.port].nic().partition_keys));
+Words other_partition_words(const fabric::Fabric& fabric, const Conclusion& conclusion) {
+  return {fmt::format("NCCL would take the wrong partition on {}.", nodes_of(fabric, conclusion.members)),
+          {"It takes index 0, where the ports are not full members.",
+           fmt::format("{} has {}.", fabric.label(conclusion.port),
+                       node::describe_partition_keys(fabric.ports[conclusion.port].nic().partition_keys))},
+          "Set NCCL_IB_PKEY to the index of the job's key."};
 }
 
 }  // namespace rdma_probe::report

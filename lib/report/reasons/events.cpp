@@ -1,65 +1,80 @@
 #include <fmt/format.h>
 
+#include "report/clock.hpp"
 #include "report/reasons/reasons.hpp"
 #include "report/wording.hpp"
 
 namespace rdma_probe::report {
 namespace {
 
-std::string spells_text(const std::vector<Spell>& spells) {
-  const std::string longest = fmt::format("for {:.1f} s at {:.1f} s", spells.front().for_s, spells.front().at_s);
-  return spells.size() == 1 ? longest : fmt::format("{} times, the longest {}", spells.size(), longest);
+std::string spells_text(const fabric::Fabric& fabric, const std::vector<Spell>& spells) {
+  const Spell& longest = spells.front();
+  return fmt::format("{} lasted {:.1f} s, from {}.",
+                     spells.size() == 1 ? "That" : fmt::format("That happened {} times. The longest", spells.size()),
+                     longest.for_s, moment_text(timestamp_of(fabric.run.timeline, longest.at_s), longest.at_s));
 }
 
-std::string fall_text(const Event& event) {
-  return event.is(EventKind::stall) ? "stopped"
-                                    : fmt::format("fell to {:.0f}% of the usual rate", 100 * event.share.value_or(0));
-}
-
-std::string link_down_reason(const fabric::Fabric& fabric, const Conclusion& conclusion, const Event& event) {
-  const std::string when = spells_text(conclusion.spells) + (event.still_down == true ? ", and stayed down" : "");
+Words link_down_words(const fabric::Fabric& fabric, const Conclusion& conclusion, const Event& event) {
+  std::vector<std::string> when{spells_text(fabric, conclusion.spells),
+                                event.still_down == true ? "The link stayed down." : ""};
   if (conclusion.part == Part::nic || conclusion.part == Part::node)
-    return fmt::format("its link went down {}; check its cable, transceivers and switch port", when);
-  if (conclusion.part == Part::link) return fmt::format("both ends lost their link {}; check the cable", when);
-  return fmt::format("the links of {} went down, one of them {}; check their switch",
-                     nodes_of(fabric, conclusion.members), when);
+    return {"Its link went down.", when, "Check its cable, transceivers and switch port, and the switch's log."};
+  if (conclusion.part == Part::link) return {"Both ends lost their link.", when, "Check the cable between them."};
+  return {fmt::format("The links of {} went down.", nodes_of(fabric, conclusion.members)), when,
+          "Check their switch, and its log."};
 }
 
-std::string dip_reason(const fabric::Fabric& fabric, const Conclusion& conclusion, const Event& event) {
-  const std::string what = fall_text(event) + " " + spells_text(conclusion.spells);
-  const std::string_view doubt = event.busy == true ? ", while other traffic was on a port" : "";
-  if (conclusion.part == Part::link) return fmt::format("the traffic between them {}{}", what, doubt);
-  if (is_shared(conclusion.part)) {
-    return fmt::format("the traffic of {} {}{}; check what they share", nodes_of(fabric, conclusion.members), what,
-                       doubt);
+Words dip_words(const fabric::Fabric& fabric, const Conclusion& conclusion, const Event& event) {
+  const std::string fell = event.is(EventKind::stall)
+                               ? "stopped"
+                               : fmt::format("fell to {:.0f}% of the usual rate", 100 * event.share.value_or(0));
+  const std::string when = spells_text(fabric, conclusion.spells);
+  const std::string doubt = event.busy == true ? "Other traffic was on a port meanwhile." : "";
+  if (conclusion.part == Part::link) {
+    return {fmt::format("The traffic between the two NICs {}.", fell),
+            {when, doubt},
+            "Soak both NICs for longer, with more nodes."};
   }
-  if (conclusion.severity == Severity::fault)
-    return fmt::format("its traffic {}, while its peers' other traffic went on; check its cable and switch port", what);
-  return fmt::format("its traffic {}{}, but other NICs or paths may account for that", what, doubt);
+  if (is_shared(conclusion.part)) {
+    return {fmt::format("The traffic of {} {}.", nodes_of(fabric, conclusion.members), fell),
+            {when, doubt},
+            "Check the switches and uplinks that they share, and their logs."};
+  }
+  const std::string problem = fmt::format("Its traffic {}.", fell);
+  if (conclusion.severity == Severity::fault) {
+    return {
+        problem, {when, "Its peers' other traffic went on."}, "Check its cable and switch port, and the switch's log."};
+  }
+  return {problem, {when, doubt, "Other NICs or paths may account for it."}, "Soak the NIC for longer."};
 }
 
 }  // namespace
 
-std::string event_reason(const fabric::Fabric& fabric, const Conclusion& conclusion) {
+Words event_words(const fabric::Fabric& fabric, const Conclusion& conclusion) {
   if (conclusion.cause == Cause::often_down) {
-    return fmt::format("its link has gone down {} times since boot, where its siblings' count is {}; check its cable",
-                       fabric.ports[conclusion.port].entry->link_down_count.value_or(0), conclusion.usual_count);
+    return {"Its link has often gone down.",
+            {fmt::format("It has done so {} times since boot, against {} for similar NICs.",
+                         fabric.ports[conclusion.port].entry->link_down_count.value_or(0), conclusion.usual_count)},
+            "Check its cable, and soak the NIC."};
   }
   if (conclusion.cause == Cause::not_lossless) {
-    return fmt::format(
-        "{} lost packets under load, although the rail has flow control; check that every switch "
-        "pauses this traffic class, and their buffers",
-        nodes_of(fabric, conclusion.members));
+    return {"It lost packets under load, although it has flow control.",
+            {fmt::format("The NICs of {} counted losses.", nodes_of(fabric, conclusion.members))},
+            "Check that every switch pauses this traffic class, and has the buffers for it."};
   }
   const Event& event = fabric.run.timeline.events[conclusion.spells.front().event];
-  if (conclusion.cause == Cause::flapping) return link_down_reason(fabric, conclusion, event);
-  if (conclusion.cause == Cause::intermittent) return dip_reason(fabric, conclusion, event);
+  if (conclusion.cause == Cause::flapping) return link_down_words(fabric, conclusion, event);
+  if (conclusion.cause == Cause::intermittent) return dip_words(fabric, conclusion, event);
+  const std::string when = spells_text(fabric, conclusion.spells);
   if (conclusion.cause == Cause::error_bursts) {
-    return fmt::format("it counted errors {}, when {} rose by {}; check its cable", spells_text(conclusion.spells),
-                       event.counter.value_or(""), event.count.value_or(0));
+    return {
+        "It counted a burst of errors.",
+        {when, fmt::format("In that burst alone {} rose by {}.", event.counter.value_or(""), event.count.value_or(0))},
+        "Check its cable and transceivers."};
   }
-  return fmt::format("beside other senders it got {:.0f}% of its share {}; check the congestion control settings",
-                     100 * event.share.value_or(0), spells_text(conclusion.spells));
+  return {fmt::format("It got only {:.0f}% of its share beside other senders.", 100 * event.share.value_or(0)),
+          {when},
+          "Compare the congestion control settings of the NICs and switches."};
 }
 
 }  // namespace rdma_probe::report

@@ -4,11 +4,12 @@
 
 #include <cmath>
 
-#include "base/hostlist.hpp"
 #include "node/cards.hpp"
-#include "node/counters.hpp"
 #include "node/selection.hpp"
-#include "report/figure_unit.hpp"
+#include "report/clock.hpp"
+#include "report/sections.hpp"
+#include "report/standing.hpp"
+#include "report/wording.hpp"
 
 namespace rdma_probe::report {
 namespace {
@@ -55,25 +56,19 @@ void name_place(const fabric::Fabric& fabric, const Conclusion& conclusion, Find
   finding.peer = PortName{fabric.nodes[fabric.node_of(conclusion.peer)].name, peer.name, peer.port};
 }
 
-// The counters that moved during the result, and how the NIC differs from its counterparts.
+// Other traffic during the result, and how the NIC differs from similar ones.
 void corroborate(const fabric::Fabric& fabric, const Shortfall& shortfall, PortId port, Finding& finding) {
   const auto add = [&](const std::string& fact) { finding.evidence.push_back(fabric.label(port) + ": " + fact); };
   const Trial& trial = fabric.run.trials[shortfall.trial];
   const bool serves = trial.measurement.server == fabric.ports[port].ref;
   const EndFacts& facts = serves ? trial.outcome.server : trial.outcome.client;
-  for (const auto& [name, count] : facts.counters) {
-    const node::CounterMeaning meaning = node::counter_meaning(name);
-    if (!node::tells_of_trouble(meaning.kind)) continue;
-    add(fmt::format("{} rose by {} ({})", name, count, meaning.explanation));
-  }
-  if (facts.foreign_gbps) add("other traffic took " + rate_text(*facts.foreign_gbps));
+  if (facts.foreign_gbps) add(fmt::format("Other traffic took {}.", rate_text(*facts.foreign_gbps)));
   for (const Cause oddity : fabric::oddities_of(fabric, port))
-    add(inventory_reason(fabric, {.cause = oddity, .port = port}));
+    add(inventory_words(fabric, {.cause = oddity, .port = port}).grounds.front());
   const Nic* usual = fabric.peer_group_of(port).usual_firmware;
   const std::string& firmware = fabric.ports[port].nic().firmware;
-  if (usual != nullptr && firmware != usual->firmware) {
-    add(fmt::format("its firmware is {} where its counterparts have {}", firmware, usual->firmware));
-  }
+  if (usual != nullptr && firmware != usual->firmware)
+    add(fmt::format("Its firmware is {}, against {} on similar NICs.", firmware, usual->firmware));
 }
 
 // What a ticket needs, for each card or cable that may have to be replaced.
@@ -83,56 +78,74 @@ void identify_cards(const fabric::Fabric& fabric, const Conclusion& conclusion, 
   for (const PortId port : {conclusion.port, conclusion.part == Part::link ? conclusion.peer : no_port}) {
     if (port == no_port) continue;
     if (const auto& place = fabric.ports[port].entry->switch_port) {
-      finding.evidence.push_back(fmt::format("{}: its cable goes to port {} of {}", fabric.label(port),
+      finding.evidence.push_back(fmt::format("{}: Its cable goes to port {} of {}.", fabric.label(port),
                                              place->name.value_or(std::to_string(place->port.value_or(0))),
                                              place->switches.back()));
     }
     if (!fabric.ports[port].nic().card) continue;
-    finding.evidence.push_back(fabric.label(port) + ": its card is " + node::describe_card(fabric.ports[port].nic()));
+    finding.evidence.push_back(
+        fmt::format("{}: Its card is {}.", fabric.label(port), node::describe_card(fabric.ports[port].nic())));
   }
 }
 
-// For a part that stands for several NICs or links, of which `own` describes one.
-std::string larger_part_reason(const fabric::Fabric& fabric, const Conclusion& conclusion, const std::string& own) {
+// For a part that stands for several NICs or links. It has no next step where that of a member will do.
+Words whole_part_words(const fabric::Fabric& fabric, const Conclusion& conclusion) {
   const std::size_t count = conclusion.members.size();
-  const std::string example = fmt::format("for {}, {}", fabric.label(conclusion.port), own);
   const std::size_t links = conclusion.link_count;
+  const std::string nic = fabric.label(conclusion.port);
+  const std::string link =
+      conclusion.peer == no_port ? nic : fmt::format("the link from {} to {}", nic, fabric.label(conclusion.peer));
+  const auto example = [](const std::string& member) { return fmt::format("One example is {}.", member); };
+  const std::string other = conclusion.switches.size() > 1 ? fabric.switches.name(conclusion.switches[1]) : "";
   switch (conclusion.part) {
     case Part::node:
-      return fmt::format("all {} of its NICs fail alike; {}", count, example);
+      return {fmt::format("All {} of its NICs do badly in the same way.", count),
+              {example(nic)},
+              "Check what its NICs share: the driver, the host's settings and the kernel's log."};
     case Part::leaf:
-      return fmt::format("every NIC under it fails on a rail, {} in all, on {}; {}", count,
-                         nodes_of(fabric, conclusion.members), example);
+      return {"Every NIC of a rail under it does badly.",
+              {fmt::format("They are {} in all, on {}.", count, nodes_of(fabric, conclusion.members)), example(nic)},
+              "Check the switch, its ports' settings and its log."};
     case Part::core:
-      return fmt::format("all {} paths between the switches below it are bad{}; {}", links,
-                         conclusion.severity == Severity::fault ? "" : ", which may be by design", example);
+      return {fmt::format("All {} paths between the switches below it are bad.", links),
+              {conclusion.severity == Severity::fault ? "" : "That may be by design.", example(link)},
+              "Check the switch, and the number and rate of its cables to those below."};
     case Part::leaf_pair:
-      return fmt::format("{} paths between it and {} are bad, while both reach other leaves; {}", links,
-                         conclusion.switches.size() > 1 ? fabric.switches.name(conclusion.switches[1])
-                                                        : "the leaf of " + nodes_of(fabric, conclusion.far_members),
-                         example);
+      return {fmt::format("{} paths between it and {} are bad.", links,
+                          other.empty() ? "the leaf of " + nodes_of(fabric, conclusion.far_members) : other),
+              {"Both reach other leaves.", example(link)},
+              "Check the routes and cables between the two leaves."};
     case Part::uplinks:
-      return fmt::format("{} paths through its uplinks are bad, while the NICs at their ends are good{}; {}", links,
-                         conclusion.switches.size() < 2
-                             ? ""
-                             : "; the same paths pass " + fabric.switches.name(conclusion.switches[1]) +
-                                   ", and the evidence cannot tell which is at fault",
-                         example);
+      return {
+          fmt::format("{} paths through its uplinks are bad.", links),
+          {"The NICs at their ends are good.",
+           other.empty() ? "" : "The same paths pass " + other + ", and the evidence cannot tell which is at fault.",
+           example(link)},
+          "Check its uplinks."};
     default:
-      return fmt::format("no link {} does better than that of {} to {}: {}",
-                         conclusion.part == Part::rail ? "of this rail" : "of any rail", fabric.label(conclusion.port),
-                         fabric.label(conclusion.peer), own);
+      const bool of_rail = conclusion.part == Part::rail;
+      return {of_rail ? "No link of this rail does well." : "No link of any rail does well.",
+              {fmt::format("None does better than {}.", link)},
+              fmt::format("Check {} switches, and the settings that all the nodes share.",
+                          of_rail ? "the rail's" : "the fabric's")};
   }
+}
+
+// `own` describes one of its members. Advice on a GPU's path, on a doubt or from an error holds for them all.
+Words larger_part_words(const fabric::Fabric& fabric, const Conclusion& conclusion, const Words& own) {
+  Words words = whole_part_words(fabric, conclusion);
+  words.grounds.push_back(own.problem);
+  words.grounds.insert(words.grounds.end(), own.grounds.begin(), own.grounds.end());
+  const bool failed = conclusion.shortfall && conclusion.shortfall->score == 0;
+  if (conclusion.cause != Cause::shortfall && !traits_of(conclusion.cause).of_events) {
+    words.next_step = own.next_step;
+  } else if (failed && kind_of(conclusion.part) != FindingKind::network_switch) {
+    words.next_step += " " + own.next_step;
+  }
+  return words;
 }
 
 }  // namespace
-
-std::string nodes_of(const fabric::Fabric& fabric, const std::vector<PortId>& ports) {
-  std::vector<std::string> names;
-  names.reserve(ports.size());
-  for (const PortId port : ports) names.push_back(fabric.nodes[fabric.node_of(port)].name);
-  return fold_hostlist(std::move(names));
-}
 
 Finding describe_conclusion(const fabric::Fabric& fabric, const Conclusion& conclusion) {
   if (conclusion.nccl) return describe_nccl_conclusion(fabric, conclusion);
@@ -146,28 +159,28 @@ Finding describe_conclusion(const fabric::Fabric& fabric, const Conclusion& conc
     finding.nodes = nodes_of(fabric, conclusion.members);
     finding.direction = conclusion.direction;
     finding.hops = conclusion.hops;
-    finding.reason = path_reason(fabric, conclusion);
+    path_words(fabric, conclusion).enter_in(finding);
     return finding;
   }
   if (!conclusion.spells.empty()) {
     finding.at_s = std::round(conclusion.spells.front().at_s * 100) / 100;
+    finding.at = timestamp_of(fabric.run.timeline, *finding.at_s);
     finding.for_s = std::round(conclusion.spells.front().for_s * 100) / 100;
   }
   if (traits_of(conclusion.cause).of_events) {
-    finding.reason = event_reason(fabric, conclusion);
-    if (conclusion.part == Part::node) finding.reason = larger_part_reason(fabric, conclusion, finding.reason);
+    const Words own = event_words(fabric, conclusion);
+    (conclusion.part == Part::node ? larger_part_words(fabric, conclusion, own) : own).enter_in(finding);
     if (is_shared(conclusion.part)) finding.nodes = nodes_of(fabric, conclusion.members);
     identify_cards(fabric, conclusion, finding);
     return finding;
   }
   finding.direction = conclusion.direction;
   const bool from_results = conclusion.shortfall.has_value();
-  finding.reason = from_results ? result_reason(fabric, conclusion) : inventory_reason(fabric, conclusion);
+  const Words own = from_results ? result_words(fabric, conclusion) : inventory_words(fabric, conclusion);
   const bool speaks_for_itself = conclusion.cause == Cause::not_run ||
                                  (!from_results && (conclusion.part == Part::rail || conclusion.part == Part::fabric));
-  if (!conclusion.members.empty() && !speaks_for_itself) {
-    finding.reason = larger_part_reason(fabric, conclusion, finding.reason);
-  }
+  (conclusion.members.empty() || speaks_for_itself ? own : larger_part_words(fabric, conclusion, own))
+      .enter_in(finding);
   identify_cards(fabric, conclusion, finding);
   if (!from_results || conclusion.cause == Cause::not_run || conclusion.part == Part::fabric) return finding;
   corroborate(fabric, *conclusion.shortfall, conclusion.port, finding);
@@ -190,6 +203,26 @@ std::vector<Finding> describe_conclusions(const fabric::Fabric& fabric, const st
   findings.reserve(chosen.size());
   for (const Conclusion* each : chosen) findings.push_back(describe_conclusion(fabric, *each));
   return findings;
+}
+
+void add_counter_evidence(RunRecord& run) {
+  if (run.findings.empty() && run.warnings.empty()) return;
+  const NamedNics named(run);
+  const std::vector<MovedCounter> counters = moved_counters(run);
+  for (std::vector<Finding>* list : {&run.findings, &run.warnings}) {
+    for (Finding& finding : *list) {
+      if (!finding.device) continue;
+      std::vector<std::string> facts;
+      for (const NicRef nic : nics_named_by(named, finding)) {
+        for (const MovedCounter& counter : counters) {
+          if (!counter.increases.contains(nic)) continue;
+          facts.push_back(fmt::format("{}: {} rose by {} in all ({}).", nic_label(run, nic), counter.name,
+                                      counter.increases.at(nic), counter.meaning));
+        }
+      }
+      finding.evidence.insert(finding.evidence.begin(), facts.begin(), facts.end());
+    }
+  }
 }
 
 }  // namespace rdma_probe::report

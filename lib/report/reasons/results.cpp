@@ -8,75 +8,92 @@
 namespace rdma_probe::report {
 namespace {
 
-class ResultReason {
+class ResultWords {
  public:
-  ResultReason(const fabric::Fabric& fabric, const Conclusion& conclusion)
+  ResultWords(const fabric::Fabric& fabric, const Conclusion& conclusion)
       : fabric_(fabric),
         conclusion_(conclusion),
         shortfall_(conclusion.shortfall.value_or(Shortfall{})),
-        trial_(fabric.run.trials[shortfall_.trial]) {}
+        trial_(fabric.run.trials[shortfall_.trial]),
+        error_(trial_.outcome.failure.value_or(Failure{}).reason) {}
 
-  std::string text() const {
+  Words words() const {
     switch (conclusion_.cause) {
       case Cause::shortfall:
-        return blame();
+        return shortfall_.metric == Metric::reach ? unreachable() : poor_result();
       case Cause::not_run:
-        return conclusion_.part == Part::node
-                   ? result()
-                   : fmt::format("on {}: {}", nodes_of(fabric_, conclusion_.members), error());
+        return not_run();
       case Cause::corrupt:
-        return trial_.measurement.purpose == Purpose::gpu_path ? gpu_path_failure() : error();
+        return corrupt();
       case Cause::broken_gpu_path:
-        return gpu_path_failure();
+        return {fmt::format("It works on host memory, but not with GPU {}.", gpu()),
+                {error_.as_ground(), isolation(conclusion_.port)},
+                gpu_path_advice};
       case Cause::busy:
-        return against() + "; a port also carried other traffic, so probe again when it is idle";
+        return {"Other traffic on a port may have spoilt its results.",
+                {against()},
+                "Rescan when the nodes are idle, or with --exclusive."};
       case Cause::limited:
-        return against() + "; the step's CPUs, memory or GPUs limited it";
+        return {"The step's CPUs, memory or GPUs limited its results.",
+                {against()},
+                "Rescan with more cores, or with --exclusive."};
       case Cause::transient:
-        return against() + "; it did well when measured again";
+        return {"It did badly at first, and well in a retest.", {against()}, "Soak its NICs if this warning returns."};
       case Cause::congested:
-        return against() + "; other traffic, or the scan's own, shared an uplink with it";
+        return {"It shared an uplink with other traffic, or with the scan's own.",
+                {against()},
+                "Rescan when the fabric is quiet."};
       case Cause::isolated:
-        return "the job is taken not to use it; name it with dev if it does: " + error();
+        return {"It reaches nothing, and the job is taken not to use it.",
+                {error_.as_ground()},
+                "If the job does use it, name it with --dev."};
       case Cause::partly_reachable:
-        return "the NICs seem to be on one network, and reach others but not each other: " + error();
+        return {"The two NICs reach others, but not each other.",
+                {"They seem to be on one network.", error_.as_ground()},
+                "Run the mode matrix, and check the switches and routes of the pairs that fail."};
       case Cause::misconfigured:
-        return fmt::format("{}; for {}, {}", inventory_reason(fabric_, conclusion_), fabric_.label(conclusion_.port),
-                           against());
+        return arp_flux();
       case Cause::held_back:
-        return fmt::format(
-            "links like that of {} first reached {}, but {} alone with {} QPs of {}: they share a bottleneck or need "
-            "that much in flight, so the verdict rests on the retests",
-            fabric_.label(conclusion_.port), figure(shortfall_.expected), result(), trial_.measurement.qps,
-            format_size(trial_.measurement.size_bytes));
+        return held_back();
       case Cause::below_line_rate:
-        return fmt::format("on links like that of {}, {}", fabric_.label(conclusion_.port), against());
+        return {"Good NICs miss the line rate, which this kind of run may not reach.",
+                {fmt::format("One example is {}.", fabric_.label(conclusion_.port)), against()},
+                "Rescan with default options, or set --min-gbps."};
       case Cause::uneven_rails:
-        return fmt::format("{} on the rail of {}, and {} on that of {}; if they should be alike, set min-gbps",
-                           result(), fabric_.label(conclusion_.port), figure(shortfall_.expected),
-                           fabric_.label(conclusion_.peer));
+        return {"One rail is far slower than a similar one.",
+                {fmt::format("{} on the rail of {}, and {} on that of {}.", result(), fabric_.label(conclusion_.port),
+                             figure(shortfall_.expected), fabric_.label(conclusion_.peer))},
+                "Set --min-gbps to the rate that every rail must reach."};
       case Cause::slow_gpu_path:
         return slow_gpu_path();
       default:
-        return against() + (conclusion_.failed_retests > 0 ? "; the retests could neither confirm nor clear it"
-                                                           : "; no retest has confirmed or cleared it");
+        return {"It did badly, but that may be chance.",
+                {against(), conclusion_.failed_retests > 0 ? "The retests could neither confirm nor clear it."
+                                                           : "No retest has confirmed or cleared it."},
+                "Rescan when the fabric is quiet."};
     }
   }
 
  private:
-  std::string error() const { return trial_.outcome.failure.value_or(Failure{}).reason; }
+  static constexpr const char* gpu_path_advice =
+      "Check that PCIe ACS is off above the NIC, and that the IOMMU is off or in pass-through.";
 
+  bool of_nic() const {
+    return conclusion_.part == Part::nic || conclusion_.part == Part::node || conclusion_.part == Part::leaf;
+  }
+  std::string gpu() const { return trial_.outcome.client.gpu.value_or(GpuUse{}).pci; }
+
+  // A result and what it was held against have one unit.
   std::string figure(double score) const {
     const double value = figure_of(shortfall_.metric, score, fabric_.run.policy);
     if (shortfall_.metric == Metric::loss) return fmt::format("{:.1f}%", 100 * value);
-    return shortfall_.metric == Metric::bandwidth ? rate_text(value) : fmt::format("{:.4g} us", value);
+    if (shortfall_.metric != Metric::bandwidth) return short_figure_text(value) + " us";
+    return FigureUnit::of_bandwidth(std::max(shortfall_.score, shortfall_.expected)).short_text_with_name(value);
   }
 
-  // "write_bw reaches 190 Gb/s".
+  // "write_bw reaches 190 Gb/s", of a measurement that gave a figure.
   std::string result() const {
     const std::string_view test = name_of(trial_.measurement.test);
-    if (shortfall_.metric == Metric::reach) return error();
-    if (shortfall_.score == 0) return fmt::format("{} fails ({})", test, error());
     const std::string value = figure(shortfall_.score);
     if (shortfall_.metric == Metric::loss) return fmt::format("{} loses or resends {} of its packets", test, value);
     if (shortfall_.metric == Metric::bandwidth) return fmt::format("{} reaches {}", test, value);
@@ -85,42 +102,105 @@ class ResultReason {
   }
 
   std::string against() const {
-    if (shortfall_.score == 0 || shortfall_.yardstick == Yardstick::estimate) return result();
+    if (shortfall_.metric == Metric::reach) return error_.as_ground();
+    if (shortfall_.score == 0) return fmt::format("{} fails: {}", name_of(trial_.measurement.test), error_.facts);
+    if (shortfall_.yardstick == Yardstick::estimate) return result() + ".";
     const std::string expected = figure(shortfall_.expected);
-    if (shortfall_.yardstick == Yardstick::peers) return fmt::format("{} against {} on like links", result(), expected);
+    if (shortfall_.yardstick == Yardstick::peers)
+      return fmt::format("{}, against {} on similar links.", result(), expected);
     if (shortfall_.yardstick == Yardstick::line_rate) {
-      return fmt::format("{}, {:.0f}% of the line rate of {}", result(), 100 * shortfall_.score / shortfall_.expected,
-                         expected);
+      return fmt::format("{}, which is {:.0f}% of the line rate of {}.", result(),
+                         100 * shortfall_.score / shortfall_.expected, expected);
     }
-    return fmt::format("{} against a {} of {}", result(),
+    return fmt::format("{}, against a {} of {}.", result(),
                        shortfall_.metric == Metric::bandwidth ? "minimum" : "maximum", expected);
   }
 
-  std::string blame() const {
-    const Part part = conclusion_.part;
-    const bool of_nic = part == Part::nic || part == Part::node || part == Part::leaf;
-    const bool undecided = part == Part::link && !conclusion_.peer_good;
-    if (shortfall_.metric == Metric::reach) {
-      if (conclusion_.port == conclusion_.peer) return "it cannot reach itself: " + error();
-      if (of_nic)
-        return fmt::format("it reaches no peer, not even {}, which reaches others: {}", fabric_.label(conclusion_.peer),
-                           error());
-      if (conclusion_.peer_good && part == Part::link)
-        return "both NICs reach other peers, but not each other: " + error();
-      return fmt::format("nothing gets through{}: {}",
-                         undecided ? ", and the evidence cannot tell which end is at fault" : "", error());
+  Words unreachable() const {
+    const std::string next_step = error_.advice.value_or("Check the cable, the switch port and the route.");
+    if (conclusion_.port == conclusion_.peer) return {"It cannot reach itself.", {error_.as_ground()}, next_step};
+    if (of_nic()) {
+      return {"It reaches no peer.",
+              {fmt::format("Its peer {} reaches others.", fabric_.label(conclusion_.peer)), error_.as_ground()},
+              next_step};
     }
-    std::string text = against();
-    if (of_nic && conclusion_.peer_good) text += ", with peers that do better";
-    if (conclusion_.failed_retests > 0) text += ", also in " + counted(conclusion_.failed_retests, "retest");
-    if (part != Part::link) return text;
-    return text +
-           (undecided ? "; the evidence cannot tell which end is at fault" : "; both NICs do well with other peers");
+    if (conclusion_.part == Part::link && conclusion_.peer_good)
+      return {"Both NICs reach other peers, but not each other.", {error_.as_ground()}, next_step};
+    return {
+        "Nothing gets through.",
+        {conclusion_.part == Part::link ? "The evidence cannot tell which end is at fault." : "", error_.as_ground()},
+        next_step};
   }
 
-  std::string gpu_path_failure() const {
-    return fmt::format("it works on host memory, but not with GPU {}: {}{}",
-                       trial_.outcome.client.gpu.value_or(GpuUse{}).pci, error(), isolation(conclusion_.port));
+  Words symptom() const {
+    if (shortfall_.score == 0) {
+      return {"It passes a small exchange, but fails under load.",
+              {},
+              error_.advice.value_or("Compare the MTU of the NICs and the switches.")};
+    }
+    if (shortfall_.metric == Metric::loss)
+      return {"It loses too many packets.", {}, "Clean or replace its cable and transceivers, and soak the NIC."};
+    if (shortfall_.metric != Metric::bandwidth)
+      return {
+          "Its latency is too high.", {}, "Check its switch port's queues and its host's power saving, and rescan."};
+    const auto way = of_nic() ? conclusion_.direction : std::nullopt;
+    return {way == Direction::send      ? "It sends too slowly."
+            : way == Direction::receive ? "It receives too slowly."
+                                        : "It is too slow.",
+            {},
+            "Check its link rate and PCIe link with `rdma-probe devices`. Reseat its cable or card, and rescan."};
+  }
+
+  Words poor_result() const {
+    Words words = symptom();
+    words.grounds = {against(), retests_sentence(conclusion_.failed_retests)};
+    if (of_nic() && conclusion_.peer_good) words.grounds.emplace_back("Its peers do better with others.");
+    if (conclusion_.part != Part::link) return words;
+    words.grounds.emplace_back(conclusion_.peer_good ? "Both NICs do well with other peers."
+                                                     : "The evidence cannot tell which end is at fault.");
+    if (shortfall_.score > 0) {
+      words.next_step = conclusion_.peer_good ? "Check the switches and uplinks between the two NICs."
+                                              : "Scan both nodes with two good ones, to find the end at fault.";
+    }
+    return words;
+  }
+
+  Words not_run() const {
+    const bool lost = trial_.outcome.failed_as(FailureKind::agent_lost);
+    return {
+        fmt::format("Measurements {} {}.",
+                    conclusion_.part == Part::node ? "on it" : "on " + nodes_of(fabric_, conclusion_.members),
+                    lost ? "were cut short" : "could not run"),
+        {error_.as_ground()},
+        error_.advice.value_or(trial_.outcome.failed_as(FailureKind::unsupported) ? "Choose another --test or --size."
+                                                                                  : "Run `rdma-probe doctor` there.")};
+  }
+
+  Words corrupt() const {
+    Words words{"Data arrived changed.",
+                {error_.as_ground()},
+                "Keep jobs away, since their data is at risk. " +
+                    error_.advice.value_or("Check the NIC's firmware, the memory and the PCIe path.")};
+    if (trial_.measurement.purpose != Purpose::gpu_path) return words;
+    words.problem = fmt::format("Data arrived changed on its way to or from GPU {}.", gpu());
+    words.grounds.push_back(isolation(conclusion_.port));
+    return words;
+  }
+
+  Words arp_flux() const {
+    Words words = inventory_words(fabric_, conclusion_);
+    words.grounds.push_back(fmt::format("That spoilt the results of {}.", fabric_.label(conclusion_.port)));
+    words.grounds.push_back(against());
+    return words;
+  }
+
+  Words held_back() const {
+    return {"Similar links were slow together, so the verdict rests on the retests.",
+            {fmt::format("That of {} first reached {}.", fabric_.label(conclusion_.port), figure(shortfall_.expected)),
+             fmt::format("Alone, {} with {} of {}.", result(), counted(trial_.measurement.qps, "QP"),
+                         format_size(trial_.measurement.size_bytes)),
+             "The links share a bottleneck, or need that much in flight."},
+            "Rescan with more --qps, or with a low --max-concurrent, to tell which."};
   }
 
   // ACS is known only where the prolog, as root, has read it.
@@ -131,33 +211,34 @@ class ResultReason {
       facts.emplace_back(*pci->acs_redirects ? "ACS redirects peer-to-peer traffic" : "ACS is off");
     if (pci && pci->iommu)
       facts.push_back("the IOMMU is " + std::string(pci->iommu == "passthrough" ? "in pass-through" : *pci->iommu));
-    return facts.empty() ? "" : fmt::format("; above {}, {}", fabric_.label(port), join(facts, " and "));
+    return facts.empty() ? "" : fmt::format("Above {}, {}.", fabric_.label(port), join(facts, " and "));
   }
 
-  std::string slow_gpu_path() const {
-    std::string text = fmt::format(
-        "{} on GPU memory against {} on host memory; the usual causes are the distance from the NIC to the GPU, PCIe "
-        "ACS being on, and an IOMMU that is not in pass-through",
-        result(), figure(shortfall_.expected));
-    for (const auto& [port, gpu] :
+  Words slow_gpu_path() const {
+    Words words{"It is much slower on GPU memory than on host memory.",
+                {fmt::format("{} on GPU memory, against {} on host memory.", result(), figure(shortfall_.expected))},
+                gpu_path_advice};
+    for (const auto& [port, used] :
          {std::pair{conclusion_.port, trial_.outcome.client.gpu}, {conclusion_.peer, trial_.outcome.server.gpu}}) {
-      if (gpu)
-        text += fmt::format("; the distance from {} to GPU {} is {}", fabric_.label(port), gpu->pci, gpu->distance) +
-                isolation(port);
+      if (!used) continue;
+      words.grounds.push_back(
+          fmt::format("The PCIe distance from {} to GPU {} is '{}'.", fabric_.label(port), used->pci, used->distance));
+      words.grounds.push_back(isolation(port));
     }
-    return text;
+    return words;
   }
 
   const fabric::Fabric& fabric_;
   const Conclusion& conclusion_;
   Shortfall shortfall_;
   const Trial& trial_;
+  Message error_;
 };
 
 }  // namespace
 
-std::string result_reason(const fabric::Fabric& fabric, const Conclusion& conclusion) {
-  return ResultReason(fabric, conclusion).text();
+Words result_words(const fabric::Fabric& fabric, const Conclusion& conclusion) {
+  return ResultWords(fabric, conclusion).words();
 }
 
 }  // namespace rdma_probe::report

@@ -170,7 +170,8 @@ std::vector<std::string> run_notes(const fabric::Fabric& fabric, const Extent& e
     notes.emplace_back("With one node each NIC was tested against itself, so no cable was exercised.");
   }
   if (extent.recabled) {
-    notes.emplace_back("Some nodes' NICs are cabled in another order than their peers', and were paired as cabled.");
+    notes.emplace_back(
+        "Some nodes' NICs are cabled in another order than those of similar nodes, and were paired as cabled.");
   }
   return notes;
 }

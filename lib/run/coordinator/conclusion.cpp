@@ -1,5 +1,6 @@
 #include "coordinator/conclusion.hpp"
 
+#include "report/clock.hpp"
 #include "report/reasons/reasons.hpp"
 #include "report/standing.hpp"
 
@@ -24,6 +25,8 @@ RunRecord conclude(plan::Probe& probe) {
     probe.evidence.notes.push_back(std::move(note));
   RunRecord run = probe.take_record();
   report::summarize_nics(run);
+  report::add_counter_evidence(run);
+  report::add_clock_times(run);
   return run;
 }
 
@@ -34,6 +37,7 @@ RunRecord judge_again(RunRecord saved) {
   record_findings(probe);
   probe.evidence.trials = std::move(results);
   report::summarize_nics(probe.evidence);
+  report::add_counter_evidence(probe.evidence);
   return std::move(probe.evidence);
 }
 

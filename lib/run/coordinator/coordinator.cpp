@@ -1,6 +1,5 @@
 #include "coordinator/coordinator.hpp"
 
-#include <fmt/chrono.h>
 #include <sys/resource.h>
 
 #include "base/process.hpp"
@@ -15,6 +14,7 @@
 #include "coordinator/soak_runner.hpp"
 #include "nodeconf/running_config.hpp"
 #include "plan/collectives.hpp"
+#include "report/clock.hpp"
 #include "report/document/document.hpp"
 #include "report/output.hpp"
 
@@ -104,6 +104,7 @@ RunRecord assess(const options::RunSettings& settings, const std::optional<cabli
   if (nodes.empty()) throw Error("untested: {}", never_arrived.reason);
   RunRecord run{std::move(nodes), settings.plan, settings.policy};
   run.version = RDMA_PROBE_VERSION;
+  for (Inventory& node : run.nodes) run.cluster = std::max(run.cluster, std::exchange(node.cluster, {}));
   run.memory = settings.memory;
   run.options = settings.given;
   run.notes = settings.notes;
@@ -117,7 +118,9 @@ RunRecord assess(const options::RunSettings& settings, const std::optional<cabli
   run.job_id = launcher.job_id;
   run.step_id = launcher.step_id;
   run.elapsed_s = to_seconds(Clock::now() - start);
-  run.finished_at = fmt::format("{:%Y-%m-%dT%H:%M:%S}Z", fmt::gmtime(std::time(nullptr)));
+  const double now_s = to_seconds(std::chrono::system_clock::now().time_since_epoch());
+  run.started_at = report::timestamp(now_s - run.elapsed_s);
+  run.finished_at = report::timestamp(now_s);
   return run;
 }
 

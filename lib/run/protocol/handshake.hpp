@@ -13,7 +13,7 @@
 namespace rdma_probe::protocol {
 
 // The number after the slash changes whenever a message does.
-inline constexpr std::string_view wire_version = RDMA_PROBE_VERSION "/7";
+inline constexpr std::string_view wire_version = RDMA_PROBE_VERSION "/8";
 inline constexpr std::string_view greeting_word = "rdma-probe";
 
 // The SLURM_ prefix gets a variable past --export=NONE. The token is never on a command line.

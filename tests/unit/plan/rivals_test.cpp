@@ -63,7 +63,7 @@ TEST_CASE("a rate that was only estimated beside other traffic is neither a yard
   const RunRecord always = fabric.assess();
   CHECK(always.verdict == Verdict::untested);
   REQUIRE(!always.warnings.empty());
-  for (const Finding& warning : always.warnings) CHECK_THAT(warning.reason, !Mentions("like links"));
+  for (const Finding& warning : always.warnings) CHECK_THAT(warning.reason, !Mentions("similar links"));
 }
 
 TEST_CASE("retests on host memory in a run on GPU memory are marked as retests") {
@@ -118,7 +118,8 @@ TEST_CASE("where a node answers ARP on the wrong NIC, the setting is named and n
   fabric.truth[1][1].dead = true;
   const RunRecord result = fabric.assess();
   REQUIRE(summaries(result.findings) == Lines{"node misconfigured n1"});
-  CHECK_THAT(result.findings[0].reason, Mentions("arp_ignore=1") && Mentions("n1 nic1"));
+  CHECK_THAT(result.findings[0].reason, Mentions("n1 nic1"));
+  CHECK_THAT(result.findings[0].next_step.value_or(""), Mentions("arp_ignore=1"));
 }
 
 TEST_CASE("a default run on two nodes finds a fault in either direction") {

@@ -144,7 +144,7 @@ TEST_CASE("with GPUs the default is the fastest class nearest them") {
   CHECK(devices_tested(fabric, result, 3) == Lines{"nic0", "nic1"});
   CHECK_THAT(join(result.notes, " "), Mentions("nic2,nic3"));
   REQUIRE(summaries(result.findings) == Lines{"nic slow n3 nic1 both"});
-  CHECK_THAT(join(result.findings[0].evidence, " "), Mentions("100 Gb/s where its counterparts run at 400"));
+  CHECK_THAT(join(result.findings[0].evidence, " "), Mentions("100 Gb/s, against 400 Gb/s on similar NICs"));
   CHECK(devices_tested(fabric, fabric.assess({.devices = {"nic2"}})) == Lines{"nic2"});
 }
 

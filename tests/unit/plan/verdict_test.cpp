@@ -353,7 +353,7 @@ TEST_CASE("a slow GPU path is a warning, and the NICs are judged on host memory"
   const RunRecord result = fabric.assess({.gpu_memory = true});
   CHECK(result.verdict == Verdict::healthy);
   CHECK(summaries(result.warnings).at(0) == "link slow-gpu-path n0 nic0 n1 nic0");
-  CHECK_THAT(result.warnings[0].reason, Mentions("ACS") && Mentions("IOMMU"));
+  CHECK_THAT(result.warnings[0].next_step.value_or(""), Mentions("ACS") && Mentions("IOMMU"));
   fabric.truth[1][0].send_share = 0.5;
   CHECK(findings_of(fabric, {.gpu_memory = true}).size() == 1);
 }

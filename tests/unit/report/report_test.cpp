@@ -4,6 +4,7 @@
 #include "base/process.hpp"
 #include "coordinator/conclusion.hpp"
 #include "node/rates.hpp"
+#include "report/clock.hpp"
 #include "report/document/document.hpp"
 #include "report/figures.hpp"
 #include "report/formats.hpp"
@@ -68,8 +69,10 @@ RunRecord full_report() {
                 .warnings = {link},
                 .notes = {"a note"},
                 .version = "1",
+                .started_at = "2026-01-31T11:59:59Z",
                 .finished_at = "2026-01-31T12:00:00Z",
                 .elapsed_s = 0.41,
+                .cluster = "lab",
                 .job_id = "12",
                 .step_id = "0",
                 .memory = "cuda",
@@ -89,6 +92,7 @@ RunRecord soak_report() {
                      .events = {{"dip", 0.1, 0.3, "a", "mlx5_1", 1, PortName{"b", "mlx5_1", 1}, 0.25, 1, 1, false}},
                      .series = {{"a", "mlx5_1", 1, "send", 0, 0.2, {390, 97.5, 391}, {389, 0, 390}}},
                      .soak = Soak{"permutation", 20, 4, 780, {{"a", "mlx5_1", 1, 390, 391}}}};
+  add_clock_times(report);
   return report;
 }
 
@@ -183,6 +187,18 @@ TEST_CASE("a soak's timeline, uncertainty and worst interval survive every conve
   CHECK(written("out.json") == json);
   if (wants_csv) CHECK(written("out.csv") == render_csv(report));
   if (wants_html) CHECK(written("out.html") == render_html(parse_report(json, "saved")));
+}
+
+TEST_CASE("a report without clock times gets those that follow from its other times") {
+  RunRecord report = soak_report();
+  report.started_at.reset();
+  report.elapsed_s = 61.6;
+  report.timeline.events[0].at.reset();
+  const RunRecord read = parse_report(render_json(report), "saved");
+  CHECK(read.started_at == "2026-01-31T11:58:58Z");
+  CHECK(read.timeline.events[0].at == "2023-11-14T22:13:20.223Z");
+  report.timeline.started_at_unix_ms.reset();
+  CHECK_FALSE(parse_report(render_json(report), "saved").timeline.events[0].at);
 }
 
 TEST_CASE("damage in a timeline is named by its place") {
