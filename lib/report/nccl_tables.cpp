@@ -101,8 +101,15 @@ Table collective_table(const RunRecord& report, bool lists_each) {
                {"GB/s"},
                {"Least"},
                {"Most"},
-               {"Failed"}}};
-  for (const auto& row : rows) table.rows.push_back(row_of(row.second));
+               {"Failed"},
+               {"", Align::left}}};
+  for (const auto& row : rows) {
+    const std::size_t first = row.second.front() - report.collectives.data();
+    const auto cites_it = [&](const Finding& finding) { return finding.collective == first; };
+    table.rows.push_back(row_of(row.second));
+    if (row.second.size() == 1 && std::ranges::any_of(report.findings, cites_it))
+      table.rows.back().emplace_back("in a finding");
+  }
   return table;
 }
 

@@ -105,7 +105,7 @@ def test_pages_need_nothing_else_and_fit_a_narrow_window(seen):
 
 
 def test_verdict_and_findings_come_first(seen):
-    assert seen["scan"]["parts"][:4] == ["verdict", "findings", "inventory", "heat-map"]
+    assert seen["scan"]["parts"][:4] == ["verdict", "findings", "heat-map", "inventory"]
     assert seen["scan"]["text"].startswith("✕ Faulty") and "--exclude=gpu0003" in seen["scan"]["text"]
     assert seen["empty"]["text"].startswith("? Untested") and "No agent arrived." in seen["empty"]["text"]
 

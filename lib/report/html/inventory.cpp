@@ -109,7 +109,7 @@ std::string node_html(const Inventory& node) {
   return facts_html("Node " + node.name, facts);
 }
 
-// In the order of the findings, so that the faults come first. A node follows its first NIC.
+// In the order of the findings, so that the faults come first.
 std::string named_parts_html(const RunRecord& report) {
   const NamedNics named(report);
   std::set<NicRef> nics;
@@ -125,9 +125,9 @@ std::string named_parts_html(const RunRecord& report) {
       const bool of_cards = finding.device || list == &report.findings;
       for (const NicRef nic : of_cards ? nics_named_by(named, finding) : std::vector<NicRef>()) {
         if (nics.insert(nic).second && parts.size() < most_parts) parts.push_back(nic_html(report, nic));
-        add_node(nic.node);
       }
-      add_node(finding.node ? named.node(*finding.node) : std::nullopt);
+      if (finding.node) add_node(named.node(*finding.node));
+      if (finding.peer) add_node(named.node(finding.peer->node));
     }
   }
   std::array<std::string, 2> rows;

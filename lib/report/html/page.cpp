@@ -129,13 +129,13 @@ std::string render_html(const RunRecord& report) {
   const std::string body = verdict_html(report) +
                            section_html("findings", "Findings", findings_html(report.findings) + exclude_html(report)) +
                            section_html("warnings", "Warnings", findings_html(fold_node_warnings(report.warnings))) +
-                           section_html("inventory", "Inventory", inventory_html(report)) +
                            section_html("timeline", "Timeline", timeline_html(report)) +
                            section_html("soak", "Under load", table_html(soak_table(report, max_open_results))) +
                            section_html("nccl", "NCCL", nccl_html(report)) +
                            section_html("switches", "Switches", switch_picture_html(report)) +
                            section_html("heat-map", matrices.empty() ? "Nodes by rail" : "NIC by NIC",
                                         matrices.empty() ? node_heat_maps_html(report) : matrices) +
+                           section_html("inventory", "Inventory", inventory_html(report)) +
                            section_html("spread", "Rails", spread_html(report)) +
                            section_html("sweeps", "Size sweeps", sweep_curves_html(report)) +
                            section_html("latency", "Latency distributions", latency_charts_html(report)) +

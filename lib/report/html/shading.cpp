@@ -14,7 +14,7 @@ struct ShadeTraits {
   std::string_view style;
   std::string_view label;
 };
-constexpr auto shade_traits = std::to_array<ShadeTraits>({{Shade::usual, "s0", "within 5%"},
+constexpr auto shade_traits = std::to_array<ShadeTraits>({{Shade::usual, "s0", "as usual"},
                                                           {Shade::allowed, "s1", "within the limit"},
                                                           {Shade::cleared, "s2", "past it, but cleared"},
                                                           {Shade::past_limit, "s3", "past it"},

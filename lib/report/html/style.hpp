@@ -19,7 +19,8 @@ code { font: 13px ui-monospace, monospace; background: #eef1f5; padding: 2px 6px
 summary { cursor: pointer; margin: 8px 0; color: #17497d }
 footer, .key { color: #4a5566; font-size: 13px } footer { margin-top: 28px }
 .row { display: flex; flex-wrap: wrap; gap: 8px 32px; align-items: flex-start }
-.scroll { overflow-x: auto; max-width: 100% }
+.scroll { overflow-x: auto; max-width: 100%; background: linear-gradient(#fff, #fff) right / 24px 100% no-repeat local,
+  linear-gradient(to left, #9aa5b4, #fff) right / 12px 100% no-repeat }
 .block { content-visibility: auto; contain-intrinsic-size: auto 1600px }
 table { border-collapse: collapse; margin: 6px 0; font-variant-numeric: tabular-nums }
 caption, figcaption { text-align: left; font-weight: 600; padding: 4px 0 }
@@ -29,7 +30,7 @@ th small { display: block; font-weight: 400 } .text, .heat tbody th { text-align
 .facts th, .facts td { text-align: left; white-space: normal; vertical-align: top }
 .facts th { font-weight: 400; white-space: nowrap } .row .facts { flex: 0 1 370px }
 header .facts { margin-bottom: 0 } header .facts th { padding-left: 0 }
-.finding { border-left: 3px solid #9aa5b4; margin: 10px 0; padding-left: 12px }
+.finding { border-left: 3px solid #9aa5b4; margin: 14px 0; padding-left: 12px }
 #findings .finding { border-color: #b3261e } .finding h3 { font-size: 15px; margin: 0 }
 .finding h3 span { font-weight: 400 } .finding ul { color: #4a5566 }
 table:not(.heat) tbody tr:nth-child(even) { background: #f4f6f9 }
@@ -50,12 +51,17 @@ svg { max-width: 100%; height: auto; font-size: 12px } svg text { fill: #1b2430 
 .trend { fill: none; stroke: #17497d; stroke-width: 2 } .trends td, .trends th { text-align: left; vertical-align: middle }
 .event { fill: none; stroke: #e4572e; stroke-width: 2; pointer-events: all }
 .bad-cable { stroke: #e4572e; stroke-width: 3; stroke-dasharray: 7 4 }
-@media screen and (max-width: 600px) { body { padding: 12px } header { padding: 10px 12px } }
+@media screen and (max-width: 600px) {
+  body { padding: 12px } header { padding: 10px 12px } .scroll caption { max-width: 90vw; white-space: normal }
+  .scroll table { font-size: 12px } .scroll th, .scroll td { padding: 2px 4px }
+  thead th { white-space: normal; overflow-wrap: normal }
+}
 @media print {
   body { font-size: 12px; max-width: none; padding: 0 } svg { min-width: 0 !important }
-  .scroll { overflow: visible } .block { content-visibility: visible }
+  .scroll { overflow: visible; background: none } .block { content-visibility: visible }
   #results table { font-size: 9px } th, td { padding: 1px 4px } .text { white-space: normal; overflow-wrap: normal }
   h2, caption, summary { break-after: avoid } .finding, .facts, figure, tr { break-inside: avoid }
+  section:not(#findings, #results) { break-inside: avoid } .row .facts { flex-basis: 320px }
   :is(#findings, #warnings, #inventory, #timeline) ::details-content { content-visibility: visible }
 }
 )css";

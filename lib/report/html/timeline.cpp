@@ -19,7 +19,6 @@ constexpr std::size_t most_rows = 128;
 constexpr std::size_t most_marks_in_a_row = 100;
 constexpr std::size_t most_listed_events = 500;
 constexpr std::size_t most_open_events = 12;
-constexpr double left = 190;
 constexpr double right = 1160;
 constexpr double row_height = 18;
 constexpr double narrowest_cell = 4;
@@ -72,6 +71,9 @@ class TimelinePicture {
     if (const auto start = timestamp_of(report_.timeline, 0)) caption += " since " + clock_text(*start);
     if (nics.size() > most_rows) caption += fmt::format(": the {} of {} that matter most", most_rows, nics.size());
     choose_rows(nics);
+    std::size_t label_width = 0;
+    for (const NicRef nic : nics) label_width = std::max(label_width, text_width(nic_label(report_, nic)));
+    const double left = 32 + 8 * static_cast<double>(std::min<std::size_t>(label_width, 60));
     const Axis axis = Axis::from_zero(end_s_ / unit.seconds, left, right);
     const auto x_of = [&](double at_s) { return axis.position(at_s / unit.seconds); };
     const double bottom = row_height * static_cast<double>(nics.size()) + 4;
@@ -103,7 +105,7 @@ class TimelinePicture {
   template <class Place>
   std::string row_svg(NicRef nic, double top, const Place& x_of) const {
     const bool fault = report_.summary(nic).blame > Blame::doubt;
-    std::string svg = fmt::format(R"(<text x="{}" y="{}" text-anchor="end"{}>{}{}</text>)", left - 8, top + 11,
+    std::string svg = fmt::format(R"(<text x="{}" y="{}" text-anchor="end"{}>{}{}</text>)", x_of(0) - 8, top + 11,
                                   fault ? R"( class="strong")" : "",
                                   fault                                        ? "✕ "
                                   : report_.summary(nic).blame == Blame::doubt ? "? "

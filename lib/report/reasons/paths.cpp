@@ -14,7 +14,8 @@ Words symptom_words(const Conclusion& conclusion, const Shortfall& shortfall) {
             {fmt::format("Their bursts reached about {:.0f}% of the others' rate.", 100 * shortfall.score)}};
   }
   if (shortfall.expected <= 0) return {"Some flows lose packets or stall."};
-  return {"Some flows lose packets.", {fmt::format("They resent {:.1f}% of them.", 100 * shortfall.expected)}};
+  return {"Some flows lose packets.",
+          {fmt::format("{:.1f}% of their packets were sent again.", 100 * shortfall.expected)}};
 }
 
 // Adds where the bad flows go, and gives the part to check.

@@ -70,6 +70,7 @@ TEST_CASE("every cause says what is wrong and what to do next, in short sentence
   RunRecord run = record_for_every_cause();
   const fabric::Fabric fabric(run, {});
   run.nodes[0].absence = Absence{"no-agent", agents_error};
+  run.nodes[0].nics[0].unusable = agents_error;
   for (const CauseTraits& traits : cause_traits) {
     const Cause cause = traits.cause;
     // The judge concludes these as a shortfall.
@@ -85,7 +86,7 @@ TEST_CASE("every cause says what is wrong and what to do next, in short sentence
         INFO(finding_label(finding) + ": " + finding.reason + " | " + finding.next_step.value_or(""));
         check_sentences(finding.reason);
         check_sentences(finding.next_step.value_or(""));
-        CHECK(std::isupper(finding.reason.front()) != 0);
+        CHECK(std::islower(finding.reason.front()) == 0);
       }
     }
   }
