@@ -49,6 +49,11 @@ Words path_words(const fabric::Fabric& fabric, const Conclusion& conclusion) {
             {fmt::format("Small packets {} wait in a queue while the probe is quiet.", ends)},
             "Rescan when the fabric is quiet."};
   }
+  if (conclusion.cause == Cause::busy) {
+    return {"Some flows did worse than others, while a port carried other traffic.",
+            {fmt::format("One example is {}.", ends)},
+            "Rescan when the nodes are idle, or with --exclusive."};
+  }
   if (conclusion.cause == Cause::unconfirmed) {
     return {"Some flows did worse than others.",
             {fmt::format("One example is {}.", ends), "Retests have neither confirmed nor cleared that."},

@@ -79,6 +79,7 @@ TEST_CASE("every cause says what is wrong and what to do next, in short sentence
     if (cause == Cause::shortfall || cause == Cause::intermittent || cause == Cause::flapping)
       parts.insert(parts.end(), {Part::link, Part::rail, Part::leaf, Part::uplinks, Part::leaf_pair, Part::core});
     if (cause == Cause::shortfall) parts.insert(parts.end(), {Part::fabric, Part::path, Part::spine});
+    if (cause == Cause::busy || cause == Cause::congested || cause == Cause::unconfirmed) parts.push_back(Part::path);
     if (cause == Cause::small_mtu) parts = {Part::path};
     for (const Part part : parts) {
       for (const Conclusion& conclusion : conclusions_of(cause, part)) {
