@@ -76,8 +76,16 @@ function table_row(line, headings,    cells, count, i) {
   for (i = 3; i <= count; i++) emit(".br\n" styled(headings[i] ": " cells[i]))
 }
 
-function markdown(path,    line, last, headings) {
+function markdown(path,    line, last, headings, fenced) {
   for (last = "#"; (getline line < (source "/" path)) > 0; last = line == "" && last ~ /^#/ ? last : line) {
+    if (line ~ /^```/) {
+      emit((fenced = !fenced) ? ".PP\n.EX" : ".EE")
+      continue
+    }
+    if (fenced) {
+      emit(escaped(line))
+      continue
+    }
     if (last ~ /^    / && line !~ /^    /) emit(".EE")
     if (line == "" || line ~ /^(# |\|-)/) continue
     if (line ~ /^## /) emit(".SH " toupper(styled(substr(line, 4))))
