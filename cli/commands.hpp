@@ -24,6 +24,8 @@ ExitStatus patrol_command(const cli::Arguments& arguments);
 ExitStatus check_batch_job_command(const cli::Arguments& arguments);
 ExitStatus watch_command(const cli::Arguments& arguments);
 ExitStatus watch_node_command(const cli::Arguments& arguments);
+ExitStatus explain_command(const cli::Arguments& arguments);
+ExitStatus link_news_command(const cli::Arguments& arguments);
 ExitStatus doctor_command(const cli::Arguments& arguments);
 
 }  // namespace rdma_probe::commands

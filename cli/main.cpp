@@ -25,6 +25,8 @@ int main(int argc, char** argv) {
         {"check-batch-job", "", check_batch_job_command},
         {"watch", "Rank the NICs of a running job by errors, retries, pauses and throughput", watch_command},
         {"watch-node", "", watch_node_command},
+        {"explain", "Say from a job's output why it died, and name the node or rank", explain_command},
+        {"link-news", "", link_news_command},
         {"doctor", "Check this node's installation", doctor_command}};
     const std::string description =
         std::string("Measures an RDMA fabric and names the NIC at fault.\n") + report::findings_page_hint;

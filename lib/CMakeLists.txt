@@ -3,7 +3,7 @@ foreach(part base model node
              diagnose/fabric diagnose/cabling diagnose/judge diagnose/plan diagnose/timeline
              run/options run/protocol run/coordinator
              report
-             slurm/client slurm/site slurm/patrol slurm/watch slurm/nodeconf slurm/doctor
+             slurm/client slurm/site slurm/patrol slurm/watch slurm/nodeconf slurm/doctor slurm/explain
              hooks/job hooks/tcpx)
   add_subdirectory(${part})
 endforeach()

@@ -4,8 +4,8 @@ set(base_sources config_file.cpp descriptor.cpp error.cpp files.cpp process.cpp 
 list(TRANSFORM base_sources PREPEND "${PROJECT_SOURCE_DIR}/lib/base/")
 add_library(spank_rdma_probe MODULE
   agent_process.cpp batch_job.cpp check_process.cpp coordinator_process.cpp dispatch.cpp earlier_output.cpp
-  held_task.cpp job_environment.cpp missing_tcpx.cpp other_plugins.cpp own_step.cpp program_path.cpp sbatch_side.cpp
-  shell_gate.cpp srun_arguments.cpp srun_side.cpp task_facts.cpp task_gate.cpp verdict_call.cpp
+  held_task.cpp job_environment.cpp link_news.cpp missing_tcpx.cpp other_plugins.cpp own_step.cpp program_path.cpp
+  sbatch_side.cpp shell_gate.cpp srun_arguments.cpp srun_side.cpp task_facts.cpp task_gate.cpp verdict_call.cpp
   ${base_sources} "${PROJECT_SOURCE_DIR}/lib/hooks/job/trust.cpp" "${PROJECT_SOURCE_DIR}/lib/run/options/spelling.cpp"
   "${PROJECT_SOURCE_DIR}/lib/run/protocol/frame.cpp")
 foreach(part base job options protocol rank)

@@ -64,3 +64,7 @@ int slurm_spank_task_init(spank_t spank, int argc, char** argv) {
   in_context(S_CTX_REMOTE, [&] { pass_gate(spank); });
   return in_context(S_CTX_REMOTE, [&] { refuse_step_without_tcpx(spank); });
 }
+
+int slurm_spank_task_exit(spank_t spank, int /*argc*/, char** /*argv*/) {
+  return in_context(S_CTX_REMOTE, [&] { tell_link_news(spank); });
+}

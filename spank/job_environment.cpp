@@ -74,9 +74,7 @@ std::optional<std::string> new_value(std::string_view action, const std::string&
 }
 
 std::vector<JobVariable> job_variables(spank_t spank) {
-  std::uint32_t job = 0;
-  spank_get_item(spank, S_JOB_ID, &job);
-  const std::string text = read_trusted(state_folder() / fmt::format("job-{}/env", job));
+  const std::string text = read_trusted(job_state_folder(spank) / "env");
   std::vector<JobVariable> variables;
   if (!text.starts_with("# rdma-probe-env/1\n")) return variables;
   for (const std::string& line : split(text, "\n")) {
@@ -128,6 +126,8 @@ bool is_for_this_step(spank_t spank, const JobVariable& variable) {
 }
 
 }  // namespace
+
+Path job_state_folder(spank_t spank) { return state_folder() / fmt::format("job-{}", shape_of_step(spank).job); }
 
 void apply_job_environment(spank_t spank) {
   take_back_inherited(spank);

@@ -63,6 +63,10 @@ void pass_gate(spank_t spank);
 void apply_job_environment(spank_t spank);
 void note_missing_tcpx(const std::string& reason, bool others_may_have_it);
 void refuse_step_without_tcpx(spank_t spank);
+// In slurmstepd, after each task.
+void tell_link_news(spank_t spank);
+// Where the prolog keeps its files for this job.
+Path job_state_folder(spank_t spank);
 
 struct StepShape {
   std::uint32_t job = 0;

@@ -19,7 +19,7 @@ using Variables = std::vector<job::TaskVariable>;
 void cache_topology(const job::JobSettings& settings, const job::Job& job) {
   const Deadline deadline(settings.cache_timeout);
   job::IsolatedWork topology("the topology cache", [&] { job::write_job_topology(settings, job); });
-  job::IsolatedWork counters("reading the counters", [&] { job::save_fault_counters(settings, job.id); });
+  job::IsolatedWork counters("reading the counters", [&] { job::save_fault_counters(settings, job); });
   counters.finish(deadline);
   topology.finish(deadline);
 }
@@ -61,12 +61,22 @@ bool run_prolog(const HookRun& run) {
     attempt("sweeping old state", [&] { job::sweep_job_folders(settings, run.job); });
   }
   Variables variables;
+  bool had_daemon = false;
   try {
+    had_daemon = tcpx::may_have_daemon(run.settings, run.job.id);
     variables = set_up_tcpx(run);
   } catch (const std::exception& error) {
     job::log_error("cannot start the TCPX daemon: {}", error.what());
     if (has_folder) attempt("removing the job's state", [&] { job::remove_job_folder(settings, run.job.id); });
     return false;
+  }
+  // A daemon that starts or stops resets the NICs, which the job must not take for dropped links.
+  if (has_folder && (had_daemon || !variables.empty())) {
+    attempt("reading the counters", [&] {
+      job::IsolatedWork("reading the counters", [&] {
+        job::save_fault_counters(settings, run.job);
+      }).finish(Deadline(settings.cache_timeout));
+    });
   }
   if (has_folder)
     attempt("writing the tasks' variables", [&] { write_task_environment(settings, run.job.id, variables); });

@@ -4,12 +4,11 @@ import json
 import os
 import random
 import re
-import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 
+from conda_forge import conda_environment
 from lab.build import CHECKOUT
 
 NAMES = ["eth0", "eth1", "eth10", "enp3s0f0", "ens5", "ib0", "ib1", "ibp12s0", "bond0", "docker0", "virbr0", "lom1",
@@ -18,12 +17,7 @@ NAMES = ["eth0", "eth1", "eth10", "enp3s0f0", "ens5", "ib0", "ib1", "ibp12s0", "
 
 @pytest.fixture(scope="module")
 def conda():
-    if not any(map(shutil.which, ("micromamba", "mamba", "conda"))):
-        pytest.skip("the real NCCL comes from conda-forge, which needs micromamba, mamba or conda")
-    script = """. tests/common.sh; . packaging/conda.sh
-        conda_environment "$cache/nccl" --no-deps nccl libstdcxx libgcc "sysroot_$conda_platform=2.17" >&2
-        echo "$cache/nccl" """
-    return Path(subprocess.check_output(["bash", "-c", script], cwd=CHECKOUT, text=True).strip())
+    return conda_environment("nccl", "--no-deps", "nccl", "libstdcxx", "libgcc", "sysroot_PLATFORM=2.17")
 
 
 def test_the_rank_program_needs_only_an_old_c_library(build_dir):

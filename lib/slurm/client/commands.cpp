@@ -26,6 +26,13 @@ ProcessOutput run(std::vector<std::string> argv, const Call& call) {
 
 std::string ask(std::vector<std::string> argv, const Call& call) { return answer_in(run(std::move(argv), call)); }
 
+void check_job_id(std::string_view id) {
+  const std::size_t mark = id.find_first_of("_+");
+  if (parse_number<std::uint32_t>(id.substr(0, mark)).value_or(0) == 0 ||
+      (mark != std::string_view::npos && !parse_number<std::uint32_t>(id.substr(mark + 1))))
+    throw UsageError("'{}' is not a job's ID; write it as squeue does: 12, 12_3 or 12+1", id);
+}
+
 Row columns_of(std::string_view line, std::size_t count) {
   Row columns;
   while (columns.size() + 1 < count) {

@@ -20,6 +20,9 @@ ProcessOutput run(std::vector<std::string> argv, const Call& call = {});
 // The command's output. Throws Error with what it said if it fails.
 std::string ask(std::vector<std::string> argv, const Call& call = {});
 
+// Throws UsageError unless it is written as squeue does.
+void check_job_id(std::string_view id);
+
 using Row = std::vector<std::string>;
 // The columns of a line that has `count` of them between bars. The last may hold bars itself.
 Row columns_of(std::string_view line, std::size_t count);

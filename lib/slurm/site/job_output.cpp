@@ -16,7 +16,8 @@ bool output_is_appended() {
   return setting == "1" || setting == "yes";
 }
 
-// scontrol fills in only some of sbatch's patterns, and which ones depends on its release.
+}  // namespace
+
 Path with_patterns_filled(const std::string& name, const SlurmJob& job) {
   const std::string number = job.text("JobId");
   const bool in_array = !job.text("ArrayTaskId").empty();
@@ -43,8 +44,6 @@ Path with_patterns_filled(const std::string& name, const SlurmJob& job) {
   }
   return filled;
 }
-
-}  // namespace
 
 OutputSetAside::OutputSetAside(const SlurmJob& job) {
   if (output_is_appended()) return;

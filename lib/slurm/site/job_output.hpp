@@ -5,6 +5,10 @@
 
 namespace rdma_probe::site {
 
+// The file that a job's StdOut or StdErr names. scontrol fills in only some of sbatch's patterns, and which ones
+// depends on its release.
+Path with_patterns_filled(const std::string& name, const SlurmJob& job);
+
 // Slurm empties a job's output files when the job starts again, and a job's open mode cannot be changed. So they are
 // renamed, which keeps what is still to be written too. The plugin puts them back at the next start.
 class OutputSetAside {

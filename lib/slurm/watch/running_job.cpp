@@ -42,12 +42,6 @@ ListedJob job_meant(const std::vector<slurm::Row>& listing, const std::string& i
   throw UsageError("job {} has {} parts; name one, such as --job {}", id, jobs.size(), example->id);
 }
 
-bool is_job_id(std::string_view text) {
-  const std::size_t mark = text.find_first_of("_+");
-  return parse_number<std::uint32_t>(text.substr(0, mark)).value_or(0) > 0 &&
-         (mark == std::string_view::npos || parse_number<std::uint32_t>(text.substr(mark + 1)));
-}
-
 }  // namespace
 
 RunningJob running_job_in(const std::vector<slurm::Row>& listing, const std::string& id, uid_t user) {
@@ -63,7 +57,7 @@ RunningJob running_job_in(const std::vector<slurm::Row>& listing, const std::str
 }
 
 RunningJob find_running_job(const std::string& id) {
-  if (!is_job_id(id)) throw UsageError("'{}' is not a job's ID; write it as squeue does: 12, 12_3 or 12+1", id);
+  slurm::check_job_id(id);
   return running_job_in(slurm::squeue({"--states=all", "--jobs=" + id, job_format}, 7), id, getuid());
 }
 
