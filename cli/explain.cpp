@@ -30,10 +30,10 @@ ExitStatus explain_command(const cli::Arguments& arguments) {
   explain::PastJob past = job ? explain::find_past_job(*job) : explain::PastJob();
   if (nodes) past.nodes = expand_hostlist(*nodes);
   if (!files.empty()) std::erase_if(past.logs, [](const Path& log) { return access(log.c_str(), R_OK) != 0; });
-  for (const Path file : files) {
+  for (const std::string& file : files) {
     std::error_code missing;
     const auto is_same = [&](const Path& log) { return equivalent(log, file, missing); };
-    if (!job || std::none_of(past.logs.begin(), past.logs.end(), is_same)) past.logs.push_back(file);
+    if (!job || std::none_of(past.logs.begin(), past.logs.end(), is_same)) past.logs.emplace_back(file);
   }
   if (past.logs.empty())
     throw UsageError("job {} is not a batch job, so Slurm does not know its output; name the file too",

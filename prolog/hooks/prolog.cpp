@@ -53,6 +53,14 @@ void write_task_environment(const job::JobSettings& settings, job::JobId job, Va
   job::publish_file(job::job_folder(settings, job) / "env", job::task_environment_text(variables));
 }
 
+// A daemon that starts or stops resets the NICs, which the job must not take for dropped links.
+void count_again(const HookRun& run) {
+  const job::JobSettings& settings = run.settings.job;
+  run.watchdog.rearm(2 * settings.cache_timeout, 0);
+  job::IsolatedWork counters("reading the counters", [&] { job::save_fault_counters(settings, run.job); });
+  counters.finish(Deadline(settings.cache_timeout));
+}
+
 bool run_prolog(const HookRun& run) {
   const job::JobSettings& settings = run.settings.job;
   const bool has_folder = attempt("making the job's folder", [&] { job::create_job_folder(settings, run.job); });
@@ -70,16 +78,9 @@ bool run_prolog(const HookRun& run) {
     if (has_folder) attempt("removing the job's state", [&] { job::remove_job_folder(settings, run.job.id); });
     return false;
   }
-  // A daemon that starts or stops resets the NICs, which the job must not take for dropped links.
-  if (has_folder && (had_daemon || !variables.empty())) {
-    attempt("reading the counters", [&] {
-      job::IsolatedWork("reading the counters", [&] {
-        job::save_fault_counters(settings, run.job);
-      }).finish(Deadline(settings.cache_timeout));
-    });
-  }
   if (has_folder)
     attempt("writing the tasks' variables", [&] { write_task_environment(settings, run.job.id, variables); });
+  if (has_folder && (had_daemon || !variables.empty())) attempt("reading the counters", [&] { count_again(run); });
   return true;
 }
 

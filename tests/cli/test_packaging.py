@@ -94,6 +94,7 @@ def test_manual_pages_list_every_option(prefix):
     ("rdma-probe run --transport ''", ["auto", "rc", "srd", "tcp"]),
     ("rdma-probe export moon", ["mooncake", "mooncake-nics"]),
     ("rdma-probe wa", ["watch"]),
+    ("rdma-probe explain --j", ["--job", "--json"]),
     ("rdma-probe watch --j", ["--job", "--json"]),
     ("slurm-nodeconf gr", ["gres.conf"]),
     ("slurm-nodeconf slurm.conf --include-", ["--include-gpu-types", "--include-hyperthreads"]),

@@ -100,6 +100,8 @@ def torchrun_script(pytorch: Path, program: Path, ranks_per_node: int, srun_opti
 
 def mpirun_script(openmpi: Path, program: Path) -> str:
     """Soft-RoCE takes the usual 7 retries to mean that it must never give up."""
+    settings = {"NET_DEVICES": "rxe1:1", "TLS": "rc,self", "IB_GID_INDEX": 1, "RC_TIMEOUT": "1s", "RC_RETRY_COUNT": 3,
+                "IB_RX_QUEUE_LEN": 256, "MODULES": "ib", "LOG_LEVEL": "diag"}
+    variables = " ".join(f"-x UCX_{name}={value}" for name, value in settings.items())
     return (f"{openmpi}/bin/mpirun --mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any --mca btl self "
-            "--prtemca oob_tcp_if_include mgmt -x UCX_NET_DEVICES=rxe1:1 -x UCX_TLS=rc,self -x UCX_IB_GID_INDEX=1 "
-            f"-x UCX_RC_TIMEOUT=1s -x UCX_RC_RETRY_COUNT=3 -x UCX_IB_RX_QUEUE_LEN=256 -x UCX_MODULES=ib {program}")
+            f"--prtemca prte_if_include mgmt {variables} {program}")

@@ -148,8 +148,10 @@ std::string port_with_aliases(const PortCounters& port, const node::NodeModel& m
 
 void add_port_news(const PortCounters& before, const PortCounters& now, const std::string& name,
                    std::vector<std::string>& news) {
-  std::uint64_t drops = std::max(now.down_count, before.down_count).value_or(0) - before.down_count.value_or(0);
-  if (!before.down_count) drops = 0;
+  // The job cannot have used a link that was down when it began.
+  if (!before.up) return;
+  std::uint64_t drops =
+      before.down_count && now.down_count > before.down_count ? *now.down_count - *before.down_count : 0;
   std::vector<std::string> errors;
   std::vector<std::string> silences;
   for (const auto& [counter, rise] : node::counter_deltas({before.values}, {now.values})) {
@@ -159,8 +161,6 @@ void add_port_news(const PortCounters& before, const PortCounters& now, const st
       (counts_silence(counter) ? silences : errors).push_back(fmt::format("{} +{}", counter, rise));
     }
   }
-  // The job cannot have used a link that was down when it began.
-  if (!before.up) return;
   if (drops > 0 || !now.up) {
     news.push_back(fmt::format("the link of {} dropped {}{}", name, drops > 1 ? fmt::format("{} times", drops) : "once",
                                now.up ? "" : " and is still down"));
@@ -187,15 +187,9 @@ std::string take_link_news(const Path& job_folder) {
       read_job_topology(job_folder / "topology.json", record->sysroot).value_or(node::NodeModel());
   std::vector<std::string> news;
   for (std::size_t i = 0; i < now.size(); ++i) {
-    // Soft-RoCE's interface is listed too.
-    const bool is_told_by_port = std::ranges::count(now, now[i].device, &PortCounters::netdev) > 0;
-    const PortCounters& before = record->ports[i];
-    PortCounters after = now[i];
-    if (is_told_by_port) {
-      after.up = true;
-      after.down_count = before.down_count;
-    }
-    add_port_news(before, after, port_with_aliases(before, model), news);
+    // Soft-RoCE's interface is listed too, and its port speaks for it.
+    if (std::ranges::count(now, now[i].device, &PortCounters::netdev) == 0)
+      add_port_news(record->ports[i], now[i], port_with_aliases(now[i], model), news);
   }
   const std::string node = record->node_name.empty() ? local_host_name() : record->node_name;
   std::string line = printable(fmt::format("{}: during this job, {}", node, join(news, "; ")));

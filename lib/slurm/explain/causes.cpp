@@ -23,17 +23,27 @@ std::string fold_nodes(std::set<std::string> nodes) {
 
 Reading undecided(const JobLog& log) {
   const Events timeouts = log.events_of({Meaning::timed_out});
-  const Events victims = log.events_of({Meaning::victim, Meaning::absent});
+  const Events victims = log.events_of({Meaning::victim});
   const Events exits = log.events_of({Meaning::exited});
   const Events endings = log.events_of({Meaning::ended});
+  Events unanswered = log.events_of({Meaning::link_unanswered});
+  std::erase_if(unanswered, [](const Event* event) { return event->note.empty(); });
   Reading reading;
   if (!timeouts.empty()) {
     reading.summary =
         "Ranks timed out waiting for each other, and the log does not show which was awaited. A link "
         "that was cut silently looks like this, and so does a mistake in the order of collectives.";
     reading.evidence = timeouts;
+  } else if (!unanswered.empty() && (exits.empty() || unanswered.front()->precedes(*exits.front()))) {
+    // No process had ended, so it was not a dead peer that they waited for.
+    reading = {.cause = JobCause::network, .evidence = unanswered};
+    for (const Event* event : unanswered) reading.suspects.insert(event->node);
+    reading.summary =
+        fmt::format("RDMA retries ran out on {}. The log does not show which of them, or what between them, is bad.",
+                    fold_nodes(reading.suspects));
   } else if (!victims.empty()) {
-    reading.summary = "A peer went away, and the log does not show whether its process ended or the network failed.";
+    reading.summary = name_writers({victims.front()}) +
+                      " lost a peer. The log does not show whether the peer's process ended or the network failed.";
     reading.evidence = victims;
   } else if (!exits.empty() && !exits.front()->was_told_to_end) {
     reading.summary = "Tasks failed, and the log has no known error that says why.";

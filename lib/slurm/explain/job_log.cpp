@@ -64,8 +64,14 @@ Event JobLog::event_of(const Message& message) const {
               .device = std::string(message.device),
               .peer = plain_address(message.peer),
               .peer_nic = plain_address(message.peer_gid),
-              .is_uncaught = message.opens_line,
+              .is_fatal = message.opens_line,
               .signal = signal_in(message)};
+  if (event.meaning == Meaning::killed_for_memory) {
+    event.meaning = Meaning::out_of_memory;
+    event.is_fatal = true;
+  }
+  // PyTorch puts the rank before a traceback only when the exception ends the process.
+  if (event.meaning == Meaning::raised) event.is_fatal = message.rank.has_value();
   if (event.meaning == Meaning::raised && event.note.empty()) {
     const std::string_view from_type = message.quote.substr(message.type.data() - message.quote.data());
     event.exception = from_type.substr(0, from_type.find(':'));
@@ -94,11 +100,18 @@ void JobLog::keep_first(const Message& message) {
 }
 
 void JobLog::read_summary(const Message& message) {
+  const auto was_reported = [&](Number pid) {
+    const auto first = events_.end() - std::min<std::size_t>(events_.size(), longest_gap_in_a_summary);
+    return std::any_of(first, events_.end(), [&](const Event& event) { return event.pid == pid; });
+  };
   places_.note_launcher();
   SummaryEntry& entry = file_.summaries[message.task];
   if (file_.line - entry.last_line > longest_gap_in_a_summary) entry = {};
   entry.last_line = file_.line;
   const Meaning meaning = message.pattern->meaning;
+  // The line with the signal stands in for that with the status, if that one was cut.
+  if (message.signal_number && (entry.unfinished != 1 || !entry.rank || entry.is_mixed || was_reported(message.pid)))
+    return;
   if (meaning == Meaning::summary_root) {
     entry.is_root = true;
   } else if (meaning == Meaning::summary_host) {
@@ -117,7 +130,7 @@ void JobLog::read_summary(const Message& message) {
   Event& exit = events_.emplace_back(event_of(message));
   exit.meaning = Meaning::exited;
   exit.was_told_to_end |= !entry.is_root && file_.closed_pids.contains(message.pid.value_or(0));
-  exit.rank.reset();
+
   file_.has_exit = true;
   if (!entry.is_mixed) {
     exit.node = entry.node;
@@ -143,7 +156,7 @@ void JobLog::read_list(const Message& message) {
   for (const std::string& task : tasks) {
     event.task = parse_number<std::int32_t>(task);
     if (event.task && !event.node.empty()) places_.learn_task(*event.task, event.node);
-    if (!event.was_told_to_end && file_.by_writer.try_emplace(~event.task.value_or(0)).second) events_.push_back(event);
+    if (!event.was_told_to_end && file_.exited_tasks.insert(event.task.value_or(0)).second) events_.push_back(event);
   }
 }
 
@@ -177,6 +190,9 @@ void JobLog::read_message(const Message& message) {
       file_.has_exit = true;
       if (file_.was_ended) return;
       break;
+    case Meaning::raised:
+      if (file_.was_ended) return;
+      break;
     case Meaning::ended:
       file_.was_ended = true;
       break;
@@ -191,13 +207,12 @@ void JobLog::read_line(std::vector<Message>& messages) {
   const auto is_exception = [](const Message& message) {
     return message.pattern->meaning == Meaning::raised && message.pattern->note.empty();
   };
-  const bool is_raised = std::ranges::any_of(messages, [&](const Message& message) {
-    return message.opens_line && (is_exception(message) || message.type.data() != nullptr);
-  });
+  const bool is_raised = std::ranges::any_of(
+      messages, [&](const Message& message) { return message.opens_line && message.type.data() != nullptr; });
   if (!is_raised || !std::ranges::all_of(messages, is_exception)) std::erase_if(messages, is_exception);
   for (Message& message : messages) {
     if (is_exception(message) && !message.opens_line) continue;
-    message.opens_line = is_raised || message.pattern->meaning == Meaning::raised;
+    message.opens_line = is_raised;
     read_message(message);
   }
 }

@@ -27,11 +27,11 @@ struct Event {
   Number rank, task, pid;
   std::string node;
   std::string device;
-  std::string peer;          // as plain_address() gives it
-  std::string peer_nic;      // a GID or LID
-  std::string exception;     // the name of its type
-  bool is_uncaught = false;  // as far as its form shows
-  int signal = 0;            // that ended the process
+  std::string peer;       // as plain_address() gives it
+  std::string peer_nic;   // a GID or LID
+  std::string exception;  // the name of its type
+  bool is_fatal = false;  // its form shows that nothing caught it
+  int signal = 0;         // that ended the process
   bool was_told_to_end = false;
   Number enqueued, completed;  // collectives of the default process group
 
@@ -75,6 +75,7 @@ class JobLog {
     bool was_ended = false;
     std::map<Number, SummaryEntry> summaries;  // by task
     std::unordered_set<std::int64_t> closed_pids;
+    std::unordered_set<std::int64_t> exited_tasks;
     std::unordered_map<std::uint64_t, std::vector<Event*>> by_writer;
   };
 

@@ -133,20 +133,6 @@ Form parse_form(const Pattern& pattern) {
   return form;
 }
 
-// A word may hold the first characters of the text after it, as "mlx5_0:1: " does. Where none follows, a word that
-// runs into other output is not whole.
-bool take_field(const Piece& piece, std::string_view& rest, Message& message) {
-  skip_blanks(rest);
-  std::string_view after = rest;
-  std::size_t length = take_front(after, piece.field->belongs).size();
-  if (piece.text.empty() && !after.empty() && std::string_view(" ,]").find(after.front()) == nowhere) return false;
-  while (length > 0 && !rest.substr(length).starts_with(piece.text)) --length;
-  if (length == 0) return false;
-  piece.field->store(rest.substr(0, length), message);
-  rest.remove_prefix(length);
-  return true;
-}
-
 // Programs pad their columns, so a blank in a form stands for any number of them.
 bool skip_text(std::string_view& rest, std::string_view text) {
   for (const char c : text) {
@@ -154,6 +140,21 @@ bool skip_text(std::string_view& rest, std::string_view text) {
     if (!rest.starts_with(c)) return false;
     rest.remove_prefix(1);
   }
+  return true;
+}
+
+// A word may hold the first characters of the text after it, as "mlx5_0:1: " does. Where none follows, a word that
+// runs into other output is not whole.
+bool take_field(const Piece& piece, std::string_view& rest, Message& message) {
+  skip_blanks(rest);
+  std::string_view after = rest;
+  std::size_t length = take_front(after, piece.field->belongs).size();
+  if (piece.text.empty() && !after.empty() && std::string_view(" ,]").find(after.front()) == nowhere) return false;
+  const auto goes_on = [&](std::string_view following) { return skip_text(following, piece.text); };
+  while (length > 0 && !goes_on(rest.substr(length))) --length;
+  if (length == 0) return false;
+  piece.field->store(rest.substr(0, length), message);
+  rest.remove_prefix(length);
   return true;
 }
 
@@ -261,14 +262,19 @@ void add_writer(std::string_view head, Message& message) {
   const Writer writer = writer_of(head);
   const std::string_view rest = trim(head.substr(writer.prefix_end));
   message.opens_line = rest.empty() || rest.ends_with("]:");
-  // A launcher's report is about another process.
+  // A launcher's report is about another process, and may follow any process's unfinished line.
+  using enum Meaning;
   const Meaning meaning = message.pattern->meaning;
-  if (meaning == Meaning::exited || meaning == Meaning::absent) return;
+  if (std::ranges::count(std::array{exited, killed_for_memory, node_failed, daemon_lost}, meaning) > 0) return;
+  if (std::ranges::count(std::array{summary_root, summary_host, summary_rank, summary_exit}, meaning) > 0) {
+    if (message.opens_line) message.task = writer.task;
+    return;
+  }
   if (!message.rank) message.rank = writer.rank;
   if (!message.task) message.task = writer.task;
   if (!message.pid) message.pid = writer.pid;
   if (message.host.empty()) message.host = writer.host;
-  if (meaning != Meaning::place) read_process_group(head, message);
+  if (meaning != place) read_process_group(head, message);
 }
 
 std::optional<Message> read_message(const Form& form, std::string_view head, std::string_view tail) {
@@ -278,6 +284,8 @@ std::optional<Message> read_message(const Form& form, std::string_view head, std
   const Piece& key = form.needed.front();
   message.quote = {head.data(), head.size() + key.text.size() + tail.size()};
   if (key.field != nullptr) key.field->store(take_back(head, key.field->belongs), message);
+  // Releases of NCCL that do not name the device have a colon in its place.
+  if (message.device == ":") message.device = {};
   add_writer(head, message);
   return message;
 }
@@ -326,11 +334,11 @@ void find_messages(std::string_view text, const std::function<void(std::size_t, 
     const std::vector<Form>& forms = index.forms_by_key[hit.key];
     const std::string_view head = head_before(text, hit.at);
     const std::string_view tail = tail_from(text, hit.at + forms.front().needed.front().text.size());
-    if (!line.empty() && hit.at - head.size() != line_at) {
+    if (!line.empty() && hit.at - head.size() > line_at) {
       take(line_at, line);
       line.clear();
     }
-    line_at = hit.at - head.size();
+    if (line.empty()) line_at = hit.at - head.size();
     for (const Form& form : forms) {
       const std::optional<Message> message = read_message(form, head, tail);
       if (!message) continue;

@@ -212,7 +212,7 @@ std::optional<Reading> network_failure(const JobLog& log) {
   reading.summary =
       fmt::format("{} could not reach {}: {}. The log does not show which end, or what between them, is bad.",
                   name_writers({&first}), accusations.empty() ? "a peer" : accusations.front().peer, first.note);
-  if (ends.size() < 2) reading.suspects.clear();
+  if (ends.size() < 2 && accusations.empty()) reading.suspects.clear();
   return reading;
 }
 

@@ -18,6 +18,7 @@ enum class Meaning : std::uint8_t {
   // A process's own trouble.
   raised,
   out_of_memory,
+  killed_for_memory,
   gpu_failed,
   misconfigured,
   plugin_missing,  // harmless, unless the plugin was asked for
@@ -30,7 +31,6 @@ enum class Meaning : std::uint8_t {
   victim,
   timed_out,
   progress,
-  absent,
   // The network's own signs.
   unreachable,
   unreachable_peer,  // the next line of that message

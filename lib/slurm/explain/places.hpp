@@ -42,6 +42,7 @@ class Places {
   Number rank_of_process(const std::string& node, std::int64_t pid) const;
   Place place_of(const std::string& address) const;
   Number rank_count() const { return rank_count_; }
+  std::int64_t highest_rank() const { return highest_rank_; }
   // Empty unless all are known.
   const std::vector<std::string>& job_nodes() const { return job_nodes_; }
 

@@ -17,7 +17,7 @@ class FirstEvents {
     std::uint64_t& line = lines_.try_emplace(event.file, event.line).first->second;
     line = std::min(line, event.line);
   }
-  bool empty() const { return lines_.empty(); }
+
   bool one_precedes(const Event& event) const {
     const auto first = lines_.find(event.file);
     return first != lines_.end() && first->second < event.line;
@@ -33,6 +33,7 @@ class FirstEvents {
 // Who has complained of others, or of the network.
 struct Complaints {
   Events all;
+  bool of_network = false;
   FirstEvents long_waits;  // whatever caused one of these came well before it
   std::map<std::int64_t, FirstEvents> by_rank;
   std::map<std::string, FirstEvents> by_node;  // the empty name stands for an unknown node
@@ -50,6 +51,7 @@ struct Complaints {
       const std::set<std::string>& nodes = nodes_in_file[event->file];
       const std::string& node = nodes_in_file.size() > 1 && nodes.size() == 1 ? *nodes.begin() : event->node;
       if (event->meaning != Meaning::victim) long_waits.add(*event);
+      of_network |= event->meaning == Meaning::unreachable;
       by_node[node].add(*event);
       (event->rank ? by_rank[*event->rank] : unranked_by_node[node]).add(*event);
     }
@@ -80,8 +82,7 @@ std::optional<int> grade_as_first_cause(const Event& event, const Complaints& co
   if (complaints.long_waits.one_precedes(event) || complaints.had_complained(event)) return std::nullopt;
   const bool is_anonymous = !event.rank && event.node.empty();
   // A program may catch one of these, log it, and live on until something else stops it.
-  const bool was_fatal = event.is_uncaught || complaints.long_waits.empty() || event.pid ||
-                         event.text.find("error: ") != std::string::npos;
+  const bool was_fatal = event.is_fatal || event.pid || (!complaints.of_network && !complaints.has_complained(event));
   switch (event.meaning) {
     case Meaning::gpu_failed:
       return 1;
@@ -90,9 +91,7 @@ std::optional<int> grade_as_first_cause(const Event& event, const Complaints& co
     case Meaning::misconfigured:
       return 3;
     case Meaning::raised:
-      return event.rank && !complaints.has_complained(event) && event.text.find("]:") != std::string::npos
-                 ? std::optional(3)
-                 : std::nullopt;
+      return event.is_fatal && !complaints.has_complained(event) ? std::optional(3) : std::nullopt;
     default:
       return is_sudden_death(event) && !complaints.has_complained(event) ? std::optional(4) : std::nullopt;
   }
@@ -120,7 +119,7 @@ Reading exit_reading(const Events& culprits, const Event& how, const Complaints&
   reading.evidence.insert(reading.evidence.begin(), &how);
   if (how.meaning == Meaning::gpu_failed) reading.remedy = Remedy::exclude;
   if (how.meaning == Meaning::exited && how.signal == SIGKILL)
-    reading.summary += " A node that runs out of memory does that.";
+    reading.summary += " The kernel does that when a node runs out of memory.";
   if (!complaints.all.empty()) reading.summary += " The other ranks' errors follow from it.";
   if (is_programs_own) reading.summary += " The network is not the cause.";
   return reading;
@@ -156,18 +155,19 @@ Events ranks_behind(const JobLog& log, const std::set<std::int64_t>& timed_out, 
   return idle.size() <= waiting.size() ? idle : Events{};
 }
 
-// The one rank that did not time out, if the log is known to cover the others.
+// The one rank that did not time out, unless the log may just lack the lines of some ranks.
 std::optional<std::int64_t> rank_without_timeout(const JobLog& log, const std::set<std::int64_t>& timed_out) {
-  const Number count = log.places().rank_count();
-  if (!count || std::ssize(timed_out) != *count - 1 || timed_out.size() < 2 || *timed_out.rbegin() >= *count)
-    return std::nullopt;
+  const std::int64_t count = log.places().rank_count().value_or(log.places().highest_rank() + 1);
+  if (timed_out.size() < 2 || std::ssize(timed_out) != count - 1 || *timed_out.rbegin() >= count) return std::nullopt;
   std::int64_t missing = 0;
   while (timed_out.contains(missing)) ++missing;
+  bool outlived_timeouts = false;
   for (const Event* event : log.events_of({Meaning::progress, Meaning::victim})) {
-    if (event->rank == missing && (event->meaning == Meaning::victim || event->enqueued > event->completed))
-      return std::nullopt;
+    if (event->rank != missing) continue;
+    if (event->meaning == Meaning::victim || event->enqueued > event->completed) return std::nullopt;
+    outlived_timeouts = true;
   }
-  return missing;
+  return outlived_timeouts || log.places().rank_count() ? std::optional(missing) : std::nullopt;
 }
 
 }  // namespace
