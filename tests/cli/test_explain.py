@@ -182,6 +182,9 @@ CASES = {
     "UCX names a GID": (ucx_retries("n1", "dgid ::ffff:10.0.0.3 tc 0") + ucx_retries("n2", "dgid ::ffff:10.0.0.3 tc 0")
                         + link_news("n3", "peers did not answer mlx5_0:1 (10.0.0.3): local_ack_timeout_err +7"),
                         "network", [], "n3"),
+    "UCX fails with two peers": (ucx_retries("n1", "rlid 2") + ucx_retries("n1", "rlid 3") + "".join(
+        link_news(f"n{n}", f"errors rose on mlx5_0:1 (LID {n}): symbol_error +1") for n in (2, 3)),
+        "network", [], "n1"),
     "only counters tell": (link_news("n3", "peers did not answer rxe1:1 (10.0.0.3): retry_exceeded_err +1") + EXITS,
                            "network", [], ""),
     "nobody reaches the first rank": (STARTS + "".join(nccl_warning(f"n{n}", "socketStartConnect: Connect to 192.0.2.1"

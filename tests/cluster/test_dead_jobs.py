@@ -99,7 +99,7 @@ def test_open_mpi_over_ucx(make_guests, run):
         time.sleep(10)
         (job.folder / "stop").touch()
         answer = job.explain()
-    print(job.output(), answer["summary"])
-    assert answer["cause"] == "network" and not answer["ranks"]
-    # A silent cut leaves two ends if only one pair had a message under way.
-    assert answer["nodes"] == node or (run % 2 and not answer["nodes"])
+    print(f"{node} was cut: {answer['summary']}")
+    assert answer["cause"] == "network" and not answer["ranks"], job.output()
+    # If only one node had messages under way, a silent cut leaves its peers' GIDs unknown.
+    assert answer["nodes"] == node or (run % 2 and not answer["nodes"]), job.output()

@@ -90,7 +90,10 @@ void JobLog::keep_first(const Message& message) {
   // Of the exceptions that come before an exit, the last is the one that nothing caught.
   if (meaning == Meaning::raised && !kept.empty() && !file_.has_exit) *kept.front() = event_of(message);
   if (kept.size() == most_peers_of_a_process) return;
-  if (!kept.empty()) {
+  // UCX names the peer only in its next line.
+  const bool peer_may_follow =
+      meaning == Meaning::unreachable && message.peer.empty() && !kept.empty() && !kept.back()->other_lines.empty();
+  if (!kept.empty() && !peer_may_follow) {
     if (message.peer.empty() && message.device.empty()) return;
     const std::string peer = plain_address(message.peer);
     if (std::ranges::any_of(kept, [&](const Event* old) { return old->peer == peer && old->device == message.device; }))

@@ -116,18 +116,25 @@ std::string name_place(const Place& place) {
   return place.device.empty() ? place.node : fmt::format("{} on {}", place.device, place.node);
 }
 
+// NCCL and UCX may leave out the port's number, or the whole name.
+void keep_fullest_names(std::set<Place>& places) {
+  const std::set<Place> all = places;
+  std::erase_if(places, [&](const Place& place) {
+    const std::string start = place.device.empty() ? "" : place.device + ":";
+    const auto fuller = all.upper_bound({place.node, start});
+    return fuller != all.end() && fuller->node == place.node && fuller->device.starts_with(start);
+  });
+}
+
 // The NIC too, if all the errors that name one of the node's name the same.
 Place place_at_fault(const std::string& node, const Accusations& accusations) {
-  std::set<std::string> devices;
+  std::set<Place> places;
   for (const Accusation& accusation : accusations) {
-    if (accusation.reporter() == node) devices.insert(accusation.event->device);
-    if (accusation.peer == node) devices.insert(accusation.place.device);
+    if (accusation.reporter() == node) places.insert({node, accusation.event->device});
+    if (accusation.peer == node) places.insert({node, accusation.place.device});
   }
-  devices.erase("");
-  // NCCL leaves the port's number out.
-  const bool is_one =
-      !devices.empty() && (devices.size() == 1 || devices.rbegin()->starts_with(*devices.begin() + ":"));
-  return {node, is_one && devices.size() <= 2 ? *devices.rbegin() : ""};
+  keep_fullest_names(places);
+  return places.size() == 1 ? *places.begin() : Place{node};
 }
 
 Reading link_reading(const Events& links, const Events& failures, std::string_view what) {
@@ -137,9 +144,10 @@ Reading link_reading(const Events& links, const Events& failures, std::string_vi
     reading.places.insert({link->node, link->device});
     nodes.insert(link->node);
   }
+  keep_fullest_names(reading.places);
   if (!failures.empty()) reading.evidence.insert(reading.evidence.begin() + 1, failures.front());
   if (nodes.size() == 1) {
-    const bool has_device = reading.places.size() == 1 && !links.front()->device.empty();
+    const bool has_device = reading.places.size() == 1 && !reading.places.begin()->device.empty();
     reading.summary =
         fmt::format("{} {} during the job.",
                     has_device ? "The NIC " + name_place(*reading.places.begin()) : "A NIC on " + *nodes.begin(), what);
