@@ -141,8 +141,8 @@ bool SeriesParts::counts_against_link(const Flow& flow) const {
   if (grades_.series.metric == Metric::reach)
     return draft_.flows.links()[flow.path / 2].planned || (fabric_.on_one_rail(ends) && !draft_.diagnosis.recabled);
   if (!grades_.ends_are_good(flow)) return true;
-  const bool ends_were_good = grades_.was_good_before(flow.from, flow) && grades_.was_good_before(flow.to, flow);
-  if (flow.retest && !accused_links_[flow.path] && !(ends_were_good && fabric_.on_one_rail(ends))) return false;
+  if (flow.retest && !accused_links_[flow.path] && !(grades_.ends_were_good(flow) && fabric_.on_one_rail(ends)))
+    return false;
   return flow.score == 0 || (!baseline.too_low() && (!fabric_.coverage.across_rails || flow.score < baseline.floor));
 }
 
@@ -158,12 +158,15 @@ bool SeriesParts::accuses_by_itself(const Flow& load) const {
 }
 
 void SeriesParts::accuse(const Flow& flow, Search& search) {
-  search.add_poor(grades_.observe(flow));
+  const Observation seen = grades_.observe(flow);
+  search.add_poor(seen);
   for (const HalfId half : {flow.from, flow.to}) {
     // Latency says nothing against a NIC whose peer is late too.
     if (grades_.series.metric == Metric::least_latency && !grades_.is_good(flow.other(half))) continue;
     visit_parts_around(half, [&](PartId id) {
-      if (const auto traits = traits_around(id, port_of(half), flow)) search.crosses(id, *traits, port_of(half));
+      // A busy NIC beside a bad one does not make their node bad.
+      const auto member = seen.rival && id.kind != nic && id.kind < rail ? std::nullopt : std::optional(port_of(half));
+      if (const auto traits = traits_around(id, port_of(half), flow)) search.crosses(id, *traits, member);
     });
   }
   if (!counts_against_link(flow)) return;
@@ -184,17 +187,28 @@ void SeriesParts::accuse(const Flow& flow, Search& search) {
   });
 }
 
-void SeriesParts::clear(const Flow& flow, Search& search) const {
-  const double count = grades_.good_count(flow);
-  for (const HalfId half : {flow.from, flow.to}) {
-    if (grades_.shows_good(flow, half)) {
-      visit_parts_around(half, [&](PartId id) { search.add_good(id, count); });
-    } else if (!flow.accuses) {
-      visit_parts_around(half, [&](PartId id) { search.add_bound(id, grades_.share(flow)); });
+// The good results of each half are added up first, since all the parts around it get the same.
+void SeriesParts::clear_nics(Search& search) const {
+  std::vector<double> counts(grades_.standing().size());
+  for (const Flow& flow : grades_.flows) {
+    for (const HalfId half : {flow.from, flow.to}) {
+      if (grades_.shows_good(flow, half)) {
+        counts[half] += grades_.good_count(flow);
+      } else if (!flow.accuses && !draft_.is_accounted_for(port_of(flow.other(half)))) {
+        visit_parts_around(half, [&](PartId id) { search.add_bound(id, grades_.share(flow)); });
+      }
+      if (flow.from == flow.to) break;
     }
-    if (flow.from == flow.to) return;
   }
-  if (!grades_.passes_as_link(flow)) return;
+  for (HalfId half = 0; half < counts.size(); ++half) {
+    if (counts[half] > 0) visit_parts_around(half, [&](PartId id) { search.add_good(id, counts[half]); });
+  }
+}
+
+void SeriesParts::clear_link(const Flow& flow, Search& search) const {
+  const bool may_matter = accused_links_[flow.path] || (!leaf_pairs_.empty() && leaves_.crosses(grades_.link_of(flow)));
+  if (!may_matter || flow.from == flow.to || !grades_.passes_as_link(flow)) return;
+  const double count = grades_.good_count(flow);
   visit_parts_between(flow, [&](PartId id) {
     search.add_good(id, id.kind == uplinks || id.kind == higher_uplinks ? std::min(count, 1.0) : count,
                     flow.retest && accused_links_[flow.path]);
@@ -207,9 +221,12 @@ std::vector<Suspect> SeriesParts::explain() {
     if (!grades_.took_a_bad_route(*flow)) accuse(*flow, search);
   }
   for (const Flow& flow : grades_.flows) {
-    if (flow.from == flow.to && !flow.accuses && !grades_.passes(flow) && accuses_by_itself(flow)) accuse(flow, search);
+    if (flow.from == flow.to && !flow.accuses && !grades_.passes(flow) &&
+        !draft_.is_accounted_for(port_of(flow.from)) && accuses_by_itself(flow))
+      accuse(flow, search);
   }
-  for (const Flow& flow : grades_.flows) clear(flow, search);
+  clear_nics(search);
+  for (const Flow& flow : grades_.flows) clear_link(flow, search);
   return search.explain();
 }
 
