@@ -11,7 +11,7 @@ namespace rdma_probe::plugin {
 namespace {
 
 // Slurm hears of the task's end only afterwards.
-constexpr Duration link_news_wait = 3s;
+constexpr Duration link_news_wait = 5s;
 // A node's tasks mostly fail together, and one look serves them all.
 constexpr Duration pause_between_looks = 10s;
 
