@@ -13,7 +13,7 @@ from standins.job_logs import (closed, completion, link_news, nccl, nccl_start, 
 
 pytest_plugins = ["standins.tcpx.fixtures"]
 
-NOBODY = ("unknown", [], "")
+NOBODY: tuple[str, list[int], str] = ("unknown", [], "")
 
 
 @pytest.fixture
