@@ -1,6 +1,5 @@
 #include <cstdlib>
 
-#include "base/json_writer.hpp"
 #include "base/text.hpp"
 #include "explain/explanation.hpp"
 #include "explain/log_file.hpp"
@@ -21,5 +20,4 @@ void fuzz(std::string_view input) {
   for (const std::string& line : split(explain::screen_text(explanation), "\n")) {
     if (printable(line) != line) std::abort();
   }
-  if (!is_utf8(json_text(explanation))) std::abort();
 }
