@@ -35,6 +35,8 @@ ON_A_NODE = r"^(rdma-probe (devices|counters|affinity|check)|slurm-nodeconf (slu
 # These look in /proc and /dev, which the models lack.
 WITHOUT_MODELS = r"slurm-nodeconf|doctor"
 STATUSES = {
+    r"explain --job": {2},  # the job has printed nothing
+    r"explain slurm-": {1},
     r"watch --job": {3},  # the job is idle
     r"^srun .* doctor": {0, 1},  # the lab's slurmd inherits this machine's limit on locked memory
 }
@@ -90,6 +92,7 @@ def make_script(lab):
 def make_example_files(lab, cluster, commands):
     make_script(lab)
     (lab.scratch / "trial.toml").write_text("[judge]\nslow_nic_share = 0.8\n")
+    (lab.scratch / "slurm-4711.out").write_text("[rank0]: ValueError: the batch is empty\n")
     (lab.scratch / "ib.txt").write_text(fat_tree(2, 2, 8).dump())
     if any("other-node.xml" in command for command in commands):
         lab.run("lstopo-no-graphics --of xml other-node.xml", check=True)
