@@ -19,7 +19,7 @@ using Variables = std::vector<job::TaskVariable>;
 void cache_topology(const job::JobSettings& settings, const job::Job& job) {
   const Deadline deadline(settings.cache_timeout);
   job::IsolatedWork topology("the topology cache", [&] { job::write_job_topology(settings, job); });
-  job::IsolatedWork counters("reading the counters", [&] { job::save_fault_counters(settings, job.id); });
+  job::IsolatedWork counters("reading the counters", [&] { job::save_fault_counters(settings, job); });
   counters.finish(deadline);
   topology.finish(deadline);
 }
@@ -53,6 +53,14 @@ void write_task_environment(const job::JobSettings& settings, job::JobId job, Va
   job::publish_file(job::job_folder(settings, job) / "env", job::task_environment_text(variables));
 }
 
+// A daemon that starts or stops resets the NICs, which the job must not take for dropped links.
+void count_again(const HookRun& run) {
+  const job::JobSettings& settings = run.settings.job;
+  run.watchdog.rearm(2 * settings.cache_timeout, 0);
+  job::IsolatedWork counters("reading the counters", [&] { job::save_fault_counters(settings, run.job); });
+  counters.finish(Deadline(settings.cache_timeout));
+}
+
 bool run_prolog(const HookRun& run) {
   const job::JobSettings& settings = run.settings.job;
   const bool has_folder = attempt("making the job's folder", [&] { job::create_job_folder(settings, run.job); });
@@ -61,7 +69,9 @@ bool run_prolog(const HookRun& run) {
     attempt("sweeping old state", [&] { job::sweep_job_folders(settings, run.job); });
   }
   Variables variables;
+  bool had_daemon = false;
   try {
+    had_daemon = tcpx::may_have_daemon(run.settings, run.job.id);
     variables = set_up_tcpx(run);
   } catch (const std::exception& error) {
     job::log_error("cannot start the TCPX daemon: {}", error.what());
@@ -70,6 +80,7 @@ bool run_prolog(const HookRun& run) {
   }
   if (has_folder)
     attempt("writing the tasks' variables", [&] { write_task_environment(settings, run.job.id, variables); });
+  if (has_folder && (had_daemon || !variables.empty())) attempt("reading the counters", [&] { count_again(run); });
   return true;
 }
 

@@ -138,6 +138,7 @@ def test_the_example_configuration_and_the_manual_have_the_same_thresholds():
     ("rdma-probe run --transport ''", ["auto", "rc", "srd", "tcp"]),
     ("rdma-probe export moon", ["mooncake", "mooncake-nics"]),
     ("rdma-probe wa", ["watch"]),
+    ("rdma-probe explain --j", ["--job", "--json"]),
     ("rdma-probe watch --j", ["--job", "--json"]),
     ("slurm-nodeconf gr", ["gres.conf"]),
     ("slurm-nodeconf slurm.conf --include-", ["--include-gpu-types", "--include-hyperthreads"]),
