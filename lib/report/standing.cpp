@@ -36,7 +36,8 @@ std::vector<std::uint32_t> nodes_under(const RunRecord& report, const std::strin
 bool has_a_good_nic_elsewhere(const RunRecord& report, const std::vector<std::uint32_t>& nodes) {
   const std::set<std::uint32_t> left_out(nodes.begin(), nodes.end());
   for (const NicRef nic : report.nics()) {
-    if (!left_out.contains(nic.node) && report.summary(nic).status == NicStatus::good) return true;
+    if (!left_out.contains(nic.node) && report.summary(nic).status.value_or(NicStatus::good) == NicStatus::good)
+      return true;
   }
   return false;
 }

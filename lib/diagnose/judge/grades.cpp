@@ -75,8 +75,9 @@ void Grades::find_good_parts() {
   }
 }
 
-// What a NIC or link does most of the time is no noise. Retests of parts that were good show whether something holds
-// back all retests.
+// What a NIC or link does most of the time is no noise, but its first results always count: a long dip gets many
+// retests, and leaving those NICs out would make dips seem rare. Retests of parts that were good show whether something
+// holds back all retests.
 void Grades::measure_noise() {
   std::vector<int> good_less_poor(first_good_.size());
   std::vector<bool> had_a_poor_first(first_good_.size());
@@ -95,7 +96,8 @@ void Grades::measure_noise() {
       continue;
     if (flow.retest && !had_a_poor_first[flow.from] && !had_a_poor_first[flow.to])
       poor_less_good_controls += passes_as_link(flow) ? -1 : 1;
-    if (series.metric == Metric::least_latency || std::min(good_less_poor[flow.from], good_less_poor[flow.to]) >= 0)
+    if (series.metric == Metric::least_latency || !flow.retest ||
+        std::min(good_less_poor[flow.from], good_less_poor[flow.to]) >= 0)
       noises_[baselines.pool_of(port_of(flow.from))].add(share(flow));
   }
   retests_are_held_back_ = poor_less_good_controls > 1;

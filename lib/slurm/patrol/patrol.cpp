@@ -98,7 +98,7 @@ class Patrol {
       attempt([&] { scan(entry.first, entry.second.free); });
       attempt([&] { retest(entry.first, entry.second.drained); });
     }
-    if (!has_verdict_ && !incomplete_) print_progress("no two like nodes are idle, so nothing was scanned");
+    if (!has_verdict_ && !incomplete_) print_progress("no two similar nodes are idle, so nothing was scanned");
     if (record_ && !is_by_name() && !needs_mending_) record_->whole_pass_at_s = std::time(nullptr);
     publish();
   }
@@ -180,7 +180,7 @@ class Patrol {
     request.least_nodes = std::max(least_nodes, kind.partition.least_job_nodes);
     request.most_nodes = std::min(wanted.size(), kind.partition.most_job_nodes);
     if (request.most_nodes < request.least_nodes) {
-      throw NodesTaken("it takes {} like nodes, and a job in the partition {} can have {} now", request.least_nodes,
+      throw NodesTaken("it takes {} similar nodes, and a job in the partition {} can have {} now", request.least_nodes,
                        kind.partition.name, request.most_nodes);
     }
     for (const auto& node : free.all) {
