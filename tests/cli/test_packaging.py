@@ -78,7 +78,8 @@ def test_the_page_of_findings_has_every_code_and_help_points_to_it(prefix):
     codes -= {"shortfall", "absent", "not-run"}
     text = page(prefix, "rdma-probe-findings.7")
     assert len(codes) > 25 and codes <= set(re.findall(r"[a-z-]+", text))
-    assert "Likely causes:" in text and "`" not in text and "](" not in text
+    prose = re.sub(r"Next: .*", "", text)  # the sample of a finding quotes a command as the program does
+    assert "Likely causes:" in prose and "`" not in prose and "](" not in prose
     assert "man rdma-probe-findings" in output(prefix / "bin/rdma-probe", "--help")
 
 
