@@ -42,12 +42,17 @@ void ReachChecks::recheck(const Link& link) {
   now_.agenda.add(std::move(check));
 }
 
-// On one network any two NICs reach each other, so there a crosswise answer excuses nothing.
-void ReachChecks::check_another_rail(PortId port) {
+// On one network any two NICs reach each other, so there a crosswise answer excuses nothing. The rail that
+// answered shows that best, and with only two nodes any other does.
+void ReachChecks::check_another_rail(PortId port, std::uint32_t rail) {
   const Fabric& fabric = now_.fabric;
-  for (const std::uint32_t index : now_.flows.links_of(port)) {
-    for (const PortId peer : fabric.ports_of[fabric.node_of(now_.flows.links()[index].link.other(port))]) {
-      if (now_.flows.works(peer) && fabric.may_share_network({peer, port}) && check_once({peer, port}, true)) return;
+  for (const bool any_rail : {false, true}) {
+    for (const std::uint32_t index : now_.flows.links_of(port)) {
+      for (const PortId peer : fabric.ports_of[fabric.node_of(now_.flows.links()[index].link.other(port))]) {
+        if ((any_rail || fabric.ports[peer].rail == rail) && now_.flows.works(peer) &&
+            fabric.may_share_network({peer, port}) && check_once({peer, port}, true))
+          return;
+      }
     }
   }
 }
@@ -57,7 +62,7 @@ void ReachChecks::check_crosswise(const std::vector<Link>& failed) {
   const Fabric& fabric = now_.fabric;
   for (const Link& link : failed) {
     if (fabric.transport_of(link.server) == Transport::srd || tried_.size() >= most_crosswise_checks) continue;
-    bool tries_any = false;
+    PortId tried = no_port;
     for (const PortId client : fabric.ports_of[fabric.node_of(link.client)]) {
       const std::vector<std::uint32_t>& links = now_.flows.links_of(client);
       const bool missed_that_node = std::any_of(links.begin(), links.end(), [&](std::uint32_t index) {
@@ -65,10 +70,12 @@ void ReachChecks::check_crosswise(const std::vector<Link>& failed) {
         return record.planned && record.failed() &&
                fabric.node_of(record.link.other(client)) == fabric.node_of(link.server);
       });
-      if (missed_that_node && fabric.may_share_network({link.server, client}))
-        tries_any |= check_once({link.server, client}, true);
+      if (missed_that_node && fabric.may_share_network({link.server, client}) &&
+          check_once({link.server, client}, true))
+        tried = client;
     }
-    if (tries_any) check_another_rail(link.server), check_another_rail(link.client);
+    if (tried == no_port) continue;
+    for (const PortId end : {link.server, link.client}) check_another_rail(end, fabric.ports[tried].rail);
   }
 }
 

@@ -57,7 +57,7 @@ class ReachChecks {
  private:
   void recheck(const Link& link);
   void check_other_peers(PortId port);
-  void check_another_rail(PortId port);
+  void check_another_rail(PortId port, std::uint32_t rail);
   void check_crosswise(const std::vector<Link>& failed);
 
   const Situation& now_;
