@@ -94,9 +94,12 @@ def test_open_mpi_over_ucx(make_guests, run):
     script = f"{mpirun_script(openmpi, program)} & until [ -e stop ]; do sleep 1; done; kill $!; wait"
     job = BatchJob(lab, f"{script}; srun --overlap false", "-N3")
     node, _ = random.Random(run).choice(job.ranks(3))
-    with (silent_cut if run % 2 else link_down)(lab, node):
+    with contextlib.ExitStack() as fault:
+        fault.enter_context((silent_cut if run % 2 else link_down)(lab, node))
         job.wait_until(lambda: "send completion with error" in job.output())
         time.sleep(10)
+        if run % 2 == 0:
+            fault.close()  # Soft-RoCE can keep a process from ending while its link is down
         (job.folder / "stop").touch()
         answer = job.explain()
     print(f"{node} was cut: {answer['summary']}")

@@ -18,9 +18,8 @@
 namespace rdma_probe::job {
 namespace {
 
-constexpr Duration counter_read_limit = 250ms;
-// The job's other tasks may still have every core.
-constexpr Duration busy_node_read_limit = 2s;
+// Other jobs, or this one's other tasks, may have every core.
+constexpr Duration counter_read_limit = 2s;
 
 struct PortCounters {
   std::string device;
@@ -101,12 +100,11 @@ PortCounters read_port(PortCounters port, const Path& sysroot) {
 }
 
 // The same ports as they are now, and without values where the device does not answer.
-std::vector<PortCounters> read_port_counters(std::vector<PortCounters> ports, const Path& sysroot,
-                                             Duration limit = counter_read_limit) {
+std::vector<PortCounters> read_port_counters(std::vector<PortCounters> ports, const Path& sysroot) {
   std::vector<std::function<PortCounters()>> readings;
   readings.reserve(ports.size());
   for (const PortCounters& port : ports) readings.emplace_back([port, sysroot] { return read_port(port, sysroot); });
-  auto results = node::run_with_patience(std::move(readings), limit);
+  auto results = node::run_with_patience(std::move(readings), counter_read_limit);
   for (std::size_t i = 0; i < ports.size(); ++i) {
     if (!results[i]) log_warning("skipped: the counters of {} did not answer in time", ports[i].device);
     ports[i].values.clear();
@@ -185,7 +183,7 @@ void save_fault_counters(const JobSettings& settings, const Job& job) {
 std::string take_link_news(const Path& job_folder) {
   const auto record = load_stored<CounterRecord>(counter_record_path(job_folder));
   if (!record || is_other_boot(record->boot_id, current_boot_id(record->sysroot))) return "";
-  const std::vector<PortCounters> now = read_port_counters(record->ports, record->sysroot, busy_node_read_limit);
+  const std::vector<PortCounters> now = read_port_counters(record->ports, record->sysroot);
   const node::NodeModel model =
       read_job_topology(job_folder / "topology.json", record->sysroot).value_or(node::NodeModel());
   std::vector<std::string> news;
