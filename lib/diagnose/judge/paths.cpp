@@ -11,7 +11,7 @@ namespace {
 
 enum PathPart : std::uint8_t { nic, uplinks, spine };
 
-constexpr std::uint32_t most_retests = 6;
+constexpr std::uint32_t retests_for_a_symptom = 6;
 // One flow in a thousand may meet one of a leaf's cables.
 constexpr PartTraits some_flows{.rarity = 5, .least_hit_share = 1e-3};
 
@@ -29,9 +29,12 @@ class PathReview {
     Search search = draft_.search();
     for (const SweepResult& sweep : sweeps_) accuse(sweep, search);
     if (poor_.empty()) return;
+    routes_before_ = draft_.diagnosis.routes;
     for (const SweepResult& sweep : sweeps_) {
       const double count = std::max(sweep.free_of[static_cast<std::size_t>(symptom_)] - queued_good_[&sweep], 0);
-      visit_parts(sweep.link, [&](PartId id) { search.add_good(id, count, sweep.repeats); });
+      visit_parts(sweep.link, [&](PartId id) {
+        if (id.kind != uplinks || tries_every_spine(sweep, id.index)) search.add_good(id, count, sweep.repeats);
+      });
     }
     std::vector<Suspect> suspects = search.explain();
     suspect_leaves_.resize(fabric_.ports.size());
@@ -55,6 +58,12 @@ class PathReview {
       if (!leaves_.crosses(link) || leaves_.ports(leaves_.of(port)).size() > 1) visit(PartId{nic, port});
     }
     if (leaves_.crosses(link)) visit(PartId{spine, fabric_.ports[link.server].rail});
+  }
+
+  // Flows that got past the peer's dead cable have all avoided its spine, and so one of this leaf's cables.
+  bool tries_every_spine(const SweepResult& sweep, LeafId leaf) const {
+    const PortId peer = leaves_.of(sweep.link.server) == leaf ? sweep.link.client : sweep.link.server;
+    return sweep.poor_count == 0 || routes_before_.from_leaf(peer) < Route::suspect;
   }
 
   // A flow that waits in a queue is poor whatever its rate, since its uplink may be as full as the others. Where
@@ -116,7 +125,11 @@ class PathReview {
                          : routes.mark_spines(id.index, route);
   }
   bool is_clean(const SweepResult& sweep) const {
-    return sweep.poor_count == 0 && sweep.free_of[static_cast<std::size_t>(symptom_)] > 0;
+    const auto has_it = [&](const SweptFlow& flow) {
+      return flow.state == SweptFlow::State::poor && flow.symptom == symptom_;
+    };
+    return sweep.free_of[static_cast<std::size_t>(symptom_)] > 0 &&
+           std::none_of(sweep.flows.begin(), sweep.flows.end(), has_it);
   }
   std::uint32_t count_retests(PartId id, bool only_clean = false) const {
     std::uint32_t count = 0;
@@ -142,7 +155,8 @@ class PathReview {
     if (!peers.empty()) peer = *peers.begin();
     const auto clears_the_peer = [&](const SweepResult& sweep) {
       const std::set ends{leaves_.of(sweep.link.server), leaves_.of(sweep.link.client)};
-      return is_clean(sweep) && ends.size() == 2 && ends.contains(peer) && !ends.contains(own);
+      return is_clean(sweep) && ends.size() == 2 && ends.contains(peer) && !ends.contains(own) &&
+             tries_every_spine(sweep, peer);
     };
     if (!suspect.distinct || suspect.part.kind == spine || peers.size() > 1 || peer == own ||
         (suspect.part.kind == uplinks && std::any_of(sweeps_.begin(), sweeps_.end(), clears_the_peer)))
@@ -157,6 +171,9 @@ class PathReview {
     const std::uint32_t retests = count_retests(suspect.part);
     const bool repeated = suspect.failed_retests > 0 || std::any_of(suspect.sources.begin(), suspect.sources.end(),
                                                                     [&](auto each) { return sweep_of(each).repeats; });
+    // Retests for an earlier symptom must leave some for this one.
+    const Link& link = sweep_of(suspect.example).link;
+    const std::uint32_t most_retests = retests_for_a_symptom * (routes_before_.of(link) >= Route::suspect ? 2 : 1);
     if (retests >= most_retests || (!needs_more && suspect.distinct)) return false;
     const auto sweep = static_cast<std::uint32_t>(&sweep_of(suspect.sources.back()) - sweeps_.data());
     const auto question = [&](PartId id, bool needs_new_peer) -> PathQuestion& {
@@ -265,6 +282,7 @@ class PathReview {
   std::vector<std::vector<FlowRef>> poor_;         // per sweep that has any
   std::map<const SweepResult*, int> queued_good_;  // flows that did well, but are poor for their queue
   std::vector<bool> suspect_leaves_;
+  Routes routes_before_;  // by the earlier symptoms
 };
 
 // That costs TCP little, but RoCE could not pass there.

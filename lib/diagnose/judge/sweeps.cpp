@@ -131,11 +131,9 @@ void Sweeps::add(std::uint32_t trial, const Link& link) {
     const std::array free{results[index].opened, moved, moved && sweep.tells_flows_apart && flow.state != State::poor};
     for (std::size_t symptom = 0; symptom < free.size(); ++symptom) sweep.free_of[symptom] += free[symptom] ? 1 : 0;
   }
-  // Flows that got past a dead cable have all avoided its spine, so they do not show the other leaf's cables to be
-  // good. And if the failures accuse nothing, the rest must clear nothing.
-  const std::size_t kept = sweep.tells_flows_apart ? 1 : 0;
-  if (sweep.free_of[1] + kept < sweep.loaded_count) std::fill(sweep.free_of.begin() + 2 * kept, sweep.free_of.end(), 0);
-  if (sweep.free_of[0] + kept < results.size()) std::fill(sweep.free_of.begin() + kept, sweep.free_of.end(), 0);
+  // If its failures accuse nothing, the rest must clear nothing.
+  if (!sweep.tells_flows_apart && (sweep.free_of[0] < results.size() || sweep.free_of[1] < sweep.loaded_count))
+    sweep.free_of = {};
 }
 
 const std::vector<std::uint32_t>& Sweeps::of(const Link& link) const {

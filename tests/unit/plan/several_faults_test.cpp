@@ -53,6 +53,18 @@ TEST_CASE("cards that all lose many packets are not healthy") {
   CHECK(result.findings[0].code == Cause::lossy);
 }
 
+TEST_CASE("a slow cable is placed although its leaf's first peer has a dead one") {
+  for (unsigned seed = 0; seed < 20; ++seed) {
+    SimulatedFabric fabric = under_leaves(4, 4, false, Addressing::routed_tcp, seed);
+    fabric.paths.cables = {{{0, 0, 1}, {.share = 0.1, .direction = Direction::send}}, {{0, 2, 3}, {.dead = true}}};
+    std::set<std::string> places;
+    const RunRecord result = fabric.assess();
+    for (const Finding& finding : result.findings) places.insert(finding.nodes.value_or(""));
+    CAPTURE(seed);
+    CHECK(places == std::set<std::string>{"n[0-3]", "n[8-11]"});
+  }
+}
+
 TEST_CASE("two late NICs among five are named, and not the one between them") {
   SimulatedFabric fabric(5, 1, Addressing::infiniband);
   fabric.truth[2][0].delay_us = fabric.truth[4][0].delay_us = 300;
