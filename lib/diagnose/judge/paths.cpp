@@ -27,6 +27,7 @@ class PathReview {
 
   void make() {
     Search search = draft_.search();
+    if (symptom_ != Symptom::degraded) pool_losses();
     for (const SweepResult& sweep : sweeps_) accuse(sweep, search);
     if (poor_.empty()) return;
     routes_before_ = draft_.diagnosis.routes;
@@ -41,7 +42,7 @@ class PathReview {
     for (const Suspect& suspect : suspects) {
       if (suspect.part.kind == uplinks) suspect_leaves_[suspect.part.index] = true;
     }
-    for (Suspect& suspect : suspects) doubt_with_one_peer(suspect);
+    for (Suspect& suspect : suspects) doubt_with_few_peers(suspect);
     for (const Suspect& suspect : suspects) {
       for (const PartId other : suspect.distinct ? std::vector<PartId>() : suspect.alternatives) {
         if (other.kind == uplinks) suspect_leaves_[other.index] = true;
@@ -58,6 +59,24 @@ class PathReview {
       if (!leaves_.crosses(link) || leaves_.ports(leaves_.of(port)).size() > 1) visit(PartId{nic, port});
     }
     if (leaves_.crosses(link)) visit(PartId{spine, fabric_.ports[link.server].rail});
+  }
+
+  // One sweep has too few bursts to show how often a leaf loses packets, which can silence or stall a flow too.
+  void pool_losses() {
+    for (const SweepResult& sweep : sweeps_) {
+      for (const PortId port : {sweep.link.server, sweep.link.client}) {
+        if (sweep.silence_chance == 0) continue;
+        auto& [sum, count] = silence_chances_[leaves_.of(port)];
+        sum += sweep.silence_chance, ++count;
+      }
+    }
+  }
+  double most_surprise(const Link& link) {
+    const auto chance = [&](PortId port) {
+      const auto [sum, count] = silence_chances_[leaves_.of(port)];
+      return sum / (count + 1);
+    };
+    return surprise_of(std::max(chance(link.server), chance(link.client)));
   }
 
   // Flows that got past the peer's dead cable have all avoided its spine, and so one of this leaf's cables.
@@ -95,7 +114,8 @@ class PathReview {
           symptom_ == Symptom::degraded && congested && waits(results[index]) && leaves_.crosses(sweep.link);
       if (!queued && !(is_poor && flow.symptom == symptom_)) continue;
       queued_good_[&sweep] += is_poor ? 0 : 1;
-      seen.surprise += queued ? std::max<double>(flow.surprise, queue_surprise) : flow.surprise;
+      seen.surprise += queued ? std::max<double>(flow.surprise, queue_surprise)
+                              : std::min<double>(flow.surprise, most_surprise(sweep.link));
       ++seen.count;
       poor.push_back({&sweep, static_cast<std::uint16_t>(index)});
     }
@@ -141,28 +161,29 @@ class PathReview {
     return count;
   }
 
-  // How many of a part's flows are poor differs from peer to peer, so that alone does not tell it from the one leaf
-  // with which it has done badly. That leaf must have done well with a third. Other suspects do not count as peers.
-  void doubt_with_one_peer(Suspect& suspect) const {
+  // How many of a part's flows are poor differs from peer to peer, so that alone does not tell it from the one or two
+  // leaves with which it has done badly. One of those must have done well with another. Other suspects do not count.
+  void doubt_with_few_peers(Suspect& suspect) const {
     const LeafId own = suspect.part.kind == nic ? leaves_.of(suspect.part.index) : suspect.part.index;
-    std::set<LeafId> peers;
+    std::set<LeafId> all_peers;
     for (const std::uint32_t source : suspect.sources) {
       const Link& link = sweep_of(source).link;
-      peers.insert(leaves_.of(leaves_.of(link.server) == own ? link.client : link.server));
+      all_peers.insert(leaves_.of(leaves_.of(link.server) == own ? link.client : link.server));
     }
-    LeafId peer = *peers.begin();
-    std::erase_if(peers, [&](LeafId each) { return each != own && suspect_leaves_[each]; });
-    if (!peers.empty()) peer = *peers.begin();
-    const auto clears_the_peer = [&](const SweepResult& sweep) {
+    std::set<LeafId> peers = all_peers;
+    std::erase_if(peers, [&](LeafId each) { return suspect_leaves_[each]; });
+    const auto clears_a_peer = [&](const SweepResult& sweep) {
       const std::set ends{leaves_.of(sweep.link.server), leaves_.of(sweep.link.client)};
-      return is_clean(sweep) && ends.size() == 2 && ends.contains(peer) && !ends.contains(own) &&
-             tries_every_spine(sweep, peer);
+      const auto is_tried = [&](LeafId end) { return peers.contains(end) && tries_every_spine(sweep, end); };
+      return ends.size() == 2 && !ends.contains(own) && std::any_of(ends.begin(), ends.end(), is_tried) &&
+             is_clean(sweep);
     };
-    if (!suspect.distinct || suspect.part.kind == spine || peers.size() > 1 || peer == own ||
-        (suspect.part.kind == uplinks && std::any_of(sweeps_.begin(), sweeps_.end(), clears_the_peer)))
+    if (!suspect.distinct || suspect.part.kind == spine || peers.size() > 2 || all_peers.contains(own) ||
+        (suspect.part.kind == uplinks ? std::any_of(sweeps_.begin(), sweeps_.end(), clears_a_peer) : peers.size() > 1))
       return;
     suspect.distinct = false;
-    suspect.alternatives = {{uplinks, peer}};
+    suspect.alternatives.clear();
+    for (const LeafId peer : peers.empty() ? all_peers : peers) suspect.alternatives.push_back({uplinks, peer});
     if (suspect.part.kind == nic) suspect.alternatives.push_back({uplinks, own});
   }
 
@@ -178,8 +199,9 @@ class PathReview {
     const auto sweep = static_cast<std::uint32_t>(&sweep_of(suspect.sources.back()) - sweeps_.data());
     const auto question = [&](PartId id, bool needs_new_peer) -> PathQuestion& {
       const Part part = id.kind == nic ? Part::nic : id.kind == uplinks ? Part::uplinks : Part::spine;
-      return draft_.diagnosis.path_questions.emplace_back(PathQuestion{
-          part, members_of(id).front(), sweep, repeated && suspect.sources.size() > 1 ? retests : 0, needs_new_peer});
+      return draft_.diagnosis.path_questions.emplace_back(
+          PathQuestion{part, members_of(id).front(), sweep,
+                       (repeated && suspect.sources.size() > 1) || retests > 2 ? retests : 0, needs_new_peer});
     };
     // Only a link that avoids the leaf can clear the spines.
     for (const PartId other :
@@ -279,8 +301,9 @@ class PathReview {
   const std::vector<SweepResult>& sweeps_;
   Symptom symptom_;
   double queue_limit_us_;
-  std::vector<std::vector<FlowRef>> poor_;         // per sweep that has any
-  std::map<const SweepResult*, int> queued_good_;  // flows that did well, but are poor for their queue
+  std::vector<std::vector<FlowRef>> poor_;                    // per sweep that has any
+  std::map<const SweepResult*, int> queued_good_;             // flows that did well, but are poor for their queue
+  std::map<LeafId, std::pair<double, int>> silence_chances_;  // their sum and count
   std::vector<bool> suspect_leaves_;
   Routes routes_before_;  // by the earlier symptoms
 };

@@ -122,6 +122,7 @@ void Sweeps::add(std::uint32_t trial, const Link& link) {
   const auto unharmed =
       std::count_if(counts.begin(), counts.end(), [](auto& flow) { return flow.all > 0 && !flow.first_is_poor; });
   const Luck luck(counts);
+  sweep.silence_chance = luck.of_silence;
   sweep.tells_flows_apart = 8 * unharmed >= sweep.loaded_count && luck.of_a_lossy_burst < 0.2;
   for (std::size_t index = 0; index < results.size(); ++index) {
     const SweptFlow& flow = sweep.flows.emplace_back(

@@ -33,6 +33,7 @@ struct SweepResult {
   bool tells_flows_apart = true;
   bool busy = false;  // other traffic used one of its ports, and may have met some flows and not others
   std::uint16_t loaded_count = 0;
+  double silence_chance = 0;  // that a flow's first packet is lost, going by the bursts
   double reference_gbps = 0;  // a burst can only be held back, so this is near the best
   double usual_delay_us = 0;
   double longest_delay_us = 0;

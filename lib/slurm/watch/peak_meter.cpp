@@ -5,6 +5,7 @@
 #include <mutex>
 #include <thread>
 
+#include <utility>
 #include "base/text.hpp"
 #include "node/counters.hpp"
 
