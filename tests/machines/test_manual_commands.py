@@ -15,7 +15,7 @@ NOT_RUN = {
     r"^(sudo )?(apt-get|cmake|ln|rm|tar|/opt/)|cpack|rpmbuild|git archive|portable|build-plugin|^~/":
         "tests/install-check and tests/portable install in these ways",
     r"tests/": "it is a test itself",
-    r"systemctl|journalctl|/etc/systemd|/etc/default|/var/spool|reconfigure": "it sets up services, which takes systemd",
+    r"systemctl|journalctl|/etc/systemd|/etc/default|/var/spool|reconfigure": "services need systemd",
     r"ibnetdiscover|ibv_devinfo": "it needs a real subnet or card",
 }
 # These move their data over the lab's own links: so does the stand-in for NCCL, and ssh does not pass the models on.
