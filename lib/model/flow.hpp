@@ -39,6 +39,11 @@ struct FlowResult {
   RDMA_PROBE_FIELDS(label, opened, bursts, path_mtu_bytes, delay_us, hops, hops_back)
 };
 
+// Of the poor flows of a sweep, so many are repeated.
+inline constexpr std::size_t most_repeated_flows = 3;
+// Bursts behind so long a queue take seconds, and it outlasts the wait for a flow to open or to move.
+inline constexpr double long_queue_us = 50e3;
+
 // Tries several flows between two NICs, one after another.
 struct Sweep {
   std::uint16_t flow_count = 0;  // 0 in a measurement that is no sweep

@@ -112,14 +112,16 @@ void Grades::find_queues() {
   queue_limit_us_ = queue_limit_us(draft_.fabric, quantile(delays_us, 0.25));
 }
 
-// Only a peer on its own leaf can show that a delay is a NIC's own. Where the leaves are unknown, a NIC that is late
+// Only a peer on its own leaf can show that a delay is a NIC's own. Where the leaves are unknown, a link that is late
 // but reaches its rate has no full uplink before it.
 bool Grades::waits_in_a_queue(const Flow& flow) const {
   const Link link = link_of(flow);
   const bool crosses = draft_.flows.leaves().of(link.server) != draft_.flows.leaves().of(link.client);
   if (series.metric == Metric::median_latency || (!crosses && !draft_.flows.leaves().are_unknown(link.server)))
     return false;
-  if (series.metric == Metric::least_latency) return crosses || !draft_.good(link.server) || !draft_.good(link.client);
+  if (series.metric == Metric::least_latency)
+    return crosses || draft_.slow_links.contains(flow.path / 2) || !draft_.good(link.server) ||
+           !draft_.good(link.client);
   return queueing_us(flow.delay_us, series.metric == Metric::bandwidth ? flow.score : 0) > queue_limit_us_;
 }
 

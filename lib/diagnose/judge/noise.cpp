@@ -47,8 +47,8 @@ double queue_limit_us(const Fabric& fabric, double usual_us) {
   const bool in_software =
       !fabric.rails.empty() && fabric.ports[fabric.rails.front().ports.front()].nic().verbs_on_cpu();
   const Policy& policy = fabric.run.policy;
-  return policy.excess_factor * (in_software ? usual_us : std::min(usual_us, longest_idle_us)) +
-         policy.latency_allowance_us;
+  const double limit_us = policy.excess_factor * usual_us;
+  return (in_software ? limit_us : std::min(limit_us, longest_idle_us)) + policy.latency_allowance_us;
 }
 
 }  // namespace rdma_probe::judge

@@ -26,10 +26,13 @@ SeriesParts::SeriesParts(const Draft& draft, const Grades& grades)
       on_switch_(fabric_.switches.size()),
       on_rail_(fabric_.rails.size()),
       accused_links_(2 * draft.flows.links().size()) {
+  std::vector<bool> has_results(fabric_.nodes.size());
   for (PortId port = 0; port < fabric_.ports.size(); ++port) {
     if (std::max(grades.standing()[2 * port], grades.standing()[2 * port + 1]) < 0) continue;
+    has_results[fabric_.node_of(port)] = true;
     ++on_leaf_[leaves_.of(port)], ++on_switch_[fabric_.leaf_of(port)], ++on_rail_[fabric_.ports[port].rail];
   }
+  node_count_ = std::count(has_results.begin(), has_results.end(), true);
   for (std::size_t index = 0; index < on_rail_.size(); ++index) {
     if (!fabric_.rails[index].needed) continue;
     ++needed_rails_;
@@ -106,14 +109,16 @@ std::optional<PartTraits> SeriesParts::traits_around(PartId id, PortId port, con
   const std::uint32_t on_switch = on_switch_[fabric_.leaf_of(port)];
   const std::uint32_t on_rail = on_rail_[fabric_.ports[port].rail];
   if (id.kind == nic) return of_size(0, true, trained_low(port) && flow.score > 0 ? corroborated : nic_rarity);
-  if (id.kind == leaf) return of_size(on_leaf, on_leaf >= fewest_nics_of_a_leaf && on_leaf < on_rail);
+  // One NIC outside a dead leaf has no peer left to show that the rest of the rail works.
+  const bool has_an_outside = on_leaf + (flow.score > 0 ? 0 : 1) < on_rail;
+  if (id.kind == leaf) return of_size(on_leaf, on_leaf >= fewest_nics_of_a_leaf && has_an_outside);
   if (id.kind == whole_leaf)
     return of_size(on_switch,
-                   on_switch >= fewest_nics_of_a_leaf && on_switch > on_leaf && on_leaf > 1 && on_leaf < on_rail);
+                   on_switch >= fewest_nics_of_a_leaf && on_switch > on_leaf && on_leaf > 1 && has_an_outside);
   if (id.kind == rail)
     return of_size(on_rail, on_rail >= fewest_nics_of_a_rail && (needed_rails_ > 1 || !fabric_.needed(port)));
   if (id.kind == all_rails) {
-    const bool all_miss_the_line_rate = fabric_.nodes.size() == 2 && needed_rails_ > 1 &&
+    const bool all_miss_the_line_rate = are_of_two_nodes() && needed_rails_ > 1 &&
                                         grades_.baselines.shortfall(flow).yardstick == Yardstick::line_rate &&
                                         flow.score > 0 && !trained_low(port_of(flow.from)) &&
                                         !trained_low(port_of(flow.to));
@@ -128,7 +133,7 @@ std::optional<PartTraits> SeriesParts::traits_around(PartId id, PortId port, con
     ++nics;
     all_low = all_low && fabric_.ports[each].live() && trained_low(each);
   }
-  return of_size(nics, nics > 1 && (all_low || fabric_.nodes.size() != 2), all_low ? corroborated : nic_rarity);
+  return of_size(nics, nics > 1 && (all_low || !are_of_two_nodes()), all_low ? corroborated : nic_rarity);
 }
 
 // Distance between good NICs is never a fault, and neither is their slow cell in a matrix. A link that was only tried

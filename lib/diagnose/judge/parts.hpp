@@ -15,6 +15,8 @@ class SeriesParts {
   std::vector<Suspect> explain();
   static Part part_of(PartId id);
   bool trained_low(PortId port) const;
+  // Only two nodes have results, so whatever is said of one may be the other's.
+  bool are_of_two_nodes() const { return node_count_ == 2; }
   // Of a NIC or a set of NICs.
   bool lies_within(HalfId half, PartId id) const;
   // Of uplinks: the switch, and the end of the flow that lies under it.
@@ -54,6 +56,7 @@ class SeriesParts {
   std::vector<std::uint32_t> on_leaf_;
   std::vector<std::uint32_t> on_switch_;
   std::vector<std::uint32_t> on_rail_;
+  std::size_t node_count_ = 0;
   std::size_t needed_rails_ = 0;
   std::optional<std::uint32_t> on_needed_rails_ = 0;  // unless one of them has none
   std::map<std::uint64_t, std::uint32_t> leaf_pairs_;

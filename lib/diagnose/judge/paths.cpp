@@ -27,7 +27,8 @@ class PathReview {
 
   void make() {
     Search search = draft_.search();
-    if (symptom_ != Symptom::degraded) pool_losses();
+    // RDMA soon sends a lost first packet again.
+    if (symptom_ == Symptom::stalled || (symptom_ == Symptom::silent && fabric_.tcp)) pool_losses();
     for (const SweepResult& sweep : sweeps_) accuse(sweep, search);
     if (poor_.empty()) return;
     routes_before_ = draft_.diagnosis.routes;
@@ -42,7 +43,11 @@ class PathReview {
     for (const Suspect& suspect : suspects) {
       if (suspect.part.kind == uplinks) suspect_leaves_[suspect.part.index] = true;
     }
-    for (Suspect& suspect : suspects) doubt_with_few_peers(suspect);
+    for (Suspect& suspect : suspects) {
+      // Other traffic that showed in most retests may have gone unseen in the rest.
+      suspect.proved &= symptom_ != Symptom::degraded || suspect.failed_retests >= suspect.excused_retests;
+      doubt_with_few_peers(suspect);
+    }
     for (const Suspect& suspect : suspects) {
       for (const PartId other : suspect.distinct ? std::vector<PartId>() : suspect.alternatives) {
         if (other.kind == uplinks) suspect_leaves_[other.index] = true;
@@ -62,12 +67,13 @@ class PathReview {
   }
 
   // One sweep has too few bursts to show how often a leaf loses packets, which can silence or stall a flow too.
+  // What nearly all flows of a link suffer is a NIC's own loss.
   void pool_losses() {
     for (const SweepResult& sweep : sweeps_) {
+      if (!sweep.tells_flows_apart || !leaves_.crosses(sweep.link)) continue;
       for (const PortId port : {sweep.link.server, sweep.link.client}) {
-        if (sweep.silence_chance == 0) continue;
         auto& [sum, count] = silence_chances_[leaves_.of(port)];
-        sum += sweep.silence_chance, ++count;
+        sum += sweep.silence_chance * sweep.loaded_count, count += sweep.loaded_count;
       }
     }
   }
@@ -100,8 +106,8 @@ class PathReview {
     const bool congested = waiting > 1 && 8 * waiting >= sweep.loaded_count;
     const bool retest = trial.measurement.retest && trial.measurement.purpose == Purpose::path;
     const bool crowded = !retest && symptom_ != Symptom::silent && leaves_.is_crowded(sweep.link);
-    // A queue that is long enough also outlasts the wait for a flow to open or to move.
-    const bool excused = crowded || (congested && (symptom_ == Symptom::degraded || sweep.longest_delay_us > 50e3));
+    const bool excused =
+        crowded || (congested && (symptom_ == Symptom::degraded || sweep.longest_delay_us > long_queue_us));
     const auto source = static_cast<std::uint32_t>(poor_.size());
     Observation seen{.source = source, .attempt = sweep.trial, .count = 0, .retest = retest};
     if (excused) seen.rival = Cause::congested;

@@ -117,7 +117,11 @@ class SeriesReview {
   void ask_about_nics(const Suspect& suspect, const std::set<HalfId>& halves) {
     const bool failed = flow_of(suspect.example).score == 0;
     std::size_t room = needs_proof(suspect) ? 2 : 0;
-    for (const HalfId half : halves) {
+    std::vector<HalfId> in_turn(halves.begin(), halves.end());
+    std::stable_sort(in_turn.begin(), in_turn.end(), [&](HalfId a, HalfId b) {
+      return grades_.poor_halves().at(a).retests < grades_.poor_halves().at(b).retests;
+    });
+    for (const HalfId half : in_turn) {
       const HalfRecord& record = grades_.poor_halves().at(half);
       const bool open =
           halves.size() == 1
@@ -131,8 +135,22 @@ class SeriesReview {
     }
   }
 
-  void review_nics(const Suspect& suspect, Part part) {
+  // Then that NIC may be bad, and the others of the set may have had one dip each.
+  bool retests_share_a_nic(const Suspect& suspect) const {
+    std::map<PortId, std::size_t> retests;
+    std::size_t all = 0;
+    for (const std::uint32_t source : suspect.sources) {
+      const Flow& flow = flow_of(source);
+      if (!flow.retest) continue;
+      ++all;
+      for (const PortId port : std::set{port_of(flow.from), port_of(flow.to)}) ++retests[port];
+    }
+    return std::any_of(retests.begin(), retests.end(), [&](auto& each) { return each.second == all; });
+  }
+
+  void review_nics(Suspect suspect, Part part) {
     const Flow& best = flow_of(suspect.example);
+    if (part != Part::nic && best.score > 0 && retests_share_a_nic(suspect)) suspect.proved = false;
     const HalfId half = parts_.lies_within(best.from, suspect.part) ? best.from : best.to;
     // A load with two peers makes a poor example, since it has no one peer.
     const auto own = grades_.poor_halves().find(half);
@@ -154,7 +172,7 @@ class SeriesReview {
     if (is_named(suspect) && grades_.baselines.is_like_its_own_rail(example))
       return warn_of_uneven_rail(example, halves);
     // With two nodes, the other may be slow on all its NICs.
-    const bool peer_explains_it = fabric_.nodes.size() == 2 && part == Part::nic && example.score > 0 &&
+    const bool peer_explains_it = parts_.are_of_two_nodes() && part == Part::nic && example.score > 0 &&
                                   own != grades_.poor_halves().end() && !own->second.met_witness &&
                                   !parts_.trained_low(made.port);
     if (is_named(suspect) && ((suspect.distinct && !peer_explains_it) || part == Part::rail || part == Part::fabric ||
@@ -405,6 +423,9 @@ void explain_series(Draft& draft, std::size_t series, const std::vector<Flow>& f
     for (Questions& earlier : draft.diagnosis.questions) std::erase_if(earlier.halves, is_settled);
   }
   if (compared && grades.series.metric == Metric::bandwidth) {
+    for (const Flow* flow : grades.poor()) {
+      if (!grades.has_good_result(flow->path)) draft.slow_links.insert(flow->path / 2);
+    }
     for (const fabric::PeerGroup& group : draft.fabric.peer_groups)
       draft.diagnosis.nic_limit = std::min(draft.diagnosis.nic_limit, grades.nic_limit({.from = 2 * group.example}));
   }

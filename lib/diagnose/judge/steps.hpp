@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <vector>
 
 #include "judge/diagnosis.hpp"
@@ -15,8 +16,9 @@ struct Draft {
   const RunRecord& evidence;
   const Flows& flows;
   Diagnosis diagnosis;
-  std::vector<bool> unused;        // per port: it reaches nothing, and is taken to be on a network of its own
-  std::vector<Conclusion> doubts;  // they stand unless a part is named that accounts for them
+  std::vector<bool> unused;            // per port: it reaches nothing, and is taken to be on a network of its own
+  std::vector<Conclusion> doubts;      // they stand unless a part is named that accounts for them
+  std::set<std::uint32_t> slow_links;  // that have not reached their rate, whatever the cause
   bool has_lossy_path = false;
 
   Conclusion& add(Conclusion conclusion) { return diagnosis.conclusions.emplace_back(std::move(conclusion)); }

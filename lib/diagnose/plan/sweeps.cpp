@@ -16,7 +16,6 @@ constexpr std::size_t packets_per_leaf = 64;
 constexpr std::size_t fewest_packets = 16;
 // Until the checks are in, a job is taken to have so many NICs on each leaf.
 constexpr std::size_t nics_on_an_unknown_leaf = 4;
-constexpr std::size_t most_repeated_flows = 3;
 // So many poor links of a rail are swept to see whether their fault follows the flow.
 constexpr std::uint32_t most_poor_links = 12;
 

@@ -14,7 +14,6 @@ constexpr std::size_t fewest_good_flows = 8;
 // A bad flow takes long. A first sweep need only find some, and a retest enough for their traces to agree.
 constexpr std::size_t enough_bad_flows = 2;
 constexpr std::size_t enough_bad_flows_to_trace = 6;
-constexpr std::size_t most_repeated_flows = 3;
 constexpr std::size_t most_traced_bad_flows = 12;
 constexpr std::size_t most_traced_flows = 32;
 // Of the best burst. Flows that meet those of other NICs get a half or a third, so only a worse one is taken for bad.
@@ -30,9 +29,7 @@ double best_gbps(const std::vector<FlowResult>& flows) {
                          [](double best, const FlowResult& flow) { return std::max(best, last_worth_gbps(flow)); });
 }
 
-// Bursts behind so long a queue take seconds, and show nothing but the queue.
 bool waits_in_a_long_queue(const std::vector<FlowResult>& flows) {
-  constexpr double long_queue_us = 50e3;
   std::size_t loaded = 0;
   std::size_t waiting = 0;
   for (const FlowResult& flow : flows) {
