@@ -1,1 +1,1 @@
-add_part(client SOURCES commands.cpp USES base)
+add_part(client SOURCES commands.cpp job_owner.cpp USES base)

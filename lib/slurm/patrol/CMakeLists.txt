@@ -1,4 +1,4 @@
 add_part(patrol
-  SOURCES allocation.cpp drains.cpp fence.cpp job_owner.cpp node_states.cpp patrol.cpp peers.cpp requests.cpp
+  SOURCES allocation.cpp drains.cpp fence.cpp node_states.cpp patrol.cpp peers.cpp requests.cpp
           slurm_nodes.cpp waiting.cpp waiting_jobs.cpp
   USES job site)

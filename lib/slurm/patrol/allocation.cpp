@@ -67,7 +67,7 @@ Allocation::Allocation(AllocationRequest request) : request_(std::move(request))
     auto [ours, theirs] = make_socket_pair();
     lifeline_ = std::move(ours);
     const int end = theirs.get();
-    const ActingAs owner(request_.owner);
+    const slurm::ActingAs owner(request_.owner);
     // In a process group of its own, it outlives whatever kills the patrol's, and gives the nodes back.
     salloc_.emplace(ProcessSpec{.argv = salloc_command(request_),
                                 .descriptors = {{end, STDIN_FILENO}, {end, STDOUT_FILENO}, {end, STDERR_FILENO}},
@@ -139,7 +139,7 @@ RunRecord Allocation::scan(const std::vector<std::string>& probe_arguments, bool
   for (const std::string& option : gpu_options(request_.kind)) probe.arguments.push_back("--srun-option=" + option);
   refuse_other_jobs();
   setenv("SLURM_JOB_ID", job_id_.c_str(), 1);
-  std::optional<ActingAs> owner(request_.owner);
+  std::optional<slurm::ActingAs> owner(request_.owner);
   probe.every_second = [&] {
     owner.reset();  // the probe has started
     stop_if_signalled();

@@ -3,15 +3,15 @@
 #include "base/descriptor.hpp"
 #include "base/error.hpp"
 #include "base/process.hpp"
+#include "client/job_owner.hpp"
 #include "model/run_record.hpp"
-#include "patrol/job_owner.hpp"
 #include "patrol/slurm_nodes.hpp"
 
 namespace rdma_probe::patrol {
 
 struct AllocationRequest {
   std::string job_name;
-  JobOwner owner;
+  slurm::JobOwner owner;
   NodeKind kind;
   Nodes required;
   // All but the required nodes and those from which Slurm may choose the rest. Leaving it the choice means that a node

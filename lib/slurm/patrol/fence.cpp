@@ -47,7 +47,7 @@ Nodes close_fence(DrainRecord& record, const Nodes& resumed) {
 
 }  // namespace
 
-Fence::Fence(DrainRecord& record, const JobOwner& owner, const Nodes& nodes) : record_(record) {
+Fence::Fence(DrainRecord& record, const slurm::JobOwner& owner, const Nodes& nodes) : record_(record) {
   const SlurmNodes now = list_slurm_nodes();
   std::map<std::string, std::string> reasons;
   for (const std::string& node : nodes) {

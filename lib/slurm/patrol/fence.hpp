@@ -1,7 +1,7 @@
 #pragma once
 
+#include "client/job_owner.hpp"
 #include "patrol/drains.hpp"
-#include "patrol/job_owner.hpp"
 
 // Slurm starts no job on a drained node. For a retest the node is undrained inside a reservation that lasts a year, and
 // that only the patrol's jobs may use. So whenever the patrol dies, the node is either drained or reserved.
@@ -10,7 +10,7 @@ namespace rdma_probe::patrol {
 class Fence {
  public:
   // Of the nodes, it takes those that are still drained.
-  Fence(DrainRecord& record, const JobOwner& owner, const Nodes& nodes);
+  Fence(DrainRecord& record, const slurm::JobOwner& owner, const Nodes& nodes);
   Fence(const Fence&) = delete;
   Fence& operator=(const Fence&) = delete;
   ~Fence();

@@ -54,7 +54,8 @@ struct FreeNodes {
 class Patrol {
  public:
   explicit Patrol(const PatrolSettings& settings)
-      : settings_(settings), owner_(settings.user ? JobOwner::named(*settings.user) : JobOwner::ourselves()) {
+      : settings_(settings),
+        owner_(settings.user ? slurm::JobOwner::named(*settings.user) : slurm::JobOwner::ourselves()) {
     const bool is_root = geteuid() == 0;
     if (settings.acts && !is_root) throw UsageError("--drain needs root; without it the patrol says what it would do");
     if (settings.user && !is_root) throw UsageError("--user needs root; leave it out to run the jobs as yourself");
@@ -401,7 +402,7 @@ class Patrol {
   }
 
   const PatrolSettings& settings_;
-  JobOwner owner_;
+  slurm::JobOwner owner_;
   std::optional<DrainRecord> record_;  // root's
   std::string job_name_;
   std::set<std::string> not_good_;

@@ -3,4 +3,4 @@ add_part(watch
           node_service.cpp orders.cpp peak_meter.cpp ranking.cpp reach.cpp running_job.cpp sampler.cpp screen.cpp step.cpp
           tcp_losses.cpp tcp_sockets.cpp
   USES client judge node report
-  LINKS agent coordinator patrol)
+  LINKS agent coordinator)

@@ -8,8 +8,8 @@
 #include "base/hostlist.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "client/job_owner.hpp"
 #include "coordinator/coordinator.hpp"
-#include "patrol/job_owner.hpp"
 #include "watch/checks.hpp"
 #include "watch/nccl_inquiry.hpp"
 
@@ -33,7 +33,7 @@ Process start_as_owner(ProcessSpec spec, uid_t owner) {
   if (owner == geteuid()) return Process(spec);
   const passwd* entry = getpwuid(owner);
   if (entry == nullptr) throw Error("the job's owner, user {}, has no account on this host; use a login node", owner);
-  const patrol::JobOwner account{entry->pw_name, owner, entry->pw_gid};
+  const slurm::JobOwner account{entry->pw_name, owner, entry->pw_gid};
   std::erase_if(*spec.environment, [](const std::string& variable) {
     return std::ranges::none_of(
         std::array{"PATH=", "LD_LIBRARY_PATH=", "SLURM_", protocol::port_variable, protocol::token_variable},
@@ -41,7 +41,7 @@ Process start_as_owner(ProcessSpec spec, uid_t owner) {
   });
   spec.argv.insert(spec.argv.begin(), "setsid");
   spec.own_process_group = false;
-  const patrol::ActingAs acting(account);
+  const slurm::ActingAs acting(account);
   return Process(spec);
 }
 

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-namespace rdma_probe::patrol {
+namespace rdma_probe::slurm {
 
-// The user whose jobs the patrol's are.
+// The user in whose name Slurm's commands run.
 struct JobOwner {
   std::string name;
   uid_t uid = 0;
@@ -34,4 +34,4 @@ class ActingAs {
   std::vector<gid_t> root_groups_;
 };
 
-}  // namespace rdma_probe::patrol
+}  // namespace rdma_probe::slurm

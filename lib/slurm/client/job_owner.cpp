@@ -1,4 +1,4 @@
-#include "patrol/job_owner.hpp"
+#include "client/job_owner.hpp"
 
 #include <grp.h>
 #include <pwd.h>
@@ -8,7 +8,7 @@
 
 #include "base/error.hpp"
 
-namespace rdma_probe::patrol {
+namespace rdma_probe::slurm {
 
 JobOwner JobOwner::ourselves() { return {std::to_string(geteuid()), geteuid(), getegid()}; }
 
@@ -35,7 +35,7 @@ void ActingAs::become_root_again() const {
   if (!switched_ || (setresuid(0, 0, 0) == 0 && setresgid(root_gid_, root_gid_, root_gid_) == 0 &&
                      setgroups(root_groups_.size(), root_groups_.data()) == 0))
     return;
-  std::abort();  // as someone else it could clear nothing up, and the next patrol can
+  std::abort();  // as someone else it could clear nothing up
 }
 
-}  // namespace rdma_probe::patrol
+}  // namespace rdma_probe::slurm
