@@ -10,6 +10,7 @@ from gating import ENDLESS, GatedStep
 from lab import USER
 from lab.slurm import STOP_DAEMON
 from probing import BRIEF, agents_on, eventually, probe, run_without_plugin, stand_in
+from standins import ANY_SPEED
 
 PAIR = ["n1", "n2"]
 MBIT = 100
@@ -174,6 +175,7 @@ def test_a_node_without_the_plugin_follows_the_policy_when_no_verdict_comes(name
 
 
 def test_no_message_is_lost_when_the_kernel_lacks_buffers(namespaces, build_dir):
+    namespaces.set_config(ANY_SPEED.read_text())
     done = namespaces.run("rdma-probe run --launcher local -d mgmt -D 30ms --start-timeout 20", user=USER,
                           env=with_fault(namespaces, build_dir, "no-buffers"))
     assert done.returncode == 0 and "send_bw" in done.stdout, done.stdout + done.stderr

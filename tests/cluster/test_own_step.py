@@ -80,6 +80,7 @@ def test_a_node_without_the_plugin_obeys_the_verdict(lab):
 
 def test_where_slurm_refuses_that_step_the_commands_own_is_checked(namespaces):
     give_gpus(namespaces, "MaxStepCount=1")
+    namespaces.shape_all(200)
     run = probe(namespaces, *BOUND, *RAIL, *SHOW_TASK).expect(0)
     assert "own step failed" in run.process.stderr and len(run.process.stdout.split()) == 4, run.process.stderr
     assert run.report["verdict"] == "healthy"

@@ -11,6 +11,7 @@ from batching import give_gpus
 from lab import USER
 from probing import (BRIEF, agent_variables, agents_on, eventually, probe, report_path, run_without_plugin, stand_in,
                      with_report)
+from standins import ANY_SPEED
 
 RAIL = ["--rdma-dev=rail1", *BRIEF]
 
@@ -18,6 +19,7 @@ RAIL = ["--rdma-dev=rail1", *BRIEF]
 @pytest.fixture(autouse=True)
 def _shaped(namespaces):
     namespaces.shape_all(200)
+    namespaces.set_config(ANY_SPEED.read_text())
 
 
 def test_the_first_node_named_serves(namespaces):

@@ -10,6 +10,7 @@ import pytest
 from standins.cuda.gpus import DMABUF, GPUS, OLD_DRIVER, GpusOnEfa, GpusOnSoftRoce
 
 ENDS = ("client", "server")
+USUAL_LIMITS = {"RDMA_PROBE_CONFIG": "/dev/null"}
 SHORT = ["--iters=8", "--warmup=0"]
 
 
@@ -107,7 +108,7 @@ class OnEitherFabric:
     @pytest.mark.slow_on_guests
     def test_a_gpu_path_much_slower_than_the_hosts_is_reported_with_the_usual_causes(self, nodes):
         probe = nodes.probe("--memory=cuda", "--test=write_bw", f"--dev={nodes.nics[0]}", "--cq-mod=1", "--size=8K",
-                            *SHORT, traits=f"{DMABUF},slow")
+                            *SHORT, traits=f"{DMABUF},slow", env=USUAL_LIMITS)
         probe.healthy_results()
         (warning,) = [warning for warning in probe.report["warnings"] if warning["code"] == "slow-gpu-path"]
         assert "distance" in warning["reason"] and GPUS[0] in warning["reason"]
@@ -141,7 +142,7 @@ class TestOverSrd(OnEitherFabric):
         return GpusOnEfa(cluster)
 
     def test_a_gpu_as_fast_as_the_host_raises_no_warning(self, nodes):
-        probe = nodes.probe("--memory=cuda", "--test=write_bw", "--duration=200ms")
+        probe = nodes.probe("--memory=cuda", "--test=write_bw", "--duration=200ms", env=USUAL_LIMITS)
         probe.healthy_results()
         assert "slow-gpu-path" not in [warning["code"] for warning in probe.report["warnings"]]
 

@@ -8,6 +8,7 @@ import pytest
 from lab import USER
 from lab.build import CHECKOUT
 from probing import eventually
+from standins import ANY_SPEED
 from standins.fabric_maps import fat_tree
 from standins.nccl.cluster import RAIL_MBIT, job_environment
 
@@ -105,6 +106,7 @@ def make_example_files(lab, cluster, commands):
 @each_page(over_tcp=False)
 def test_the_commands_of_a_page_work(models, make_namespaces, commands):
     lab, cluster = make_namespaces(4), models("dgx_h100", 4).give_gpus()
+    lab.set_config(ANY_SPEED.read_text())
     make_example_files(lab, cluster, commands)
     for command in commands:
         done = run_command(lab, cluster, for_the_lab(command))

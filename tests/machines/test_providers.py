@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from standins import ANY_SPEED
+
 SHORT = ["--iters=200", "--warmup=0"]
 
 
@@ -15,7 +17,8 @@ def first_port(cluster):
 def test_every_test_moves_the_right_bytes_on_each_provider(models, machine, tests):
     """Broadcom's stand-in fails the run on an ibv_wr_* batch."""
     cluster = models(machine, 2)
-    results = cluster.probe("--test=all", "--verify", first_port(cluster), *SHORT).healthy_results()
+    results = cluster.probe("--test=all", "--verify", first_port(cluster), *SHORT,
+                            env={"RDMA_PROBE_CONFIG": str(ANY_SPEED)}).healthy_results()
     assert len({result["test"] for result in results}) == tests
     assert all(result["verified_bytes"] > 0 for result in results)
 

@@ -12,6 +12,7 @@ from typing import Any
 import pytest
 
 from replay import check_replay
+from standins import ANY_SPEED
 from report_schema import check_report
 
 from .machine import Efa, Sysfs
@@ -71,7 +72,7 @@ class EfaCluster:
 
     def probe(self, *options: str, env: Mapping[str, str] | None = None, preload: Sequence[Path] = ()) -> Probe:
         environment = {"PATH": f"{Path(__file__).parent}:/usr/bin:/bin",
-                       "RDMA_PROBE_CONFIG": os.devnull,
+                       "RDMA_PROBE_CONFIG": str(ANY_SPEED),
                        "RDMA_PROBE_TIMEOUT": "30s",  # unlike a real device, this one waits its turn for a CPU
                        "STANDIN_FABRIC": str(self.folder),
                        "NODE_PRELOAD": ":".join(map(str, [*preload, self.library])), **(env or {})}
