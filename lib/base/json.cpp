@@ -25,7 +25,7 @@ class TreeBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, TreeB
 
   void parse(std::string_view text) {
     rapidjson::MemoryStream stream(text.data(), text.size());
-    rapidjson::ParseResult result = rapidjson::Reader().Parse<rapidjson::kParseFullPrecisionFlag>(stream, *this);
+    rapidjson::ParseResult result = rapidjson::Reader().Parse<rapidjson::kParseNumbersAsStringsFlag>(stream, *this);
     // String() checks the encoding in a fraction of the time that RapidJSON takes, and nothing else stops the reader.
     if (result.Code() == rapidjson::kParseErrorTermination)
       result.Set(rapidjson::kParseErrorStringInvalidEncoding, result.Offset());
@@ -42,11 +42,15 @@ class TreeBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, TreeB
 
   bool Null() { return (!wanted_ || tree_.Null()) && ended(); }
   bool Bool(bool value) { return (!wanted_ || tree_.Bool(value)) && ended(); }
-  bool Int(int value) { return Int64(value); }
-  bool Uint(unsigned value) { return Uint64(value); }
-  bool Int64(std::int64_t value) { return (!wanted_ || tree_.Int64(value)) && ended(); }
-  bool Uint64(std::uint64_t value) { return (!wanted_ || tree_.Uint64(value)) && ended(); }
-  bool Double(double value) { return (!wanted_ || tree_.Double(value)) && ended(); }
+  // RapidJSON's own conversion reads outside its tables for some exponents.
+  bool RawNumber(const char* digits, unsigned size, bool) {
+    if (!wanted_) return true;
+    const std::string_view text(digits, size);
+    if (const auto count = parse_number<std::uint64_t>(text)) return tree_.Uint64(*count) && ended();
+    if (const auto whole = parse_number<std::int64_t>(text)) return tree_.Int64(*whole) && ended();
+    if (const auto real = parse_number<double>(text)) return tree_.Double(*real) && ended();
+    throw UsageError("{}: the number {} is out of range", origin_, text.substr(0, 40));
+  }
   bool String(const char* text, unsigned size, bool) {
     return (!wanted_ || (is_utf8({text, size}) && tree_.String(text, size, true))) && ended();
   }

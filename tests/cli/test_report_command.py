@@ -248,6 +248,7 @@ def test_bad_output_is_refused_before_anything_is_written(desk, name, cause):
     (lambda text: text.replace(": 390,", ": 0390,"), "line "),
     (lambda text: text.replace(": 390,", ": 390.,"), "line "),
     (lambda text: text.replace(": 390,", ": 1e999,"), "1e999"),
+    (lambda text: text.replace(": 390,", ": 1.234e-400,"), "1.234e-400 is out of range"),
     (lambda text: text.replace(": 390,", ': 390, "novel": [1 2],'), "line "),
     (lambda text: text.replace('"qps": 1,', '"qps": -1,'), "/results/0/qps should be a whole number"),
     (lambda text: text.replace('"qps": 1,', '"qps": 1.5,'), "/results/0/qps should be a whole number"),
