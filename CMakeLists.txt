@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.21)
-project(slurm-rdma-probe VERSION 1.1.0 DESCRIPTION "RDMA fabric checks for Slurm clusters" LANGUAGES CXX)
+project(slurm-rdma-probe VERSION 1.2.0 DESCRIPTION "RDMA fabric checks for Slurm clusters" LANGUAGES CXX)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

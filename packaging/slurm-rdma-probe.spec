@@ -1,5 +1,5 @@
 # Build on a node that has the cluster's Slurm, from `git archive`:
-#   rpmbuild -tb slurm-rdma-probe-1.1.0.tar.gz
+#   rpmbuild -tb slurm-rdma-probe-1.2.0.tar.gz
 # For a Slurm outside /usr, add --without slurm_rpm --define 'slurm_include_dir /opt/slurm/include'.
 # Where fmt, RapidJSON, CLI11 or toml++ has no package that is new enough, add --with fetch to download them, or
 # --define 'header_dir DIR' for a folder that holds the headers of all four.
@@ -16,7 +16,7 @@
 %global slurm_release %(printf %%d.%%02d $((%{slurm_number} >> 16)) $((%{slurm_number} >> 8 & 255)))
 
 Name:           slurm-rdma-probe
-Version:        1.1.0
+Version:        1.2.0
 Release:        1.slurm%{slurm_release}%{?dist}
 Summary:        RDMA fabric checks for Slurm clusters
 License:        NOASSERTION

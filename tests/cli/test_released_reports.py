@@ -2,6 +2,7 @@
 
 import html
 import json
+import re
 
 import pytest
 
@@ -10,8 +11,8 @@ from report_schema import check_report
 from saved_reports import Desk, without_wording
 
 RELEASED = CHECKOUT / "tests/unit/released"
-pytestmark = pytest.mark.parametrize("file", [*sorted(RELEASED.glob("*/report.json")), *RELEASED.glob("*/soak.json")],
-                                     ids=lambda file: f"{file.parent.name}-{file.stem}")
+REPORTS = sorted(file for name in ("report", "soak", "nccl") for file in RELEASED.glob(f"*/{name}.json"))
+pytestmark = pytest.mark.parametrize("file", REPORTS, ids=lambda file: f"{file.parent.name}-{file.stem}")
 
 
 @pytest.fixture
@@ -28,9 +29,11 @@ def test_it_is_shown_converted_compared_and_exported(desk, file):
     desk.run("report", file, "--output=out.csv,out.html,out.prom,out.json")
     assert (desk.folder / "out.json").read_bytes() == file.read_bytes()
     rows = (desk.folder / "out.csv").read_text().splitlines()[1:]
-    assert sum(",event," not in row and ",sample," not in row for row in rows) == len(stored["results"])
+    measured = stored["results"] + stored.get("collectives", [])
+    assert sum(",event," not in row and ",sample," not in row for row in rows) == len(measured)
     page = (desk.folder / "out.html").read_text()
-    assert all(html.escape(each["reason"]).replace("&#x27;", "&#39;") in page for each in stored["findings"])
+    words = " ".join(html.unescape(re.sub("<[^>]*>", " ", page)).split())
+    assert all(sentence in words for each in stored["findings"] for sentence in each["reason"].split(". "))
     assert "<th>Started<" in page and page.count(" UTC (") >= len(stored.get("events", []))
     assert 'rdma_probe_verdict{verdict="faulty"} 1' in (desk.folder / "out.prom").read_text()
     assert json.loads(desk.run("compare", file, file, "--json").stdout)["changes"] == []
