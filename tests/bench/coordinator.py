@@ -26,5 +26,5 @@ def usage_of(build: Path, nodes: int, nics: int, words: str = "scan") -> tuple[f
 def run(bench: Bench) -> None:
     bench.beside_release("10,000 agents with 8 NICs: CPU (s)", lambda build: usage_of(build, 10000, 8)[0], REPEATS, 3)
     pairs = [(usage_of(bench.build_dir, 1000, 8), usage_of(bench.build_dir, 10000, 8)) for _ in range(REPEATS)]
-    bench.record("peak memory (MiB)", [large[1] for _, large in pairs], at_most=1024)
+    bench.record("peak memory (MiB)", [large[1] for _, large in pairs], at_most=400)
     bench.record("CPU / that for 1,000 agents", [large[0] / small[0] for small, large in pairs], at_most=12)

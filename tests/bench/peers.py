@@ -16,7 +16,7 @@ from lab.packages import cached
 from lab.sandbox import finish
 
 GBIT_PER_MIB = 8 * 2**20 / 1e9
-RELEASE = "6bdbf26"
+RELEASE = "c503897"  # 1.1.0
 
 
 def release_build() -> Path:

@@ -179,8 +179,9 @@ void SeriesParts::accuse(const Flow& flow, Search& search) {
   const Link ends = grades_.link_of(flow);
   if (leaves_.crosses(ends))
     leaf_pairs_.try_emplace(Link{leaves_.of(ends.server), leaves_.of(ends.client)}.key(), leaf_pairs_.size());
-  // Only links between good NICs show that switches are to blame. Some of them may find a good uplink.
-  const auto member = grades_.ends_are_good(flow) ? std::optional(flow.path / 2) : std::nullopt;
+  // Only links between good NICs that are not busy show that switches are to blame. Some may find a good uplink.
+  const auto member =
+      grades_.ends_are_good(flow) && seen.rival != Cause::busy ? std::optional(flow.path / 2) : std::nullopt;
   const double most = std::min(draft_.evidence.policy.switch_share, 0.999);
   visit_parts_between(flow, [&](PartId id) {
     search.crosses(id,

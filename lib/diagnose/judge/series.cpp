@@ -141,7 +141,7 @@ class SeriesReview {
     std::size_t all = 0;
     for (const std::uint32_t source : suspect.sources) {
       const Flow& flow = flow_of(source);
-      if (!flow.retest) continue;
+      if (!flow.retest || grades_.rival_of(flow)) continue;
       ++all;
       for (const PortId port : std::set{port_of(flow.from), port_of(flow.to)}) ++retests[port];
     }
@@ -263,7 +263,9 @@ class SeriesReview {
     if (!grades_.ends_are_good(example) || (grades_.series.metric == Metric::loss && suspect.failed_retests == 0))
       return;
     made.cause = suspect.rival.value_or(suspect.has_good_results ? Cause::transient : Cause::unconfirmed);
-    made.severity = made.cause == Cause::unconfirmed ? Severity::untested : Severity::warning;
+    // Other traffic does not excuse the retests that it did not meet.
+    const bool is_open = made.cause == Cause::unconfirmed || (suspect.rival && suspect.failed_retests > 1);
+    made.severity = is_open ? Severity::untested : Severity::warning;
     conclude(std::move(made), true);
   }
 

@@ -1,5 +1,6 @@
 #include <map>
 
+#include <utility>
 #include "plan/steps.hpp"
 
 namespace rdma_probe::plan {
@@ -11,6 +12,7 @@ constexpr std::size_t most_crosswise_checks = 100'000;
 constexpr std::size_t most_leaf_pairs = 4096;
 // A NIC that has reached none of so many is dead, or its whole rail is.
 constexpr std::size_t most_peers = 10;
+constexpr std::size_t most_far_peers = 64;
 
 }  // namespace
 
@@ -79,16 +81,32 @@ void ReachChecks::check_crosswise(const std::vector<Link>& failed) {
   }
 }
 
+// Gives whether it has found one that works. All near ones may be cut off together.
+bool ReachChecks::check_a_far_peer(PortId port) {
+  const std::vector<PortId>& rail = now_.fabric.rail_of(port).ports;
+  const std::size_t opposite = now_.fabric.ports[port].place + rail.size() / 2;
+  const std::size_t steps = std::min(rail.size(), most_far_peers);
+  for (std::size_t step = 0; step < steps; ++step) {
+    const PortId peer = rail[(opposite + step * rail.size() / steps) % rail.size()];
+    if (peer != port && now_.flows.works(peer) && check_once({peer, port}, true)) return true;
+  }
+  return false;
+}
+
 // A NIC that has reached nothing must fail with two that work before it is blamed. Where none on its rail is known to
 // work, it tries more of them; with only two nodes, its peer's other NICs.
 void ReachChecks::check_other_peers(PortId port) {
   const Fabric& fabric = now_.fabric;
-  if (now_.flows.links_of(port).size() >= most_peers) return;
+  const std::vector<std::uint32_t>& links = now_.flows.links_of(port);
+  const auto has_a_working_peer = [&](auto link) {
+    return now_.flows.works(now_.flows.links()[link].link.other(port));
+  };
+  if (std::cmp_greater_equal(std::count_if(links.begin(), links.end(), has_a_working_peer), most_peers)) return;
   std::size_t found = 0;
   visit_rail_mates(fabric, port, [&](PortId peer) {
-    return now_.flows.works(peer) && check_once({peer, port}, true) && ++found == 2;
+    return now_.flows.works(peer) && check_once({peer, port}, true) && ++found == 1;
   });
-  if (found > 0) return;
+  if (check_a_far_peer(port) || found > 0 || links.size() >= most_peers) return;
   visit_rail_mates(fabric, port, [&](PortId peer) {
     check_once({peer, port}, true);
     return ++found == most_peers - 2;
@@ -120,9 +138,10 @@ void ReachChecks::answer(const judge::Questions& questions) {
   for (const judge::Questions::OfHalf& question : questions.halves) {
     const PortId port = judge::port_of(question.half);
     if (now_.agenda.awaits(port, Engine::reach)) continue;
+    const bool has_met_all = now_.flows.links_of(port).size() + 1 >= fabric.rail_of(port).ports.size();
     for (const std::uint32_t index : now_.flows.links_of(port)) {
       const judge::LinkRecord& record = now_.flows.links()[index];
-      if (record.planned && record.failed() && record.failures == 1 && fabric.on_one_rail(record.link))
+      if ((record.planned || has_met_all) && record.failed() && record.failures == 1 && fabric.on_one_rail(record.link))
         recheck(failed.emplace_back(record.link));
     }
     if (has_other_peers) check_other_peers(port);

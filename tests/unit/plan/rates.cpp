@@ -69,7 +69,7 @@ bool count_errors(std::uint32_t node_count, bool real_noise, unsigned runs) {
     total.falsely_accused += score.falsely_accused;
   }
   const bool passed = with_a_finding * 1000 <= runs + 999 && untested * 100 <= runs &&
-                      total.named * 100 >= bad_count * 98 && total.falsely_accused * 1000 <= faulty_runs + 999;
+                      total.named * 100 >= bad_count * 99 && total.falsely_accused * 1000 <= faulty_runs + 999;
   fmt::print(
       "{:<4} {} nodes, {}: of {} healthy runs {} had a finding and {} were untested, in {:.1f} measurements' "
       "time; in {} faulty runs {} of {} bad NICs were named, with {} other findings\n",

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <span>
 #include "base/json_writer.hpp"
 #include "base/text.hpp"
 #include "report/document/document.hpp"
@@ -13,6 +14,7 @@ namespace {
 constexpr std::string_view usage =
     R"(usage: scenarios simulate FIRST_SEED COUNT   scores them, and fails if a promise is broken
        scenarios healthy FIRST_SEED COUNT    the same, without their faults and other traffic
+       scenarios hard SEED...                fails if any of these is given a wrong answer
        scenarios report SEED                 prints the scenario, and then its simulated report
        scenarios draw SEED                   prints a scenario for the lab
        scenarios score SEED REPORT           scores the lab's report of it
@@ -46,6 +48,16 @@ int simulate_all(std::uint32_t first_seed, std::uint32_t count, bool healthy) {
              : 1;
 }
 
+int play_hard_ones(std::span<const std::string_view> seeds) {
+  ScenarioScore score;
+  for (const std::string_view seed : seeds) {
+    const Scenario scenario = draw_scenario(parse_number<std::uint32_t>(seed).value_or(0), Stage::simulator);
+    score_report(scenario, Stage::simulator, play(scenario), score);
+  }
+  fmt::print("{}", json_text(score));
+  return score.falsely_healthy + score.good_part_named + score.wrong_hop + score.wrong_exclude == 0 ? 0 : 1;
+}
+
 int run_command(const std::vector<std::string_view>& words) {
   const auto number = [&](std::size_t place) {
     return place < words.size() ? parse_number<std::uint32_t>(words[place]) : std::nullopt;
@@ -54,6 +66,7 @@ int run_command(const std::vector<std::string_view>& words) {
   const std::uint32_t seed = number(1).value_or(0);
   if ((command == "simulate" || command == "healthy") && number(2))
     return simulate_all(seed, number(2).value_or(0), command == "healthy");
+  if (command == "hard") return play_hard_ones(std::span(words).subspan(1));
   if (command == "report") {
     const Scenario scenario = draw_scenario(seed, Stage::simulator);
     fmt::print("{}{}", json_text(scenario, json_on_one_line), report::render_json(play(scenario)));
