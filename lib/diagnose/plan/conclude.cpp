@@ -61,10 +61,12 @@ void mark_matching(Probe& probe) {
 void separate_checks(RunRecord& run, const std::vector<std::uint32_t>& dead_links) {
   std::vector<bool> shown(run.trials.size());
   for (const std::uint32_t index : dead_links) shown[index] = true;
+  const auto is_check = [](const Trial& trial) { return trial.measurement.is_check(); };
+  run.checks.reserve(std::count_if(run.trials.begin(), run.trials.end(), is_check));
   std::size_t kept = 0;
   for (std::size_t index = 0; index < run.trials.size(); ++index) {
     Trial& trial = run.trials[index];
-    if (trial.measurement.is_check()) {
+    if (is_check(trial)) {
       const bool not_made = trial.outcome.failure && !trial.outcome.failed_as(FailureKind::unreachable) &&
                             !trial.outcome.failed_as(FailureKind::broken);
       const bool stays =

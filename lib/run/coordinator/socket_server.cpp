@@ -124,7 +124,7 @@ void SocketServer::read(ConnectionId connection) {
     drop(connection, "sent a malformed message");
   }
   socket->inbox.erase(0, socket->inbox.size() - bytes.size());
-  if (socket->inbox.empty() && socket->inbox.capacity() > 4096) socket->inbox.shrink_to_fit();
+  if (socket->inbox.empty()) socket->inbox.shrink_to_fit();
 }
 
 // A failed write is left for the next read to find, which still delivers what the peer sent before it went.
@@ -132,6 +132,7 @@ void SocketServer::write(ConnectionId connection, Socket& socket) {
   const ssize_t sent = ::send(connection, socket.outbox.data(), socket.outbox.size(), MSG_NOSIGNAL);
   if (sent >= 0) socket.outbox.erase(0, sent);
   if (sent < 0 && !is_passing_send_error(errno)) socket.outbox.clear();
+  if (socket.outbox.empty()) socket.outbox.shrink_to_fit();
   if (find(connection) == nullptr) return;
   if (socket.outbox.size() > max_outbox_bytes) return drop(connection, "stopped reading");
   if (socket.awaits_room == !socket.outbox.empty()) return;
