@@ -1,6 +1,7 @@
 """A job's finding reaches the site: the system log, and the patrol, which believes only its own scan. Over TCP."""
 
 import json
+import re
 import socket
 import time
 
@@ -8,6 +9,7 @@ import pytest
 
 from batching import CHECK, submit
 from lab import USER
+from lab.build import CHECKOUT
 from lab.errors import wait_until
 from lab.systemd import systemd_with
 from patrolling import OURS
@@ -65,6 +67,30 @@ def test_a_jobs_finding_is_logged_once_and_the_patrol_drains_the_node(listening)
         assert 'node_drained{node="n2"} 1' in systemd.run("cat", "/var/lib/rdma-probe/fabric.prom").stdout
     site.assert_tidy({"n2": DEAD})
     assert spool(site) == []
+
+
+@pytest.mark.slow
+def test_the_manuals_commands_set_up_the_services(listening):
+    site, lab = listening, listening.lab
+    page = (CHECKOUT / "docs/check-every-job.md").read_text()
+    typed = re.findall(r"(?m)^    (echo .*|sudo (?:cp|systemctl|install|scontrol|ln) .*)", page)
+    units = site.shipped_units()
+    (lab.scratch / "share").mkdir()
+    for name in [name for name in units if "/" not in name]:
+        (lab.scratch / "share" / name).write_text(units.pop(name))
+    script = "\n".join([f"rmdir {FOLDER}; mkdir -p /var/lib/prometheus/node-exporter", *typed])
+    for theirs, ours in [("sudo ", ""), ("-o slurm", "-o root"), ("/usr/local/share/rdma-probe", lab.scratch / "share")]:
+        script = script.replace(theirs, str(ours))
+    with systemd_with(lab, units) as systemd:
+        done = systemd.run("bash", "-ec", script)
+        assert done.returncode == 0, done.stderr
+        assert systemd.show("rdma-probe-patrol.timer", "ActiveState") == "active"
+        lab.cut("n2", 1)
+        assert lab.run(["srun", "-w", "n1,n2", *CHECK], USER).returncode == 1
+        await_drain(site)
+        eventually(lambda: 'node_drained{node="n2"} 1' in
+                   systemd.run("cat", "/var/lib/prometheus/node-exporter/fabric.prom").stdout, "the metric")
+    assert site.drains() == {"n2": DEAD}
 
 
 @pytest.mark.slow

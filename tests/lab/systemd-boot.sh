@@ -19,6 +19,7 @@ for folder in /etc /usr /proc/sys /sys; do
   mount -o remount,bind,ro $folder
 done
 mount -t cgroup2 cgroup /sys/fs/cgroup
-exec env -i container=lab SYSTEMD_UNIT_PATH="$units" SYSTEMD_GENERATOR_PATH=/run/none \
-  SYSTEMD_ENVIRONMENT_GENERATOR_PATH=/run/none /lib/systemd/systemd --unit=timers.target --log-target=console \
-  --default-standard-output=inherit
+for folder in /etc/systemd/system /etc/default; do mount -t tmpfs -o mode=755 own $folder; done
+exec env -i container=lab SYSTEMD_UNIT_PATH="/etc/systemd/system:$units" \
+  SYSTEMD_GENERATOR_PATH=/run/none SYSTEMD_ENVIRONMENT_GENERATOR_PATH=/run/none \
+  /lib/systemd/systemd --unit=timers.target --log-target=console --default-standard-output=inherit

@@ -16,8 +16,9 @@ NOT_RUN = {
     r"^(sudo )?(apt-get|cmake|ln|rm|tar|/opt/)|cpack|rpmbuild|git archive|portable|build-plugin|^~/":
         "tests/install-check and tests/portable install in these ways",
     r"tests/": "it is a test itself",
-    r"systemctl|journalctl|/etc/systemd|/etc/default|/var/spool|reconfigure": "services need systemd",
-    r"ibnetdiscover|ibv_devinfo": "it needs a real subnet or card",
+    r"systemctl|/etc/systemd|/etc/default|/var/spool|reconfigure": "cluster/test_requests.py runs it under systemd",
+    r"^(sudo )?ibnetdiscover": "cli/test_fabric_input.py runs it on a simulated subnet",
+    r"journalctl|ibv_devinfo": "it needs the system's journal, or a real card",
 }
 # These move their data over the lab's own links: so does the stand-in for NCCL, and ssh does not pass the models on.
 OVER_TCP = r"=nccl|--launcher ssh"
