@@ -26,19 +26,13 @@ class PathReview {
         queue_limit_us_(queue_limit_us) {}
 
   void make() {
-    Search search = draft_.search();
     // RDMA soon sends a lost first packet again.
     if (symptom_ == Symptom::stalled || (symptom_ == Symptom::silent && fabric_.tcp)) pool_losses();
-    for (const SweepResult& sweep : sweeps_) accuse(sweep, search);
-    if (poor_.empty()) return;
     routes_before_ = draft_.diagnosis.routes;
-    for (const SweepResult& sweep : sweeps_) {
-      const double count = std::max(sweep.free_of[static_cast<std::size_t>(symptom_)] - queued_good_[&sweep], 0);
-      visit_parts(sweep.link, [&](PartId id) {
-        if (id.kind != uplinks || tries_every_spine(sweep, id.index)) search.add_good(id, count, sweep.repeats);
-      });
-    }
-    std::vector<Suspect> suspects = search.explain();
+    std::vector<Suspect> suspects = explain();
+    // What a cleared part has explained may be another's.
+    while (clear_by_retests(suspects)) suspects = explain();
+    if (suspects.empty()) return;
     suspect_leaves_.resize(fabric_.ports.size());
     for (const Suspect& suspect : suspects) {
       if (suspect.part.kind == uplinks) suspect_leaves_[suspect.part.index] = true;
@@ -57,6 +51,31 @@ class PathReview {
   }
 
  private:
+  std::vector<Suspect> explain() {
+    Search search = draft_.search();
+    poor_.clear();
+    queued_good_.clear();
+    for (const SweepResult& sweep : sweeps_) accuse(sweep, search);
+    if (poor_.empty()) return {};
+    for (const SweepResult& sweep : sweeps_) {
+      const double count = std::max(sweep.free_of[static_cast<std::size_t>(symptom_)] - queued_good_[&sweep], 0);
+      visit_parts(sweep.link, [&](PartId id) {
+        if (id.kind != uplinks || tries_every_spine(sweep, id.index)) search.add_good(id, count, sweep.repeats);
+      });
+    }
+    return search.explain();
+  }
+
+  // A retest has flows enough to meet any bad cable, so a few that do not outweigh one that was unlucky.
+  bool clear_by_retests(const std::vector<Suspect>& suspects) {
+    const std::size_t before = cleared_.size();
+    for (const Suspect& each : suspects) {
+      if (!each.proved && !each.rival && count_retests(each.part, true) > 2 * each.failed_retests + 1)
+        cleared_.insert(each.part);
+    }
+    return cleared_.size() > before;
+  }
+
   template <class Visit>
   void visit_parts(const Link& link, const Visit& visit) const {
     for (const PortId port : {link.server, link.client}) {
@@ -132,7 +151,7 @@ class PathReview {
       PartTraits traits = some_flows;
       // Between leaves, a NIC's own bond is the rarer cause. Two leaves show nothing of a spine.
       if (id.kind == nic && leaves_.crosses(sweep.link)) traits.rarity += 3;
-      if (id.kind == nic && excused && leaves_.crosses(sweep.link)) return;
+      if (cleared_.contains(id) || (id.kind == nic && excused && leaves_.crosses(sweep.link))) return;
       if (id.kind == spine) traits.least_members = 3;
       for (const PortId port : {sweep.link.server, sweep.link.client}) search.crosses(id, traits, leaves_.of(port));
     });
@@ -232,8 +251,6 @@ class PathReview {
     if (suspect.part.kind == nic && !fabric_.tcp && symptom_ == Symptom::degraded &&
         loses_packets(draft_.evidence.trials[sweep_of(suspect.example).trial].outcome))
       return;
-    // A retest has flows enough to meet any bad cable, so a few that do not outweigh one that was unlucky.
-    if (!suspect.proved && !suspect.rival && count_retests(suspect.part, true) > 2 * suspect.failed_retests + 1) return;
     const bool congested = !suspect.proved && suspect.excused_retests > suspect.failed_retests;
     const bool located = suspect.distinct && suspect.part.kind == uplinks;
     const Cables cables =
@@ -310,6 +327,7 @@ class PathReview {
   std::vector<std::vector<FlowRef>> poor_;                    // per sweep that has any
   std::map<const SweepResult*, int> queued_good_;             // flows that did well, but are poor for their queue
   std::map<LeafId, std::pair<double, int>> silence_chances_;  // their sum and count
+  std::set<PartId> cleared_;
   std::vector<bool> suspect_leaves_;
   Routes routes_before_;  // by the earlier symptoms
 };
