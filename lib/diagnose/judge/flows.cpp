@@ -37,6 +37,7 @@ Flows::Flows(const Fabric& fabric, const RunRecord& evidence)
       links_of_(fabric.ports.size()),
       works_(fabric.ports.size()),
       measured_(fabric.ports.size()),
+      lossless_(2 * fabric.ports.size()),
       labelled_(fabric.ports.size()),
       lost_(fabric.nodes.size()),
       void_retests_(fabric.ports.size()) {
@@ -116,6 +117,7 @@ void Flows::add(std::uint32_t index) {
   measured_[link.server] = measured_[link.client] = true;
   if (outcome.bandwidth_gbps) {
     add_score(Metric::bandwidth, *outcome.bandwidth_gbps);
+    if (!loses_packets(outcome)) lossless_[2 * link.client] = lossless_[2 * link.server + 1] = true;
     // One loss is forgiven, since it would weigh heavily in a short measurement. But on a slow link a steady figure can
     // come before enough packets have passed to show a loss rate, and then one loss is reason for a retest.
     const double packets = packet_count(outcome, fabric_.ports[link.client].nic());

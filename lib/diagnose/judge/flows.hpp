@@ -97,6 +97,8 @@ class Flows {
   const LinkRecord* find(const Link& link) const;
   bool works(PortId port) const { return works_[port]; }
   bool measured(PortId port) const { return measured_[port]; }
+  // As the client of a measurement, and as the server.
+  bool ran_without_loss(PortId port) const { return lossless_[2 * port] && lossless_[2 * port + 1]; }
   // Its agent is gone, or its retests cannot be made.
   bool lost(PortId port) const { return lost_[fabric_.node_of(port)] || void_retests_[port] > 2; }
   bool lost(const Link& link) const { return lost(link.server) || lost(link.client); }
@@ -131,6 +133,7 @@ class Flows {
   std::vector<std::vector<std::uint32_t>> links_of_;
   std::vector<bool> works_;
   std::vector<bool> measured_;
+  std::vector<bool> lossless_;  // per port, as client and as server
   std::vector<bool> labelled_;
   std::vector<bool> arp_flux_;
   std::vector<bool> lost_;  // per node

@@ -80,12 +80,12 @@ void Grades::find_good_parts() {
 // holds back all retests.
 void Grades::measure_noise() {
   std::vector<int> good_less_poor(first_good_.size());
-  std::vector<bool> had_a_poor_first(first_good_.size());
+  std::vector<bool> had_an_open_first(first_good_.size());  // poor, or too short to show losses
   for (const Flow& flow : flows) {
     const bool good = passes(flow);
     for (const HalfId half : {flow.from, flow.to}) {
       good_less_poor[half] += good ? 1 : -1;
-      if (!good && !flow.retest) had_a_poor_first[half] = true;
+      if (!flow.retest && (!good || good_count(flow) < 1)) had_an_open_first[half] = true;
     }
   }
   int poor_less_good_controls = 0;
@@ -94,7 +94,7 @@ void Grades::measure_noise() {
     if (flow.score == 0 || flow.from == flow.to || !ends_are_good(flow) || stays_poor || baselines.of(flow).too_low() ||
         rival_of(flow) || took_a_bad_route(flow))
       continue;
-    if (flow.retest && !had_a_poor_first[flow.from] && !had_a_poor_first[flow.to])
+    if (flow.retest && !had_an_open_first[flow.from] && !had_an_open_first[flow.to])
       poor_less_good_controls += passes_as_link(flow) ? -1 : 1;
     if (series.metric == Metric::least_latency || !flow.retest ||
         std::min(good_less_poor[flow.from], good_less_poor[flow.to]) >= 0)
@@ -136,8 +136,10 @@ bool Grades::took_a_bad_route(const Flow& flow) const {
 std::optional<Cause> Grades::rival_of(const Flow& flow) const {
   if (flow.score > 0 ? flow.busy() : (flow.from_busy && !is_good(flow.from)) || (flow.to_busy && !is_good(flow.to)))
     return Cause::busy;
-  const Route route =
-      draft_.diagnosis.routes.is_cut(link_of(flow)) ? Route::clear : draft_.diagnosis.routes.of(link_of(flow));
+  const Routes& routes = draft_.diagnosis.routes;
+  Route route = routes.is_cut(link_of(flow)) ? Route::clear : routes.of(link_of(flow));
+  // A NIC that loses packets is bad, whether on some of its flows or on all.
+  if (route == Route::doubtful && series.metric == Metric::loss) route = routes.between(link_of(flow));
   if (route == Route::congested && flow.tried_flows < 2) return Cause::congested;
   if (route > Route::congested && (series.metric == Metric::reach ? flow.tried_flows < 2 : route != Route::bad))
     return Cause::unconfirmed;

@@ -45,11 +45,12 @@ bool Routes::is_cut(const Link& link) const {
                                     cut_uplinks_.contains(leaves.client));
 }
 
-Route Routes::of(const Link& link) const {
-  const Route own = is_cut(link) ? Route::bad : std::max(nics_[link.server], nics_[link.client]);
-  return leaves_->of(link.server) != leaves_->of(link.client)
-             ? std::max({own, from_leaf(link.server), from_leaf(link.client)})
-             : own;
+Route Routes::between(const Link& link) const {
+  if (is_cut(link)) return Route::bad;
+  const bool leaves_a_leaf = leaves_->of(link.server) != leaves_->of(link.client);
+  return leaves_a_leaf ? std::max(from_leaf(link.server), from_leaf(link.client)) : Route::clear;
 }
+
+Route Routes::of(const Link& link) const { return std::max({between(link), nics_[link.server], nics_[link.client]}); }
 
 }  // namespace rdma_probe::judge

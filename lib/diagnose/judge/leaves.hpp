@@ -54,6 +54,8 @@ class Routes {
   Routes(const Fabric& fabric, const Leaves& leaves);
 
   Route of(const Link& link) const;
+  // Without what is thought of the flows of its two NICs.
+  Route between(const Link& link) const;
   // Whether what is bad there spoils every flow.
   bool is_cut(const Link& link) const;
   Route of_nic(PortId port) const { return nics_[port]; }

@@ -66,11 +66,19 @@ class PathReview {
     return search.explain();
   }
 
+  // RDMA counts losses for a whole port, which cannot show that one NIC loses them on some flows only.
+  bool is_loss_at_a_port(const Suspect& suspect) const {
+    return suspect.part.kind == nic && !fabric_.tcp && symptom_ == Symptom::degraded &&
+           loses_packets(draft_.evidence.trials[sweep_of(suspect.example).trial].outcome);
+  }
+
   // A retest has flows enough to meet any bad cable, so a few that do not outweigh one that was unlucky.
   bool clear_by_retests(const std::vector<Suspect>& suspects) {
     const std::size_t before = cleared_.size();
     for (const Suspect& each : suspects) {
-      if (!each.proved && !each.rival && count_retests(each.part, true) > 2 * each.failed_retests + 1)
+      if (is_loss_at_a_port(each)
+              ? draft_.flows.ran_without_loss(each.part.index)
+              : !each.proved && !each.rival && count_retests(each.part, true) > 2 * each.failed_retests + 1)
         cleared_.insert(each.part);
     }
     return cleared_.size() > before;
@@ -86,11 +94,14 @@ class PathReview {
   }
 
   // One sweep has too few bursts to show how often a leaf loses packets, which can silence or stall a flow too.
-  // What nearly all flows of a link suffer is a NIC's own loss.
+  // What nearly all flows of a link suffer is a NIC's own loss, which shows in each of its sweeps.
   void pool_losses() {
     for (const SweepResult& sweep : sweeps_) {
-      if (!sweep.tells_flows_apart || !leaves_.crosses(sweep.link)) continue;
+      if (sweep.loaded_count == 0) continue;
       for (const PortId port : {sweep.link.server, sweep.link.client}) {
+        double& own = own_silence_chances_.try_emplace(port, 1).first->second;
+        own = std::min(own, sweep.silence_chance);
+        if (!sweep.tells_flows_apart || !leaves_.crosses(sweep.link)) continue;
         auto& [sum, count] = silence_chances_[leaves_.of(port)];
         sum += sweep.silence_chance * sweep.loaded_count, count += sweep.loaded_count;
       }
@@ -99,7 +110,7 @@ class PathReview {
   double most_surprise(const Link& link) {
     const auto chance = [&](PortId port) {
       const auto [sum, count] = silence_chances_[leaves_.of(port)];
-      return sum / (count + 1);
+      return std::max(sum / (count + 1), own_silence_chances_[port]);
     };
     return surprise_of(std::max(chance(link.server), chance(link.client)));
   }
@@ -247,10 +258,7 @@ class PathReview {
   }
 
   void review(const Suspect& suspect) {
-    // RDMA counts losses for a whole port, which cannot show that one NIC loses them on some flows only.
-    if (suspect.part.kind == nic && !fabric_.tcp && symptom_ == Symptom::degraded &&
-        loses_packets(draft_.evidence.trials[sweep_of(suspect.example).trial].outcome))
-      return;
+    if (is_loss_at_a_port(suspect)) return;
     const bool congested = !suspect.proved && suspect.excused_retests > suspect.failed_retests;
     const bool located = suspect.distinct && suspect.part.kind == uplinks;
     const Cables cables =
@@ -287,9 +295,13 @@ class PathReview {
     if (suspect.proved) {
       for (const Cable& cable : cables.found.empty() ? std::vector{whole} : cables.found) name(made, cable);
     } else if (congested || !suspect.rival) {
-      made.severity = congested ? Severity::warning : Severity::untested;
+      // A queue does not excuse the retests that met none.
+      const bool is_excused = congested && (suspect.failed_retests < 2 || suspect.rival == Cause::busy);
+      made.severity = is_excused ? Severity::warning : Severity::untested;
       made.cause = congested ? suspect.rival.value_or(Cause::congested) : Cause::unconfirmed;
-      draft_.add(std::move(made));
+      // A NIC's doubtful flows need no word once it is named.
+      (suspect.part.kind == nic && !congested ? draft_.doubts : draft_.diagnosis.conclusions)
+          .push_back(std::move(made));
     }
   }
 
@@ -327,6 +339,7 @@ class PathReview {
   std::vector<std::vector<FlowRef>> poor_;                    // per sweep that has any
   std::map<const SweepResult*, int> queued_good_;             // flows that did well, but are poor for their queue
   std::map<LeafId, std::pair<double, int>> silence_chances_;  // their sum and count
+  std::map<PortId, double> own_silence_chances_;
   std::set<PartId> cleared_;
   std::vector<bool> suspect_leaves_;
   Routes routes_before_;  // by the earlier symptoms

@@ -104,7 +104,7 @@ void ReachChecks::check_other_peers(PortId port) {
   if (std::cmp_greater_equal(std::count_if(links.begin(), links.end(), has_a_working_peer), most_peers)) return;
   std::size_t found = 0;
   visit_rail_mates(fabric, port, [&](PortId peer) {
-    return now_.flows.works(peer) && check_once({peer, port}, true) && ++found == 1;
+    return now_.flows.works(peer) && check_once({peer, port}, true) && ++found == 2;
   });
   if (check_a_far_peer(port) || found > 0 || links.size() >= most_peers) return;
   visit_rail_mates(fabric, port, [&](PortId peer) {
@@ -141,7 +141,11 @@ void ReachChecks::answer(const judge::Questions& questions) {
     const bool has_met_all = now_.flows.links_of(port).size() + 1 >= fabric.rail_of(port).ports.size();
     for (const std::uint32_t index : now_.flows.links_of(port)) {
       const judge::LinkRecord& record = now_.flows.links()[index];
-      if ((record.planned || has_met_all) && record.failed() && record.failures == 1 && fabric.on_one_rail(record.link))
+      // Dead paths that have been found since the last try call for one with more flows.
+      const bool needs_more_flows = has_met_all && record.uses < 3 && !now_.diagnosis.routes.is_cut(record.link) &&
+                                    now_.diagnosis.routes.of(record.link) > Route::congested;
+      if ((record.planned || has_met_all) && record.failed() && (record.failures == 1 || needs_more_flows) &&
+          fabric.on_one_rail(record.link))
         recheck(failed.emplace_back(record.link));
     }
     if (has_other_peers) check_other_peers(port);

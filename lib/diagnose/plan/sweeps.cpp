@@ -95,6 +95,10 @@ void Sweeper::cover_leaves(const fabric::Rail& rail) {
   if (open.size() < 2 ||
       std::any_of(open.begin(), open.end(), [&](LeafId leaf) { return routes.from_leaf(leaf) == Route::suspect; }))
     return;
+  // Other traffic that has not been placed may be on one leaf's uplinks only, and hide the cables of the others.
+  const auto is_congested = [&](LeafId leaf) { return routes.from_leaf(leaf) == Route::congested; };
+  const Route worst =
+      open.size() > 2 && std::all_of(open.begin(), open.end(), is_congested) ? Route::congested : Route::clear;
   std::vector<std::size_t> flows(now_.fabric.ports.size());
   std::vector<std::size_t> lost(flows.size());
   for (const judge::SweepResult& sweep : now_.flows.sweeps().all()) {
@@ -105,8 +109,7 @@ void Sweeper::cover_leaves(const fabric::Rail& rail) {
     }
   }
   for (const LeafId leaf : open) {
-    if (flows[leaf] > lost[leaf] || flows[leaf] >= most_flows || routes.from_leaf(leaf) != Route::clear ||
-        covered_[leaf])
+    if (flows[leaf] > lost[leaf] || flows[leaf] >= most_flows || routes.from_leaf(leaf) > worst || covered_[leaf])
       continue;
     covered_[leaf] = true;
     if (const auto link = new_link_for({.port = leaf})) {

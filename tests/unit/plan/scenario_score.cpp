@@ -35,8 +35,9 @@ class Scorer {
     if (fault.harm == Harm::late && scenario_.leaves() > 1 && nodes_of_leaf(scenario_.leaf_of(fault.at)).size() == 1 &&
         (scenario_.mapped || scenario_.spines > 0))
       return false;
-    // Over TCP, a policer too makes every NIC lose packets.
-    if (fault.harm == Harm::lossy && scenario_.tcp && sound_nodes(fault.rail).empty()) return false;
+    // Over TCP, a policer too makes every link lose packets.
+    if (fault.harm == Harm::lossy && scenario_.tcp && (sound_nodes(fault.rail).empty() || !has_any_sound_link()))
+      return false;
     // A share of the rate needs something better to be compared with, and so does a delay.
     const bool needs_a_yardstick = fault.harm == Harm::late || (fault.harm == Harm::slow && scenario_.tcp);
     return !needs_a_yardstick || sound_nodes(fault.rail).size() >= 2;
@@ -166,6 +167,13 @@ class Scorer {
   }
   bool has_sound_link(std::uint32_t rail) const {
     return std::any_of(all_.begin(), all_.end(), [&](auto node) { return count_witnesses(node, rail, nullptr) > 0; });
+  }
+
+  bool has_any_sound_link() const {
+    for (std::uint32_t rail = 0; rail < scenario_.rails; ++rail) {
+      if (has_sound_link(rail)) return true;
+    }
+    return false;
   }
 
   // A dead part hides whatever lies behind it, and one NIC gets one finding.
