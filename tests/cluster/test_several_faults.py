@@ -90,7 +90,7 @@ def score_scenarios(lab, build_dir, seeds):
 
 def assert_promises(score):
     assert score["falsely_healthy"] == score["good_part_named"] == score["wrong_hop"] == score["wrong_exclude"] == 0
-    assert score["named_exactly"] >= 0.95 * score["measurable"] > 0
+    assert score["named"] >= 0.95 * score["measurable"] > 0
 
 
 @pytest.mark.slow

@@ -171,11 +171,18 @@ RunRecord Probe::take_record() {
   return std::move(evidence);
 }
 
-void merge_checks(RunRecord& run) {
-  if (!run.complete) return;
-  std::erase_if(run.trials, [](const Trial& trial) { return trial.measurement.is_check(); });
-  run.trials.insert(run.trials.begin(), run.checks.begin(), run.checks.end());
-  std::stable_sort(run.trials.begin(), run.trials.end(), [](auto& a, auto& b) { return a.round < b.round; });
+std::vector<Trial> trials_with_checks(const RunRecord& run) {
+  if (!run.complete) return run.trials;
+  std::vector<const Trial*> order;
+  for (const Trial& check : run.checks) order.push_back(&check);
+  for (const Trial& trial : run.trials) {
+    if (!trial.measurement.is_check()) order.push_back(&trial);
+  }
+  std::stable_sort(order.begin(), order.end(), [](auto* a, auto* b) { return a->round < b->round; });
+  std::vector<Trial> all;
+  all.reserve(order.size());
+  for (const Trial* trial : order) all.push_back(*trial);
+  return all;
 }
 
 }  // namespace rdma_probe::plan

@@ -36,6 +36,6 @@ struct Probe {
 };
 
 // Undoes the separation that take_record() made, so that a saved run can be judged again.
-void merge_checks(RunRecord& run);
+std::vector<Trial> trials_with_checks(const RunRecord& run);
 
 }  // namespace rdma_probe::plan

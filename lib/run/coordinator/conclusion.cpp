@@ -1,5 +1,6 @@
 #include "coordinator/conclusion.hpp"
 
+#include <utility>
 #include "report/clock.hpp"
 #include "report/reasons/reasons.hpp"
 #include "report/standing.hpp"
@@ -31,8 +32,7 @@ RunRecord conclude(plan::Probe& probe) {
 }
 
 RunRecord judge_again(RunRecord saved) {
-  std::vector<Trial> results = saved.trials;
-  plan::merge_checks(saved);
+  std::vector<Trial> results = std::exchange(saved.trials, plan::trials_with_checks(saved));
   plan::Probe probe(std::move(saved));
   record_findings(probe);
   probe.evidence.trials = std::move(results);

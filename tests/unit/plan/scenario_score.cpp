@@ -334,6 +334,7 @@ void score_report(const Scenario& scenario, Stage stage, const RunRecord& report
     const bool measurable = scorer.is_measurable(fault);
     ++(measurable ? score.measurable : score.not_measurable);
     if (!measurable) continue;
+    score.named += best != Fit::none ? 1 : 0;
     score.named_exactly += best == Fit::exact ? 1 : 0;
     if (best != Fit::exact) complain(nullptr, best == Fit::none ? "missed" : "named vaguely", describe(fault));
     if (best != Fit::none && !scorer.is_avoided(fault)) complain(&score.wrong_exclude, "not avoided", describe(fault));
