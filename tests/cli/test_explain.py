@@ -256,7 +256,7 @@ def test_a_logs_text_stays_text(programs, tmp_path):
 
 @pytest.mark.parametrize("content, complaint", [
     (None, "No such file"), (b"", "is empty"), (b"\n \n", "is empty"), (bytes(5000), "is a binary file"),
-    (random.Random(1).randbytes(5000), "is a binary file"), (gzip.compress(b"log"), "use `zcat ")])
+    (random.Random(1).randbytes(5000), "is a binary file"), (gzip.compress(b"log", mtime=0), "use `zcat ")])
 def test_a_file_that_is_no_log_is_refused(programs, tmp_path, content, complaint):
     if content is not None:
         (tmp_path / "job.out").write_bytes(content)
