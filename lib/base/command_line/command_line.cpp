@@ -8,6 +8,16 @@
 namespace rdma_probe::cli {
 namespace {
 
+// CLI11 would let the error of its conversion escape.
+std::string complaint_about_flag_value(const std::string& text) {
+  try {
+    CLI::detail::to_flag_value(text);
+    return "";
+  } catch (const std::logic_error&) {
+    return fmt::format("takes no value, or true or false, and not '{}'", printable(text));
+  }
+}
+
 std::string option_names(const CLI::App& app) {
   std::vector<std::string> names;
   for (const CLI::Option* option : app.get_options()) {
@@ -79,6 +89,7 @@ void CommandLine::flag(const std::string& names, bool& value, const std::string&
 void CommandLine::flag(const std::string& names, const std::function<void(bool)>& take, const std::string& help) {
   hide_if_undescribed(app_->add_flag_function(
                           names, [take](std::int64_t count) { take(count > 0); }, help))
+      ->check(CLI::Validator(complaint_about_flag_value, ""))
       ->trigger_on_parse();
 }
 

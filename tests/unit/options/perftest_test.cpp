@@ -20,6 +20,7 @@ TEST_CASE("perftest's long options may be cut short") {
   CHECK(value_given("--use_cuda=1 --use_cuda_dma", "memory") == "cuda:1");
   CHECK(value_given("--use_rocm=2 --use_rocm_dmabuf", "memory") == "rocm:2");
   CHECK_THROWS_WITH(value_given("--report", ""), Mentions("--report_gbits") && Mentions("--report-both"));
+  CHECK_THROWS_WITH(value_given("--verify=maybe", ""), Mentions("--verify") && Mentions("true or false"));
   CHECK_THROWS_WITH(value_given("--vers", ""), Mentions("unknown option '--vers'"));
 }
 
