@@ -36,6 +36,7 @@ class SeriesReview {
           part == Part::link || part == Part::leaf_pair || part == Part::uplinks || part == Part::core;
       of_links ? review_links(suspect, part) : review_nics(suspect, part);
     }
+    for (const Suspect& suspect : like_their_peers_) name_links_of(suspect);
     review_unproved_halves();
     warn_of_what_has_passed();
     for (auto& [half, question] : asked_) questions_.halves.push_back(question);
@@ -180,7 +181,7 @@ class SeriesReview {
       for (const PortId port : made.members) within_a_named_set_.try_emplace(port, part);
       return conclude(std::move(made));
     }
-    if (is_named(suspect)) return name_links_of(suspect);
+    if (is_named(suspect)) return like_their_peers_.push_back(suspect);
     if (part != Part::nic && !suspect.has_good_results) doubt_nics(std::move(made), suspect, halves);
   }
 
@@ -192,11 +193,13 @@ class SeriesReview {
     conclude(std::move(made), true);
   }
 
-  // Where nothing tells a NIC from its peer, what is certain is that their link is bad.
+  // Where nothing tells a NIC from its peer, what is certain is that their link is bad. This comes last, since either
+  // may be named for its other direction.
   void name_links_of(const Suspect& suspect) {
     for (const std::uint32_t source : suspect.sources) {
       const Flow& flow = flow_of(source);
       const Flow& example = flow.path == flow_of(suspect.example).path ? flow_of(suspect.example) : flow;
+      if (draft_.is_accounted_for(port_of(flow.from)) || draft_.is_accounted_for(port_of(flow.to))) continue;
       if (flow.from == flow.to || grades_.rival_of(flow) ||
           (!fabric_.on_one_rail(grades_.link_of(flow)) && &example != &flow_of(suspect.example)))
         continue;
@@ -403,6 +406,7 @@ class SeriesReview {
   std::map<HalfId, Questions::OfHalf> asked_;
   std::map<std::tuple<bool, Part, Cause, bool, std::uint64_t>, std::size_t> concluded_;
   std::map<PortId, Part> within_a_named_set_;
+  std::vector<Suspect> like_their_peers_;
   std::set<HalfId> settled_;  // a set of NICs that it is in asks the questions
   std::set<HalfId> doubted_;  // but that set is no more than a doubt about each
   std::set<std::uint32_t> suspect_links_;
