@@ -79,8 +79,8 @@ def test_the_manuals_commands_set_up_the_services(listening):
     for name in [name for name in units if "/" not in name]:
         (lab.scratch / "share" / name).write_text(units.pop(name))
     script = "\n".join([f"rmdir {FOLDER}; mkdir -p /var/lib/prometheus/node-exporter", *typed])
-    for theirs, ours in [("sudo ", ""), ("-o slurm", "-o root"), ("/usr/local/share/rdma-probe", lab.scratch / "share")]:
-        script = script.replace(theirs, str(ours))
+    script = script.replace("sudo ", "").replace("-o slurm", "-o root")
+    script = script.replace("/usr/local/share/rdma-probe", f"{lab.scratch}/share")
     with systemd_with(lab, units) as systemd:
         done = systemd.run("bash", "-ec", script)
         assert done.returncode == 0, done.stderr
