@@ -42,7 +42,7 @@ class TreeBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, TreeB
 
   bool Null() { return (!wanted_ || tree_.Null()) && ended(); }
   bool Bool(bool value) { return (!wanted_ || tree_.Bool(value)) && ended(); }
-  // RapidJSON's own conversion reads outside its tables for some exponents.
+  // RapidJSON's own conversion has undefined behaviour for very small numbers.
   bool RawNumber(const char* digits, unsigned size, bool) {
     if (!wanted_) return true;
     const std::string_view text(digits, size);
