@@ -83,12 +83,13 @@ def run_without_plugin(lab: Lab, *options: str, user: str = USER) -> Probe:
 
 
 @contextlib.contextmanager
-def changed(lab: Lab, node: str, change: str, undo: str) -> Iterator[None]:
-    lab.on(node, change)
+def changed(lab: Lab, nodes: str | list[str], change: str, undo: str) -> Iterator[None]:
+    names = [nodes] if isinstance(nodes, str) else nodes
+    lab.on_each(dict.fromkeys(names, change))
     try:
         yield
     finally:
-        lab.on(node, undo)
+        lab.on_each(dict.fromkeys(names, undo))
 
 
 def stand_in(lab: Lab, build_dir: Path, name: str) -> Path:

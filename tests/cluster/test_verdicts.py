@@ -1,13 +1,12 @@
 """Verdicts that a comparison with the median gets wrong: whole rails, bad majorities, and rival explanations."""
 
-import contextlib
 import json
 
 import pytest
 
 from lab import USER
 from other_jobs import other_job
-from probing import probe
+from probing import changed, probe
 
 pytestmark = pytest.mark.verdicts
 
@@ -32,15 +31,6 @@ def statuses(run, device):
             if each["name"] == device}
 
 
-@contextlib.contextmanager
-def on_nodes(lab, nodes, change, undo):
-    lab.on_each(dict.fromkeys(nodes, change))
-    try:
-        yield
-    finally:
-        lab.on_each(dict.fromkeys(nodes, undo))
-
-
 @pytest.mark.parametrize("first_cut", [1, 2])
 def test_a_rail_that_is_cut_on_all_nodes_or_all_but_one_is_at_fault(make_namespaces, lab, first_cut):
     for number in range(first_cut, 9):
@@ -53,7 +43,7 @@ def test_a_rail_that_is_cut_on_all_nodes_or_all_but_one_is_at_fault(make_namespa
 
 def test_a_rail_that_is_down_everywhere_is_a_warning_and_with_rails_a_fault(make_namespaces, lab):
     down = "echo 1 >/proc/sys/net/ipv6/conf/rail2/keep_addr_on_down; ip link set rail2 down"
-    with on_nodes(lab, ["n1", "n2"], down, "ip link set rail2 up"):
+    with changed(lab, ["n1", "n2"], down, "ip link set rail2 up"):
         run = probe(lab, "-w", "n1,n2", RAILS, "--rdma-duration=200ms").expect(0)
         assert ("rail", "port-down", None, "rail2") in places(run.report["warnings"])
         lab.set_config("[probe]\nrails = 2\n")
@@ -102,8 +92,8 @@ def test_arp_answers_from_the_wrong_nic_are_blamed_on_the_setting(make_namespace
     # Which NIC's answer wins is a race, so the wrong one is put in place.
     mac = lab.on("n1", "cat /sys/class/net/rail1/address").stdout.strip()
     entry = f"{lab.address('n1', 2)} dev rail2"
-    with on_nodes(lab, ["n1"], setting.format(0), setting.format(1)), \
-            on_nodes(lab, ["n2"], f"ip neigh replace {entry} lladdr {mac}", f"ip neigh del {entry}"):
+    with changed(lab, ["n1"], setting.format(0), setting.format(1)), \
+            changed(lab, ["n2"], f"ip neigh replace {entry} lladdr {mac}", f"ip neigh del {entry}"):
         run = probe(lab, "-w", "n1,n2", RAILS, "--rdma-duration=200ms").expect(1)
     assert places(run.report["findings"]) == [("node", "misconfigured", "n1", None)] and "arp_ignore=1" in run.text
 
