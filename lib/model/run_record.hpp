@@ -23,6 +23,7 @@ struct Trial {
 inline bool is_primary(const Trial& trial) {
   return trial.measurement.purpose == Purpose::measure && !trial.measurement.retest;
 }
+inline bool is_check(const Trial& trial) { return trial.measurement.is_check(); }
 inline NicRef end_of(const Trial& trial, Side side) {
   return side == Side::client ? trial.measurement.client : trial.measurement.server;
 }
@@ -45,6 +46,8 @@ struct RunRecord {
   std::vector<Collective> collectives;
   std::vector<Trial> checks;
   bool complete = true;  // else `checks` is unknown, and of the inventories only the listed NICs are known
+  // It made the retests that this judge asks for. Else a doubt that those would have settled excuses nothing.
+  bool answered_questions = true;
 
   Mode mode = Mode::pair;
   Verdict verdict = Verdict::untested;

@@ -67,3 +67,15 @@ def test_a_report_with_no_results_proves_nothing(judge):
 def test_bad_input_is_named(judge, options, config, changes, complaint):
     done = judge({**RELEASED, **changes}, *options, config=config)
     assert (done.returncode, done.stdout) == (2, "") and complaint in done.stderr
+
+
+@pytest.mark.parametrize("name", ["lossy-nic", "lossy-nic-under-leaves", "simulated-slow-nic"])
+def test_the_nics_that_release_1_1_0_named_after_its_own_retests_are_named_again(judge, tmp_path, name):
+    stored = json.loads((CHECKOUT / f"tests/unit/released/1.1.0/{name}.json").read_text())
+    assert judge(stored, "--output=again.json").returncode == 1
+    again = json.loads((tmp_path / "again.json").read_text())
+
+    def named(report):
+        return sorted((each["kind"], each["code"], each["node"], each["device"]) for each in report["findings"])
+
+    assert named(again) == named(stored) and again["exclude"] == stored["exclude"]

@@ -16,6 +16,7 @@ enum Way : std::uint8_t { up, down };
 
 struct TracedFlow {
   FlowRef ref;
+  LeafId peer = 0;
   std::array<std::string, 2> hops;  // by way
 };
 
@@ -43,9 +44,9 @@ std::vector<TracedFlow> traced_flows(const Draft& draft, LeafId leaf, Symptom sy
       if (symptom == Symptom::silent) {
         if (in.size() < 2 || peer != only_peer.value_or(peer)) continue;
         only_peer = peer;
-        traced.push_back({{&sweep, index}, {"", in[1]}});
+        traced.push_back({{&sweep, index}, peer, {"", in[1]}});
       } else if (out.size() >= 3 && in.size() >= 3 && in.size() % 2 == 1) {
-        traced.push_back({{&sweep, index}, {out[1], in.back()}});
+        traced.push_back({{&sweep, index}, peer, {out[1], in.back()}});
       }
     }
   }
@@ -105,7 +106,8 @@ std::optional<Direction> direction_by_echoes(const Draft& draft, LeafId leaf, co
 
 }  // namespace
 
-Cables find_cables(const Draft& draft, LeafId leaf, Symptom symptom, const std::vector<bool>& suspect_leaves) {
+Cables find_cables(const Draft& draft, LeafId leaf, Symptom symptom, const std::vector<bool>& suspect_leaves,
+                   const std::function<bool(LeafId)>& is_cleared) {
   const std::vector<TracedFlow> traced = traced_flows(draft, leaf, symptom, suspect_leaves);
   const bool symmetric = is_symmetric(traced);
   std::array<std::vector<std::string>, 2> addresses;
@@ -132,11 +134,13 @@ Cables find_cables(const Draft& draft, LeafId leaf, Symptom symptom, const std::
   const double surprise = surprise_of(std::max(1 / ways, poor_share));
   Search search(draft.evidence.policy, 0.2);
   std::vector<FlowRef> poor;
+  std::vector<LeafId> peers;
   for (const TracedFlow& flow : traced) {
     const bool both_answered = !flow.hops[down].empty() && (symptom == Symptom::silent || !flow.hops[up].empty());
     if (!is_poor(flow) || !both_answered) continue;
     const auto source = static_cast<std::uint32_t>(poor.size());
     poor.push_back(flow.ref);
+    peers.push_back(flow.peer);
     search.add_poor({.source = source, .attempt = source, .surprise = surprise, .retest = true});
     visit_hops(flow, [&](PartId hop) { search.crosses(hop, {.rarity = 0, .least_members = 3}, source); });
   }
@@ -150,6 +154,12 @@ Cables find_cables(const Draft& draft, LeafId leaf, Symptom symptom, const std::
   Cables cables;
   for (const Suspect& suspect : search.explain()) {
     if (!suspect.proved || suspect.margin < surprise) continue;
+    // Flows to one leaf that share a spine share that leaf's cable too.
+    const LeafId peer = peers[suspect.sources.front()];
+    const auto goes_there = [&](std::uint32_t source) { return peers[source] == peer; };
+    if (symptom != Symptom::silent && std::all_of(suspect.sources.begin(), suspect.sources.end(), goes_there) &&
+        !is_cleared(peer))
+      continue;
     Cable& cable = cables.found.emplace_back();
     for (const std::uint32_t source : suspect.sources) cable.flows.push_back(poor[source]);
     const std::string& address = addresses[suspect.part.kind][suspect.part.index];

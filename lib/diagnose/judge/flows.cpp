@@ -14,11 +14,6 @@ double packet_count(const Outcome& outcome, const Nic& nic) {
   return bytes / outcome.mtu_bytes.value_or(nic.mtu_bytes.value_or(usual_packet_bytes));
 }
 
-double loss_events(const Outcome& outcome) {
-  return static_cast<double>(
-      std::max(node::loss_events(outcome.client.counters), node::loss_events(outcome.server.counters)));
-}
-
 double loss_share(const Outcome& outcome, double packets, double forgiven_events) {
   const double events = loss_events(outcome);
   return events <= forgiven_events ? 0 : (events - forgiven_events) / (packets + events);
@@ -26,7 +21,10 @@ double loss_share(const Outcome& outcome, double packets, double forgiven_events
 
 }  // namespace
 
-bool loses_packets(const Outcome& outcome) { return loss_events(outcome) > 0; }
+double loss_events(const Outcome& outcome) {
+  return static_cast<double>(
+      std::max(node::loss_events(outcome.client.counters), node::loss_events(outcome.server.counters)));
+}
 
 Flows::Flows(const Fabric& fabric, const RunRecord& evidence)
     : fabric_(fabric),
@@ -77,7 +75,7 @@ void Flows::add(std::uint32_t index) {
   for (const PortId port : {link.server, link.client}) {
     if (port == no_port || !fabric_.ports[port].live()) return;
   }
-  sweeps_.add(index, link);
+  sweeps_.add(index, link, ran_without_loss(link.server) && ran_without_loss(link.client));
   if (outcome.same_leaf == true) leaves_.join(link);
   if (!outcome.flows.labels.empty()) labelled_[link.server] = labelled_[link.client] = true;
   if (outcome.failed_as(FailureKind::unreachable) && outcome.failure->side)
@@ -117,7 +115,10 @@ void Flows::add(std::uint32_t index) {
   measured_[link.server] = measured_[link.client] = true;
   if (outcome.bandwidth_gbps) {
     add_score(Metric::bandwidth, *outcome.bandwidth_gbps);
-    if (!loses_packets(outcome)) lossless_[2 * link.client] = lossless_[2 * link.server + 1] = true;
+    if (!loses_packets(outcome)) {
+      note_lossless(2 * link.client);
+      note_lossless(2 * link.server + 1);
+    }
     // One loss is forgiven, since it would weigh heavily in a short measurement. But on a slow link a steady figure can
     // come before enough packets have passed to show a loss rate, and then one loss is reason for a retest.
     const double packets = packet_count(outcome, fabric_.ports[link.client].nic());
@@ -127,6 +128,16 @@ void Flows::add(std::uint32_t index) {
   } else if (outcome.latency_us) {
     add_inverse(Metric::median_latency, outcome.latency_us->median);
     add_inverse(Metric::least_latency, outcome.latency_us->min);
+  }
+}
+
+void Flows::note_lossless(HalfId half) {
+  if (lossless_[half]) return;
+  lossless_[half] = true;
+  if (!ran_without_loss(port_of(half))) return;
+  for (const std::uint32_t index : links_of_[port_of(half)]) {
+    const Link& link = links_[index].link;
+    if (ran_without_loss(link.other(port_of(half)))) sweeps_.clear_nics(link);
   }
 }
 

@@ -80,7 +80,8 @@ struct LinkRecord {
   bool failed() const { return failures > 0 && !reached; }
 };
 
-bool loses_packets(const Outcome& outcome);
+double loss_events(const Outcome& outcome);
+inline bool loses_packets(const Outcome& outcome) { return loss_events(outcome) > 0; }
 
 // The evidence's trials in the judge's terms. It holds nothing else, and is kept from look to look only to save time.
 class Flows {
@@ -117,6 +118,7 @@ class Flows {
   void add(std::uint32_t index);
   std::uint32_t link_index(const Link& link);
   void add_reach(std::uint32_t index, const Link& link, std::uint32_t record);
+  void note_lossless(HalfId half);
   void add_shared_nic(std::uint32_t index);
   Series& series_of(const Measurement& made, Metric metric);
   void add_flow(Series& series, std::uint32_t index, const Link& link, std::uint32_t record, double score);

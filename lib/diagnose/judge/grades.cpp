@@ -64,13 +64,18 @@ double Grades::good_count(const Flow& flow) const {
 
 void Grades::find_good_parts() {
   first_good_.assign(2 * draft_.fabric.ports.size(), UINT32_MAX);
+  good_counts_.assign(first_good_.size(), 0);
   standing_.assign(first_good_.size(), -1);
   good_paths_.assign(2 * draft_.flows.links().size(), false);
   for (const Flow& flow : flows) {
     if (passes_as_link(flow)) good_paths_[flow.path] = true;
     for (const HalfId half : {flow.from, flow.to}) {
-      if (shows_good(flow, half)) first_good_[half] = std::min(first_good_[half], flow.trial);
+      if (shows_good(flow, half)) {
+        first_good_[half] = std::min(first_good_[half], flow.trial);
+        good_counts_[half] += good_count(flow);
+      }
       standing_[half] = is_good(half) ? 1 : std::max(standing_[half], std::min<float>(share(flow), 0.99F));
+      if (flow.from == flow.to) break;
     }
   }
 }
@@ -169,9 +174,12 @@ Observation Grades::observe(const Flow& flow) const {
   // Even where most paths are dead, one flow in eight finds a good one both ways.
   if (flow.tried_flows > 1 && draft_.diagnosis.routes.of(link_of(flow)) > Route::congested)
     seen.surprise = std::min(seen.surprise, -flow.tried_flows * std::log(0.875));
-  if (series.metric == Metric::loss)
+  if (series.metric == Metric::loss) {
     seen.surprise =
         std::min(seen.surprise, mild_surprise * figure_of(Metric::loss, flow.score, policy_) * flow.packets);
+    // One part's losses vary many times over from result to result.
+    seen.tolerance = 0;
+  }
   return seen;
 }
 

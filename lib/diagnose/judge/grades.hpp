@@ -42,6 +42,7 @@ class Grades {
   }
   // As the search counts good results.
   double good_count(const Flow& flow) const;
+  const std::vector<double>& good_counts() const { return good_counts_; }  // per half
   double nic_limit(const Flow& flow) const;
   double link_limit(const Flow& flow) const;
   Link link_of(const Flow& flow) const { return series.link_of(flow.from, flow.to); }
@@ -77,6 +78,7 @@ class Grades {
   std::vector<float> shares_;
   std::vector<const Flow*> poor_;
   std::vector<std::uint32_t> first_good_;  // per half, a trial
+  std::vector<double> good_counts_;
   std::vector<float> standing_;
   std::vector<bool> good_paths_;
   std::unordered_map<HalfId, HalfRecord> poor_halves_;

@@ -183,7 +183,13 @@ void SeriesParts::accuse(const Flow& flow, Search& search) {
   const auto member =
       grades_.ends_are_good(flow) && seen.rival != Cause::busy ? std::optional(flow.path / 2) : std::nullopt;
   const double most = std::min(draft_.evidence.policy.switch_share, 0.999);
+  // The uplinks of a leaf with one NIC carry just that NIC's flows, so only a telling result sets them apart from it.
+  const auto is_only_its_nic = [&](LeafId of_leaf) {
+    const HalfId half = leaves_.of(port_of(flow.from)) == of_leaf ? flow.from : flow.to;
+    return on_leaf_[of_leaf] == 1 && grades_.is_good(half) && grades_.good_counts()[half] < 1;
+  };
   visit_parts_between(flow, [&](PartId id) {
+    if (id.kind == uplinks && is_only_its_nic(id.index)) return;
     search.crosses(id,
                    id.kind == link        ? PartTraits{link_rarity, 1, 0, of_links, 0}
                    : id.kind == leaf_pair ? PartTraits{nic_rarity + 1, 1, 2, of_links, 1}
@@ -195,17 +201,13 @@ void SeriesParts::accuse(const Flow& flow, Search& search) {
 
 // The good results of each half are added up first, since all the parts around it get the same.
 void SeriesParts::clear_nics(Search& search) const {
-  std::vector<double> counts(grades_.standing().size());
   for (const Flow& flow : grades_.flows) {
     for (const HalfId half : {flow.from, flow.to}) {
-      if (grades_.shows_good(flow, half)) {
-        counts[half] += grades_.good_count(flow);
-      } else if (!flow.accuses && !draft_.is_accounted_for(port_of(flow.other(half)))) {
+      if (!flow.accuses && !grades_.shows_good(flow, half) && !draft_.is_accounted_for(port_of(flow.other(half))))
         visit_parts_around(half, [&](PartId id) { search.add_bound(id, grades_.share(flow)); });
-      }
-      if (flow.from == flow.to) break;
     }
   }
+  const std::vector<double>& counts = grades_.good_counts();
   for (HalfId half = 0; half < counts.size(); ++half) {
     if (counts[half] > 0) visit_parts_around(half, [&](PartId id) { search.add_good(id, counts[half]); });
   }

@@ -31,7 +31,7 @@ class PathReview {
     routes_before_ = draft_.diagnosis.routes;
     std::vector<Suspect> suspects = explain();
     // What a cleared part has explained may be another's.
-    while (clear_by_retests(suspects)) suspects = explain();
+    while (set_congestion_aside(suspects) || clear_by_retests(suspects)) suspects = explain();
     if (suspects.empty()) return;
     suspect_leaves_.resize(fabric_.ports.size());
     for (const Suspect& suspect : suspects) {
@@ -59,7 +59,7 @@ class PathReview {
     if (poor_.empty()) return {};
     for (const SweepResult& sweep : sweeps_) {
       const double count = std::max(sweep.free_of[static_cast<std::size_t>(symptom_)] - queued_good_[&sweep], 0);
-      visit_parts(sweep.link, [&](PartId id) {
+      visit_shown_parts(sweep.link, [&](PartId id) {
         if (id.kind != uplinks || tries_every_spine(sweep, id.index)) search.add_good(id, count, sweep.repeats);
       });
     }
@@ -91,6 +91,27 @@ class PathReview {
       if (!leaves_.crosses(link) || leaves_.ports(leaves_.of(port)).size() > 1) visit(PartId{nic, port});
     }
     if (leaves_.crosses(link)) visit(PartId{spine, fabric_.ports[link.server].rail});
+  }
+
+  static bool is_congested(const Suspect& suspect) {
+    return !suspect.proved && suspect.excused_retests > suspect.failed_retests;
+  }
+  bool set_congestion_aside(const std::vector<Suspect>& suspects) {
+    const std::size_t before = congested_.size();
+    for (const Suspect& each : suspects) {
+      if (each.part.kind == uplinks && each.distinct && is_congested(each) && each.rival == Cause::congested)
+        congested_.insert(each.part.index);
+    }
+    return congested_.size() > before;
+  }
+  // Flows through a congested leaf say nothing for or against the other parts on their way.
+  template <class Visit>
+  void visit_shown_parts(const Link& link, const Visit& visit) const {
+    const bool is_hidden = leaves_.crosses(link) && (congested_.contains(leaves_.of(link.server)) ||
+                                                     congested_.contains(leaves_.of(link.client)));
+    visit_parts(link, [&](PartId id) {
+      if (!is_hidden || (id.kind == uplinks && congested_.contains(id.index))) visit(id);
+    });
   }
 
   // One sweep has too few bursts to show how often a leaf loses packets, which can silence or stall a flow too.
@@ -158,7 +179,7 @@ class PathReview {
     if (poor.empty()) return;
     poor_.push_back(std::move(poor));
     search.add_poor(seen);
-    visit_parts(sweep.link, [&](PartId id) {
+    visit_shown_parts(sweep.link, [&](PartId id) {
       PartTraits traits = some_flows;
       // Between leaves, a NIC's own bond is the rarer cause. Two leaves show nothing of a spine.
       if (id.kind == nic && leaves_.crosses(sweep.link)) traits.rarity += 3;
@@ -197,6 +218,14 @@ class PathReview {
     return count;
   }
 
+  bool did_well_without(LeafId leaf, LeafId other) const {
+    return std::any_of(sweeps_.begin(), sweeps_.end(), [&](const SweepResult& sweep) {
+      const std::array ends{leaves_.of(sweep.link.server), leaves_.of(sweep.link.client)};
+      return (ends[0] == leaf) != (ends[1] == leaf) && ends[0] != other && ends[1] != other &&
+             tries_every_spine(sweep, leaf) && is_clean(sweep);
+    });
+  }
+
   // How many of a part's flows are poor differs from peer to peer, so that alone does not tell it from the one or two
   // leaves with which it has done badly. One of those must have done well with another. Other suspects do not count.
   void doubt_with_few_peers(Suspect& suspect) const {
@@ -208,14 +237,9 @@ class PathReview {
     }
     std::set<LeafId> peers = all_peers;
     std::erase_if(peers, [&](LeafId each) { return suspect_leaves_[each]; });
-    const auto clears_a_peer = [&](const SweepResult& sweep) {
-      const std::set ends{leaves_.of(sweep.link.server), leaves_.of(sweep.link.client)};
-      const auto is_tried = [&](LeafId end) { return peers.contains(end) && tries_every_spine(sweep, end); };
-      return ends.size() == 2 && !ends.contains(own) && std::any_of(ends.begin(), ends.end(), is_tried) &&
-             is_clean(sweep);
-    };
+    const auto is_cleared = [&](LeafId peer) { return did_well_without(peer, own); };
     if (!suspect.distinct || suspect.part.kind == spine || peers.size() > 2 || all_peers.contains(own) ||
-        (suspect.part.kind == uplinks ? std::any_of(sweeps_.begin(), sweeps_.end(), clears_a_peer) : peers.size() > 1))
+        (suspect.part.kind == uplinks ? std::any_of(peers.begin(), peers.end(), is_cleared) : peers.size() > 1))
       return;
     suspect.distinct = false;
     suspect.alternatives.clear();
@@ -226,8 +250,9 @@ class PathReview {
   // The first retest repeats the poor flows. Later ones try the part, and its alternatives, with other peers.
   bool ask(const Suspect& suspect, bool needs_more) {
     const std::uint32_t retests = count_retests(suspect.part);
-    const bool repeated = suspect.failed_retests > 0 || std::any_of(suspect.sources.begin(), suspect.sources.end(),
-                                                                    [&](auto each) { return sweep_of(each).repeats; });
+    const bool repeated =
+        suspect.failed_retests + suspect.excused_retests > 0 ||
+        std::any_of(suspect.sources.begin(), suspect.sources.end(), [&](auto each) { return sweep_of(each).repeats; });
     // Retests for an earlier symptom must leave some for this one.
     const Link& link = sweep_of(suspect.example).link;
     const std::uint32_t most_retests = retests_for_a_symptom * (routes_before_.of(link) >= Route::suspect ? 2 : 1);
@@ -259,10 +284,12 @@ class PathReview {
 
   void review(const Suspect& suspect) {
     if (is_loss_at_a_port(suspect)) return;
-    const bool congested = !suspect.proved && suspect.excused_retests > suspect.failed_retests;
+    const bool congested = is_congested(suspect);
     const bool located = suspect.distinct && suspect.part.kind == uplinks;
+    const LeafId leaf = suspect.part.index;
+    const auto is_cleared = [&](LeafId peer) { return did_well_without(peer, leaf); };
     const Cables cables =
-        suspect.proved && located ? find_cables(draft_, suspect.part.index, symptom_, suspect_leaves_) : Cables{};
+        suspect.proved && located ? find_cables(draft_, leaf, symptom_, suspect_leaves_, is_cleared) : Cables{};
     const bool asks = ask(suspect, !congested && (!suspect.proved || cables.more_traces_would_help));
     const Route route = congested                                       ? Route::congested
                         : suspect.proved && (suspect.distinct || !asks) ? Route::bad
@@ -276,7 +303,8 @@ class PathReview {
     std::vector<PartId> parts = suspect.distinct ? std::vector<PartId>() : suspect.alternatives;
     parts.push_back(suspect.part);
     for (const PartId id : parts) {
-      if (!congested || suspect.rival != Cause::busy) mark(id, route);
+      if (congested ? suspect.rival != Cause::busy : suspect.proved || draft_.evidence.answered_questions)
+        mark(id, route);
       for (const PortId port : members_of(id)) members.insert(port);
     }
     made.members.assign(members.begin(), members.end());
@@ -295,8 +323,7 @@ class PathReview {
     if (suspect.proved) {
       for (const Cable& cable : cables.found.empty() ? std::vector{whole} : cables.found) name(made, cable);
     } else if (congested || !suspect.rival) {
-      // A queue does not excuse the retests that met none.
-      const bool is_excused = congested && (suspect.failed_retests < 2 || suspect.rival == Cause::busy);
+      const bool is_excused = congested && (suspect.is_excused() || suspect.rival == Cause::busy);
       made.severity = is_excused ? Severity::warning : Severity::untested;
       made.cause = congested ? suspect.rival.value_or(Cause::congested) : Cause::unconfirmed;
       // A NIC's doubtful flows need no word once it is named.
@@ -341,6 +368,7 @@ class PathReview {
   std::map<LeafId, std::pair<double, int>> silence_chances_;  // their sum and count
   std::map<PortId, double> own_silence_chances_;
   std::set<PartId> cleared_;
+  std::set<LeafId> congested_;
   std::vector<bool> suspect_leaves_;
   Routes routes_before_;  // by the earlier symptoms
 };

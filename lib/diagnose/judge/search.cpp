@@ -114,7 +114,7 @@ double Search::left_unexplained(const Observation& observation, const Candidate&
 // Beyond what the other chosen parts explain.
 double Search::gain_on(Index observation, const Candidate& part) const {
   const Observation& seen = observations_[observation];
-  if (ignores_rivals_ && seen.rival) return 0;
+  if (is_ignored(observation)) return 0;
   double left = seen.surprise;
   for (Index place = first_crossed_[observation]; place < first_crossed_[observation + 1]; ++place) {
     const Candidate& other = candidates_[crossed_[place]];
@@ -123,10 +123,19 @@ double Search::gain_on(Index observation, const Candidate& part) const {
   return std::max(left - left_unexplained(seen, part), 0.0);
 }
 
+// Where poor flows are left out, so are the good flows that went with them.
+double Search::good_cost(const Candidate& part, double counted) {
+  return part.good_cost * (part.traits.least_hit_share < 1 ? counted / part.poor_count : 1);
+}
+
 double Search::gain(const Candidate& part) const {
-  double sum = -part.good_cost;
-  for (const Index observation : part.poor) sum += gain_on(observation, part);
-  return sum;
+  double sum = 0;
+  double counted = 0;
+  for (const Index observation : part.poor) {
+    sum += gain_on(observation, part);
+    if (!is_ignored(observation)) counted += observations_[observation].count;
+  }
+  return sum - good_cost(part, counted);
 }
 
 // A part that only adds to what others explain must be worth its rarity.
@@ -254,7 +263,7 @@ Suspect Search::describe(Candidate& part) {
   suspect.example = example != nullptr ? example->source : 0;
   if (attempts > 0 && suspect.excused_retests == 0) suspect.rival.reset();
   if (mildest != nullptr) evidence += dips * mildest->surprise;
-  evidence -= part.good_cost * (part.traits.least_hit_share < 1 ? counted / part.poor_count : 1);
+  evidence -= good_cost(part, counted);
   suspect.proved = attempts > 1 && suspect.failed_retests > 0 && is_beyond_luck(evidence, chances_, policy_);
 
   std::vector<Index> alternatives;

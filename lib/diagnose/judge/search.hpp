@@ -65,6 +65,9 @@ struct Suspect {
   std::vector<PartId> alternatives;  // the best explanation without it
   double margin = 0;                 // by which it beats that
   bool distinct = false;             // that margin is enough to name it
+
+  // A rival does not excuse the retests that it did not meet, and more than one of those is no mere dip.
+  bool is_excused() const { return rival && failed_retests < 2; }
 };
 
 // The count of a good result that no bad part can give.
@@ -107,6 +110,8 @@ class Search {
   double independence(const Observation& observation, const Observation* before) const;
   double left_unexplained(const Observation& observation, const Candidate& part) const;
   double gain_on(Index observation, const Candidate& part) const;
+  bool is_ignored(Index observation) const { return ignores_rivals_ && observations_[observation].rival; }
+  static double good_cost(const Candidate& part, double counted);
   double gain(const Candidate& part) const;
   bool is_needed(Index part, double gained) const;
   double choose_among(const std::vector<Index>& parts, std::vector<Index>& chosen);

@@ -172,10 +172,13 @@ class SeriesReview {
 
     if (is_named(suspect) && grades_.baselines.is_like_its_own_rail(example))
       return warn_of_uneven_rail(example, halves);
+    const bool has_record = part == Part::nic && own != grades_.poor_halves().end();
     // With two nodes, the other may be slow on all its NICs.
-    const bool peer_explains_it = parts_.are_of_two_nodes() && part == Part::nic && example.score > 0 &&
-                                  own != grades_.poor_halves().end() && !own->second.met_witness &&
-                                  !parts_.trained_low(made.port);
+    const bool peer_explains_it = parts_.are_of_two_nodes() && has_record && example.score > 0 &&
+                                  !own->second.met_witness && !parts_.trained_low(made.port);
+    // Where no second good peer was sought, a NIC that never did well is far likelier than its link to the first.
+    suspect.distinct |= !draft_.evidence.answered_questions && has_record && own->second.met_witness &&
+                        !suspect.has_good_results && draft_.flows.links_of(made.port).size() > 1;
     if (is_named(suspect) && ((suspect.distinct && !peer_explains_it) || part == Part::rail || part == Part::fabric ||
                               made.port == made.peer)) {
       for (const PortId port : made.members) within_a_named_set_.try_emplace(port, part);
@@ -266,8 +269,7 @@ class SeriesReview {
     if (!grades_.ends_are_good(example) || (grades_.series.metric == Metric::loss && suspect.failed_retests == 0))
       return;
     made.cause = suspect.rival.value_or(suspect.has_good_results ? Cause::transient : Cause::unconfirmed);
-    // Other traffic does not excuse the retests that it did not meet.
-    const bool is_open = made.cause == Cause::unconfirmed || (suspect.rival && suspect.failed_retests > 1);
+    const bool is_open = made.cause == Cause::unconfirmed || (suspect.rival && !suspect.is_excused());
     made.severity = is_open ? Severity::untested : Severity::warning;
     conclude(std::move(made), true);
   }

@@ -12,6 +12,9 @@ namespace {
 
 using State = SweptFlow::State;
 
+// The share of a good flow's bursts that a host holds up.
+constexpr double usually_poor = 0.05;
+
 // Of a flow's bursts.
 struct BurstCounts {
   int all = 0;
@@ -37,6 +40,24 @@ BurstCounts count_bursts(const FlowResult& flow, double reference_gbps, bool por
   return counts;
 }
 
+// How the flows of some sweeps began, and how those that began well went on.
+struct Controls {
+  BurstCounts later;
+  int degraded_less_good = 0;
+
+  void add(const std::vector<BurstCounts>& flows) {
+    for (const BurstCounts& flow : flows) {
+      if (flow.all == 0 || flow.stalled) continue;
+      degraded_less_good += flow.first_is_poor ? 1 : -1;
+      if (flow.first_is_poor) continue;
+      later.all += flow.all - 1, later.poor += flow.poor;
+      later.lossy += flow.lossy, later.deep += flow.deep;
+    }
+  }
+  // A few short bursts escape a lossy NIC too, so a good minority must show that it stays good.
+  bool show_good_flows() const { return degraded_less_good <= 0 || (later.all > 0 && 4 * later.poor <= later.all); }
+};
+
 // What the flows of one sweep show about luck. The good ones that took turns with the suspects met the same hosts and
 // the same traffic.
 struct Luck {
@@ -46,23 +67,23 @@ struct Luck {
   double of_silence = 0;        // where packets are being lost, so may a flow's first be
   bool slowness_lasts = false;  // in the flows that were repeated, so it is believed of the others
 
-  explicit Luck(const std::vector<BurstCounts>& flows) {
-    BurstCounts controls;
+  Luck(const std::vector<BurstCounts>& flows, const Controls& of_link) {
     int lasted_less_recovered = 0;
     double loaded = 0;
     for (const BurstCounts& flow : flows) {
       loaded += flow.all > 0 ? 1 : 0;
       of_silence += flow.lossy > 0 || (flow.poor > 1 && flow.poor < flow.all) ? 0.25 : 0;
-      if (flow.all < 2) continue;
-      if (flow.first_is_poor) lasted_less_recovered += flow.poor == flow.all ? 1 : -1;
-      if (flow.first_is_poor) continue;
-      controls.all += flow.all - 1, controls.poor += flow.poor;
-      controls.lossy += flow.lossy, controls.deep += flow.deep;
+      if (flow.all > 1 && flow.first_is_poor) lasted_less_recovered += flow.poor == flow.all ? 1 : -1;
     }
-    const auto chance = [&](int count, double usual) { return (count + 2 * usual) / (controls.all + 2); };
-    of_a_poor_burst = chance(controls.poor, 0.05);
-    of_a_lossy_burst = chance(controls.lossy, 0.01);
-    of_a_deep_burst = chance(controls.deep, 0.0125);
+    Controls own;
+    own.add(flows);
+    const auto chance = [&](int BurstCounts::*count, double usual) {
+      const auto among = [&](const BurstCounts& some) { return (some.*count + 2 * usual) / (some.all + 2); };
+      return std::max(among(own.later), among(of_link.later));
+    };
+    of_a_poor_burst = chance(&BurstCounts::poor, usually_poor);
+    of_a_lossy_burst = chance(&BurstCounts::lossy, 0.01);
+    of_a_deep_burst = chance(&BurstCounts::deep, 0.0125);
     of_silence /= std::max(loaded, 1.0);
     slowness_lasts = lasted_less_recovered > 0;
   }
@@ -96,34 +117,20 @@ void note_levels(const std::vector<FlowResult>& results, bool port_lost, SweepRe
   sweep.longest_delay_us = quantile(delays_us, 1);
 }
 
-}  // namespace
-
-void Sweeps::add(std::uint32_t trial, const Link& link) {
-  const Measurement& made = evidence_.trials[trial].measurement;
-  const Outcome& outcome = evidence_.trials[trial].outcome;
-  const std::vector<FlowResult>& results = outcome.flow_results;
-  if (results.empty()) return;
-  std::vector<std::uint32_t>& earlier = by_link_[link.key()];
-  const bool had_poor_flows =
-      std::any_of(earlier.begin(), earlier.end(), [&](auto each) { return all_[each].poor_count > 0; });
-  earlier.push_back(all_.size());
-  SweepResult& sweep =
-      all_.emplace_back(SweepResult{trial, link, had_poor_flows && made.retest && made.purpose == Purpose::path});
-  const bool port_lost = made.transport != Transport::tcp && loses_packets(outcome);
-  note_levels(results, port_lost, sweep);
-  sweep.busy = std::max(outcome.client.foreign_gbps, outcome.server.foreign_gbps) >
-               evidence_.policy.busy_share * sweep.reference_gbps;
-  std::vector<BurstCounts> counts(results.size());
-  std::transform(results.begin(), results.end(), counts.begin(), [&](const FlowResult& flow) {
-    return count_bursts(flow, sweep.reference_gbps, port_lost, evidence_.policy);
-  });
-  sweep.loaded_count = std::count_if(counts.begin(), counts.end(), [](auto& flow) { return flow.all > 0; });
-  // What nearly every flow suffers, or the good ones too when they are repeated, is the NICs' own.
-  const auto unharmed =
-      std::count_if(counts.begin(), counts.end(), [](auto& flow) { return flow.all > 0 && !flow.first_is_poor; });
-  const Luck luck(counts);
+void grade_flows(const std::vector<FlowResult>& results, const std::vector<BurstCounts>& counts,
+                 const Controls& of_link, bool loss_is_a_paths, SweepResult& sweep) {
+  Luck luck(counts, of_link);
+  if (loss_is_a_paths) luck.of_a_lossy_burst = usually_poor;
+  const auto count = [&](auto holds) { return std::count_if(counts.begin(), counts.end(), holds); };
+  sweep.loaded_count = count([](auto& flow) { return flow.all > 0; });
+  const auto unharmed = count([](auto& flow) { return flow.all > 0 && !flow.first_is_poor; });
   sweep.silence_chance = luck.of_silence;
-  sweep.tells_flows_apart = 8 * unharmed >= sweep.loaded_count && luck.of_a_lossy_burst < 0.2;
+  // What nearly every flow suffers, or the good ones too when they are repeated, is the NICs' own.
+  sweep.tells_flows_apart =
+      8 * unharmed >= sweep.loaded_count && luck.of_a_lossy_burst < 0.2 && of_link.show_good_flows();
+  sweep.flows.clear();
+  sweep.poor_count = 0;
+  sweep.free_of = {};
   for (std::size_t index = 0; index < results.size(); ++index) {
     const SweptFlow& flow = sweep.flows.emplace_back(
         sweep.tells_flows_apart ? grade(results[index], counts[index], luck) : SweptFlow{State::unclear});
@@ -135,6 +142,59 @@ void Sweeps::add(std::uint32_t trial, const Link& link) {
   // If its failures accuse nothing, the rest must clear nothing.
   if (!sweep.tells_flows_apart && (sweep.free_of[0] < results.size() || sweep.free_of[1] < sweep.loaded_count))
     sweep.free_of = {};
+}
+
+bool port_lost_packets(const Trial& trial) {
+  return trial.measurement.transport != Transport::tcp && loses_packets(trial.outcome);
+}
+
+}  // namespace
+
+void Sweeps::add(std::uint32_t trial, const Link& link, bool nics_lose_nothing) {
+  const Measurement& made = evidence_.trials[trial].measurement;
+  const Outcome& outcome = evidence_.trials[trial].outcome;
+  if (outcome.flow_results.empty()) return;
+  std::vector<std::uint32_t>& of_link = by_link_[link.key()];
+  const bool had_poor_flows =
+      std::any_of(of_link.begin(), of_link.end(), [&](auto each) { return all_[each].poor_count > 0; });
+  of_link.push_back(all_.size());
+  SweepResult& sweep =
+      all_.emplace_back(SweepResult{trial, link, had_poor_flows && made.retest && made.purpose == Purpose::path});
+  note_levels(outcome.flow_results, port_lost_packets(evidence_.trials[trial]), sweep);
+  sweep.busy = std::max(outcome.client.foreign_gbps, outcome.server.foreign_gbps) >
+               evidence_.policy.busy_share * sweep.reference_gbps;
+  grade_link(of_link, nics_lose_nothing);
+}
+
+void Sweeps::clear_nics(const Link& link) {
+  const std::vector<std::uint32_t>& sweeps = of(link);
+  if (std::any_of(sweeps.begin(), sweeps.end(),
+                  [&](auto each) { return port_lost_packets(evidence_.trials[all_[each].trial]); }))
+    grade_link(sweeps, true);
+}
+
+void Sweeps::grade_link(const std::vector<std::uint32_t>& sweeps, bool nics_lose_nothing) {
+  std::vector<std::vector<BurstCounts>> counts;
+  Controls controls;
+  for (const std::uint32_t index : sweeps) {
+    const Trial& trial = evidence_.trials[all_[index].trial];
+    const bool port_lost = port_lost_packets(trial);
+    counts.emplace_back().reserve(trial.outcome.flow_results.size());
+    for (const FlowResult& flow : trial.outcome.flow_results)
+      counts.back().push_back(count_bursts(flow, all_[index].reference_gbps, port_lost, evidence_.policy));
+    // One sweep's few controls may all escape a lossy NIC. Without retests to show that, the other sweeps must.
+    if (!evidence_.answered_questions) controls.add(counts.back());
+  }
+  for (std::size_t place = 0; place < sweeps.size(); ++place) {
+    SweepResult& sweep = all_[sweeps[place]];
+    const Trial& trial = evidence_.trials[sweep.trial];
+    // TCP also sends again for a busy host, but an RDMA port counts only what was lost. If that accounts for the slow
+    // bursts, a control that had one is on the bad path too, and had only escaped at first.
+    const int lossy = std::accumulate(counts[place].begin(), counts[place].end(), 0,
+                                      [](int sum, auto& flow) { return sum + flow.lossy; });
+    const bool loss_is_a_paths = nics_lose_nothing && port_lost_packets(trial) && loss_events(trial.outcome) >= lossy;
+    grade_flows(trial.outcome.flow_results, counts[place], controls, loss_is_a_paths, sweep);
+  }
 }
 
 const std::vector<std::uint32_t>& Sweeps::of(const Link& link) const {

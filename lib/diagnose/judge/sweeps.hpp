@@ -42,7 +42,9 @@ struct SweepResult {
 class Sweeps {
  public:
   explicit Sweeps(const RunRecord& evidence) : evidence_(evidence) {}
-  void add(std::uint32_t trial, const Link& link);
+  void add(std::uint32_t trial, const Link& link, bool nics_lose_nothing);
+  // Both NICs have now run without loss, so what the link's sweeps lost was not their doing.
+  void clear_nics(const Link& link);
 
   const std::vector<SweepResult>& all() const { return all_; }
   // Indexes into those.
@@ -52,6 +54,8 @@ class Sweeps {
   bool on_good_flows(const Trial& trial, const Link& link) const;
 
  private:
+  void grade_link(const std::vector<std::uint32_t>& sweeps, bool nics_lose_nothing);
+
   const RunRecord& evidence_;
   std::vector<SweepResult> all_;
   std::unordered_map<std::uint64_t, std::vector<std::uint32_t>> by_link_;

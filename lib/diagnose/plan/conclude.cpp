@@ -61,7 +61,6 @@ void mark_matching(Probe& probe) {
 void separate_checks(RunRecord& run, const std::vector<std::uint32_t>& dead_links) {
   std::vector<bool> shown(run.trials.size());
   for (const std::uint32_t index : dead_links) shown[index] = true;
-  const auto is_check = [](const Trial& trial) { return trial.measurement.is_check(); };
   run.checks.reserve(std::count_if(run.trials.begin(), run.trials.end(), is_check));
   std::size_t kept = 0;
   for (std::size_t index = 0; index < run.trials.size(); ++index) {
@@ -176,7 +175,7 @@ std::vector<Trial> trials_with_checks(const RunRecord& run) {
   std::vector<const Trial*> order;
   for (const Trial& check : run.checks) order.push_back(&check);
   for (const Trial& trial : run.trials) {
-    if (!trial.measurement.is_check()) order.push_back(&trial);
+    if (!is_check(trial)) order.push_back(&trial);
   }
   std::stable_sort(order.begin(), order.end(), [](auto* a, auto* b) { return a->round < b->round; });
   std::vector<Trial> all;

@@ -45,7 +45,6 @@ class ProbeRun {
     });
     evidence_.interrupted |= stopped != trials.end();
     trials.erase(stopped, trials.end());
-    const auto is_check = [](const Trial& trial) { return trial.measurement.is_check(); };
     if (!std::is_partitioned(trials.begin() + first, trials.end(), is_check))
       std::stable_partition(trials.begin() + first, trials.end(), is_check);
     for (Trial& trial : std::span(trials).subspan(first)) trial.round = evidence_.rounds;

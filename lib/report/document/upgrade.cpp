@@ -39,6 +39,7 @@ void upgrade(RunRecord& run, Keep keep, bool has_settings, std::string_view orig
   const auto has_standing = [](const Inventory& node) { return node.standing.has_value(); };
   if (std::none_of(run.nodes.begin(), run.nodes.end(), has_standing)) mark_nodes_to_avoid(run);
   add_clock_times(run);
+  run.answered_questions = run.version != "1.0.0" && run.version != "1.1.0";
   if (keep == Keep::whole && !run.complete) upgrade_for_the_judge(run, has_settings, origin);
 }
 

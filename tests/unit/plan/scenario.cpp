@@ -1,6 +1,7 @@
 #include "scenario.hpp"
 
 #include <cmath>
+#include <set>
 
 namespace rdma_probe::plan {
 namespace {
@@ -116,6 +117,9 @@ Scenario draw_scenario(std::uint32_t seed, Stage stage) {
   for (std::uint32_t left = draws.below(6); left > 0; --left) {
     const Fault fault = draw_fault(draws, stage, scenario);
     const auto same_part = [&](const Fault& each) {
+      // A spine's fault is one of all its cables.
+      if (std::set{each.place, fault.place} == std::set{Place::spine, Place::cable})
+        return each.rail == fault.rail && each.other == fault.other;
       return each.place == fault.place && each.at == fault.at && each.other == fault.other &&
              (each.rail == fault.rail || fault.place == Place::node);
     };

@@ -141,7 +141,7 @@ TEST_CASE("two bad cables are two findings, and a dead spine is one") {
 }
 
 TEST_CASE("a cable that loses 2% is found under a leaf with one of the job's nodes") {
-  for (unsigned seed = 0; seed < 20; ++seed) {
+  for (unsigned seed = 0; seed < 100; ++seed) {
     SimulatedFabric fabric =
         under_leaves(4, 1, true, seed % 2 == 0 ? Addressing::routed_tcp : Addressing::routed, seed);
     fabric.paths.cables[{0, 2, 1}].loss = 0.02;
