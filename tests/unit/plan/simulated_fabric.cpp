@@ -18,6 +18,10 @@ constexpr double rate_without_a_figure_gbps = 0.04;
 constexpr double window_s = 0.5;
 constexpr double queue_us = 500;
 
+std::uint64_t lost_packets(double share, double gbps) {
+  return static_cast<std::uint64_t>(share * gbps * 1e9 / 8 * window_s / 4096);
+}
+
 NicAddress address_for(Addressing addressing, std::uint32_t node, std::uint32_t rail) {
   switch (addressing) {
     case Addressing::infiniband:
@@ -141,8 +145,7 @@ void SimulatedFabric::measure_bandwidth(const Measurement& measurement, bool gpu
   const double sender_noise = real_noise ? real_noise_now(from) : std::max(0.1, 1 + noise * gaussian());
   outcome.bandwidth_gbps = gbps * (real_noise ? std::min(sender_noise, real_noise_now(to)) : sender_noise);
   if (const double loss = truth[from.node][from.nic].send_loss; loss > 0) {
-    (pulls ? outcome.server : outcome.client).counters["packet_seq_err"] =
-        static_cast<std::uint64_t>(loss * gbps * 1e9 / 8 * window_s / 4096);
+    (pulls ? outcome.server : outcome.client).counters["packet_seq_err"] = lost_packets(loss, gbps);
   }
 }
 
@@ -188,6 +191,11 @@ void SimulatedFabric::follow_paths(const Measurement& measurement, bool has_comp
   }
   const CableTruth met = paths.worst_path(measurement, ends, outcome.flows);
   if (outcome.bandwidth_gbps) *outcome.bandwidth_gbps *= met.share / (1 + 20 * met.loss);
+  // A sender counts what it sends again, wherever that was lost.
+  if (outcome.bandwidth_gbps && met.loss > 0) {
+    outcome.client.counters["packet_seq_err"] +=
+        lost_packets(met.loss / static_cast<double>(outcome.flows.labels.size()), *outcome.bandwidth_gbps);
+  }
   if (!met.dead && !(met.small_mtu && outcome.bandwidth_gbps)) return;
   fail(outcome, met.dead ? FailureKind::unreachable : FailureKind::broken, {}, "no answer");
 }
