@@ -226,6 +226,27 @@ class PathReview {
     });
   }
 
+  // A leaf's bad cable meets its flows to every peer, so retests that found none must be within luck of the others.
+  bool spares_some_peer(const Suspect& suspect) const {
+    const auto symptom = static_cast<std::size_t>(symptom_);
+    const auto is_retest = [&](const SweepResult& sweep) {
+      return draft_.evidence.trials[sweep.trial].measurement.retest && !sweep.repeats;
+    };
+    double poor = 0;
+    double beside_poor = 0;
+    for (const std::uint32_t source : suspect.sources) {
+      if (!is_retest(sweep_of(source))) continue;
+      poor += static_cast<double>(poor_[source].size());
+      beside_poor += sweep_of(source).free_of[symptom];
+    }
+    double clean = 0;
+    for (const SweepResult& sweep : sweeps_) {
+      if (is_retest(sweep) && is_clean(sweep) && tries_every_spine(sweep, suspect.part.index))
+        visit_parts(sweep.link, [&](PartId id) { clean += id == suspect.part ? sweep.free_of[symptom] : 0; });
+    }
+    return poor > 0 && is_beyond_luck(clean * poor / (poor + beside_poor), 1, draft_.evidence.policy);
+  }
+
   // How many of a part's flows are poor differs from peer to peer, so that alone does not tell it from the one or two
   // leaves with which it has done badly. One of those must have done well with another. Other suspects do not count.
   void doubt_with_few_peers(Suspect& suspect) const {
@@ -238,9 +259,12 @@ class PathReview {
     std::set<LeafId> peers = all_peers;
     std::erase_if(peers, [&](LeafId each) { return suspect_leaves_[each]; });
     const auto is_cleared = [&](LeafId peer) { return did_well_without(peer, own); };
-    if (!suspect.distinct || suspect.part.kind == spine || peers.size() > 2 || all_peers.contains(own) ||
-        (suspect.part.kind == uplinks ? std::any_of(peers.begin(), peers.end(), is_cleared) : peers.size() > 1))
-      return;
+    if (!suspect.distinct || suspect.part.kind == spine || all_peers.contains(own)) return;
+    const bool stands_out =
+        suspect.part.kind == uplinks
+            ? (peers.size() > 2 || std::any_of(peers.begin(), peers.end(), is_cleared)) && !spares_some_peer(suspect)
+            : peers.size() > 1;
+    if (stands_out) return;
     suspect.distinct = false;
     suspect.alternatives.clear();
     for (const LeafId peer : peers.empty() ? all_peers : peers) suspect.alternatives.push_back({uplinks, peer});

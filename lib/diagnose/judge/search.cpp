@@ -199,9 +199,23 @@ double Search::best_without(Candidate& part, std::vector<Index>& alternatives) {
 }
 
 // A good NIC between two bad ones may have been chosen before them.
-void Search::drop_needless(std::vector<Index>& chosen) {
-  std::erase_if(chosen,
-                [&](Index index) { return !(candidates_[index].chosen = is_needed(index, gain(candidates_[index]))); });
+bool Search::drop_needless(std::vector<Index>& chosen) {
+  return std::erase_if(chosen, [&](Index index) {
+           return !(candidates_[index].chosen = is_needed(index, gain(candidates_[index])));
+         }) > 0;
+}
+
+// A part that is dropped may have hidden a smaller fault, so the others are offered again.
+void Search::choose_all(std::vector<Index>& chosen) {
+  constexpr int most_tries = 3;
+  for (int tries = 0; tries < most_tries; ++tries) {
+    std::vector<Index> open;
+    for (Index index = 0; index < candidates_.size(); ++index) {
+      if (candidates_[index].possible && !candidates_[index].chosen) open.push_back(index);
+    }
+    choose_among(open, chosen);
+    if (!drop_needless(chosen)) return;
+  }
 }
 
 // The part that explained most by itself may do worse than a few others together.
@@ -278,15 +292,10 @@ Suspect Search::describe(Candidate& part) {
 std::vector<Suspect> Search::explain() {
   constexpr int most_swaps = 4;
   first_crossed_.push_back(crossed_.size());
-  std::vector<Index> possible;
-  for (Index index = 0; index < candidates_.size(); ++index) {
-    weigh(candidates_[index]);
-    if (candidates_[index].possible) possible.push_back(index);
-  }
+  for (Candidate& candidate : candidates_) weigh(candidate);
   std::vector<Index> chosen;
-  choose_among(possible, chosen);
-  drop_needless(chosen);
-  for (int swaps = 0; swaps < most_swaps && swap_for_better(chosen); ++swaps) drop_needless(chosen);
+  choose_all(chosen);
+  for (int swaps = 0; swaps < most_swaps && swap_for_better(chosen); ++swaps) choose_all(chosen);
   const auto rank = [&](Index index) {
     const Candidate& part = candidates_[index];
     return std::tuple(part.traits.family, -part.traits.size, part.id);

@@ -116,7 +116,8 @@ class Search {
   bool is_needed(Index part, double gained) const;
   double choose_among(const std::vector<Index>& parts, std::vector<Index>& chosen);
   double best_without(Candidate& part, std::vector<Index>& alternatives);
-  void drop_needless(std::vector<Index>& chosen);
+  bool drop_needless(std::vector<Index>& chosen);
+  void choose_all(std::vector<Index>& chosen);
   bool swap_for_better(std::vector<Index>& chosen);
   Suspect describe(Candidate& part);
 

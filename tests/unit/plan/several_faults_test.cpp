@@ -1,5 +1,7 @@
 // Faults beside each other, beside other jobs, and between switches.
 
+#include <set>
+
 #include "base/text.hpp"
 #include "simulated_fabric.hpp"
 #include "support/catch.hpp"
@@ -138,6 +140,19 @@ TEST_CASE("two bad cables are two findings, and a dead spine is one") {
   fabric.paths.cables.clear();
   for (std::uint32_t leaf = 0; leaf < 6; ++leaf) fabric.paths.cables[{0, leaf, 3}].dead = true;
   CHECK(summaries(fabric.assess().findings) == Lines{"switch unreachable n[0-23]"});
+}
+
+TEST_CASE("two slow cables, which at first look like the spines' fault, do not hide a lossy one") {
+  for (unsigned seed = 0; seed < 5; ++seed) {
+    SimulatedFabric fabric = under_leaves(30, 32, true, Addressing::routed_tcp, seed);
+    fabric.paths.spines = 8;
+    const CableTruth slow{.share = 0.2, .direction = Direction::send};
+    fabric.paths.cables = {{{0, 0, 1}, slow}, {{0, 4, 1}, {.loss = 0.02}}, {{0, 8, 5}, slow}};
+    std::set<std::string> leaves;
+    for (const Finding& finding : fabric.assess().findings) leaves.insert(finding.switch_name.value_or(""));
+    CAPTURE(seed);
+    CHECK(leaves == std::set<std::string>{"leaf0", "leaf4", "leaf8"});
+  }
 }
 
 TEST_CASE("a cable that loses 2% is found under a leaf with one of the job's nodes") {
