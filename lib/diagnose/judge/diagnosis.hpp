@@ -16,6 +16,7 @@ struct Questions {
     double due_s = 0;             // a result before then would add little
     bool needs_new_peer = false;  // and nothing else will do
     bool wants_new_peer = false;
+    PortId avoided = no_port;  // their link is the suspect
   };
   struct OfLink {
     Flow flow;

@@ -101,13 +101,14 @@ class SeriesReview {
     all.pop_back();
   }
 
-  void ask(HalfId half, bool needs_new_peer) {
+  void ask(HalfId half, bool needs_new_peer, PortId avoided = no_port) {
     const HalfRecord& record = grades_.poor_halves().at(half);
     if (record.retests >= policy_.max_retests || record.excused_retests >= most_excused_retests ||
         draft_.flows.lost(port_of(half)))
       return;
     const auto entry = asked_.try_emplace(half, Questions::OfHalf{half, record.retests, 0, true}).first;
-    entry->second.wants_new_peer |= needs_new_peer || record.rival.has_value();
+    entry->second.wants_new_peer |= needs_new_peer || avoided != no_port || record.rival.has_value();
+    if (avoided != no_port) entry->second.avoided = avoided;
     if (needs_new_peer) return;
     entry->second.needs_new_peer = false;
     entry->second.due_s = next_due_s(record.first_s, record.last_s, policy_);
@@ -233,7 +234,7 @@ class SeriesReview {
     for (const HalfId half : {failure.from, failure.to}) {
       const std::vector<std::uint32_t>& good = grades_.poor_halves().at(half).good_retests;
       const auto next = std::upper_bound(good.begin(), good.end(), failure.trial);
-      if (next == good.end()) ask(half, true), ask(half, false), latest.reset();
+      if (next == good.end()) ask(half, false, port_of(failure.other(half))), latest.reset();
       if (latest) latest = std::max(*latest, *next);
     }
     return latest;

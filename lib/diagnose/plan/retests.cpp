@@ -206,7 +206,7 @@ class Retests::OfSeries {
     std::uint32_t seen = 0;
     const auto consider = [&](PortId peer) {
       const HalfId other = series_.opposite(question.half, peer);
-      if (!now_.is_usable(peer) && peer != port && !asked_.contains(other)) return false;
+      if (peer == question.avoided || (!now_.is_usable(peer) && peer != port && !asked_.contains(other))) return false;
       if (++seen > 2 * near_places && chosen != no_port && least.route == Route::clear &&
           !is_witness(other, question.half))
         return false;

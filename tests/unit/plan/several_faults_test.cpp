@@ -26,6 +26,12 @@ TEST_CASE("a dead link is named beside a slow NIC on either rail") {
         Lines{"link unreachable n2 nic0 n3 nic0", fmt::format("nic slow n7 nic{} send", rail)});
 }
 
+TEST_CASE("a slow link is named although its NICs have no other peer on their leaf") {
+  SimulatedFabric fabric = under_leaves(4, 2, true, Addressing::routed);
+  fabric.links[{{2, 0}, {3, 0}}] = 0.25;
+  CHECK(summaries(fabric.assess().findings) == Lines{"link slow n2 nic0 n3 nic0 send"});
+}
+
 TEST_CASE("on one network, two dead parts between the same nodes are not taken for another order of cables") {
   SimulatedFabric fabric(10, 4, Addressing::flat);
   fabric.links[{{5, 2}, {6, 2}}] = fabric.links[{{6, 2}, {5, 2}}] = 0;

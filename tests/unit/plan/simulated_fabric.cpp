@@ -128,14 +128,17 @@ double SimulatedFabric::capacity_gbps(NicRef ref, bool sending) {
 void SimulatedFabric::measure_bandwidth(const Measurement& measurement, bool gpu_memory, Outcome& outcome) {
   const auto [from, to] = sender_and_receiver(measurement);
   const bool pulls = from == measurement.server && from != to;
-  const auto other_traffic = [&](NicRef ref, EndFacts& facts) {
+  // A slow NIC holds the other traffic back too.
+  const auto room_gbps = [&](NicRef ref, bool sending, EndFacts& facts) {
     const NicTruth& own = truth[ref.node][ref.nic];
-    const double gbps = own.foreign_gbps > 0 && uniform() < own.foreign_chance ? own.foreign_gbps : 0;
+    const double capacity = capacity_gbps(ref, sending);
+    const double wanted = own.foreign_gbps > 0 && uniform() < own.foreign_chance ? own.foreign_gbps : 0;
+    const double gbps = wanted * (sending ? own.send_share : own.receive_share);
     facts.traffic = {.watched_s = window_s, .port_bytes = static_cast<std::uint64_t>(gbps * 1e9 / 8 * window_s)};
-    return gbps;
+    return capacity - gbps;
   };
-  double gbps = capacity_gbps(from, true) - other_traffic(from, pulls ? outcome.server : outcome.client);
-  gbps = std::min(gbps, capacity_gbps(to, false) - other_traffic(to, pulls ? outcome.client : outcome.server));
+  double gbps = room_gbps(from, true, pulls ? outcome.server : outcome.client);
+  gbps = std::min(gbps, room_gbps(to, false, pulls ? outcome.client : outcome.server));
   if (one_qp_share < 1) {
     gbps =
         std::min(gbps, node::line_rate_gbps(nic(from.node, from.nic)).value_or(gbps) * one_qp_share * measurement.qps);
