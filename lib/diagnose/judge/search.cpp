@@ -177,7 +177,7 @@ double Search::choose_among(const std::vector<Index>& parts, std::vector<Index>&
 }
 
 // Gives the margin by which the part beats its alternatives, and leaves the choice as it was.
-double Search::best_without(Candidate& part, std::vector<Index>& alternatives) {
+double Search::best_without(Candidate& part, std::vector<Index>& alternatives, bool with_inner_parts) {
   const bool is_a_doubtful_set =
       part.traits.least_members > 1 && part.traits.least_hit_share == 1 && part.good_count > 0;
   std::vector<Index> others;
@@ -185,7 +185,8 @@ double Search::best_without(Candidate& part, std::vector<Index>& alternatives) {
     for (Index place = first_crossed_[observation]; place < first_crossed_[observation + 1]; ++place) {
       const Candidate& other = candidates_[crossed_[place]];
       const bool nested = other.traits.family == part.traits.family && other.traits.size != part.traits.size;
-      if (other.possible && !other.chosen && (!nested || is_a_doubtful_set)) others.push_back(crossed_[place]);
+      const bool competes = !nested || is_a_doubtful_set || (with_inner_parts && lies_within(other, part));
+      if (other.possible && !other.chosen && competes) others.push_back(crossed_[place]);
     }
   }
   std::sort(others.begin(), others.end());
@@ -218,12 +219,16 @@ void Search::choose_all(std::vector<Index>& chosen) {
   }
 }
 
-// The part that explained most by itself may do worse than a few others together.
+// The part that explained most by itself may do worse than a few others together. A set that is left with one member's
+// results gives way to that member.
 bool Search::swap_for_better(std::vector<Index>& chosen) {
   bool swapped = false;
   for (const Index index : std::vector(chosen)) {
     std::vector<Index> others;
-    if (best_without(candidates_[index], others) > -least_gain || others.empty()) continue;
+    const double margin = best_without(candidates_[index], others, true);
+    const auto inner = std::count_if(others.begin(), others.end(),
+                                     [&](Index other) { return lies_within(candidates_[other], candidates_[index]); });
+    if (others.empty() || inner > 1 || margin > (inner == 1 ? least_gain : -least_gain)) continue;
     candidates_[index].chosen = false;
     for (const Index other : others) candidates_[other].chosen = true;
     chosen.insert(chosen.end(), others.begin(), others.end());
@@ -282,7 +287,7 @@ Suspect Search::describe(Candidate& part) {
 
   std::vector<Index> alternatives;
   ignores_rivals_ = suspect.proved;
-  suspect.margin = best_without(part, alternatives);
+  suspect.margin = best_without(part, alternatives, false);
   ignores_rivals_ = false;
   suspect.distinct = alternatives.empty() || is_beyond_luck(suspect.margin, 1, policy_);
   for (const Index index : alternatives) suspect.alternatives.push_back(candidates_[index].id);

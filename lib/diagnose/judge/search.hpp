@@ -115,7 +115,11 @@ class Search {
   double gain(const Candidate& part) const;
   bool is_needed(Index part, double gained) const;
   double choose_among(const std::vector<Index>& parts, std::vector<Index>& chosen);
-  double best_without(Candidate& part, std::vector<Index>& alternatives);
+  // Of two parts that one observation crosses.
+  static bool lies_within(const Candidate& part, const Candidate& other) {
+    return part.traits.family == other.traits.family && part.traits.size < other.traits.size;
+  }
+  double best_without(Candidate& part, std::vector<Index>& alternatives, bool with_inner_parts);
   bool drop_needless(std::vector<Index>& chosen);
   void choose_all(std::vector<Index>& chosen);
   bool swap_for_better(std::vector<Index>& chosen);

@@ -32,6 +32,14 @@ TEST_CASE("a slow link is named although its NICs have no other peer on their le
   CHECK(summaries(fabric.assess().findings) == Lines{"link slow n2 nic0 n3 nic0 send"});
 }
 
+TEST_CASE("both NICs of a node are named in a few retests where one is slower than the other") {
+  SimulatedFabric fabric(16, 2);
+  fabric.truth[6][0].send_share = 0.15;
+  fabric.truth[6][1].send_share = 0.4;
+  CHECK(summaries(fabric.assess().findings) == Lines{"nic slow n6 nic0 send", "nic slow n6 nic1 send"});
+  CHECK(fabric.elapsed_s < 10);
+}
+
 TEST_CASE("on one network, two dead parts between the same nodes are not taken for another order of cables") {
   SimulatedFabric fabric(10, 4, Addressing::flat);
   fabric.links[{{5, 2}, {6, 2}}] = fabric.links[{{6, 2}, {5, 2}}] = 0;
