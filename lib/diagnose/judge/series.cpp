@@ -7,10 +7,14 @@
 namespace rdma_probe::judge {
 namespace {
 
-// Other traffic may stop, so a suspect with a rival gets a few more tries.
-constexpr std::uint32_t most_excused_retests = 3;
 // With two, both links might be bad.
 constexpr std::size_t peers_to_be_sure = 3;
+
+// Other traffic may stop, so a suspect with a rival gets a few more tries. It gets all of them while most are
+// undisturbed.
+bool is_hidden_by_a_rival(std::uint32_t excused_retests, std::uint32_t failed_retests) {
+  return excused_retests >= std::max(3U, failed_retests);
+}
 
 // Results soon after each other say little more than one, so retests come ever further apart.
 double next_due_s(double first_s, double last_s, const Policy& policy) {
@@ -56,7 +60,7 @@ class SeriesReview {
   bool is_named(const Suspect& suspect) const { return suspect.proved || misses_bound(suspect); }
   bool needs_proof(const Suspect& suspect) const {
     return !suspect.proved && !(misses_bound(suspect) && suspect.failed_retests >= 2) &&
-           suspect.excused_retests < most_excused_retests &&
+           !is_hidden_by_a_rival(suspect.excused_retests, suspect.failed_retests) &&
            suspect.failed_retests + suspect.excused_retests <
                policy_.max_retests * std::max<double>(suspect.members.size(), 1);
   }
@@ -103,7 +107,7 @@ class SeriesReview {
 
   void ask(HalfId half, bool needs_new_peer, PortId avoided = no_port) {
     const HalfRecord& record = grades_.poor_halves().at(half);
-    if (record.retests >= policy_.max_retests || record.excused_retests >= most_excused_retests ||
+    if (record.retests >= policy_.max_retests || is_hidden_by_a_rival(record.excused_retests, record.failed_retests) ||
         draft_.flows.lost(port_of(half)))
       return;
     const auto entry = asked_.try_emplace(half, Questions::OfHalf{half, record.retests, 0, true}).first;
@@ -249,8 +253,10 @@ class SeriesReview {
                              example.score > 0 && grades_.ends_are_good(example);
     const std::optional<std::uint32_t> must_fail_after = may_be_dips ? check_ends(suspect) : 0;
     suspect.proved &= must_fail_after && flow_of(suspect.sources.back()).trial >= must_fail_after;
-    const bool repeat =
-        must_fail_after && needs_proof(suspect) && (is_reach() || routes_before_.of(link) == Route::clear);
+    // An end that has never done well is retested with all its peers, which the link's own retests would crowd out.
+    const bool awaits_its_ends = retests > 0 && example.score > 0 && !grades_.ends_are_good(example);
+    const bool repeat = must_fail_after && !awaits_its_ends && needs_proof(suspect) &&
+                        (is_reach() || routes_before_.of(link) == Route::clear);
     if (repeat || (suspect.proved && (part == Part::link || !suspect.distinct))) {
       const Flow& asked = flow_of(suspect.sources[retests * 7 % suspect.sources.size()]);
       const HalfRecord& from = grades_.poor_halves().at(asked.from);
