@@ -14,7 +14,7 @@ def test_devices_and_node_lines_from_a_one_core_step(guests):
     devices = json.loads(in_one_core_step(guests, "rdma-probe", "devices", "--json"))["devices"]
     assert [(port["name"], port["netdev"], port["numa_node"], port["gid"], port["gid_type"]) for port in devices] == [
         (f"rxe{rail}", f"rail{rail}", rail - 1, guests.address("n1", rail), "roce-v2") for rail in (1, 2)]
-    verbs = guests.on("n1", "ibv_devinfo -v -d rxe1").stdout
+    verbs = in_one_core_step(guests, "ibv_devinfo", "-v", "-d", "rxe1")
     first = devices[0]
     assert f"GID[{first['gid_index']:3}]:\t\t::ffff:{first['gid']}" in verbs
     assert f"active_mtu:\t\t{first['mtu_bytes']} " in verbs

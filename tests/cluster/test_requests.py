@@ -11,7 +11,7 @@ from batching import CHECK, submit
 from lab import USER
 from lab.build import CHECKOUT
 from lab.errors import wait_until
-from lab.systemd import systemd_with
+from lab.systemd import JOURNAL, systemd_with
 from patrolling import OURS
 from probing import eventually
 
@@ -91,6 +91,26 @@ def test_the_manuals_commands_set_up_the_services(listening):
         eventually(lambda: 'node_drained{node="n2"} 1' in
                    systemd.run("cat", "/var/lib/prometheus/node-exporter/fabric.prom").stdout, "the metric")
     assert site.drains() == {"n2": DEAD}
+
+
+@pytest.mark.slow
+def test_the_manuals_commands_find_our_lines_in_a_real_journal(listening):
+    site, lab = listening, listening.lab
+    pages = "".join(page.read_text() for page in sorted(CHECKOUT.glob("docs/*.md")))
+    of_the_requests, of_the_hooks = re.findall(r"journalctl -[^`\n]*", pages)
+    units = site.shipped_units("--drain") | JOURNAL
+    units["rdma-probe-requests.service.d/lab.conf"] += "StandardOutput=journal\n"
+    lab.cut("n2", 1)
+    with systemd_with(lab, units) as systemd:
+        assert systemd.run("systemctl", "start", "systemd-journald", "rdma-probe-requests.path").returncode == 0
+        assert lab.run(["srun", "-w", "n1,n2", *CHECK], USER).returncode == 1
+        wait_until(lambda: bool(site.drains()), 180, lambda: systemd.run("journalctl").stdout)
+        eventually(lambda: re.search(r"(?s)job \d+.*drain", systemd.run("sh", "-c", of_the_requests).stdout),
+                   "the request and the drain")
+        for hook in ("prolog", "epilog"):
+            systemd.run(f"{lab.prefix}/sbin/rdma-probe-{hook}")
+            eventually(lambda: re.search(rf"rdma-probe-{hook}\[\d+\]: .*SLURM_JOB_ID",
+                                         systemd.run("sh", "-c", of_the_hooks).stdout), f"the {hook}'s complaint")
 
 
 @pytest.mark.slow

@@ -11,6 +11,13 @@ from .errors import wait_until
 # What every service and timer depends on by default.
 TARGETS = ("sysinit", "basic", "shutdown", "timers", "paths")
 
+# Debian's own units for the journal need more of a machine than the lab gives.
+JOURNAL = {"systemd-journald.service": """[Service]
+Type=notify
+ExecStart=/lib/systemd/systemd-journald
+ExecStartPost=ln -s /run/systemd/journal/dev-log /dev/log
+"""}
+
 
 class Systemd:
     def __init__(self, lab: Lab, pid: str) -> None:

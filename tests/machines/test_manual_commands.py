@@ -16,9 +16,10 @@ NOT_RUN = {
     r"^(sudo )?(apt-get|cmake|ln|rm|tar|/opt/)|cpack|rpmbuild|git archive|portable|build-plugin|^~/":
         "tests/install-check and tests/portable install in these ways",
     r"tests/": "it is a test itself",
-    r"systemctl|/etc/systemd|/etc/default|/var/spool|reconfigure": "cluster/test_requests.py runs it under systemd",
+    r"(system|journal)ctl|/etc/(systemd|default)|/var/spool|reconfigure":
+        "cluster/test_requests.py runs it under systemd",
     r"^(sudo )?ibnetdiscover": "cli/test_fabric_input.py runs it on a simulated subnet",
-    r"journalctl|ibv_devinfo": "it needs the system's journal, or a real card",
+    r"ibv_devinfo": "cluster/test_node_devices.py runs it on Soft-RoCE",
 }
 # These move their data over the lab's own links: so does the stand-in for NCCL, and ssh does not pass the models on.
 OVER_TCP = r"=nccl|--launcher ssh"
