@@ -16,6 +16,7 @@ constexpr std::size_t enough_bad_flows = 2;
 constexpr std::size_t enough_bad_flows_to_trace = 6;
 constexpr std::size_t most_traced_bad_flows = 12;
 constexpr std::size_t most_traced_flows = 32;
+constexpr int most_turns = 4;
 // Of the best burst. Flows that meet those of other NICs get a half or a third, so only a worse one is taken for bad.
 constexpr double doubtful_share = 0.6;
 constexpr double bad_share = 0.25;
@@ -77,10 +78,12 @@ void repeat_worst(std::vector<FlowResult>& flows, const Sweep& sweep, const std:
     const std::size_t control = order[order.size() - 1 - place];
     const bool did_badly_before = suspect < sweep.suspects;
     if (does_well(suspect) && !did_badly_before) return;
-    for (int turn = 0; turn < 2; ++turn) {
+    for (int turn = 0, turns = 2; turn < std::min(turns, most_turns); ++turn) {
       repeat(control);
       repeat(suspect);
       if (does_well(suspect) && flows[suspect].bursts.front().resent_packets == 0 && !did_badly_before) break;
+      // A turn in which the host held up the control too says nothing of the suspect.
+      if (!does_well(control) && flows[control].bursts.back().resent_packets == 0) ++turns;
     }
     if (!does_well(suspect) && place >= (sweep.traces ? 1 : 0)) return;
   }
