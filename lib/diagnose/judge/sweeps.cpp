@@ -64,15 +64,16 @@ struct Luck {
   double of_a_poor_burst = 0;
   double of_a_lossy_burst = 0;
   double of_a_deep_burst = 0;
-  double of_silence = 0;        // where packets are being lost, so may a flow's first be
+  double of_a_stall = 0;  // where packets are being lost, so may a flow's first be
+  double of_silence = 0;
   bool slowness_lasts = false;  // in the flows that were repeated, so it is believed of the others
 
-  Luck(const std::vector<BurstCounts>& flows, const Controls& of_link) {
+  Luck(const std::vector<BurstCounts>& flows, const Controls& of_link, const Measurement& made) {
     int lasted_less_recovered = 0;
     double loaded = 0;
     for (const BurstCounts& flow : flows) {
       loaded += flow.all > 0 ? 1 : 0;
-      of_silence += flow.lossy > 0 || (flow.poor > 1 && flow.poor < flow.all) ? 0.25 : 0;
+      of_a_stall += flow.lossy > 0 || (flow.poor > 1 && flow.poor < flow.all) ? 0.25 : 0;
       if (flow.all > 1 && flow.first_is_poor) lasted_less_recovered += flow.poor == flow.all ? 1 : -1;
     }
     Controls own;
@@ -84,7 +85,9 @@ struct Luck {
     of_a_poor_burst = chance(&BurstCounts::poor, usually_poor);
     of_a_lossy_burst = chance(&BurstCounts::lossy, 0.01);
     of_a_deep_burst = chance(&BurstCounts::deep, 0.0125);
-    of_silence /= std::max(loaded, 1.0);
+    of_a_stall /= std::max(loaded, 1.0);
+    // RDMA soon sends a lost first packet again, and a retest waits for several such tries.
+    of_silence = std::pow(of_a_stall, made.transport == Transport::tcp ? 1 : made.retest ? 4 : 2);
     slowness_lasts = lasted_less_recovered > 0;
   }
 };
@@ -93,7 +96,8 @@ SweptFlow grade(const FlowResult& result, const BurstCounts& flow, const Luck& l
   const auto poor = [](Symptom symptom, double chance) {
     return SweptFlow{State::poor, symptom, static_cast<float>(surprise_of(chance))};
   };
-  if (!result.opened || flow.stalled) return poor(result.opened ? Symptom::stalled : Symptom::silent, luck.of_silence);
+  if (!result.opened) return poor(Symptom::silent, luck.of_silence);
+  if (flow.stalled) return poor(Symptom::stalled, luck.of_a_stall);
   if (flow.poor == 0) return {flow.all > 0 ? State::good : State::opened};
   const bool lasts = flow.poor == flow.all && (flow.all > 1 || luck.slowness_lasts);
   if (!lasts && 2 * flow.lossy < flow.all) return {State::unclear};
@@ -117,23 +121,26 @@ void note_levels(const std::vector<FlowResult>& results, bool port_lost, SweepRe
   sweep.longest_delay_us = quantile(delays_us, 1);
 }
 
-void grade_flows(const std::vector<FlowResult>& results, const std::vector<BurstCounts>& counts,
-                 const Controls& of_link, bool loss_is_a_paths, SweepResult& sweep) {
-  Luck luck(counts, of_link);
+void grade_flows(const Trial& trial, const std::vector<BurstCounts>& counts, const Controls& of_link,
+                 bool loss_is_a_paths, SweepResult& sweep) {
+  const std::vector<FlowResult>& results = trial.outcome.flow_results;
+  Luck luck(counts, of_link, trial.measurement);
   if (loss_is_a_paths) luck.of_a_lossy_burst = usually_poor;
   const auto count = [&](auto holds) { return std::count_if(counts.begin(), counts.end(), holds); };
   sweep.loaded_count = count([](auto& flow) { return flow.all > 0; });
   const auto unharmed = count([](auto& flow) { return flow.all > 0 && !flow.first_is_poor; });
-  sweep.silence_chance = luck.of_silence;
+  sweep.silence_chance = luck.of_a_stall;
   // What nearly every flow suffers, or the good ones too when they are repeated, is the NICs' own.
   sweep.tells_flows_apart =
       8 * unharmed >= sweep.loaded_count && luck.of_a_lossy_burst < 0.2 && of_link.show_good_flows();
+  const bool tells_silence = sweep.tells_flows_apart || trial.measurement.transport != Transport::tcp;
   sweep.flows.clear();
   sweep.poor_count = 0;
   sweep.free_of = {};
   for (std::size_t index = 0; index < results.size(); ++index) {
-    const SweptFlow& flow = sweep.flows.emplace_back(
-        sweep.tells_flows_apart ? grade(results[index], counts[index], luck) : SweptFlow{State::unclear});
+    const bool tells = results[index].opened ? sweep.tells_flows_apart : tells_silence;
+    const SweptFlow& flow =
+        sweep.flows.emplace_back(tells ? grade(results[index], counts[index], luck) : SweptFlow{State::unclear});
     sweep.poor_count += flow.state == State::poor ? 1 : 0;
     const bool moved = counts[index].all > 0 && !counts[index].stalled;
     const std::array free{results[index].opened, moved, moved && sweep.tells_flows_apart && flow.state != State::poor};
@@ -141,7 +148,7 @@ void grade_flows(const std::vector<FlowResult>& results, const std::vector<Burst
   }
   // If its failures accuse nothing, the rest must clear nothing.
   if (!sweep.tells_flows_apart && (sweep.free_of[0] < results.size() || sweep.free_of[1] < sweep.loaded_count))
-    sweep.free_of = {};
+    std::fill(sweep.free_of.begin() + (tells_silence ? 1 : 0), sweep.free_of.end(), 0);
 }
 
 bool port_lost_packets(const Trial& trial) {
@@ -193,7 +200,7 @@ void Sweeps::grade_link(const std::vector<std::uint32_t>& sweeps, bool nics_lose
     const int lossy = std::accumulate(counts[place].begin(), counts[place].end(), 0,
                                       [](int sum, auto& flow) { return sum + flow.lossy; });
     const bool loss_is_a_paths = nics_lose_nothing && port_lost_packets(trial) && loss_events(trial.outcome) >= lossy;
-    grade_flows(trial.outcome.flow_results, counts[place], controls, loss_is_a_paths, sweep);
+    grade_flows(trial, counts[place], controls, loss_is_a_paths, sweep);
   }
 }
 

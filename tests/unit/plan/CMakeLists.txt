@@ -32,7 +32,7 @@ if(CMAKE_BUILD_TYPE MATCHES "^Rel" AND NOT CMAKE_CXX_FLAGS MATCHES "sanitize")
   add_test(NAME unit.hard_scenarios COMMAND scenarios hard 11000013 11007030 11008528 11009607 11001035 11001210
            11002036 11007849 11008273 11004155 11008077 12009961 12006205 12004497 12005233 12006625 12007002 10001582
            13007313 14000361 14001275 14001924 17006515 18000007 19002245 19005816 19006766
-           21006820)
+           21006820 23006427)
   set_tests_properties(unit.plan_scenarios unit.plan_16384_nodes unit.judge_rates unit.plan_rates unit.scenarios
                        unit.hard_scenarios PROPERTIES LABELS unit TIMEOUT 600)
 endif()
