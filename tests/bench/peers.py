@@ -12,7 +12,7 @@ from typing import Any
 
 from lab import Lab
 from lab.build import CHECKOUT
-from lab.packages import cached
+from lab.packages import cached, unpack_packages
 from lab.sandbox import finish
 
 GBIT_PER_MIB = 8 * 2**20 / 1e9
@@ -26,12 +26,14 @@ def release_build() -> Path:
     """
     def build(folder: Path) -> None:
         print(f"building {RELEASE}", flush=True)
+        json_headers = unpack_packages(["nlohmann-json3-dev"]) / "usr/include"
         with tempfile.TemporaryDirectory() as source:
             archive = subprocess.check_output(["git", "-C", CHECKOUT, "archive", RELEASE])
             subprocess.run(["tar", "-xC", source], input=archive, check=True)
             made = Path(source, "build")
             subprocess.run(["cmake", "-S", source, "-B", made, "-GNinja", "--log-level=WARNING",
-                            "-DCMAKE_UNITY_BUILD=ON", "-DCMAKE_UNITY_BUILD_BATCH_SIZE=0"], check=True)
+                            "-DCMAKE_UNITY_BUILD=ON", "-DCMAKE_UNITY_BUILD_BATCH_SIZE=0",
+                            f"-DJSON_INCLUDE_DIR={json_headers}"], check=True)
             subprocess.run(["ninja", "-C", made, f"-j{len(os.sched_getaffinity(0))}", "rdma-probe", "spank_rdma_probe",
                             "agent_swarm"], check=True)
             for part in ("bin", "lib/slurm", "standins"):
