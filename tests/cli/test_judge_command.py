@@ -79,3 +79,14 @@ def test_the_nics_that_release_1_1_0_named_after_its_own_retests_are_named_again
         return sorted((each["kind"], each["code"], each["node"], each["device"]) for each in report["findings"])
 
     assert named(again) == named(stored) and again["exclude"] == stored["exclude"]
+
+
+@pytest.mark.parametrize("name, verdict, named", [
+    ("lossy-nic", "faulty", [("nic", "lossy", "n3")]),  # all its links are slow, and none is to blame
+    ("lossy-cable", "untested", []),  # the losses first showed in the last retest
+])
+def test_soft_roce_scans_that_lost_5_percent(judge, tmp_path, name, verdict, named):
+    judge(json.loads((CHECKOUT / f"tests/cli/reports/{name}.json").read_text()), "--output=again.json")
+    again = json.loads((tmp_path / "again.json").read_text())
+    assert again["verdict"] == verdict
+    assert [(each["kind"], each["code"], each["node"]) for each in again["findings"]] == named

@@ -77,6 +77,12 @@ void explain_measurements(Draft& draft) {
   std::sort(order.begin(), order.end());
   std::vector<Flow> flows;
   for (const auto& [minor, metric, as_asked, index] : order) explain_results(draft, index, !minor, flows);
+  // A link that stood in for one of its ends needs no finding once a later series has named that end.
+  const auto is_due_to = [&](PortId end, PortId other) { return draft.is_accounted_for(end) && draft.good(other); };
+  std::erase_if(draft.diagnosis.conclusions, [&](const Conclusion& each) {
+    return each.part == Part::link && each.cause == Cause::shortfall && !each.peer_good && each.shortfall &&
+           each.shortfall->score > 0 && (is_due_to(each.port, each.peer) || is_due_to(each.peer, each.port));
+  });
 }
 
 // A part that has been named since accounts for a doubt, and a NIC gets only one.

@@ -60,7 +60,8 @@ class PathReview {
     for (const SweepResult& sweep : sweeps_) {
       const double count = std::max(sweep.free_of[static_cast<std::size_t>(symptom_)] - queued_good_[&sweep], 0);
       visit_shown_parts(sweep.link, [&](PartId id) {
-        if (id.kind != uplinks || tries_every_spine(sweep, id.index)) search.add_good(id, count, sweep.repeats);
+        if (id.kind != uplinks || tries_every_spine(sweep, id.index))
+          search.add_good(id, count, sweep.repeats && is_clean(sweep));
       });
     }
     return search.explain();

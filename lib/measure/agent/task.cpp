@@ -105,8 +105,9 @@ class TaskRun {
   bool brisk() const { return (bench_.brisk || task_.quick) && !task_.retest; }
 
   // Reading counters is slow. A reach check does it only once the link has failed, and a brief latency test not at all.
+  // Only they show what an RDMA sweep has lost.
   bool wants_counters() const {
-    if (reach_only_) return task_.retest;
+    if (reach_only_) return task_.retest || (sweeps_ && nic().is_rdma());
     return !is_latency(task_.test) || !(brisk() || task_.window);
   }
 

@@ -181,6 +181,19 @@ TEST_CASE("a cable that loses 2% is found under a leaf with one of the job's nod
   }
 }
 
+TEST_CASE("a lossy cable is found although its first sweep showed only a stall") {
+  SimulatedFabric fabric = under_leaves(4, 1, true, Addressing::routed);
+  fabric.paths.cables[{0, 2, 1}].loss = 0.05;
+  fabric.tamper = [](const Measurement& made, Outcome& outcome) {
+    if (outcome.bandwidth_gbps) outcome.bandwidth_gbps = 390;
+    if (made.retest && made.sweep.flow_count > 0) return;
+    const bool lost = !std::exchange(outcome.client.counters, {}).empty();
+    for (FlowResult& flow : outcome.flow_results) flow.bursts = {{390, 128}};
+    if (lost && !outcome.flow_results.empty()) outcome.flow_results.back().bursts = {{}};
+  };
+  CHECK(summaries(fabric.assess().findings) == Lines{"path lossy leaf2 n2 both"});
+}
+
 TEST_CASE("a cable is named, without hops, where switches also hash the queue pair's number") {
   SimulatedFabric fabric = under_leaves(4, 4, true, Addressing::routed);
   fabric.paths.hashes_queue_pairs = true;
