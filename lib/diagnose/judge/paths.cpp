@@ -94,6 +94,12 @@ class PathReview {
     if (leaves_.crosses(link)) visit(PartId{spine, fabric_.ports[link.server].rail});
   }
 
+  bool meets(const Link& link, PartId part) const {
+    bool met = false;
+    visit_parts(link, [&](PartId each) { met |= each == part; });
+    return met;
+  }
+
   static bool is_congested(const Suspect& suspect) {
     return !suspect.proved && suspect.excused_retests > suspect.failed_retests;
   }
@@ -213,17 +219,16 @@ class PathReview {
     std::uint32_t count = 0;
     for (const SweepResult& sweep : sweeps_) {
       const Measurement& made = draft_.evidence.trials[sweep.trial].measurement;
-      if (!made.retest || made.purpose != Purpose::path || (only_clean && !is_clean(sweep))) continue;
-      visit_parts(sweep.link, [&](PartId each) { count += each == id ? 1 : 0; });
+      if (made.retest && made.purpose == Purpose::path && (!only_clean || is_clean(sweep)) && meets(sweep.link, id))
+        ++count;
     }
     return count;
   }
 
-  bool did_well_without(LeafId leaf, LeafId other) const {
+  bool did_well_without(LeafId leaf, PartId other) const {
     return std::any_of(sweeps_.begin(), sweeps_.end(), [&](const SweepResult& sweep) {
-      const std::array ends{leaves_.of(sweep.link.server), leaves_.of(sweep.link.client)};
-      return (ends[0] == leaf) != (ends[1] == leaf) && ends[0] != other && ends[1] != other &&
-             tries_every_spine(sweep, leaf) && is_clean(sweep);
+      return meets(sweep.link, {uplinks, leaf}) && !meets(sweep.link, other) && tries_every_spine(sweep, leaf) &&
+             is_clean(sweep);
     });
   }
 
@@ -242,14 +247,16 @@ class PathReview {
     }
     double clean = 0;
     for (const SweepResult& sweep : sweeps_) {
-      if (is_retest(sweep) && is_clean(sweep) && tries_every_spine(sweep, suspect.part.index))
-        visit_parts(sweep.link, [&](PartId id) { clean += id == suspect.part ? sweep.free_of[symptom] : 0; });
+      if (is_retest(sweep) && is_clean(sweep) && tries_every_spine(sweep, suspect.part.index) &&
+          meets(sweep.link, suspect.part))
+        clean += sweep.free_of[symptom];
     }
     return poor > 0 && is_beyond_luck(clean * poor / (poor + beside_poor), 1, draft_.evidence.policy);
   }
 
   // How many of a part's flows are poor differs from peer to peer, so that alone does not tell it from the one or two
   // leaves with which it has done badly. One of those must have done well with another. Other suspects do not count.
+  // A NIC is told from its own leaf only by a neighbour that does well through the same uplinks.
   void doubt_with_few_peers(Suspect& suspect) const {
     const LeafId own = suspect.part.kind == nic ? leaves_.of(suspect.part.index) : suspect.part.index;
     std::set<LeafId> all_peers;
@@ -259,12 +266,12 @@ class PathReview {
     }
     std::set<LeafId> peers = all_peers;
     std::erase_if(peers, [&](LeafId each) { return suspect_leaves_[each]; });
-    const auto is_cleared = [&](LeafId peer) { return did_well_without(peer, own); };
+    const auto is_cleared = [&](LeafId peer) { return did_well_without(peer, {uplinks, own}); };
     if (!suspect.distinct || suspect.part.kind == spine || all_peers.contains(own)) return;
     const bool stands_out =
         suspect.part.kind == uplinks
             ? (peers.size() > 2 || std::any_of(peers.begin(), peers.end(), is_cleared)) && !spares_some_peer(suspect)
-            : peers.size() > 1;
+            : peers.size() > 1 && did_well_without(own, suspect.part);
     if (stands_out) return;
     suspect.distinct = false;
     suspect.alternatives.clear();
@@ -312,7 +319,7 @@ class PathReview {
     const bool congested = is_congested(suspect);
     const bool located = suspect.distinct && suspect.part.kind == uplinks;
     const LeafId leaf = suspect.part.index;
-    const auto is_cleared = [&](LeafId peer) { return did_well_without(peer, leaf); };
+    const auto is_cleared = [&](LeafId peer) { return did_well_without(peer, {uplinks, leaf}); };
     const Cables cables =
         suspect.proved && located ? find_cables(draft_, leaf, symptom_, suspect_leaves_, is_cleared) : Cables{};
     const bool asks = ask(suspect, !congested && (!suspect.proved || cables.more_traces_would_help));
