@@ -94,6 +94,9 @@ class PathReview {
     if (leaves_.crosses(link)) visit(PartId{spine, fabric_.ports[link.server].rail});
   }
 
+  PortId end_outside(const Link& link, LeafId leaf) const {
+    return leaves_.of(link.server) == leaf ? link.client : link.server;
+  }
   bool meets(const Link& link, PartId part) const {
     bool met = false;
     visit_parts(link, [&](PartId each) { met |= each == part; });
@@ -145,8 +148,7 @@ class PathReview {
 
   // Flows that got past the peer's dead cable have all avoided its spine, and so one of this leaf's cables.
   bool tries_every_spine(const SweepResult& sweep, LeafId leaf) const {
-    const PortId peer = leaves_.of(sweep.link.server) == leaf ? sweep.link.client : sweep.link.server;
-    return sweep.poor_count == 0 || routes_before_.from_leaf(peer) < Route::suspect;
+    return sweep.poor_count == 0 || routes_before_.from_leaf(end_outside(sweep.link, leaf)) < Route::suspect;
   }
 
   // A flow that waits in a queue is poor whatever its rate, since its uplink may be as full as the others. Where
@@ -225,11 +227,16 @@ class PathReview {
     return count;
   }
 
+  // A first sweep has so few flows that it may miss a bad cable, so it counts only with all others to the same leaf.
   bool did_well_without(LeafId leaf, PartId other) const {
-    return std::any_of(sweeps_.begin(), sweeps_.end(), [&](const SweepResult& sweep) {
-      return meets(sweep.link, {uplinks, leaf}) && !meets(sweep.link, other) && tries_every_spine(sweep, leaf) &&
-             is_clean(sweep);
-    });
+    std::map<LeafId, bool> all_clean;
+    for (const SweepResult& sweep : sweeps_) {
+      if (!meets(sweep.link, {uplinks, leaf}) || meets(sweep.link, other)) continue;
+      const bool clean = tries_every_spine(sweep, leaf) && is_clean(sweep);
+      if (clean && draft_.evidence.trials[sweep.trial].measurement.retest) return true;
+      all_clean.try_emplace(leaves_.of(end_outside(sweep.link, leaf)), true).first->second &= clean;
+    }
+    return std::any_of(all_clean.begin(), all_clean.end(), [](const auto& entry) { return entry.second; });
   }
 
   // A leaf's bad cable meets its flows to every peer, so retests that found none must be within luck of the others.
@@ -260,10 +267,8 @@ class PathReview {
   void doubt_with_few_peers(Suspect& suspect) const {
     const LeafId own = suspect.part.kind == nic ? leaves_.of(suspect.part.index) : suspect.part.index;
     std::set<LeafId> all_peers;
-    for (const std::uint32_t source : suspect.sources) {
-      const Link& link = sweep_of(source).link;
-      all_peers.insert(leaves_.of(leaves_.of(link.server) == own ? link.client : link.server));
-    }
+    for (const std::uint32_t source : suspect.sources)
+      all_peers.insert(leaves_.of(end_outside(sweep_of(source).link, own)));
     std::set<LeafId> peers = all_peers;
     std::erase_if(peers, [&](LeafId each) { return suspect_leaves_[each]; });
     const auto is_cleared = [&](LeafId peer) { return did_well_without(peer, {uplinks, own}); };
