@@ -13,6 +13,7 @@ constexpr std::size_t most_leaf_pairs = 4096;
 // A NIC that has reached none of so many is dead, or its whole rail is.
 constexpr std::size_t most_peers = 10;
 constexpr std::size_t most_far_peers = 64;
+constexpr std::size_t nearest_neighbours = 4;
 
 }  // namespace
 
@@ -93,6 +94,15 @@ bool ReachChecks::check_a_far_peer(PortId port) {
   return false;
 }
 
+// NICs that have reached nothing may only be cut off together, with a dead one between them.
+void ReachChecks::check_silent_neighbours(PortId port) {
+  std::size_t visited = 0;
+  visit_rail_mates(now_.fabric, port, [&](PortId peer) {
+    if (!now_.flows.works(peer) && !now_.flows.leaves().crosses({peer, port})) check_once({peer, port}, true);
+    return ++visited == nearest_neighbours;
+  });
+}
+
 // A NIC that has reached nothing must fail with two that work before it is blamed. Where none on its rail is known to
 // work, it tries more of them; with only two nodes, its peer's other NICs.
 void ReachChecks::check_other_peers(PortId port) {
@@ -102,6 +112,7 @@ void ReachChecks::check_other_peers(PortId port) {
     return now_.flows.works(now_.flows.links()[link].link.other(port));
   };
   if (std::cmp_greater_equal(std::count_if(links.begin(), links.end(), has_a_working_peer), most_peers)) return;
+  check_silent_neighbours(port);
   std::size_t found = 0;
   visit_rail_mates(fabric, port, [&](PortId peer) {
     return now_.flows.works(peer) && check_once({peer, port}, true) && ++found == 2;

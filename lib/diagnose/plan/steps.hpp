@@ -57,6 +57,7 @@ class ReachChecks {
  private:
   void recheck(const Link& link);
   bool check_a_far_peer(PortId port);
+  void check_silent_neighbours(PortId port);
   void check_other_peers(PortId port);
   void check_another_rail(PortId port, std::uint32_t rail);
   void check_crosswise(const std::vector<Link>& failed);

@@ -53,8 +53,9 @@ class Scorer {
       }
       return fit_of_nic(node, fault.rail, fault);
     }
-    if (finding.kind == FindingKind::link && fault.harm == Harm::late) return Fit::none;
     if (finding.kind == FindingKind::link) {
+      if (fault.harm == Harm::late || (fault.harm == Harm::slow && finding.code == Cause::unreachable))
+        return Fit::none;
       const PortName peer = finding.peer.value_or(PortName{});
       return fit_of_link({node, rail}, {named_.node(peer.node).value_or(0), rail_of(peer.device)}, fault);
     }
