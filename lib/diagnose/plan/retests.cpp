@@ -206,7 +206,9 @@ class Retests::OfSeries {
     std::uint32_t seen = 0;
     const auto consider = [&](PortId peer) {
       const HalfId other = series_.opposite(question.half, peer);
-      if (peer == question.avoided || (!now_.is_usable(peer) && peer != port && !asked_.contains(other))) return false;
+      // A named NIC proves nothing of its peer, but those of a named set may try each other.
+      const bool may_serve = now_.is_usable(peer) || peer == port || (!now_.is_usable(port) && asked_.contains(other));
+      if (peer == question.avoided || !may_serve) return false;
       if (++seen > 2 * near_places && chosen != no_port && least.route == Route::clear &&
           !is_witness(other, question.half))
         return false;
@@ -244,7 +246,7 @@ class Retests::OfSeries {
   const judge::Questions& questions_;
   const judge::Series& series_;
   std::unordered_map<std::uint32_t, std::uint32_t> load_on_node_;
-  std::unordered_set<HalfId> asked_;  // these may try each other even after a set of them has been named
+  std::unordered_set<HalfId> asked_;
   std::unordered_set<HalfId> covered_;
   std::optional<double> first_due_s_;
   int swept_ = 0;

@@ -138,6 +138,15 @@ TEST_CASE("a degraded PCIe link corroborates a finding, and settles which end it
              Mentions("32 GT/s x8") && Mentions("MTU is 1024") && Mentions("27.9"));
 }
 
+TEST_CASE("the only peer of a named NIC is not retested with it") {
+  SimulatedFabric fabric(2, 4, Addressing::subnet_per_rail);
+  fabric.nic(1, 2).pci->link->width = 2;
+  const RunRecord result = fabric.assess();
+  CHECK(summaries(result.findings) == Lines{"nic slow n1 nic2 both"});
+  CHECK(result.summary({0, 2}).status == NicStatus::unknown);
+  CHECK(std::ranges::count_if(result.trials, [](const Trial& trial) { return trial.measurement.retest; }) <= 12);
+}
+
 TEST_CASE("a uniformly slow fabric is caught by the line rate, where that is a fair yardstick") {
   SimulatedFabric fabric(GENERATE(2, 16), 2);
   for (auto& node : fabric.truth) node[0].send_share = node[1].send_share = 0.5;
