@@ -12,6 +12,9 @@ namespace {
 constexpr double header_bytes = 100;
 // Of the packets, that one end may count and the other not, because they were lost on the way.
 constexpr double most_lost_share = 0.25;
+// To find the peer, and to open and close each flow.
+constexpr double discovery_packets = 20;
+constexpr double packets_per_flow = 4;
 
 double count_of(const EndFacts& end, const char* name) {
   const auto found = end.counters.find(name);
@@ -58,9 +61,13 @@ double own_bytes(const Measurement& measurement, const Outcome& outcome, int mtu
 void note_foreign_traffic(const Measurement& measurement, const Nic& server, const Nic& client, Outcome& outcome) {
   const int mtu_bytes = outcome.mtu_bytes.value_or(std::min(server.mtu_bytes, client.mtu_bytes).value_or(1500));
   const double own = own_bytes(measurement, outcome, std::max(mtu_bytes, 1));
+  // A refused connection ends so soon that these few packets would seem a high rate.
+  const double setup_bytes =
+      header_bytes * (discovery_packets + packets_per_flow * static_cast<double>(outcome.flows.labels.size()));
   for (const auto& [end, nic] : {std::pair{&outcome.server, &server}, {&outcome.client, &client}}) {
-    if (end->traffic.watched_s <= 0) continue;
-    const double gbps = (static_cast<double>(end->traffic.port_bytes) - own) * 8 / end->traffic.watched_s / 1e9;
+    const double other_bytes = static_cast<double>(end->traffic.port_bytes) - own;
+    if (end->traffic.watched_s <= 0 || other_bytes <= setup_bytes) continue;
+    const double gbps = other_bytes * 8 / end->traffic.watched_s / 1e9;
     // Every port carries a little: neighbour discovery, monitoring, the probe's own control messages.
     if (gbps >= std::max(0.001, 0.02 * nic->rate_gbps.value_or(0))) end->foreign_gbps = gbps;
   }

@@ -50,3 +50,13 @@ TEST_CASE("in a sweep, what one port carried beyond the other is other traffic")
   CHECK_FALSE(outcome.client.foreign_gbps);
   CHECK(outcome.server.foreign_gbps > 0.009);
 }
+
+TEST_CASE("the few packets of a refused connection are no other traffic, however short its time") {
+  Outcome outcome;
+  outcome.flows.labels.resize(16);
+  outcome.client.traffic = {.watched_s = 0.0002, .port_bytes = std::uint64_t{16} * 74 + 120};
+  outcome.server.traffic = {.watched_s = 0.0002, .port_bytes = 100'000};
+  coordinator::note_foreign_traffic({.purpose = Purpose::reach}, {}, {}, outcome);
+  CHECK_FALSE(outcome.client.foreign_gbps);
+  CHECK(outcome.server.foreign_gbps > 3.9);
+}
