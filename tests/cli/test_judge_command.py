@@ -81,6 +81,12 @@ def test_the_nics_that_release_1_1_0_named_after_its_own_retests_are_named_again
     assert named(again) == named(stored) and again["exclude"] == stored["exclude"]
 
 
+@pytest.mark.parametrize("name, paths", [("simulated-collisions", []), ("simulated-slow-cable", ["n[8-11]"])])
+def test_a_path_in_a_report_of_release_1_1_0_is_slow_only_if_it_was_so_alone(judge, tmp_path, name, paths):
+    judge(json.loads((CHECKOUT / f"tests/unit/released/1.1.0/{name}.json").read_text()), "--output=again.json")
+    assert [each["nodes"] for each in json.loads((tmp_path / "again.json").read_text())["findings"]] == paths
+
+
 @pytest.mark.parametrize("name, verdict, named", [
     ("lossy-nic", "faulty", [("nic", "lossy", "n3")]),  # all its links are slow, and none is to blame
     ("lossy-cable", "untested", []),  # the losses first showed in the last retest

@@ -39,7 +39,8 @@ class PathReview {
     }
     for (Suspect& suspect : suspects) {
       // Other traffic that showed in most retests may have gone unseen in the rest.
-      suspect.proved &= symptom_ != Symptom::degraded || suspect.failed_retests >= suspect.excused_retests;
+      suspect.proved &= symptom_ != Symptom::degraded ||
+                        (suspect.failed_retests >= suspect.excused_retests && has_failed_alone(suspect));
       doubt_with_few_peers(suspect);
     }
     for (const Suspect& suspect : suspects) {
@@ -65,6 +66,13 @@ class PathReview {
       });
     }
     return search.explain();
+  }
+
+  // Our own traffic can slow a flow, but cannot stop it.
+  bool has_failed_alone(const Suspect& suspect) const {
+    return std::any_of(suspect.sources.begin(), suspect.sources.end(), [&](std::uint32_t source) {
+      return draft_.evidence.trials[sweep_of(source).trial].measurement.retest && !sweep_of(source).had_company;
+    });
   }
 
   // RDMA counts losses for a whole port, which cannot show that one NIC loses them on some flows only.
