@@ -29,6 +29,7 @@ class Boxed {
   T& operator*() const { return *value_; }
   T* operator->() const { return value_.get(); }
   T value_or(T other) const { return value_ ? *value_ : other; }
+  void reset() { value_.reset(); }
   T& emplace(T value = {}) { return *(*this = std::move(value)); }
 
  private:

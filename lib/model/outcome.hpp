@@ -95,16 +95,16 @@ struct WorstInterval {
 
 // The result of one Measurement. What was not measured is absent.
 struct Outcome {
-  std::optional<Failure> failure;
+  Boxed<Failure> failure;
   std::optional<double> bandwidth_gbps;  // 10^9 payload bits a second; the sum of both ways when bidirectional
   std::optional<double> message_rate_mpps;
-  std::optional<LatencyFigures> latency_us;
+  Boxed<LatencyFigures> latency_us;
   // Of the bandwidth or the median latency. The true figure lies within this in 19 measurements of 20.
   std::optional<double> uncertainty_percent;
-  std::optional<bool> steady;      // for a run of no fixed length: whether it became as precise as it was meant to
-  std::optional<bool> same_leaf;   // of a reach check: whether at most one router lies between the ends
-  std::optional<double> delay_us;  // over TCP, the least round trip of the stream that had the longest
-  std::optional<WorstInterval> worst_interval;  // for a run of a fixed duration
+  std::optional<bool> steady;           // for a run of no fixed length: whether it became as precise as it was meant to
+  std::optional<bool> same_leaf;        // of a reach check: whether at most one router lies between the ends
+  std::optional<double> delay_us;       // over TCP, the least round trip of the stream that had the longest
+  Boxed<WorstInterval> worst_interval;  // for a run of a fixed duration
   std::optional<std::uint64_t> verified_bytes;
   std::optional<int> mtu_bytes;
   std::uint64_t messages = 0;  // that the figures rest on

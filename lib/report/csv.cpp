@@ -130,7 +130,7 @@ void csv_line(std::string& text, const RunRecord& report, const Trial& trial, bo
     end_details(line, report, trial, side);
   }
   line.set_side(std::nullopt);
-  const std::optional<WorstInterval>& worst = trial.outcome.worst_interval;
+  const Boxed<WorstInterval>& worst = trial.outcome.worst_interval;
   line.cell("uncertainty_percent", trial.outcome.uncertainty_percent);
   line.cell("at_s", trial.outcome.at_s);
   line.cell("for_s", trial.outcome.duration_s > 0 ? std::optional(trial.outcome.duration_s) : std::nullopt);

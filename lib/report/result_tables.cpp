@@ -113,7 +113,7 @@ RateUnits rate_units(const std::vector<const Trial*>& trials) {
 
 Cells bandwidth_cells(const RunRecord& report, const Trial& trial, const RateUnits& units) {
   const auto percent = line_rate_percent(report, trial);
-  const std::optional<WorstInterval>& worst = trial.outcome.worst_interval;
+  const Boxed<WorstInterval>& worst = trial.outcome.worst_interval;
   return {std::to_string(trial.measurement.qps),
           figure_cell(trial.outcome.bandwidth_gbps, units.bandwidth),
           uncertainty_cell(trial.outcome),

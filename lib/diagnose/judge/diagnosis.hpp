@@ -47,10 +47,10 @@ struct PathQuestion {
 };
 
 struct Diagnosis {
-  Verdict verdict = Verdict::untested;
   std::vector<Conclusion> conclusions;
   std::vector<NicStatus> statuses;        // per port
   std::vector<bool> accounted_for;        // per port: a named part explains whatever it does
+  std::vector<bool> unused;               // per port: it reaches nothing, and is taken to be on a network of its own
   std::vector<std::uint32_t> dead_links;  // for each planned link that gets nothing through, its last check
   bool recabled = false;                  // some nodes are cabled in another order than their peers
   double nic_limit = 1;                   // the least to which noise has lowered it

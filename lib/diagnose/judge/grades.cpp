@@ -16,11 +16,11 @@ Grades::Grades(const Draft& draft, const Series& of, const std::vector<Flow>& al
     for (const Noise& noise : noises_)
       limits_.push_back({noise.limit(policy_.slow_nic_share), noise.limit(policy_.slow_link_share)});
   };
-  const auto is_poor = [&](const Flow& flow) { return !passes(flow) && flow.accuses; };
+  const auto is_poor = [&](const Flow& flow) {
+    return flow.accuses && !reaches(flow, baselines.of(flow), nic_limit(flow));
+  };
   set_limits();
   if (std::none_of(flows.begin(), flows.end(), is_poor)) return;
-  shares_.reserve(flows.size());
-  for (const Flow& flow : flows) shares_.push_back(static_cast<float>(Baselines::share(flow, baselines.of(flow))));
   find_good_parts();
   find_queues();
   measure_noise();
@@ -28,7 +28,7 @@ Grades::Grades(const Draft& draft, const Series& of, const std::vector<Flow>& al
   set_limits();
   if (limits_ != strict) find_good_parts();
   for (const Flow& flow : flows) {
-    if (is_poor(flow)) record_poor(flow);
+    if (flow.accuses && !passes(flow)) record_poor(flow);
   }
   for (const Flow& flow : flows) {
     for (const HalfId half : {flow.from, flow.to}) {
@@ -43,6 +43,16 @@ Grades::Grades(const Draft& draft, const Series& of, const std::vector<Flow>& al
 // A rough figure that is too near the limit to tell does not reach it, and so leads to a precise retest.
 bool Grades::reaches(const Flow& flow, const Baseline& baseline, double limit) {
   return flow.score > 0 && flow.score >= baseline.floor && flow.score * (1 - flow.margin) >= limit * baseline.typical;
+}
+
+Grades::Grade Grades::grade(const Flow& flow) const {
+  const Baseline& baseline = baselines.of(flow);
+  const double limit = nic_limit(flow);
+  return {.share = static_cast<float>(Baselines::share(flow, baseline)),
+          .passes = reaches(flow, baseline, limit),
+          .passes_as_link = reaches(flow, baseline, link_limit(flow)),
+          .from_is_good = reaches(flow, baselines.of(port_of(flow.from), flow.configuration), limit),
+          .to_is_good = reaches(flow, baselines.of(port_of(flow.to), flow.configuration), limit)};
 }
 
 // With one peer, or a figure that did not settle, a small shortfall may be the path's or the measurement's.
@@ -67,7 +77,10 @@ void Grades::find_good_parts() {
   good_counts_.assign(first_good_.size(), 0);
   standing_.assign(first_good_.size(), -1);
   good_paths_.assign(2 * draft_.flows.links().size(), false);
+  grades_.clear();
+  grades_.reserve(flows.size());
   for (const Flow& flow : flows) {
+    grades_.push_back(grade(flow));
     if (passes_as_link(flow)) good_paths_[flow.path] = true;
     for (const HalfId half : {flow.from, flow.to}) {
       if (shows_good(flow, half)) {

@@ -33,12 +33,12 @@ class Grades {
   // The rest is known only where this has any.
   const std::vector<const Flow*>& poor() const { return poor_; }
 
-  double share(const Flow& flow) const { return shares_[&flow - flows.data()]; }
-  bool passes(const Flow& flow) const { return reaches(flow, baselines.of(flow), nic_limit(flow)); }
-  bool passes_as_link(const Flow& flow) const { return reaches(flow, baselines.of(flow), link_limit(flow)); }
-  // A peer of a slower kind cannot show that.
+  double share(const Flow& flow) const { return grade_of(flow).share; }
+  bool passes(const Flow& flow) const { return grade_of(flow).passes; }
+  bool passes_as_link(const Flow& flow) const { return grade_of(flow).passes_as_link; }
+  // Of one of its ends. A peer of a slower kind cannot show that.
   bool shows_good(const Flow& flow, HalfId half) const {
-    return reaches(flow, baselines.of(port_of(half), flow.configuration), nic_limit(flow));
+    return half == flow.from ? grade_of(flow).from_is_good : grade_of(flow).to_is_good;
   }
   // As the search counts good results.
   double good_count(const Flow& flow) const;
@@ -63,6 +63,16 @@ class Grades {
   const std::unordered_map<HalfId, HalfRecord>& poor_halves() const { return poor_halves_; }
 
  private:
+  struct Grade {
+    float share = 0;
+    bool passes = false;
+    bool passes_as_link = false;
+    bool from_is_good = false;
+    bool to_is_good = false;
+  };
+
+  const Grade& grade_of(const Flow& flow) const { return grades_[&flow - flows.data()]; }
+  Grade grade(const Flow& flow) const;
   static bool reaches(const Flow& flow, const Baseline& baseline, double limit);
   const Noise& noise_of(const Flow& flow) const { return noises_[baselines.pool_of(port_of(flow.from))]; }
   void find_good_parts();
@@ -75,7 +85,7 @@ class Grades {
   const Policy& policy_;
   std::vector<Noise> noises_;                  // per pool of peer groups
   std::vector<std::array<double, 2>> limits_;  // per pool: with several peers and precise figures, and otherwise
-  std::vector<float> shares_;
+  std::vector<Grade> grades_;                  // per flow
   std::vector<const Flow*> poor_;
   std::vector<std::uint32_t> first_good_;  // per half, a trial
   std::vector<double> good_counts_;

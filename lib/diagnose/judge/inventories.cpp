@@ -150,7 +150,7 @@ void require_rails(Draft& draft, std::uint32_t rails) {
   std::vector<PortId> short_nodes;
   for (std::uint32_t node = 0; node < fabric.nodes.size(); ++node) {
     const auto counts = [&](PortId id) {
-      const bool may_be_good = fabric.needed(id) ? !draft.unused[id] : draft.good(id);
+      const bool may_be_good = fabric.needed(id) ? !draft.diagnosis.unused[id] : draft.good(id);
       return may_be_good || draft.diagnosis.statuses[id] == NicStatus::bad;
     };
     if (fabric.ports_of[node].empty() || count_ports(fabric, node, counts) >= rails) continue;
@@ -180,7 +180,7 @@ void review_inventories(Draft& draft) {
 
 void review_nics(Draft& draft) {
   for (PortId id = 0; id < draft.fabric.ports.size(); ++id) {
-    if (draft.diagnosis.statuses[id] == NicStatus::bad || draft.unused[id]) continue;
+    if (draft.diagnosis.statuses[id] == NicStatus::bad || draft.diagnosis.unused[id]) continue;
     for (const Cause cause : oddities_of(draft.fabric, id)) {
       const bool at_fault = cause == Cause::odd_rate && has_trained_low(draft.fabric, id);
       draft.add({at_fault ? Severity::fault : Severity::warning, Part::nic, cause, id});

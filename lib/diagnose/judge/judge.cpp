@@ -137,31 +137,6 @@ void spare_lesser_nics(Draft& draft) {
   }
 }
 
-// No run is healthy while a NIC that the job would use is unknown. One that reaches nothing is taken for unused only if
-// its node has another that is good.
-void give_verdict(Draft& draft) {
-  Diagnosis& diagnosis = draft.diagnosis;
-  const auto gravest = [&] {
-    return std::accumulate(diagnosis.conclusions.begin(), diagnosis.conclusions.end(), Severity::warning,
-                           [](Severity so_far, const Conclusion& each) { return std::min(so_far, each.severity); });
-  };
-  const bool explained = gravest() != Severity::warning;
-  bool any_good = false;
-  for (PortId port = 0; port < draft.fabric.ports.size(); ++port) {
-    any_good |= draft.good(port);
-    if (explained || draft.good(port) || !draft.fabric.needed(port)) continue;
-    const std::vector<PortId>& own = draft.fabric.ports_of[draft.fabric.node_of(port)];
-    if (draft.unused[port] && std::any_of(own.begin(), own.end(), [&](PortId each) { return draft.good(each); }))
-      continue;
-    draft.add({Severity::untested, Part::nic, Cause::no_peer, port});
-  }
-  if (!any_good && gravest() == Severity::warning) draft.add({Severity::untested, Part::fabric, Cause::no_peer});
-  const Severity severity = gravest();
-  diagnosis.verdict = severity == Severity::fault      ? Verdict::faulty
-                      : severity == Severity::untested ? Verdict::untested
-                                                       : Verdict::healthy;
-}
-
 }  // namespace
 
 Conclusion& Draft::name(Conclusion fault) {
@@ -196,8 +171,8 @@ Diagnosis diagnose(const Fabric& fabric, const RunRecord& evidence, const Flows&
               flows,
               {.statuses = std::vector(port_count, NicStatus::good),
                .accounted_for = std::vector<bool>(port_count),
-               .routes = {fabric, flows.leaves()}},
-              std::vector<bool>(port_count)};
+               .unused = std::vector<bool>(port_count),
+               .routes = {fabric, flows.leaves()}}};
   review_inventories(draft);
   review_bonds(draft);
   review_mishaps(draft);
@@ -221,8 +196,33 @@ Diagnosis diagnose(const Fabric& fabric, const RunRecord& evidence, const Flows&
   spare_lesser_nics(draft);
   review_nccl_setup(fabric, draft.diagnosis.conclusions);
   explain_collectives(draft);
-  give_verdict(draft);
   return std::move(draft.diagnosis);
+}
+
+// No run is healthy while a NIC that the job would use is unknown. One that reaches nothing is taken for unused only if
+// its node has another that is good.
+Verdict give_verdict(const Fabric& fabric, Diagnosis& diagnosis) {
+  std::vector<Conclusion>& conclusions = diagnosis.conclusions;
+  const auto gravest = [&] {
+    return std::accumulate(conclusions.begin(), conclusions.end(), Severity::warning,
+                           [](Severity so_far, const Conclusion& each) { return std::min(so_far, each.severity); });
+  };
+  const auto is_good = [&](PortId port) { return diagnosis.statuses[port] == NicStatus::good; };
+  const bool explained = gravest() != Severity::warning;
+  bool any_good = false;
+  for (PortId port = 0; port < fabric.ports.size(); ++port) {
+    any_good |= is_good(port);
+    if (explained || is_good(port) || !fabric.needed(port)) continue;
+    const std::vector<PortId>& own = fabric.ports_of[fabric.node_of(port)];
+    if (diagnosis.unused[port] && std::any_of(own.begin(), own.end(), is_good)) continue;
+    conclusions.push_back({Severity::untested, Part::nic, Cause::no_peer, port});
+  }
+  if (!any_good && gravest() == Severity::warning)
+    conclusions.push_back({Severity::untested, Part::fabric, Cause::no_peer});
+  const Severity severity = gravest();
+  return severity == Severity::fault      ? Verdict::faulty
+         : severity == Severity::untested ? Verdict::untested
+                                          : Verdict::healthy;
 }
 
 }  // namespace rdma_probe::judge

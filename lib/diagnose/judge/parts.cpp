@@ -22,6 +22,7 @@ SeriesParts::SeriesParts(const Draft& draft, const Grades& grades)
       fabric_(draft.fabric),
       leaves_(draft.flows.leaves()),
       grades_(grades),
+      corroborated_rarity_(nic_rarity + std::log(draft.evidence.policy.false_alarm_chance) - 1),
       on_leaf_(fabric_.ports.size()),
       on_switch_(fabric_.switches.size()),
       on_rail_(fabric_.rails.size()),
@@ -101,14 +102,13 @@ bool SeriesParts::trained_low(PortId port) const {
 // A set of NICs is considered once all of them have done badly. A NIC whose inventory says that it is slow needs no
 // third one to tell it from its peer.
 std::optional<PartTraits> SeriesParts::traits_around(PartId id, PortId port, const Flow& flow) const {
-  const double corroborated = nic_rarity + std::log(draft_.evidence.policy.false_alarm_chance) - 1;
   const auto of_size = [&](std::uint32_t members, bool possible, double rarity = nic_rarity) {
     return possible ? std::optional(PartTraits{rarity, 1, members, of_nics, id.kind}) : std::nullopt;
   };
   const std::uint32_t on_leaf = on_leaf_[leaves_.of(port)];
   const std::uint32_t on_switch = on_switch_[fabric_.leaf_of(port)];
   const std::uint32_t on_rail = on_rail_[fabric_.ports[port].rail];
-  if (id.kind == nic) return of_size(0, true, trained_low(port) && flow.score > 0 ? corroborated : nic_rarity);
+  if (id.kind == nic) return of_size(0, true, trained_low(port) && flow.score > 0 ? corroborated_rarity_ : nic_rarity);
   // One NIC outside a dead leaf has no peer left to show that the rest of the rail works.
   const bool has_an_outside = on_leaf + (flow.score > 0 ? 0 : 1) < on_rail;
   if (id.kind == leaf) return of_size(on_leaf, on_leaf >= fewest_nics_of_a_leaf && has_an_outside);
@@ -124,16 +124,16 @@ std::optional<PartTraits> SeriesParts::traits_around(PartId id, PortId port, con
                                         !trained_low(port_of(flow.to));
     return of_size(on_needed_rails_.value_or(0),
                    on_needed_rails_ && (on_rail >= fewest_nics_of_a_rail || all_miss_the_line_rate),
-                   all_miss_the_line_rate ? corroborated : nic_rarity);
+                   all_miss_the_line_rate ? corroborated_rarity_ : nic_rarity);
   }
   std::uint32_t nics = 0;
   bool all_low = flow.score > 0;
   for (const PortId each : fabric_.ports_of[fabric_.node_of(port)]) {
-    if (!fabric_.needed(each) || draft_.unused[each]) continue;
+    if (!fabric_.needed(each) || draft_.diagnosis.unused[each]) continue;
     ++nics;
     all_low = all_low && fabric_.ports[each].live() && trained_low(each);
   }
-  return of_size(nics, nics > 1 && (all_low || !are_of_two_nodes()), all_low ? corroborated : nic_rarity);
+  return of_size(nics, nics > 1 && (all_low || !are_of_two_nodes()), all_low ? corroborated_rarity_ : nic_rarity);
 }
 
 // Distance between good NICs is never a fault, and neither is their slow cell in a matrix. A link that was only tried

@@ -52,6 +52,7 @@ class SeriesParts {
   const Fabric& fabric_;
   const Leaves& leaves_;
   const Grades& grades_;
+  const double corroborated_rarity_;  // of a part whose inventory says that it is slow
   // How many NICs with a result each has.
   std::vector<std::uint32_t> on_leaf_;
   std::vector<std::uint32_t> on_switch_;

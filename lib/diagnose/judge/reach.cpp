@@ -107,8 +107,8 @@ void explain_reach(Draft& draft) {
     if (each->severity != Severity::fault || (!separate && !unused)) continue;
     each->severity = Severity::warning;
     each->cause = Cause::isolated;
-    for (const PortId port : each->members) draft.unused[port] = true;
-    for (const PortId port : {each->port, each->peer}) draft.unused[port] = !draft.flows.works(port);
+    for (const PortId port : each->members) draft.diagnosis.unused[port] = true;
+    for (const PortId port : {each->port, each->peer}) draft.diagnosis.unused[port] = !draft.flows.works(port);
   }
 }
 

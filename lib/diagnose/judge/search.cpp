@@ -34,16 +34,30 @@ void Search::crosses(PartId part, const PartTraits& traits, std::optional<std::u
     candidates_.push_back({part, traits});
     places[part.index] = candidates_.size();
   }
-  Candidate& candidate = candidates_[places[part.index] - 1];
-  // Observations that follow each other mostly have the same two members.
-  const std::span recent = std::span(candidate.members).last(std::min<std::size_t>(candidate.members.size(), 2));
-  if (member && std::find(recent.begin(), recent.end(), *member) == recent.end()) candidate.members.push_back(*member);
+  const Index index = places[part.index] - 1;
+  Candidate& candidate = candidates_[index];
+  if (member) members_.push_back({index, *member});
   const auto last = static_cast<Index>(observations_.size() - 1);
-  if (!candidate.poor.empty() && candidate.poor.back() == last) return;
-  candidate.poor.push_back(last);
+  if (std::exchange(candidate.last_poor, last) == last) return;
   candidate.poor_count += observations_.back().count;
   candidate.level = std::max(candidate.level, observations_.back().share);
-  crossed_.push_back(places[part.index] - 1);
+  crossed_.push_back({index, last});
+}
+
+// Gives each candidate its own values, in their order. All lie in the array that is returned, because a large job has a
+// hundred thousand candidates at each look, and an array for each took most of the search's time.
+std::vector<std::uint32_t> Search::hand_out(const std::vector<Entry>& entries,
+                                            std::span<std::uint32_t> Candidate::*list) {
+  std::vector<Index> next(candidates_.size());
+  for (const Entry& entry : entries) ++next[entry.candidate];
+  std::vector<std::uint32_t> values(entries.size());
+  Index first = 0;
+  for (Index index = 0; index < candidates_.size(); ++index) {
+    candidates_[index].*list = std::span(values).subspan(first, next[index]);
+    first += std::exchange(next[index], first);
+  }
+  for (const Entry& entry : entries) values[next[entry.candidate]++] = entry.value;
+  return values;
 }
 
 Search::Candidate* Search::find(PartId part) {
@@ -73,11 +87,13 @@ double Search::independence(const Observation& observation, const Observation* b
 // What the good observations cost a part, and whether they leave it possible. One that spoils only some flows is
 // dropped once a retest has found none of them.
 void Search::weigh(Candidate& part) const {
-  std::sort(part.members.begin(), part.members.end());
-  part.members.erase(std::unique(part.members.begin(), part.members.end()), part.members.end());
   if (part.members.size() < part.traits.least_members) return;
-  std::stable_sort(part.poor.begin(), part.poor.end(),
-                   [&](Index a, Index b) { return observations_[a].at_s < observations_[b].at_s; });
+  std::sort(part.members.begin(), part.members.end());
+  part.members = {part.members.begin(), std::unique(part.members.begin(), part.members.end())};
+  if (part.members.size() < part.traits.least_members) return;
+  std::sort(part.poor.begin(), part.poor.end(), [&](Index a, Index b) {
+    return std::pair(observations_[a].at_s, a) < std::pair(observations_[b].at_s, b);
+  });
   double evidence = 0;
   bool poor_retest = false;
   const Observation* latest = nullptr;
@@ -117,7 +133,7 @@ double Search::gain_on(Index observation, const Candidate& part) const {
   if (is_ignored(observation)) return 0;
   double left = seen.surprise;
   for (Index place = first_crossed_[observation]; place < first_crossed_[observation + 1]; ++place) {
-    const Candidate& other = candidates_[crossed_[place]];
+    const Candidate& other = candidates_[crossed_[place].candidate];
     if (other.chosen && &other != &part) left = std::min(left, left_unexplained(seen, other));
   }
   return std::max(left - left_unexplained(seen, part), 0.0);
@@ -143,7 +159,7 @@ bool Search::is_needed(Index part, double gained) const {
   const auto is_only_its_own = [&](Index observation) {
     return std::none_of(crossed_.begin() + first_crossed_[observation],
                         crossed_.begin() + first_crossed_[observation + 1],
-                        [&](Index other) { return other != part && candidates_[other].chosen; });
+                        [&](Entry other) { return other.candidate != part && candidates_[other.candidate].chosen; });
   };
   const Candidate& own = candidates_[part];
   return gained > least_gain &&
@@ -183,10 +199,10 @@ double Search::best_without(Candidate& part, std::vector<Index>& alternatives, b
   std::vector<Index> others;
   for (const Index observation : part.poor) {
     for (Index place = first_crossed_[observation]; place < first_crossed_[observation + 1]; ++place) {
-      const Candidate& other = candidates_[crossed_[place]];
+      const Candidate& other = candidates_[crossed_[place].candidate];
       const bool nested = other.traits.family == part.traits.family && other.traits.size != part.traits.size;
       const bool competes = !nested || is_a_doubtful_set || (with_inner_parts && lies_within(other, part));
-      if (other.possible && !other.chosen && competes) others.push_back(crossed_[place]);
+      if (other.possible && !other.chosen && competes) others.push_back(crossed_[place].candidate);
     }
   }
   std::sort(others.begin(), others.end());
@@ -242,7 +258,7 @@ bool Search::swap_for_better(std::vector<Index>& chosen) {
 // account for is that the part never did better than its best.
 Suspect Search::describe(Candidate& part) {
   Suspect suspect{.part = part.id,
-                  .members = part.members,
+                  .members = {part.members.begin(), part.members.end()},
                   .first_s = INFINITY,
                   .last_s = -INFINITY,
                   .has_good_results = part.good_count >= 1};
@@ -297,6 +313,8 @@ Suspect Search::describe(Candidate& part) {
 std::vector<Suspect> Search::explain() {
   constexpr int most_swaps = 4;
   first_crossed_.push_back(crossed_.size());
+  const std::vector poor = hand_out(crossed_, &Candidate::poor);
+  const std::vector members = hand_out(members_, &Candidate::members);
   for (Candidate& candidate : candidates_) weigh(candidate);
   std::vector<Index> chosen;
   choose_all(chosen);

@@ -2,6 +2,7 @@
 
 #include <limits>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "model/finding.hpp"
@@ -93,8 +94,9 @@ class Search {
   struct Candidate {
     PartId id;
     PartTraits traits;
-    std::vector<Index> poor;
-    std::vector<std::uint32_t> members;
+    std::span<Index> poor;  // these two only during explain()
+    std::span<std::uint32_t> members;
+    Index last_poor = UINT32_MAX;
     double level = 0;  // the best share that it has let through
     double poor_count = 0;
     double good_count = 0;
@@ -105,7 +107,14 @@ class Search {
     bool chosen = false;
   };
 
+  // Of a candidate: a poor observation that crosses it, or one of its members.
+  struct Entry {
+    Index candidate = 0;
+    std::uint32_t value = 0;
+  };
+
   Candidate* find(PartId part);
+  std::vector<std::uint32_t> hand_out(const std::vector<Entry>& entries, std::span<std::uint32_t> Candidate::*list);
   void weigh(Candidate& part) const;
   double independence(const Observation& observation, const Observation* before) const;
   double left_unexplained(const Observation& observation, const Candidate& part) const;
@@ -129,7 +138,8 @@ class Search {
   double chances_;
   bool ignores_rivals_ = false;  // and so gains nothing on what they may explain
   std::vector<Observation> observations_;
-  std::vector<Index> crossed_;              // the candidates of each observation, one after another
+  std::vector<Entry> crossed_;  // the candidates of each observation, one after another
+  std::vector<Entry> members_;
   std::vector<Index> first_crossed_;        // per observation
   std::vector<Candidate> candidates_;       // the parts that a poor observation crosses
   std::vector<std::vector<Index>> places_;  // by kind and index: a candidate's index plus one

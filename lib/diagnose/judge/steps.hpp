@@ -16,7 +16,6 @@ struct Draft {
   const RunRecord& evidence;
   const Flows& flows;
   Diagnosis diagnosis;
-  std::vector<bool> unused;            // per port: it reaches nothing, and is taken to be on a network of its own
   std::vector<Conclusion> doubts;      // they stand unless a part is named that accounts for them
   std::set<std::uint32_t> slow_links;  // that have not reached their rate, whatever the cause
   bool has_lossy_path = false;

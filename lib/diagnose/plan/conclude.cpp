@@ -4,6 +4,7 @@
 
 #include "fabric/matching.hpp"
 #include "judge/differences.hpp"
+#include "judge/judge.hpp"
 #include "judge/nccl.hpp"
 #include "node/rates.hpp"
 #include "plan/probe.hpp"
@@ -93,8 +94,8 @@ bool has_good_nics(const Probe& probe, std::uint32_t node) {
 }  // namespace
 
 void Probe::record_diagnosis() {
+  evidence.verdict = judge::give_verdict(fabric, diagnosis);
   for (Conclusion& each : judge::find_differences(fabric)) diagnosis.conclusions.push_back(std::move(each));
-  evidence.verdict = diagnosis.verdict;
   for (const NicRef nic : evidence.nics()) evidence.summary(nic).status = NicStatus::unknown;
   for (PortId id = 0; id < fabric.ports.size(); ++id) {
     NicSummary& summary = evidence.summary(fabric.ports[id].ref);
@@ -104,7 +105,7 @@ void Probe::record_diagnosis() {
   const std::vector<bool> has_good_ranks =
       judge::nodes_proved_by_collectives(fabric, judge::observe_collectives(fabric));
   for (std::uint32_t node = 0; node < evidence.nodes.size(); ++node) {
-    const bool proved = diagnosis.verdict == Verdict::healthy ||
+    const bool proved = evidence.verdict == Verdict::healthy ||
                         (has_good_nics(*this, node) && (evidence.settings.mode != Mode::nccl || has_good_ranks[node]));
     evidence.nodes[node].standing = proved ? NicStatus::good : NicStatus::unknown;
   }

@@ -219,12 +219,12 @@ Outcome perform_task(const protocol::Task& task, Clock::time_point arrived_at, L
   try {
     run.emplace(task, arrived_at, node, rendezvous, outcome).run(deliver_samples);
   } catch (const transport::WrongNicAnswered& error) {
-    outcome.failure = {error.kind(), task.side == Side::client ? Side::server : Side::client, error.what()};
+    outcome.failure = Failure{error.kind(), task.side == Side::client ? Side::server : Side::client, error.what()};
   } catch (const transport::MeasurementError& error) {
     const bool one_end = error.kind() == FailureKind::setup || error.kind() == FailureKind::unsupported;
-    outcome.failure = {error.kind(), one_end ? std::optional(task.side) : std::nullopt, error.what()};
+    outcome.failure = Failure{error.kind(), one_end ? std::optional(task.side) : std::nullopt, error.what()};
   } catch (const std::exception& error) {
-    outcome.failure = {FailureKind::setup, task.side, error.what()};
+    outcome.failure = Failure{FailureKind::setup, task.side, error.what()};
   }
   if (run) run->close();
   if (outcome.at_s) *outcome.at_s -= to_seconds(Clock::now().time_since_epoch());

@@ -296,8 +296,8 @@ class ReportReader {
     trial.outcome.server.address = used_address(made.server, names.server);
     trial.outcome.client.address = used_address(made.client, names.client);
     if (kind.status == ResultStatus::failed)
-      trial.outcome.failure = {names.error_kind.value_or(FailureKind::broken), names.error_side,
-                               std::string(names.error.value_or(""))};
+      trial.outcome.failure = Failure{names.error_kind.value_or(FailureKind::broken), names.error_side,
+                                      std::string(names.error.value_or(""))};
     return trial;
   }
 

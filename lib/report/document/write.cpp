@@ -41,7 +41,7 @@ void write_node(JsonWriter& json, const RunRecord& run, const Inventory& node) {
 
 void write_result(JsonWriter& json, const RunRecord& run, const Trial& trial) {
   const Measurement& made = trial.measurement;
-  const std::optional<Failure>& failure = trial.outcome.failure;
+  const Boxed<Failure>& failure = trial.outcome.failure;
   ResultKind kind{made.test, made.transport, purpose_name(made), failure ? ResultStatus::failed : ResultStatus::ok};
   ResultNames names{name_of_nic(run, made.server, run.address_of(trial, Side::server)),
                     name_of_nic(run, made.client, run.address_of(trial, Side::client)),

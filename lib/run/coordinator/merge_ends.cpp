@@ -6,7 +6,7 @@ namespace rdma_probe::coordinator {
 namespace {
 
 // When one end fails the other usually does too, as a consequence. The cause weighs more.
-int weight_of(const std::optional<Failure>& failure) {
+int weight_of(const Boxed<Failure>& failure) {
   if (!failure) return 0;
   switch (failure->kind) {
     case FailureKind::interrupted:

@@ -124,7 +124,7 @@ void SoakRunner::take_result(std::uint32_t tag) {
   if (tag % 2 == 0) return take_load(turn, tag);
   --turn.unfinished;
   const Flow& flow = turn.flows[(tag - turn.first_tag) / 2];
-  const std::optional<LatencyFigures>& latency_us = flow.latency_outcome.latency_us;
+  const Boxed<LatencyFigures>& latency_us = flow.latency_outcome.latency_us;
   if (!latency_us || dispatcher_.now_s() > turn.end_s) return;
   for (const NicRef nic : {flow.planned.load.client, flow.planned.load.server})
     recorder_.totals_of(nic).loaded_latency_us.add(latency_us->median);

@@ -187,7 +187,7 @@ TEST_CASE("the matrix's matching avoids delayed pairs") {
   SimulatedFabric fabric(2, 2, Addressing::flat);
   fabric.tamper = [](const Measurement& made, Outcome& outcome) {
     if (outcome.latency_us && joins(made, {0, 0}, {1, 0}))
-      outcome.latency_us = {.min = 900, .median = 900, .mean = 900};
+      outcome.latency_us = LatencyFigures{.min = 900, .median = 900, .mean = 900};
   };
   const RunRecord result = fabric.assess({.mode = Mode::matrix});
   CHECK(result.verdict == Verdict::healthy);
@@ -208,7 +208,7 @@ TEST_CASE("Mooncake's healthy 8 x 8 sample raises no finding in any mode") {
     const std::size_t cell = second.nic * 8 + (first.nic + shift) % 8;
     const double us = sample->cells[cell].latency_us.value();
     if (outcome.bandwidth_gbps) outcome.bandwidth_gbps = sample->bandwidth_gbps[cell];
-    if (outcome.latency_us) outcome.latency_us = {.min = us, .median = us, .mean = us};
+    if (outcome.latency_us) outcome.latency_us = LatencyFigures{.min = us, .median = us, .mean = us};
   };
   CAPTURE(mode, shift);
   CHECK(summaries(fabric.assess({.mode = mode}).findings) == no_lines);

@@ -102,7 +102,7 @@ TEST_CASE("hosts that are busy by fits, and so multiply the latency, accuse no N
     std::mt19937 random(seed);
     fabric.tamper = [&](const Measurement&, Outcome& outcome) {
       const double us = random() % 100 < seed % 90 ? 400 : 9;
-      if (outcome.latency_us) outcome.latency_us = {.min = us, .median = us, .mean = us};
+      if (outcome.latency_us) outcome.latency_us = LatencyFigures{.min = us, .median = us, .mean = us};
     };
     accusing_runs += fabric.assess().findings.empty() ? 0 : 1;
   }

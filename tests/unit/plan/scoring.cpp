@@ -4,6 +4,7 @@
 
 #include <ctime>
 
+#include "judge/judge.hpp"
 #include "report/reasons/reasons.hpp"
 
 namespace rdma_probe::plan {
@@ -14,7 +15,7 @@ Score run_and_score(SimulatedFabric& fabric, const std::set<NicRef>& bad) {
   const double simulated_before_s = fabric.own_cpu_s;
   Probe probe(std::move(evidence));
   fabric.run(probe);
-  Score score{.verdict = probe.diagnosis.verdict,
+  Score score{.verdict = judge::give_verdict(probe.fabric, probe.diagnosis),
               .rounds = probe.evidence.rounds,
               .measurements = probe.evidence.trials.size()};
   score.cpu_s = static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC - (fabric.own_cpu_s - simulated_before_s);

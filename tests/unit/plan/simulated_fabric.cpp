@@ -165,7 +165,7 @@ Outcome SimulatedFabric::alone(const Measurement& measurement, bool gpu_memory) 
     fail(outcome, FailureKind::unreachable, {}, "no answer");
   } else if (!measurement.is_check() && is_latency(measurement.test)) {
     const double us = ((leaf_of(from) == leaf_of(to) ? 3 : 8) + delay_us) * std::max(0.1, 1 + noise * gaussian());
-    outcome.latency_us = {.min = 0.9 * us, .median = us, .mean = us};
+    outcome.latency_us = LatencyFigures{.min = 0.9 * us, .median = us, .mean = us};
   } else if (measurement.is_check()) {
     if (measurement.finds_leaf && (paths.routers_answer || leaf_of(from) == leaf_of(to)))
       outcome.same_leaf = leaf_of(from) == leaf_of(to);

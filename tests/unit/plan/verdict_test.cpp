@@ -275,7 +275,7 @@ TEST_CASE("where all distant paths are slower, that is no fault; where all are d
   bool dead = false;
   fabric.tamper = [&](const Measurement& made, Outcome& outcome) {
     if (fabric.leaf_of(made.server) == fabric.leaf_of(made.client)) return;
-    if (outcome.latency_us) outcome.latency_us = {.min = 80, .median = 90, .mean = 90};
+    if (outcome.latency_us) outcome.latency_us = LatencyFigures{.min = 80, .median = 90, .mean = 90};
     dead ? fail(outcome, FailureKind::unreachable) : scale_bandwidth(outcome, 0.5);
   };
   const RunRecord slower = fabric.assess();

@@ -53,10 +53,10 @@ RunRecord full_report() {
   bandwidth.outcome.server.address = 1;
   Trial latency{.measurement = {{0, 1}, {1, 1}, Test::read_lat, Transport::rc, Purpose::measure, 1, 2, true},
                 .round = 1};
-  latency.outcome.latency_us = {1, 2, 2.5, 0, 3, 4, 5, 6};
+  latency.outcome.latency_us = LatencyFigures{1, 2, 2.5, 0, 3, 4, 5, 6};
   latency.outcome.client.address = 99;
   Trial failed{.measurement = bandwidth.measurement};
-  failed.outcome.failure = {FailureKind::setup, Side::server, "too little locked memory"};
+  failed.outcome.failure = Failure{FailureKind::setup, Side::server, "too little locked memory"};
   const Finding link{FindingKind::link,          Cause::slow, "b",   "mlx5_1", 1, Direction::send,
                      PortName{"a", "mlx5_1", 1}, "leaf",      "why", {"fact"}};
   const Inventory absent{.name = "c\x1b", .absence = Absence{"no-agent", "it never called"}};
