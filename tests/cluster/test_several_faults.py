@@ -95,7 +95,7 @@ def assert_promises(score):
 
 @pytest.mark.slow
 def test_100_drawn_scenarios(lab, build_dir):
-    assert_promises(score_scenarios(lab, build_dir, range(1500, 1600)))
+    assert_promises(score_scenarios(lab, build_dir, range(2500, 2600)))
 
 
 def named(run):
