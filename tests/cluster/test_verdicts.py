@@ -1,6 +1,8 @@
 """Verdicts that a comparison with the median gets wrong: whole rails, bad majorities, and rival explanations."""
 
 import json
+import os
+import subprocess
 
 import pytest
 
@@ -136,3 +138,21 @@ def test_tcp_traffic_on_a_soft_roce_port_makes_it_busy(guests):
         run = probe(guests, "-w", "n1,n2")
     assert run.report["findings"] == [] and run.warned("busy"), run.text
     assert set(statuses(run, "rxe2").values()) == {"good"}
+
+
+def test_the_time_slices_of_other_processes_are_no_part_of_tcps_latency(lab):
+    def best_median_us():
+        run = probe(lab, "-w", "n[1-5]", "--rdma-dev=rail1", "--rdma-test=send_lat").expect(0)
+        return min(each["latency_us"]["median"] for each in run.results())
+
+    alone_us = best_median_us()
+    spin = ["timeout", "60", "sh", "-c", "while :; do :; done"]
+    computing = [subprocess.Popen(["taskset", "-c", str(core), *spin], start_new_session=True)
+                 for core in os.sched_getaffinity(0)]
+    try:
+        # Waking up may take as long again as the exchange itself.
+        assert best_median_us() < 3 * alone_us
+    finally:
+        for process in computing:
+            process.terminate()
+            process.wait()

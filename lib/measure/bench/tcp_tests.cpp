@@ -26,16 +26,19 @@ class Messenger {
     const Clock::time_point now = Clock::now();
     watchdog_.check(link_.sent_bytes() + link_.received_bytes(), now);
     // Beside a longer wait, the time to wake up does not show.
-    if (spins_ && watchdog_.silence(now) < 2ms) {
-      std::this_thread::yield();
-    } else {
-      link_.wait(events, 5ms);
-    }
+    if (!spins_ || now < sleeps_until_ || watchdog_.silence(now) >= 2ms) return void(link_.wait(events, 5ms));
+    std::this_thread::yield();
+    // A process that computes keeps a yielded core for its whole time slice, which would count as latency. A thread
+    // that sleeps gets the core back as soon as it is woken.
+    constexpr Duration shortest_time_slice = 500us;
+    const Duration away = Clock::now() - now;
+    if (away > shortest_time_slice) sleeps_until_ = now + 10 * away;
   }
 
   transport::TcpLink& link_;
   Watchdog watchdog_;
   bool spins_;
+  Clock::time_point sleeps_until_;
 };
 
 class TcpBatch {
