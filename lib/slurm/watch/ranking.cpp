@@ -48,8 +48,6 @@ std::uint64_t moved(const NicSample& nic, const std::string& counter) {
 
 std::optional<double> loss_percent(const Subject& subject) {
   const NicSample& nic = *subject.nic;
-  // TCP has not yet sent again most of what a dead link has lost.
-  if (subject.tcp && subject.reach.unreachable) return std::nullopt;
   if (subject.tcp) return 100 * subject.tcp->share;
   if (!nic.retries || nic.retries->at_least || !nic.packets || *nic.packets == 0) return std::nullopt;
   return 100 * static_cast<double>(nic.retries->count) / static_cast<double>(*nic.packets);

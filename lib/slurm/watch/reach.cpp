@@ -20,7 +20,7 @@ std::vector<Silence> sort_evidence(const JobNics& nics, const std::vector<ReachC
     for (const TcpFlow& flow : nics.flows_of(nic)) {
       const auto peer = nics.owner_of(flow.peer_address);
       if (peer && flow.stalled) silences.push_back({{nic, *peer}, true});
-      if (peer && !flow.stalled && flow.packets >= flow.lost_packets + fewest_telling_events)
+      if (peer && !flow.timed_out && flow.packets >= flow.lost_packets + fewest_telling_events)
         reach[nic].works = reach[*peer].works = true;
     }
   }

@@ -27,12 +27,13 @@ struct EventCount {
 // All TCP connections from one NIC to one address.
 struct TcpFlow {
   std::string peer_address;
-  std::uint64_t packets = 0;  // with data, resent ones included
+  std::uint64_t packets = 0;  // with data, resent ones included, of the connections that delivered anything
   std::uint64_t lost_packets = 0;
   bool stalled = false;     // nothing gets through, and TCP has backed off too far to lose many more
   std::uint64_t bytes = 0;  // delivered, in both directions
   double queue_s = 0;       // how much longer a round trip takes than it can
-  RDMA_PROBE_FIELDS(peer_address, packets, lost_packets, stalled, bytes, queue_s)
+  bool timed_out = false;   // a connection ended the interval without an answer, so the link may have died meanwhile
+  RDMA_PROBE_FIELDS(peer_address, packets, lost_packets, stalled, bytes, queue_s, timed_out)
 };
 
 struct NicSample {

@@ -37,7 +37,7 @@ std::vector<PlacedFlow> placed_flows(const JobNics& nics, const Policy& policy) 
   std::vector<PlacedFlow> flows;
   for (std::size_t i = 0; i < nics.size(); ++i) {
     for (const TcpFlow& flow : nics.flows_of(i)) {
-      if (flow.packets == 0 || flow.stalled) continue;
+      if (flow.packets == 0) continue;
       PlacedFlow placed{{i, nics.owner_of(flow.peer_address)}, flow.packets, flow.lost_packets};
       placed.lossy = placed.share() > policy.loss_allowance_share;
       flows.push_back(placed);

@@ -22,7 +22,6 @@ struct TcpLoss {
 
 // Only a sender counts a loss, whichever end caused it. A lossy flow is not held against an end that is clean with
 // others in that direction, nor against the one with fewer lossy partners. Absent for a NIC without known flows.
-// A flow that has stalled has no rate of loss, and is left out.
 std::vector<std::optional<TcpLoss>> tcp_losses(const JobNics& nics, const Policy& policy);
 
 }  // namespace rdma_probe::watch

@@ -123,13 +123,17 @@ std::vector<TcpFlow> flows_from(const std::vector<std::string>& addresses, const
     if (!is_own(now.local_address) || is_own(now.peer_address)) continue;
     const auto found = before.find(cookie);
     const TcpSocket earlier = found != before.end() ? found->second : TcpSocket{};
-    const std::uint32_t packets = now.data_packets - earlier.data_packets;
+    // What was sent without any answer may be late or lost. TCP has sent only a little of it again, so it gives no
+    // rate.
+    const bool delivered = now.bytes != earlier.bytes;
+    const std::uint32_t packets = delivered ? now.data_packets - earlier.data_packets : 0;
     const std::uint32_t resent = std::min(packets, now.resent_packets - earlier.resent_packets);
     const bool stalled = now.timeouts_in_a_row >= timeouts_of_a_stall;
-    if (packets == 0 && now.bytes == earlier.bytes && !stalled) continue;
+    if (!delivered && !stalled) continue;
     TcpFlow& flow = by_peer[now.peer_address];
     flow.peer_address = now.peer_address;
     flow.stalled |= stalled;
+    flow.timed_out |= now.timeouts_in_a_row > 0;
     flow.packets += packets;
     flow.bytes += now.bytes - earlier.bytes;
     if (packets > 0) flow.queue_s = std::max({flow.queue_s, now.queue_s, earlier.queue_s});
@@ -138,7 +142,7 @@ std::vector<TcpFlow> flows_from(const std::vector<std::string>& addresses, const
   std::vector<TcpFlow> flows;
   flows.reserve(by_peer.size());
   for (auto& [peer, flow] : by_peer) {
-    flow.stalled &= flow.lost_packets == flow.packets;
+    flow.stalled &= flow.bytes == 0;
     flows.push_back(std::move(flow));
   }
   return flows;

@@ -99,9 +99,9 @@ TEST_CASE("a reading that the job held up gives no rate, but still tells packets
 
 TEST_CASE("TCP's counts wrap, start at zero on a new socket, and leave out needless resends") {
   const TcpSockets before{{1, {"10.0.0.1", "10.0.0.2", UINT32_MAX - 99, 50, 10}}, {2, {"10.0.0.1", "10.0.0.9", 5, 5}}};
-  const TcpSockets after{{1, {"10.0.0.1", "10.0.0.2", 900, 80, 20}},
-                         {3, {"10.0.0.1", "10.0.0.2", 100, 1, 0}},
-                         {4, {"10.1.0.1", "10.1.0.2", 100, 9, 0}}};
+  const TcpSockets after{{1, {"10.0.0.1", "10.0.0.2", 900, 80, 20, 0, 1'000'000}},
+                         {3, {"10.0.0.1", "10.0.0.2", 100, 1, 0, 0, 100'000}},
+                         {4, {"10.1.0.1", "10.1.0.2", 100, 9, 0, 0, 100'000}}};
   const std::vector<TcpFlow> flows = flows_from({"10.0.0.1"}, before, after);
   REQUIRE(flows.size() == 1);
   CHECK(flows[0].packets == 1100);
@@ -112,8 +112,23 @@ TEST_CASE("a flow is stalled only while none of its connections gets through") {
   const TcpSockets before{{1, {"10.0.0.1", "10.0.0.2", 500, 3, 0, 3}}};
   TcpSockets after = before;
   CHECK(flows_from({"10.0.0.1"}, before, after).at(0).stalled);
-  after[2] = {"10.0.0.1", "10.0.0.2", 100};
+  after[2] = {"10.0.0.1", "10.0.0.2", 100, 0, 0, 0, 100'000};
   CHECK_FALSE(flows_from({"10.0.0.1"}, before, after).at(0).stalled);
+}
+
+TEST_CASE("packets that got no answer give no rate of loss, and show no link to work") {
+  const TcpSockets before{{1, {"10.0.0.1", "10.0.0.2", 500, 0, 0, 0, 7000}}};
+  const auto flows_after = [&](std::uint32_t packets, int timeouts, std::uint64_t bytes) {
+    const auto resent = static_cast<std::uint32_t>(timeouts);
+    return flows_from({"10.0.0.1"}, before,
+                      {{1, {"10.0.0.1", "10.0.0.2", 500 + packets, resent, 0, timeouts, 7000 + bytes}}});
+  };
+  CHECK(flows_after(12, 2, 0).empty());
+  CHECK(flows_after(14, 4, 0).at(0).stalled);
+  CHECK(flows_after(14, 4, 0).at(0).packets == 0);
+  // The link died during the interval.
+  CHECK(flows_after(900, 2, 1'000'000).at(0).timed_out);
+  CHECK_FALSE(flows_after(900, 0, 1'000'000).at(0).timed_out);
 }
 
 TEST_CASE("the sampler reads a port's folder, and sees the port go down") {

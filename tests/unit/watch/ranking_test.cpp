@@ -131,11 +131,10 @@ TEST_CASE("a dead link is unreachable, at both ends until a third NIC tells them
     CHECK(standing_out(job) == "gpu2 unreachable");
     CHECK_FALSE(rank_nics(job, {}).nics[0].loss_percent);
   }
-  SECTION("a flow that has only begun to stall gives it no share of losses") {
+  SECTION("a flow that worked until the NIC died does not clear it") {
     job.nodes[2].nics[0].flows->push_back({.peer_address = "gpu3", .stalled = true});
-    job.nodes[2].nics[0].flows->push_back({.peer_address = "gpu4", .packets = 3, .lost_packets = 2});
+    job.nodes[2].nics[0].flows->push_back({.peer_address = "gpu4", .packets = 900, .timed_out = true});
     CHECK(standing_out(job) == "gpu2 unreachable");
-    CHECK_FALSE(rank_nics(job, {}).nics[0].loss_percent);
   }
   SECTION("the sender's flow to another") {
     add_flow(job, 1, 4, 0);
