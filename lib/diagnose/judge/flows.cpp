@@ -124,7 +124,9 @@ void Flows::add(std::uint32_t index) {
     const double packets = packet_count(outcome, fabric_.ports[link.client].nic());
     const bool few_packets = outcome.steady == true && packets * evidence_.policy.loss_allowance_share < 1;
     add_inverse(Metric::loss, loss_share(outcome, packets, few_packets && !made.retest ? 0 : 1));
-    series_of(made, Metric::loss).flows.back().packets = static_cast<float>(packets);
+    Flow& flow = series_of(made, Metric::loss).flows.back();
+    flow.packets = static_cast<float>(packets);
+    flow.had_losses = loses_packets(outcome);
   } else if (outcome.latency_us) {
     add_inverse(Metric::median_latency, outcome.latency_us->median);
     add_inverse(Metric::least_latency, outcome.latency_us->min);

@@ -34,6 +34,7 @@ struct Flow {
   bool limited : 1 = false;
   bool from_busy : 1 = false;
   bool to_busy : 1 = false;
+  bool had_losses : 1 = false;   // even if they were forgiven
   std::uint8_t tried_flows = 0;  // of a reach check
 
   HalfId other(HalfId half) const { return half == from ? to : from; }

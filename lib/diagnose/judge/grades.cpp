@@ -64,12 +64,14 @@ double Grades::nic_limit(const Flow& flow) const {
 double Grades::link_limit(const Flow& flow) const { return limits_[baselines.pool_of(port_of(flow.from))][1]; }
 
 // No luck gets an exchange through a dead NIC, or a quick answer through a slow one. But a few packets may well pass a
-// lossy one.
+// lossy one, and a loss among them is what a lossy one would give.
 double Grades::good_count(const Flow& flow) const {
   constexpr double telling_losses = 6;
   if (series.metric == Metric::bandwidth) return 1;
   if (series.metric != Metric::loss) return beyond_luck_count;
-  return std::min(1.0, flow.packets * policy_.excess_factor * policy_.loss_allowance_share / telling_losses);
+  const double escaped_losses = flow.packets * policy_.excess_factor * policy_.loss_allowance_share;
+  const double evidence = escaped_losses - (flow.had_losses ? std::log(policy_.excess_factor) : 0);
+  return std::clamp(evidence / telling_losses, 0.0, 1.0);
 }
 
 void Grades::find_good_parts() {

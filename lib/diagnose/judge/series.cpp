@@ -190,7 +190,19 @@ class SeriesReview {
       return conclude(std::move(made));
     }
     if (is_named(suspect)) return like_their_peers_.push_back(suspect);
-    if (part != Part::nic && !suspect.has_good_results) doubt_nics(std::move(made), suspect, halves);
+    if (suspect.has_good_results) return;
+    if (suspect.failed_retests + suspect.excused_retests > 0) keep_open(suspect, halves);
+    if (part != Part::nic) doubt_nics(std::move(made), suspect, halves);
+  }
+
+  // A suspect that was poor again is not cleared by a few packets that got through, and neither is a NIC that would
+  // explain as much.
+  void keep_open(const Suspect& suspect, const std::set<HalfId>& halves) {
+    still_suspect_.insert(halves.begin(), halves.end());
+    for (const PartId other : suspect.distinct ? std::vector<PartId>() : suspect.alternatives) {
+      if (SeriesParts::part_of(other) == Part::nic && grades_.good_counts()[other.index] < 1)
+        still_suspect_.insert(other.index);
+    }
   }
 
   void doubt_nics(Conclusion made, const Suspect& suspect, const std::set<HalfId>& halves) {
@@ -319,8 +331,8 @@ class SeriesReview {
   void review_unproved_halves() {
     std::vector<HalfId> unproved;
     for (const auto& entry : grades_.poor_halves()) {
-      if (!grades_.is_good(entry.first) && !draft_.is_accounted_for(port_of(entry.first)))
-        unproved.push_back(entry.first);
+      const bool is_open = !grades_.is_good(entry.first) || still_suspect_.contains(entry.first);
+      if (is_open && !draft_.is_accounted_for(port_of(entry.first))) unproved.push_back(entry.first);
     }
     std::sort(unproved.begin(), unproved.end());
     for (const HalfId half : unproved) {
@@ -418,6 +430,7 @@ class SeriesReview {
   std::vector<Suspect> like_their_peers_;
   std::set<HalfId> settled_;  // a set of NICs that it is in asks the questions
   std::set<HalfId> doubted_;  // but that set is no more than a doubt about each
+  std::set<HalfId> still_suspect_;
   std::set<std::uint32_t> suspect_links_;
   std::set<std::uint32_t> uneven_rails_;
 };

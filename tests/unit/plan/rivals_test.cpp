@@ -47,6 +47,26 @@ TEST_CASE("another job's bursts never convict a NIC, on host or on GPU memory") 
   }
 }
 
+TEST_CASE("beside another job, a few results that escape a NIC's losses do not make it good") {
+  int healthy_runs = 0;
+  for (unsigned seed = 0; seed < 200; ++seed) {
+    SimulatedFabric fabric(2, 2, Addressing::tcp, seed);
+    std::mt19937 random(seed);
+    fabric.tamper = [&](const Measurement& made, Outcome& outcome) {
+      if (!outcome.bandwidth_gbps || made.client.nic == 0) return;
+      constexpr int packets = 40;
+      outcome.duration_s = packets * 4096 * 8 / (*outcome.bandwidth_gbps * 1e9);
+      std::uint64_t& lost = outcome.client.counters["retrans_pkts"] = made.retest ? 0 : 2;
+      for (int packet = 0; packet < packets; ++packet) lost += random() % 100 < 5 ? 1 : 0;
+      if (made.retest) outcome.client.foreign_gbps = outcome.server.foreign_gbps = *outcome.bandwidth_gbps;
+    };
+    const RunRecord result = fabric.assess();
+    REQUIRE(summaries(result.findings) == no_lines);
+    healthy_runs += result.verdict == Verdict::healthy ? 1 : 0;
+  }
+  CHECK(healthy_runs == 0);
+}
+
 TEST_CASE("a rate that was only estimated beside other traffic is neither a yardstick for retests nor printed") {
   SimulatedFabric fabric(GENERATE(2, 3, 6), 1, GENERATE(Addressing::tcp, Addressing::subnet_per_rail));
   // The other job is gone while our span is timed, so the two rates add up to more than the link carries.
