@@ -17,6 +17,7 @@ struct Trial {
   std::uint32_t round = 0;            // how often the judge had looked at the results before this one came
   std::optional<std::uint32_t> rail;  // where both ends are on the same one
   bool matched = false;               // matrix mode: the NIC pair is in the best matching
+  bool had_company = false;           // a retest of paths ran beside another on its rail
 };
 
 // What the user asked for: no retest, reverse, baseline or reach check.

@@ -45,7 +45,7 @@ void Search::crosses(PartId part, const PartTraits& traits, std::optional<std::u
 }
 
 // Gives each candidate its own values, in their order. All lie in the array that is returned, because a large job has a
-// hundred thousand candidates at each look, and an array for each took most of the search's time.
+// hundred thousand candidates at each look, and an array for each would be slow to allocate.
 std::vector<std::uint32_t> Search::hand_out(const std::vector<Entry>& entries,
                                             std::span<std::uint32_t> Candidate::*list) {
   std::vector<Index> next(candidates_.size());
@@ -87,6 +87,7 @@ double Search::independence(const Observation& observation, const Observation* b
 // What the good observations cost a part, and whether they leave it possible. One that spoils only some flows is
 // dropped once a retest has found none of them.
 void Search::weigh(Candidate& part) const {
+  // Most sets have too few members even with their repeats, and need no sorting.
   if (part.members.size() < part.traits.least_members) return;
   std::sort(part.members.begin(), part.members.end());
   part.members = {part.members.begin(), std::unique(part.members.begin(), part.members.end())};

@@ -167,11 +167,6 @@ void Sweeps::add(std::uint32_t trial, const Link& link, bool nics_lose_nothing) 
   of_link.push_back(all_.size());
   SweepResult& sweep =
       all_.emplace_back(SweepResult{trial, link, had_poor_flows && made.retest && made.purpose == Purpose::path});
-  if (made.retest && !evidence_.answered_questions) {
-    const Trial& own = evidence_.trials[trial];
-    const auto [first, is_new] = first_retests_.try_emplace({own.round, own.rail}, of_link.back());
-    sweep.had_company = all_[first->second].had_company = !is_new;
-  }
   note_levels(outcome.flow_results, port_lost_packets(evidence_.trials[trial]), sweep);
   sweep.busy = std::max(outcome.client.foreign_gbps, outcome.server.foreign_gbps) >
                evidence_.policy.busy_share * sweep.reference_gbps;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <unordered_map>
 #include <vector>
 
@@ -27,8 +26,7 @@ struct SweptFlow {
 struct SweepResult {
   std::uint32_t trial = 0;
   Link link;
-  bool repeats = false;      // a retest of a link that had poor flows
-  bool had_company = false;  // it ran beside other sweeps of its rail, as retests did up to release 1.1.0
+  bool repeats = false;  // a retest of a link that had poor flows
   std::vector<SweptFlow> flows;
   std::array<std::uint16_t, 3> free_of{};  // by symptom, how many flows showed that they do not have it
   std::uint16_t poor_count = 0;
@@ -61,7 +59,6 @@ class Sweeps {
   const RunRecord& evidence_;
   std::vector<SweepResult> all_;
   std::unordered_map<std::uint64_t, std::vector<std::uint32_t>> by_link_;
-  std::map<std::pair<std::uint32_t, std::optional<std::uint32_t>>, std::uint32_t> first_retests_;  // by round and rail
 };
 
 }  // namespace rdma_probe::judge

@@ -1,5 +1,7 @@
 #include "report/document/upgrade.hpp"
 
+#include <map>
+
 #include "options/settings.hpp"
 #include "report/clock.hpp"
 #include "report/standing.hpp"
@@ -23,6 +25,16 @@ void upgrade_for_the_judge(RunRecord& run, bool has_settings, std::string_view o
   if (std::count(run.notes.begin(), run.notes.end(), lacking_note) == 0) run.notes.emplace_back(lacking_note);
 }
 
+// Up to release 1.1.0, a round's retests of paths all ran at once, and could slow each other on a rail's uplinks.
+void mark_retests_with_company(RunRecord& run) {
+  std::map<std::pair<std::uint32_t, std::optional<std::uint32_t>>, Trial*> firsts;  // by round and rail
+  for (Trial& trial : run.checks) {
+    if (!trial.measurement.retest || trial.outcome.flow_results.empty()) continue;
+    const auto [first, is_new] = firsts.try_emplace({trial.round, trial.rail}, &trial);
+    trial.had_company = first->second->had_company = !is_new;
+  }
+}
+
 }  // namespace
 
 // Up to release 1.1.0, each retest counted as a new draw, however soon it came.
@@ -40,6 +52,7 @@ void upgrade(RunRecord& run, Keep keep, bool has_settings, std::string_view orig
   if (std::none_of(run.nodes.begin(), run.nodes.end(), has_standing)) mark_nodes_to_avoid(run);
   add_clock_times(run);
   run.answered_questions = run.version != "1.0.0" && run.version != "1.1.0";
+  if (!run.answered_questions) mark_retests_with_company(run);
   if (keep == Keep::whole && !run.complete) upgrade_for_the_judge(run, has_settings, origin);
 }
 

@@ -98,7 +98,7 @@ class SimulatedStream : public Stream {
 
   // Gives how long it takes. Flows meet only where they pick one of a few uplinks.
   double measure(Running& running) {
-    for (auto& [made, outcome, round, rail, matched] : running.trials) {
+    for (auto& [made, outcome, round, rail, matched, had_company] : running.trials) {
       const bool may_collide =
           !made.retest && fabric_.nodes_per_leaf_ > 1 && (fabric_.taper > 0 || fabric_.paths.spines > 0);
       outcome = fabric_.alone(made, settings_.plan.gpu_memory);
