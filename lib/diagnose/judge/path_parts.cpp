@@ -187,7 +187,7 @@ bool PathParts::clear_by_retests(const std::vector<Suspect>& suspects) {
   for (const Suspect& each : suspects) {
     if (is_loss_at_a_port(each)
             ? draft_.flows.ran_without_loss(each.part.index)
-            : !each.proved && !each.rival && count_retests(each.part, true) > 2 * each.failed_retests + 1)
+            : !each.proved && each.excused_retests == 0 && count_retests(each.part, true) > 2 * each.failed_retests + 1)
       cleared_.insert(each.part);
   }
   return cleared_.size() > before;

@@ -87,6 +87,29 @@ TEST_CASE("collisions of the sweep's own flows are no fault") {
   }
 }
 
+TEST_CASE("flows that the first sweeps stalled for each other cost a few retests at most") {
+  for (unsigned seed = 0; seed < 40; ++seed) {
+    const auto count_retests = [&](bool stalls) {
+      SimulatedFabric fabric = leaf_spine(4, 4, 4, seed, false, Addressing::routed_tcp);
+      fabric.paths.cables[{0, 1, 2}] = {.share = 0.1};
+      fabric.paths.cables[{0, 3, 0}] = {.dead = true};
+      fabric.tamper = [&](const Measurement& made, Outcome& outcome) {
+        for (FlowResult& flow : outcome.flow_results) {
+          if (stalls && !made.retest && !flow.bursts.empty() && flow.bursts[0].gbps < 50 && flow.label % 2 == 0)
+            flow.bursts = {{}};
+        }
+      };
+      const RunRecord result = fabric.assess();
+      CHECK(summaries(result.findings) == Lines{"path slow n[4-7] both", "path unreachable n[12-15]"});
+      return std::count_if(result.checks.begin(), result.checks.end(), [](const Trial& trial) {
+        return trial.measurement.retest && trial.measurement.purpose == Purpose::path;
+      });
+    };
+    CAPTURE(seed);
+    CHECK(count_retests(true) <= count_retests(false) + 3);
+  }
+}
+
 TEST_CASE("two nodes cannot tell on which side a bad path is, and no NIC or link is named") {
   for (unsigned seed = 0; seed < 30; ++seed) {
     SimulatedFabric fabric = leaf_spine(2, 4, 1, seed, false, Addressing::routed_tcp);
