@@ -58,14 +58,14 @@ bool PathParts::is_clean(const SweepResult& sweep) const {
          std::none_of(sweep.flows.begin(), sweep.flows.end(), has_it);
 }
 
-std::uint32_t PathParts::count_retests(PartId id, bool only_clean) const {
-  std::uint32_t count = 0;
-  for (const SweepResult& sweep : sweeps_) {
+// Where all the flows of one NIC suffer, the fault is not a path's, and is left to that NIC's measurements.
+std::uint32_t PathParts::count_retests(PartId id, bool only_clearing) const {
+  const bool is_one_nic = members_of(id).size() == 1;
+  return std::count_if(sweeps_.begin(), sweeps_.end(), [&](const SweepResult& sweep) {
     const Measurement& made = draft_.evidence.trials[sweep.trial].measurement;
-    if (made.retest && made.purpose == Purpose::path && (!only_clean || is_clean(sweep)) && meets(sweep.link, id))
-      ++count;
-  }
-  return count;
+    return made.retest && made.purpose == Purpose::path && meets(sweep.link, id) &&
+           (!only_clearing || is_clean(sweep) || (is_one_nic && !sweep.tells_flows_apart));
+  });
 }
 
 // One sweep has too few bursts to show how often a leaf loses packets, which can silence or stall a flow too.

@@ -23,7 +23,7 @@ class PathParts {
   // As the earlier symptoms left them.
   const Routes& routes_before() const { return routes_before_; }
   std::vector<PortId> members_of(PartId id) const;
-  std::uint32_t count_retests(PartId id, bool only_clean = false) const;
+  std::uint32_t count_retests(PartId id, bool only_clearing = false) const;
   bool did_well_without(LeafId leaf, PartId other) const;
   bool is_loss_at_a_port(const Suspect& suspect) const;
   static bool is_congested(const Suspect& suspect) {

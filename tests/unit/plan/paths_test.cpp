@@ -29,6 +29,12 @@ bool has_cable(const Finding& finding, std::uint32_t leaf, std::uint32_t spine) 
                      [&](const std::string& hop) { return hop.starts_with(fmt::format("10.{}.{}.", leaf, spine)); });
 }
 
+std::ptrdiff_t count_path_retests(const RunRecord& result) {
+  return std::count_if(result.checks.begin(), result.checks.end(), [](const Trial& trial) {
+    return trial.measurement.retest && trial.measurement.purpose == Purpose::path;
+  });
+}
+
 TEST_CASE("one bad cable among 32 leaves and 16 spines is named in 99% of runs, and no NIC ever is", "[.rates]") {
   constexpr unsigned runs = 200;
   unsigned named = 0;
@@ -101,12 +107,28 @@ TEST_CASE("flows that the first sweeps stalled for each other cost a few retests
       };
       const RunRecord result = fabric.assess();
       CHECK(summaries(result.findings) == Lines{"path slow n[4-7] both", "path unreachable n[12-15]"});
-      return std::count_if(result.checks.begin(), result.checks.end(), [](const Trial& trial) {
-        return trial.measurement.retest && trial.measurement.purpose == Purpose::path;
-      });
+      return count_path_retests(result);
     };
     CAPTURE(seed);
     CHECK(count_retests(true) <= count_retests(false) + 3);
+  }
+}
+
+TEST_CASE("a NIC's paths are no longer retested once all its flows lose packets") {
+  for (unsigned seed = 0; seed < 100; ++seed) {
+    SimulatedFabric fabric = leaf_spine(8, 4, 1, seed, false, Addressing::routed_tcp);
+    fabric.truth[3][0].send_loss = 0.05;
+    // In the first sweep, most flows escape the losses.
+    fabric.tamper = [](const Measurement& made, Outcome& outcome) {
+      for (FlowResult& flow : outcome.flow_results) {
+        if (made.retest || flow.label % 4 == 0) continue;
+        for (Burst& burst : flow.bursts) burst = {400, burst.packets};
+      }
+    };
+    const RunRecord result = fabric.assess();
+    CAPTURE(seed);
+    CHECK(summaries(result.findings) == Lines{"nic lossy n3 nic0 send"});
+    CHECK(count_path_retests(result) <= 4);
   }
 }
 
