@@ -58,13 +58,13 @@ bool PathParts::is_clean(const SweepResult& sweep) const {
          std::none_of(sweep.flows.begin(), sweep.flows.end(), has_it);
 }
 
-// Where all the flows of one NIC suffer, the fault is not a path's, and is left to that NIC's measurements.
+// Where all the flows of one NIC lose packets, the fault is not a path's, and is left to that NIC's measurements.
 std::uint32_t PathParts::count_retests(PartId id, bool only_clearing) const {
   const bool is_one_nic = members_of(id).size() == 1;
   return std::count_if(sweeps_.begin(), sweeps_.end(), [&](const SweepResult& sweep) {
     const Measurement& made = draft_.evidence.trials[sweep.trial].measurement;
     return made.retest && made.purpose == Purpose::path && meets(sweep.link, id) &&
-           (!only_clearing || is_clean(sweep) || (is_one_nic && !sweep.tells_flows_apart));
+           (!only_clearing || is_clean(sweep) || (is_one_nic && sweep.loses_on_all_flows));
   });
 }
 

@@ -133,6 +133,8 @@ void grade_flows(const Trial& trial, const std::vector<BurstCounts>& counts, con
   // What nearly every flow suffers, or the good ones too when they are repeated, is the NICs' own.
   sweep.tells_flows_apart =
       8 * unharmed >= sweep.loaded_count && luck.of_a_lossy_burst < 0.2 && of_link.show_good_flows();
+  sweep.loses_on_all_flows =
+      !sweep.tells_flows_apart && 2 * count([](auto& flow) { return flow.lossy > 0; }) > sweep.loaded_count;
   const bool tells_silence = sweep.tells_flows_apart || trial.measurement.transport != Transport::tcp;
   sweep.flows.clear();
   sweep.poor_count = 0;

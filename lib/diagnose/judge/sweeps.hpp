@@ -31,7 +31,8 @@ struct SweepResult {
   std::array<std::uint16_t, 3> free_of{};  // by symptom, how many flows showed that they do not have it
   std::uint16_t poor_count = 0;
   bool tells_flows_apart = true;
-  bool busy = false;  // other traffic used one of its ports, and may have met some flows and not others
+  bool loses_on_all_flows = false;  // but for those that luck may have spared
+  bool busy = false;                // other traffic used one of its ports, and may have met some flows and not others
   std::uint16_t loaded_count = 0;
   double silence_chance = 0;  // that a flow's first packet is lost, going by the bursts
   double reference_gbps = 0;  // a burst can only be held back, so this is near the best
