@@ -260,6 +260,9 @@ class SeriesReview {
     const Flow& example = flow_of(suspect.example);
     const Link link = grades_.link_of(example);
     if (draft_.is_accounted_for(link.server) || draft_.is_accounted_for(link.client) || draft_.flows.lost(link)) return;
+    // Where other faults account for the rest of a switch's links, one link does not show that the switch is bad.
+    const auto is_on_that_link = [&](std::uint32_t source) { return flow_of(source).path / 2 == example.path / 2; };
+    if (std::all_of(suspect.sources.begin(), suspect.sources.end(), is_on_that_link)) part = Part::link;
     const std::uint32_t retests = suspect.failed_retests + suspect.excused_retests;
     const bool may_be_dips = part == Part::link && suspect.proved && grades_.series.metric == Metric::bandwidth &&
                              example.score > 0 && grades_.ends_are_good(example);

@@ -52,6 +52,15 @@ TEST_CASE("on one network, two dead parts between the same nodes are not taken f
         Lines{"link unreachable n0 nic0 n1 nic0", "link unreachable n0 nic2 n1 nic2"});
 }
 
+TEST_CASE("a dead link is not taken for dead uplinks because other faults lie on its NICs' other links") {
+  SimulatedFabric fabric = under_leaves(3, 2, false);
+  for (const std::uint32_t leaf : {1, 2}) fabric.leaves_apart.insert({{0, 0, leaf}, {0, leaf, 0}});
+  fabric.truth[2][0].dead = true;
+  fabric.links = {{{{4, 0}, {5, 0}}, 0}, {{{5, 0}, {4, 0}}, 0}};
+  CHECK(summaries(fabric.assess().findings) ==
+        Lines{"link unreachable n4 nic0 n5 nic0", "nic unreachable n2 nic0", "switch unreachable n[0-1]"});
+}
+
 TEST_CASE("a bad cable is found although its leaf's first peer is congested") {
   SimulatedFabric fabric = under_leaves(4, 4, true, Addressing::routed);
   fabric.busy_leaves.insert({0, 2});
